@@ -1,0 +1,1 @@
+"""Descriptions of chips: their grid, their limits and their timing."""

@@ -1,0 +1,65 @@
+"""The constants of the timing model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class StreamTiming:
+    bytes_per_cycle: int
+    hop_cycles: int  # for each switch crossed
+    local_port_cycles: int  # from the last switch into a DMA
+    buffer_words: int  # that each switch holds
+
+
+@dataclass(frozen=True)
+class DmaTiming:
+    channel_start_cycles: int  # for each task
+    descriptor_setup_cycles: int  # for a task's first descriptor
+    chaining_cycles: int  # for each further descriptor
+    lock_cycles: int  # for each acquire or release, by a DMA or a core
+    shim_read_task_cycles: int  # before a shim task's first word
+    shim_write_task_cycles: int
+
+
+@dataclass(frozen=True)
+class DramTiming:
+    read_gb_per_s: float
+    write_gb_per_s: float
+    request_bytes: int
+
+
+@dataclass(frozen=True)
+class HostTiming:
+    dispatch_us: float
+    reconfiguration_us: float  # between two stages
+    copy_gb_per_s: float  # bytes read plus bytes written in a host step
+    descriptor_write_cycles: int
+    task_push_cycles: int
+    await_cycles: int
+
+
+@dataclass(frozen=True)
+class CoreTiming:
+    scalar_op_cycles: int
+    scalar_memory_cycles: int
+    loop_iteration_cycles: int
+
+
+@dataclass(frozen=True)
+class Timing:
+    stream: StreamTiming
+    dma: DmaTiming
+    dram: DramTiming
+    host: HostTiming
+    core: CoreTiming
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """How well the timing constants match measurements of one machine."""
+
+    machine: str
+    measurements: int
+    mean_error_percent: float

@@ -1,0 +1,1 @@
+"""The Program: everything that the chip and its host would be given."""

@@ -1,0 +1,96 @@
+"""A core's program: structured scalar code around lock operations and kernel calls."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from aiesim.program.fabric import UseLock
+from aiesim.program.source import Located
+
+
+@dataclass(frozen=True, slots=True)
+class Var:
+    """A value defined once in its core: a number, or a choice of buffer."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class BufferRef:
+    name: str
+
+
+Value = int | float | Var | BufferRef
+
+
+@dataclass(frozen=True, slots=True)
+class Let(Located):
+    """A scalar operation, named as in MLIR's arith dialect: `addi`, `extsi`, `cmpi slt`.
+
+    Types are MLIR's too: index, i1, i8, i16, i32, i64, bf16 and f32.
+    """
+
+    result: Var
+    op: str
+    args: tuple[Value, ...]
+    type: str = "index"
+    arg_type: str | None = None  # where it is not the result's: casts and comparisons
+
+
+@dataclass(frozen=True, slots=True)
+class Load(Located):
+    result: Var
+    buffer: Var | BufferRef
+    indices: tuple[Value, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Store(Located):
+    value: Value
+    buffer: Var | BufferRef
+    indices: tuple[Value, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Call(Located):
+    kernel: str
+    args: tuple[Value, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Carried:
+    """A loop-carried value: `var` starts as `initial`, becomes `next`, and ends as `result`."""
+
+    var: Var
+    initial: Value
+    next: Value
+    result: Var
+
+
+@dataclass(frozen=True, slots=True)
+class For(Located):
+    var: Var
+    start: Value
+    stop: Value
+    step: Value
+    body: tuple[Statement, ...]
+    carried: tuple[Carried, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Branch:
+    body: tuple[Statement, ...] = ()
+    yields: tuple[Value, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Switch(Located):
+    """Runs the case that equals `selector`, or the default, and names what it yields."""
+
+    selector: Value
+    cases: tuple[tuple[int, Branch], ...]
+    default: Branch = Branch()
+    results: tuple[Var, ...] = ()
+
+
+Statement = Let | Load | Store | Call | UseLock | For | Switch

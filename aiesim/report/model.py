@@ -1,0 +1,168 @@
+"""The Report. Its JSON form is a stored format: add keys freely, and migrate any other change."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from aiesim.device.model import Tile, TileKind
+from aiesim.program.labels import Allocation, LoopLabel, TensorLabel
+
+SCHEMA = 1
+
+
+@dataclass(frozen=True)
+class DeviceSummary:
+    name: str
+    clock_mhz: float
+    columns: int
+    row_kinds: tuple[TileKind, ...]  # from row 0 up
+    memory_bytes: dict[str, int]  # by tile kind
+    banks: dict[str, int]  # by tile kind
+    stream_bytes_per_cycle: int
+    mean_error_percent: float | None  # None: uncalibrated
+    accuracy: str  # the same, as a sentence
+
+
+@dataclass(frozen=True)
+class PlacedBuffer:
+    name: str
+    allocation: str | None
+    tile: Tile
+    address: int
+    bytes: int
+    stage: int
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """Bytes delivered, so a broadcast counts once for each receiver."""
+
+    l3_to_l2: int = 0
+    l2_to_l1: int = 0
+    l1_to_l2: int = 0
+    l2_to_l3: int = 0
+    l3_to_l1: int = 0
+    l1_to_l3: int = 0
+    other: int = 0
+
+
+@dataclass(frozen=True)
+class LinkTraffic:
+    source: Tile
+    target: Tile
+    bytes: int
+    stage: int
+
+
+@dataclass(frozen=True)
+class HostStep:
+    what: str
+    bytes: int
+    time_us: float
+
+
+@dataclass(frozen=True)
+class Activity:
+    """Where the cycles of a core or a DMA channel went. They sum to those of its stage."""
+
+    name: str
+    kind: Literal["core", "MM2S", "S2MM", "host"]
+    tile: Tile | None
+    stage: int
+    busy: int
+    # By reason: "buffer NAME", "back-pressure", "no data", "DRAM", "bank conflict", "idle", ...
+    waits: dict[str, int]
+    bytes: int = 0
+
+
+@dataclass(frozen=True)
+class StageReport:
+    name: str
+    start_cycle: int
+    cycles: int
+    reconfiguration_us: float  # before this stage
+    macs: int
+    executed_macs: int  # with padding and repeated tiles
+    cores: int
+    idle_cores: tuple[Tile, ...]
+    schedule: dict[str, Any]
+    allocations: tuple[Allocation, ...]
+    loops: tuple[LoopLabel, ...]
+    traffic: Traffic
+    conversions: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Roofline:
+    peak_macs_per_cycle: float  # of the cores in use
+    dram_bytes_per_cycle: float
+    macs_per_dram_byte: float
+    cycles: int  # the fewest that peak compute and peak DRAM bandwidth allow
+
+
+@dataclass(frozen=True)
+class Series:
+    """Quantities over time, in equal bins."""
+
+    bin_cycles: int
+    dram_read_bytes: tuple[int, ...]
+    dram_write_bytes: tuple[int, ...]
+    l2_bytes: tuple[int, ...]  # read and written by the mem tiles' DMAs
+    l1_bytes: tuple[int, ...]  # read and written by the core tiles' DMAs
+    core_busy_cycles: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Check:
+    passed: bool
+    max_abs_error: float
+    failure: str | None = None
+
+
+@dataclass(frozen=True)
+class Report:
+    device: DeviceSummary
+    cycles: int
+    time_us: float
+    dispatch_us: float
+    macs: int
+    utilization: float
+    kernel_macs_per_cycle: float
+    bound: Literal["compute", "dram", "stream", "overhead"]
+    verdict: str  # the bound, the resource behind it and the gap to the roofline, in a sentence
+    advice: tuple[str, ...]  # what to try
+    roofline: Roofline
+    allocations: tuple[Allocation, ...]
+    buffers: tuple[PlacedBuffer, ...]
+    traffic: Traffic
+    links: tuple[LinkTraffic, ...]
+    host_steps: tuple[HostStep, ...]
+    l3_scratch_bytes: int
+    layout_conversions: int
+    roles: dict[str, str]
+    tensors: dict[str, TensorLabel]
+    stages: tuple[StageReport, ...]
+    activity: tuple[Activity, ...]
+    series: Series
+    warnings: tuple[str, ...] = ()
+    check: Check | None = None
+    schema: int = SCHEMA
+
+
+@dataclass(frozen=True)
+class Span:
+    """What a core or a channel did for a while: `name` is its work, or its reason for waiting."""
+
+    activity: int  # index into Report.activity
+    start_cycle: int
+    cycles: int
+    name: str
+    waiting: bool
+
+
+@dataclass(frozen=True)
+class Trace:
+    spans: tuple[Span, ...] = field(repr=False)
+    cut_at_cycle: int | None  # where recording stopped, if it reached its bound

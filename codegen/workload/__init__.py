@@ -1,0 +1,1 @@
+"""What to compute, whatever file it came from."""
