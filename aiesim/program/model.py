@@ -17,13 +17,15 @@ from aiesim.program.source import Located
 class DramTensor(Located):
     """A host buffer of `elements` elements, and where a logical array of `shape` lies in it.
 
-    The view's axes may be longer than the shape, by padding. Inputs are zero where the array does
-    not lie. An `inout` is for a foreign program that does not say which of the two it is.
+    The view sees the array reshaped to `extents`, which may merge adjacent dims, and its axes may
+    be longer than those by padding. Inputs are zero where the array does not lie. An `inout` is
+    for a foreign program that does not say which of the two it is.
     """
 
     name: str
     kind: Literal["input", "output", "inout", "scratch"]
     shape: tuple[int, ...]
+    extents: tuple[int, ...]
     view: View
     elements: int
 
