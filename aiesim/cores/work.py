@@ -1,0 +1,84 @@
+"""The work log: what the timing engine asks of the datapath, in simulated order.
+
+A log is an int64 array of shape (rows, WIDTH). Each `log_*` function writes at row `at` and returns
+the next free row; the caller leaves room. Buffers and kernels are numbered as in their Stage, and
+descriptors as in the list given to `Datapath.load_stage`.
+
+    COPY   words   source  its run  its position  target  its run  its position
+    CALL   kernel  buffer  buffer   ...           (further buffers follow in ARGUMENTS rows)
+    STORE  buffer  byte    bytes    bits
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aiesim import jit
+
+Table = NDArray[np.int64]
+
+WIDTH = 8
+COPY, CALL, ARGUMENTS, STORE = range(4)
+BUFFERS_PER_ROW = WIDTH - 2
+
+
+def new_log(rows: int) -> Table:
+    return np.zeros((rows, WIDTH), np.int64)
+
+
+@jit.inner
+def log_copy(
+    log: Table,
+    at: int,
+    words: int,
+    source: int,
+    source_run: int,
+    source_position: int,
+    target: int,
+    target_run: int,
+    target_position: int,
+) -> int:
+    """One stream segment to one destination. Log a multicast as consecutive copies.
+
+    A run counts how often the descriptor has finished since it was written. A position counts the
+    words that it has streamed in this run, with padding and without a packet header.
+    """
+    log[at, 0] = COPY
+    log[at, 1] = words
+    log[at, 2] = source
+    log[at, 3] = source_run
+    log[at, 4] = source_position
+    log[at, 5] = target
+    log[at, 6] = target_run
+    log[at, 7] = target_position
+    return at + 1
+
+
+@jit.inner
+def call_rows(buffers: int) -> int:
+    """The rows that a call with so many buffers takes."""
+    return max(1, (buffers + BUFFERS_PER_ROW - 1) // BUFFERS_PER_ROW)
+
+
+@jit.inner
+def log_call(log: Table, at: int, kernel: int, buffers: Table, count: int) -> int:
+    """A call of a Matmul or an Elementwise kernel on the first `count` of `buffers`."""
+    rows = call_rows(count)
+    for row in range(rows):
+        log[at + row, 0] = ARGUMENTS if row else CALL
+        log[at + row, 1] = kernel
+    for index in range(count):
+        log[at + index // BUFFERS_PER_ROW, 2 + index % BUFFERS_PER_ROW] = buffers[index]
+    return at + rows
+
+
+@jit.inner
+def log_store(log: Table, at: int, buffer: int, byte: int, size: int, bits: int) -> int:
+    """A core's scalar store or the host's WriteWord: the low `size` bytes of `bits`."""
+    log[at, 0] = STORE
+    log[at, 1] = buffer
+    log[at, 2] = byte
+    log[at, 3] = size
+    log[at, 4] = bits
+    return at + 1
