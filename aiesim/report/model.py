@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from aiesim.device.model import Tile, TileKind
 from aiesim.program.labels import Allocation, LoopLabel, TensorLabel
+from aiesim.report.storage import from_plain, to_plain
 
 SCHEMA = 1
 
@@ -149,6 +151,15 @@ class Report:
     warnings: tuple[str, ...] = ()
     check: Check | None = None
     schema: int = SCHEMA
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report in plain JSON types. A tile is [col, row]."""
+        return {"schema": self.schema, **to_plain(self)}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Report:
+        """The inverse of `to_dict`. Keys that this release does not know are left out."""
+        return from_plain(cls, stored, SCHEMA)
 
 
 @dataclass(frozen=True)
