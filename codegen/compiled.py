@@ -19,9 +19,10 @@ class Reduction:
     stored: DType  # the type that the sum is narrowed to after each k tile, and is then read as
     bfp16: bool
     tile_k: int
-    # The order of summation, as digits (dim, size, step), outermost first. A dim's index is the
-    # sum of digit * step over its digits; an index beyond the dim's size is padding, and adds 0.
-    order: tuple[tuple[str, int, int], ...]
+    # The order of summation, as digits (dims, size, step), outermost first. The row-major index
+    # into `dims` is the sum of digit * step over their digits; one beyond their size is padding,
+    # and adds 0. A summed dim of size 1 may be missing.
+    order: tuple[tuple[tuple[str, ...], int, int], ...]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Literal
 
 from aiesim.dtypes import Rounding
 
-Dataflow = Literal["output_stationary", "a_resident", "b_resident", "split_n"]
+Dataflow = Literal["output_stationary", "a_resident", "b_resident", "resident", "split_n"]
 
 
 @dataclass(frozen=True)
