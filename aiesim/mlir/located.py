@@ -1,0 +1,91 @@
+"""xDSL's parser, made to remember lines and to fail only with a TextError."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+from math import prod
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import (
+    DenseIntOrFPElementsAttr,
+    IntegerType,
+    ModuleOp,
+    RankedStructure,
+    UnregisteredOp,
+)
+from xdsl.ir import Operation, TypeAttribute
+from xdsl.parser import Parser
+from xdsl.utils.exceptions import ParseError
+
+from aiesim.mlir.text import TextError, check_limits
+
+MAX_CONSTANT_ELEMENTS = 1 << 24
+MAX_INTEGER_BITS = 1024
+
+
+class LocatedParser(Parser):
+    """Parses one file. After `read()`, `lines` has the line of every operation in the text."""
+
+    def __init__(self, context: Context, text: str, source: str) -> None:
+        text = text.removeprefix("\ufeff")
+        check_limits(text, source)
+        self.source = source
+        self.lines: dict[Operation, int] = {}
+        self._newlines = [match.start() for match in re.finditer("\n", text)]
+        try:
+            super().__init__(context, text, source)  # which reads the first token
+        except ParseError as error:
+            raise self._located(error) from None
+
+    def read(self) -> ModuleOp:
+        try:
+            return self.parse_module()
+        except ParseError as error:
+            raise self._located(error) from None
+        except Exception as error:  # xDSL reports some malformed text by assertions and the like
+            detail = str(error).partition("\n")[0] or type(error).__name__
+            reason = f"cannot parse this: {detail}"
+            raise TextError(reason, self.line_at(self.pos), self.source) from None
+
+    def line_at(self, position: int) -> int:
+        return 1 + bisect_left(self._newlines, position)
+
+    def _located(self, error: ParseError) -> TextError:
+        return TextError(error.msg, self.line_at(error.span.start), self.source)
+
+    def parse_operation(self) -> Operation:
+        line = self.line_at(self.pos)
+        operation = super().parse_operation()
+        self.lines[operation] = line
+        return operation
+
+    def _get_op_by_name(self, name: str) -> type[Operation]:
+        found = self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack)
+        if found is None or issubclass(found, UnregisteredOp):
+            named_at = self.lexer.input.content.rfind(name, 0, self.pos)
+            self.raise_error(f"`{name}` is not a supported operation", max(named_at, 0))
+        return found
+
+    # A few characters can otherwise ask xDSL for gigabytes.
+
+    def _parse_optional_integer_or_float_type(self) -> TypeAttribute | None:
+        found = super()._parse_optional_integer_or_float_type()
+        if isinstance(found, IntegerType) and found.bitwidth > MAX_INTEGER_BITS:
+            self.raise_error(f"an integer type may have at most {MAX_INTEGER_BITS} bits")
+        return found
+
+    def _parse_dense_literal_type(self) -> RankedStructure[Any]:
+        return self._bounded(super()._parse_dense_literal_type())
+
+    def parse_dense_int_or_fp_elements_attr(
+        self, type: RankedStructure[Any] | None
+    ) -> DenseIntOrFPElementsAttr[Any]:
+        bounded = None if type is None else self._bounded(type)
+        return super().parse_dense_int_or_fp_elements_attr(bounded)
+
+    def _bounded(self, type: RankedStructure[Any]) -> RankedStructure[Any]:
+        if prod(type.get_shape()) > MAX_CONSTANT_ELEMENTS:
+            self.raise_error(f"a constant may have at most {MAX_CONSTANT_ELEMENTS:,} elements")
+        return type
