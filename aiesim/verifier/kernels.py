@@ -1,0 +1,80 @@
+"""Kernels by themselves: their views agree, and their expressions are well formed."""
+
+from __future__ import annotations
+
+from aiesim.program.kernels import Elementwise, Kernel, Matmul, View
+from aiesim.verifier.scope import Scope, refusal
+
+_BINARY = {"add", "sub", "mul", "div", "shr", "minimum", "maximum"}
+
+
+def parameters(kernel: Matmul | Elementwise) -> tuple[View, ...]:
+    """How a kernel sees each of its arguments."""
+    if isinstance(kernel, Matmul):
+        return kernel.a, kernel.b, kernel.c
+    return *kernel.inputs, *kernel.outputs
+
+
+def check_kernels(scope: Scope) -> None:
+    for kernel in scope.stage.kernels:
+        if isinstance(kernel, Matmul):
+            _check_views(kernel)
+            _check_matmul(kernel)
+        elif isinstance(kernel, Elementwise):
+            _check_views(kernel)
+            _check_elementwise(kernel)
+        else:
+            _require(kernel, kernel.cycles >= 0, "needs a cost of 0 cycles or more")
+
+
+def _check_views(kernel: Matmul | Elementwise) -> None:
+    digits = [digit for view in parameters(kernel) for axis in view.axes for digit in axis]
+    _require(
+        kernel,
+        all(size >= 1 and stride >= 0 for size, stride in digits),
+        "needs layouts with positive sizes and no negative stride",
+    )
+
+
+def _check_matmul(kernel: Matmul) -> None:
+    a, b, c = ([[digit.size for digit in axis] for axis in v.axes] for v in parameters(kernel))
+    _require(
+        kernel,
+        len(a) == len(b) == len(c) == 3
+        and a[0] == b[0] == c[0]
+        and (a[1], a[2], b[2]) == (c[1], b[1], c[2]),
+        f"multiplies A {a} by B {b} into C {c}; as (batch, m, k), (batch, k, n) and "
+        "(batch, m, n) they must agree",
+    )
+
+
+def _check_elementwise(kernel: Elementwise) -> None:
+    shapes = [list(view.shape) for view in parameters(kernel)]
+    _require(kernel, bool(kernel.outputs), "has no output")
+    _require(kernel, shapes.count(shapes[0]) == len(shapes), f"maps over unequal shapes {shapes}")
+
+    types = [view.dtype for view in kernel.inputs]
+    for step in kernel.steps:
+        arity = 0 if step.op == "constant" else 2 if step.op in _BINARY else 1
+        _require(
+            kernel,
+            len(step.args) == arity and all(0 <= arg < len(types) for arg in step.args),
+            f"has a step '{step.op}' that needs {arity} earlier values, and has {list(step.args)}",
+        )
+        _require(
+            kernel,
+            step.op == "convert" or all(types[arg] == step.dtype for arg in step.args),
+            f"has a step '{step.op}' in {step.dtype} with an argument of another type; convert it",
+        )
+        types.append(step.dtype)
+    results = [types[result] if 0 <= result < len(types) else None for result in kernel.results]
+    _require(
+        kernel,
+        results == [view.dtype for view in kernel.outputs],
+        "must give each output one value of that output's type",
+    )
+
+
+def _require(kernel: Kernel, condition: bool, fault: str) -> None:
+    if not condition:
+        raise refusal(kernel, f"kernel {kernel.name} {fault}")
