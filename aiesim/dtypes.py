@@ -23,6 +23,11 @@ class DType(StrEnum):
     F16 = "f16"
     F32 = "f32"
 
+    @classmethod
+    def _missing_(cls, value: object) -> DType | None:
+        """`DType("FP32")` and `DType("bfloat16")` work: the usual spellings, in any letter case."""
+        return _SPELLINGS.get(str(value).strip().lower())
+
     @property
     def bits(self) -> int:
         return _BITS[self]
@@ -41,5 +46,18 @@ class DType(StrEnum):
 
 
 _BITS = {dtype: int(dtype.lstrip("iubf")) for dtype in DType}
+
+_PREFIXES = {
+    "i": ("i", "int", "s", "si"),
+    "u": ("u", "uint", "ui"),
+    "bf": ("bf", "bfloat"),
+    "f": ("f", "fp", "float"),
+}
+_SPELLINGS = {
+    f"{prefix}{dtype.bits}{suffix}": dtype
+    for dtype in DType
+    for prefix in _PREFIXES[dtype.rstrip("0123456789")]
+    for suffix in ("", "_t")
+} | {"half": DType.F16, "float": DType.F32}
 
 TENSOR_DTYPES = tuple(dtype for dtype in DType if dtype is not DType.I64)

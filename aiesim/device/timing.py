@@ -25,9 +25,11 @@ class DmaTiming:
 
 @dataclass(frozen=True)
 class DramTiming:
-    read_gb_per_s: float
+    read_gb_per_s: float  # of all channels together, on long rows
     write_gb_per_s: float
     request_bytes: int
+    channel_request_ns: float  # between two requests of one channel
+    row_ns: float  # of shared time, for each contiguous run
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,32 @@ class HostTiming:
     descriptor_write_cycles: int
     task_push_cycles: int
     await_cycles: int
+
+
+@dataclass(frozen=True)
+class VectorOpCycles:
+    """Cycles of the vector unit for one load's worth of 32-bit lanes."""
+
+    simple: float  # add, subtract, negate, shift, minimum, maximum, convert
+    integer_multiply: float
+    float_multiply: float
+    divide: float
+    smooth: float  # gelu, silu, sigmoid, tanh
+
+
+@dataclass(frozen=True)
+class KernelTiming:
+    load_slots: int  # in one bundle
+    store_slots: int
+    move_bits: int  # that one shuffle or widening produces
+    call_cycles: float  # to enter and leave a kernel
+    block_cycles: float  # to fill and drain the pipeline, for each register block of C
+    step_cycles: float  # that the compiler leaves unfilled in each step along k
+    integer_dependence_cycles: int  # between two MACs into one accumulator
+    float_dependence_cycles: int
+    bfp16_conversion_cycles: float  # of the vector unit, for each block of an operand
+    bank_conflict_cycles: float  # when two accesses of one bundle meet in a bank
+    ops: VectorOpCycles
 
 
 @dataclass(frozen=True)
@@ -54,6 +82,7 @@ class Timing:
     dram: DramTiming
     host: HostTiming
     core: CoreTiming
+    kernel: KernelTiming
 
 
 @dataclass(frozen=True)
@@ -63,3 +92,4 @@ class Calibration:
     machine: str
     measurements: int
     mean_error_percent: float
+    fingerprint: str = ""  # of the description that was measured; any other loses the claim

@@ -1,0 +1,92 @@
+"""The cycles of an elementwise kernel: one pipelined loop, as long as its busiest slot."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import combinations
+from math import prod
+from typing import NamedTuple
+
+from aiesim.cost.memory import contiguous_run, shared_bank_chance, vectors
+from aiesim.device.model import Device
+from aiesim.dtypes import WORD_BITS
+from aiesim.program.fabric import Buffer, Stride
+from aiesim.program.kernels import Elementwise, Step, View
+
+
+class _Walk(NamedTuple):
+    """The cost of visiting every element of a view in the kernel's order."""
+
+    transfers: int  # loads or stores
+    shuffles: int  # of a layout conversion
+    conflicts: int  # pairs of its own strided accesses that meet in a bank
+
+
+def elementwise_cycles(
+    device: Device, kernel: Elementwise, buffers: Sequence[Buffer] | None
+) -> tuple[float, float]:
+    """The cycles of the loop, and those that bank conflicts add."""
+    timing = device.timing.kernel
+    inputs = [_walk(device, view) for view in kernel.inputs]
+    outputs = [_walk(device, view) for view in kernel.outputs]
+    walks = inputs + outputs
+    lanes = device.core.vector_bits // WORD_BITS
+    elements = prod(kernel.outputs[0].shape)
+    busiest = max(
+        sum(walk.transfers for walk in inputs) / timing.load_slots,
+        sum(walk.transfers for walk in outputs) / timing.store_slots,
+        -(-elements // lanes) * sum(_step_cycles(device, step) for step in kernel.steps),
+    )
+    # A shuffle stands between a load and its use, so conversions lengthen the loop.
+    cycles = timing.block_cycles + busiest + sum(walk.shuffles for walk in walks)
+
+    conflicts: float = sum(walk.conflicts for walk in walks)
+    for (first, one), (second, other) in combinations(zip(walks, buffers or (), strict=False), 2):
+        together = first.transfers * second.transfers / max(busiest, 1)
+        together = min(together, first.transfers, second.transfers)
+        conflicts += together * shared_bank_chance(device, one, other)
+    return cycles, conflicts * timing.bank_conflict_cycles
+
+
+def _step_cycles(device: Device, step: Step) -> float:
+    ops = device.timing.kernel.ops
+    if step.op == "constant":
+        return 0
+    multiply = ops.float_multiply if step.dtype.is_float else ops.integer_multiply
+    smooth = dict.fromkeys(("gelu", "silu", "sigmoid", "tanh"), ops.smooth)
+    cycles = {"mul": multiply, "div": ops.divide, **smooth}.get(step.op, ops.simple)
+    return cycles * max(1, step.dtype.bits // WORD_BITS)
+
+
+def _walk(device: Device, view: View) -> _Walk:
+    """A broadcast axis reuses what is in registers, so it costs nothing."""
+    walked = [digit for axis in reversed(view.axes) for digit in reversed(axis) if digit.stride]
+    elements = prod(digit.size for digit in walked)
+    run = contiguous_run(walked)
+    whole_vectors = vectors(device, view.dtype, elements)
+    if run == elements:
+        return _Walk(whole_vectors, 0, 0)
+    # Runs shorter than a vector are gathered by one access each or, where that takes more, by a
+    # transposing network of log2(runs to a vector) shuffles for each vector.
+    gathered = elements // run * vectors(device, view.dtype, run)
+    runs_to_a_vector = -(-gathered // whole_vectors)
+    shuffles = whole_vectors * max(1, (runs_to_a_vector - 1).bit_length())
+    dense = contiguous_run(sorted(walked, key=lambda digit: digit.stride))
+    transfers = min(gathered, elements // dense * vectors(device, view.dtype, dense))
+    jump = next(digit.stride for digit in _beyond(walked, run))
+    return _Walk(transfers, shuffles, transfers // 2 if _same_bank(device, view, jump) else 0)
+
+
+def _beyond(digits: list[Stride], run: int) -> list[Stride]:
+    """The digits outside the contiguous run."""
+    for index, digit in enumerate(digits):
+        if run == 1 and digit.size > 1:
+            return digits[index:]
+        run //= digit.size
+    return []
+
+
+def _same_bank(device: Device, view: View, jump: int) -> bool:
+    """Whether two accesses `jump` elements apart meet in a bank, in a buffer that starts one."""
+    memory = device.core_tile.memory
+    return memory is not None and view.dtype.bytes_of(jump) < memory.bytes // memory.banks

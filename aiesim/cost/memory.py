@@ -1,0 +1,44 @@
+"""How a core's loads and stores meet its memory: vectors, runs and banks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from aiesim.device.model import Device
+from aiesim.dtypes import DType
+from aiesim.program.fabric import Buffer, Stride
+
+
+def vectors(device: Device, dtype: DType, elements: int) -> int:
+    """The loads or stores that move a contiguous run."""
+    return -(-elements * dtype.bits // device.core.vector_bits)
+
+
+def contiguous_run(digits: Iterable[Stride]) -> int:
+    """How many elements lie side by side, when the digits are walked innermost first."""
+    run = 1
+    for size, stride in digits:
+        if size > 1 and stride != run:
+            break
+        run *= size
+    return run
+
+
+def shared_bank_chance(device: Device, first: Buffer, second: Buffer) -> float:
+    """The chance that a random byte of one buffer is in the bank of a random byte of the other."""
+    if first.tile != second.tile:
+        return 0.0
+    shares = _bank_shares(device, second)
+    return sum(share * shares.get(bank, 0) for bank, share in _bank_shares(device, first).items())
+
+
+def _bank_shares(device: Device, buffer: Buffer) -> dict[int, float]:
+    memory = device.core_tile.memory
+    if memory is None or buffer.address is None or not buffer.nbytes:
+        return {}
+    size = memory.bytes // memory.banks
+    start, end = buffer.address, buffer.address + buffer.nbytes
+    return {
+        bank: (min(end, (bank + 1) * size) - max(start, bank * size)) / buffer.nbytes
+        for bank in range(start // size, (end - 1) // size + 1)
+    }

@@ -1,0 +1,128 @@
+# Sources, spelled out in docs/devices.md: AM020, UG1603 (AMD's manuals), TM, DEV, MM (mlir-aie),
+# RT (aie-rt), API (aie_api), DRV (xdna-driver), and the third-party SIL, EMU, ISA, HIP, GEMM.
+version: 1
+name: npu1
+description: Ryzen AI Phoenix and Hawk Point (XDNA, AIE2 cores)
+mlir_name: npu1
+clock_mhz: 1000             # GEMM; the driver sets 800 to 1600 (DRV), and SIL measures 1800
+columns: 4                  # the usable ones of 5 (DEV)
+mem_rows: 1                 # DEV
+core_rows: 4                # DEV
+shim_dma_columns: null      # all (TM)
+max_lock_value: 63          # RT
+packet_ids: 32              # RT
+packet_rules_per_port: 4    # RT
+
+core:
+  vector_bits: 256          # AM020
+  stack_bytes: 1024         # mlir-aie's default
+  program_bytes: 16384      # AM020
+  neighbours: west          # TM
+  instructions:             # shapes and accumulators: API; unrolling: MM, or else 2x2
+    - {a: i8, b: i8, accumulator: i32, shape: [4, 8, 8], unroll: [4, 2]}
+    - {a: i8, b: i4, accumulator: i32, shape: [4, 16, 8], unroll: [4, 2]}
+    - {a: i16, b: i8, accumulator: i32, shape: [4, 4, 8]}
+    - {a: i16, b: i8, accumulator: i64, shape: [4, 8, 4]}
+    - {a: i16, b: i16, accumulator: i64, shape: [4, 4, 4]}
+    - {a: bf16, b: bf16, accumulator: f32, shape: [4, 8, 4], unroll: [4, 4]}
+
+core_tile:
+  memory: {bytes: 65536, banks: 4, alignment_bytes: 32}   # AM020, TM, API
+  locks: 16                                               # RT
+  ports: {north: 6, south: 4, east: 4, west: 4}           # RT
+  dma:                                                    # RT
+    mm2s_channels: 2
+    s2mm_channels: 2
+    descriptors: 16
+    dimensions: 3
+    wrap_bits: 8
+    step_bits: 13
+    length_bits: 14
+    iterations: 64
+    task_repeats: 256
+    queue_depth: 4
+    address_alignment_bytes: 4
+
+mem_tile:
+  memory: {bytes: 524288, banks: 16, alignment_bytes: 4}  # AM020
+  locks: 64                                               # RT
+  ports: {north: 6, south: 4, east: 0, west: 0}           # RT
+  dma:                                                    # RT
+    mm2s_channels: 6
+    s2mm_channels: 6
+    descriptors: 48
+    dimensions: 4
+    wrap_bits: 10
+    step_bits: 17
+    length_bits: 17
+    iterations: 64
+    task_repeats: 256
+    queue_depth: 4
+    address_alignment_bytes: 4
+    descriptor_pools: 2                                   # TM
+    zero_padding: [63, 31, 15]                            # RT, UG1603
+    neighbour_channels: 4                                 # AM020
+
+shim_tile:
+  locks: 16                                               # RT
+  ports: {north: 6, south: 6, east: 4, west: 4}           # RT
+  dma:                                                    # RT
+    mm2s_channels: 2
+    s2mm_channels: 2
+    descriptors: 16
+    dimensions: 3
+    wrap_bits: 10
+    step_bits: 20
+    length_bits: 32
+    iterations: 64
+    task_repeats: 256
+    queue_depth: 4
+    address_alignment_bytes: 4
+
+timing:
+  stream:
+    bytes_per_cycle: 4              # UG1603, SIL
+    hop_cycles: 4                   # AM020
+    local_port_cycles: 3            # EMU
+    buffer_words: 8                 # AM020
+  dma:
+    channel_start_cycles: 2         # EMU
+    descriptor_setup_cycles: 4      # EMU
+    chaining_cycles: 2              # EMU
+    lock_cycles: 1                  # EMU
+    shim_read_task_cycles: 325      # EMU
+    shim_write_task_cycles: 179     # EMU
+  dram:
+    read_gb_per_s: 27               # SIL: 26 to 28 each way
+    write_gb_per_s: 27              # SIL
+    request_bytes: 64               # assumed: one cache line
+    channel_request_ns: 4           # assumed
+    row_ns: 1                       # assumed
+  host:
+    dispatch_us: 170                # SIL
+    reconfiguration_us: 3400        # GEMM, section 5.3.1
+    copy_gb_per_s: 10               # assumed: one thread repacking
+    descriptor_write_cycles: 203    # EMU: a block write of 8 words
+    task_push_cycles: 100           # EMU: one register write
+    await_cycles: 100               # assumed equal to a register write
+  core:
+    scalar_op_cycles: 1             # one scalar slot (ISA)
+    scalar_memory_cycles: 7         # a load's latency (ISA)
+    loop_iteration_cycles: 6        # a jump (ISA)
+  kernel:
+    load_slots: 2                   # AM020
+    store_slots: 1                  # AM020
+    move_bits: 512                  # a vector register (AM020)
+    call_cycles: 24                 # two jumps (ISA), and as much again assumed for set-up
+    block_cycles: 6                 # a MAC's latency (ISA); agrees with GEMM, tables 1 and 2
+    step_cycles: 0                  # a tuned kernel fills every bundle (GEMM)
+    integer_dependence_cycles: 2    # from llvm-aie's schedule
+    float_dependence_cycles: 4      # from llvm-aie's schedule
+    bfp16_conversion_cycles: 0      # no bfp16
+    bank_conflict_cycles: 1         # SIL
+    ops:
+      simple: 1                     # one bundle
+      integer_multiply: 2           # from 16-bit pieces (API)
+      float_multiply: 4.5           # 9 bf16 products (UG1603) on 16 lanes
+      divide: 16                    # assumed: an inverse and a multiplication
+      smooth: 24                    # assumed: a table look-up and a short polynomial

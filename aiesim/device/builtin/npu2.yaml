@@ -1,0 +1,38 @@
+# The DMAs, locks, ports and memory sizes are npu1's (RT). Sources are as in npu1.yaml.
+version: 1
+base: npu1
+name: npu2
+description: Ryzen AI Strix, Strix Halo and Krackan (XDNA 2, AIE2P cores)
+mlir_name: npu2
+clock_mhz: 1800             # DRV
+columns: 8                  # DEV
+
+core:
+  vector_bits: 512          # ISA
+  instructions:             # shapes and accumulators: API; unrolling: MM
+    - {a: i8, b: i8, accumulator: i32, shape: [8, 8, 8]}
+    - {a: i8, b: i4, accumulator: i32, shape: [4, 16, 16], issues: 2}   # rate assumed: as i8
+    - {a: i16, b: i8, accumulator: i32, shape: [8, 4, 8]}
+    - {a: i16, b: i8, accumulator: i64, shape: [4, 8, 8]}
+    - {a: i16, b: i16, accumulator: i64, shape: [4, 4, 8]}
+    - {a: bf16, b: bf16, accumulator: f32, shape: [4, 8, 8], issues: 8}
+    - {a: bf16, b: bf16, accumulator: f32, shape: [8, 8, 8], bfp16: true, b_transposed: true}
+
+core_tile:
+  memory: {alignment_bytes: 64}     # API
+
+timing:
+  stream:
+    bytes_per_cycle: 8              # HIP, from a trace
+  dram:
+    read_gb_per_s: 50               # GEMM, section 5.2.1; HIP has 50 to 56.5
+    write_gb_per_s: 48              # HIP
+  host:
+    dispatch_us: 200                # BIT
+    reconfiguration_us: 4900        # GEMM, section 5.3.1
+  kernel:
+    block_cycles: 7                 # a vector load's latency (ISA); agrees with GEMM, table 3
+    float_dependence_cycles: 3      # ISA
+    bfp16_conversion_cycles: 2      # from the two bf16 kernels of GEMM, tables 1 and 3
+    ops:
+      float_multiply: 9             # 9 bf16 products (UG1603) on 16 lanes
