@@ -1,0 +1,1 @@
+"""Designs: a device, a workload and a schedule, as a user writes them."""

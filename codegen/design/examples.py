@@ -1,0 +1,34 @@
+"""The shipped examples: `configs/` in a checkout, which a wheel carries as `codegen/configs/`."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from aiesim.documents.model import suggestion
+from aiesim.errors import RefusedError
+
+_PACKAGE = Path(__file__).parent.parent
+_SUFFIXES = (".yaml", ".mlir", ".onnx", ".onnxtxt")
+
+
+def examples() -> dict[str, Path]:
+    """Each example's file, by its name."""
+    in_wheel = _PACKAGE / "configs"
+    folder = in_wheel if in_wheel.is_dir() else _PACKAGE.parent / "configs"
+    return {path.stem: path for path in sorted(folder.iterdir()) if path.suffix in _SUFFIXES}
+
+
+def find_file(reference: str | os.PathLike[str]) -> Path:
+    """The file at this path, or else the example of this name."""
+    path = Path(os.path.expanduser(reference))  # noqa: PTH111 - Path's raises on an unknown user
+    if os.path.exists(path) and not path.is_dir():  # noqa: PTH110 - Path's raises on a long name
+        return path
+    shipped = examples()
+    if len(path.parts) == 1 and path.name.lower() in shipped:
+        return shipped[path.name.lower()]
+    if os.path.isdir(path):  # noqa: PTH112
+        raise RefusedError(f"{path}: is a folder; give a file or the name of an example")
+    if len(path.parts) > 1 or (path.suffix and path.stem not in shipped):
+        raise RefusedError(f"{path}: no such file")
+    raise RefusedError(f"{path}: no such file or example; {suggestion(path.stem, shipped)}")

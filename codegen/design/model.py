@@ -1,0 +1,101 @@
+"""The Design."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from aiesim.device.loading import builtin_names, device_to_dict, load_device
+from aiesim.device.model import Device
+from aiesim.documents.model import Document, KeyPath, suggestion
+from aiesim.errors import RefusedError
+from codegen.design.format import VERSION, read_design_file, to_plain
+from codegen.design.overrides import apply_overrides
+from codegen.schedule import Schedule
+from codegen.workload.graph import build_graph
+from codegen.workload.model import Workload
+from codegen.workload.sizes import build_workload, sizes_from_shapes
+from codegen.workload.spec import WorkloadError, WorkloadSpec
+
+
+@dataclass(frozen=True)
+class Design:
+    """A workload, a device to run it on, and a schedule. `load_design` makes one."""
+
+    device: Device
+    spec: WorkloadSpec
+    schedule: Schedule
+    origin: Document = field(compare=False, repr=False)  # where each key was written
+
+    def workload(self, sizes: Mapping[str, int] | None = None) -> Workload:
+        """The workload, with `sizes` for the dims whose size is null."""
+        with self._placing_errors():
+            return build_workload(self.spec, sizes)
+
+    def with_shapes(
+        self, shapes: Mapping[str, Sequence[int]], sizes: Mapping[str, int] | None = None
+    ) -> Design:
+        """This design with its null sizes taken from the shapes of inputs, and from `sizes`."""
+        with self._placing_errors():
+            known = sizes_from_shapes(self.spec, shapes, sizes)
+        return replace(self, spec=replace(self.spec, dims={**self.spec.dims, **known}))
+
+    def with_overrides(self, overrides: Mapping[str, object]) -> Design:
+        """This design with changes such as `{"schedule.tile.m": 32, "device.columns": 2}`."""
+        return build_design(replace(self.origin, data=self.to_dict()), Path(), overrides)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data that needs no other file, and that loads back to an equal design."""
+        return {
+            "version": VERSION,
+            "device": _describe(self.device),
+            "workload": to_plain(self.spec),
+            "schedule": to_plain(self.schedule),
+        }
+
+    def error(self, keys: KeyPath, problem: str) -> RefusedError:
+        """A refusal that gives the file and the line of a key."""
+        return self.origin.error(keys, problem)
+
+    @contextmanager
+    def _placing_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except WorkloadError as error:
+            raise self.error(("workload", *error.keys), error.problem) from None
+
+
+def build_design(document: Document, folder: Path, overrides: Mapping[str, object]) -> Design:
+    """Checks all that can be checked while sizes may be open. Device files start from `folder`."""
+    document = apply_overrides(document, overrides)
+    written = read_design_file(document)
+    device = load_device(document.part("device"), folder)
+    design = Design(device, written.workload, written.schedule, document)
+    with design._placing_errors():
+        build_graph(design.spec)
+        sizes_from_shapes(design.spec, {})
+    used = [dim for _, _, tensor in design.spec.entries() for dim in tensor.dims]
+    for dim in design.spec.dims:
+        if dim not in used and f"workload.dims.{dim}" in overrides:
+            problem = f"no tensor has the dim {dim}; {suggestion(dim, used)}"
+            raise design.error(("workload", "dims", dim), problem)
+    return design
+
+
+def _describe(device: Device) -> str | dict[str, Any]:
+    """A built-in device's name, what differs from the one of its name, or else everything."""
+    if device.name not in builtin_names():
+        return device_to_dict(device)
+    base = load_device(device.name)
+    if device == base:
+        return device.name
+    return {"base": device.name, **_changes(device_to_dict(base), device_to_dict(device))}
+
+
+def _changes(old: Any, new: Any) -> Any:
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    return {key: _changes(old.get(key), new[key]) for key in new if old.get(key) != new[key]}

@@ -1,0 +1,1 @@
+"""An independent NumPy reference, which encloses every value that a right program may give."""

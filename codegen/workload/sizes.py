@@ -1,0 +1,123 @@
+"""Binds a workload's sizes, and checks what depends on them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from math import prod
+from numbers import Integral
+
+from aiesim.documents.model import KeyPath, suggestion
+from aiesim.errors import RefusedError
+from codegen.workload.graph import build_graph
+from codegen.workload.model import Workload
+from codegen.workload.spec import InputSpec, WorkloadError, WorkloadSpec
+
+MAX_SIZE = 2**31 - 1
+MAX_ELEMENTS = 2**40
+
+
+def build_workload(spec: WorkloadSpec, sizes: Mapping[str, int] | None = None) -> Workload:
+    """The workload, with `sizes` for the dims that `spec` leaves open."""
+    graph = build_graph(spec)
+    known = _merged_sizes(spec, sizes or {})
+    used = {dim for _, _, entry in spec.entries() for dim in entry.dims}
+    unbound = [dim for dim in spec.dims if dim in used and dim not in known]
+    if unbound:
+        raise WorkloadError(
+            ("dims", unbound[0]),
+            f"no size is known for {', '.join(unbound)}; give an input array that has the dim, "
+            f"--set workload.dims.{unbound[0]}=SIZE, or sizes={{{unbound[0]!r}: SIZE}}",
+        )
+    for section, name, entry in spec.entries():
+        _check_extent((section, name), entry, known)
+    bound = {dim: known[dim] for dim in spec.dims if dim in used}
+    return Workload(bound, graph.inputs, graph.definitions, graph.outputs)
+
+
+def sizes_from_shapes(
+    spec: WorkloadSpec,
+    shapes: Mapping[str, Sequence[int]],
+    sizes: Mapping[str, int] | None = None,
+) -> dict[str, int]:
+    """Every size that `spec`, `sizes` or the shape of an input gives. They must agree."""
+    known = _merged_sizes(spec, sizes or {})
+    sources = dict.fromkeys(known, "the design")
+    for name, shape in shapes.items():
+        if name not in spec.inputs:
+            raise RefusedError(f"there is no input {name}; {suggestion(name, spec.inputs)}")
+        dims = spec.inputs[name].dims
+        mismatch = (
+            f"input {name} has the shape {_text(shape)}, but needs "
+            f"{_text([known.get(dim, '?') for dim in dims])} for its dims [{', '.join(dims)}]"
+        )
+        if len(shape) != len(dims):
+            raise RefusedError(mismatch)
+        for dim, size in zip(dims, shape, strict=True):
+            source = sources.setdefault(dim, f"input {name}")
+            if known.setdefault(dim, _checked_size(dim, size)) != size:
+                fits_reversed = [known.get(dim) for dim in reversed(dims)] == list(shape)
+                hint = "; if it is stored transposed, reverse its dims" if fits_reversed else ""
+                raise RefusedError(f"{mismatch}: {source} makes {dim} {known[dim]}{hint}")
+    return known
+
+
+def _overlapping_axis(shape: Sequence[int], strides: Sequence[int]) -> int | None:
+    """An axis whose stride falls within what the axes of smaller stride span, if there is one."""
+    span = 1
+    for axis in sorted(range(len(shape)), key=lambda axis: (strides[axis], -axis)):
+        if shape[axis] > 1 and strides[axis] < span:
+            return axis
+        span += (shape[axis] - 1) * strides[axis]
+    return None
+
+
+def _merged_sizes(spec: WorkloadSpec, sizes: Mapping[str, int]) -> dict[str, int]:
+    known = {dim: _checked_size(dim, size) for dim, size in spec.dims.items() if size is not None}
+    for dim, size in sizes.items():
+        if dim not in spec.dims:
+            raise RefusedError(f"there is no dim {dim} to size; {suggestion(dim, spec.dims)}")
+        if known.setdefault(dim, _checked_size(dim, size)) != size:
+            problem = f"{dim} is {known[dim]} here, and cannot be sized {size}; make it null"
+            raise WorkloadError(("dims", dim), problem)
+    return known
+
+
+def _checked_size(dim: str, size: object) -> int:
+    if isinstance(size, bool) or not isinstance(size, Integral) or not 1 <= int(size) <= MAX_SIZE:
+        problem = f"the size of {dim} is {size!r}; it must be a whole number from 1 to {MAX_SIZE:,}"
+        raise WorkloadError(("dims", dim), problem)
+    return int(size)
+
+
+def _check_extent(keys: KeyPath, entry: InputSpec, sizes: dict[str, int]) -> None:
+    shape = [sizes[dim] for dim in entry.dims]
+    elements = prod(shape)
+    if entry.strides is not None:
+        _check_strides((*keys, "strides"), entry.dims, shape, entry.strides)
+        elements = 1 + sum((n - 1) * step for n, step in zip(shape, entry.strides, strict=True))
+    if elements > MAX_ELEMENTS:
+        problem = f"{keys[-1]} spans {elements:,} elements; the limit is {MAX_ELEMENTS:,}"
+        raise WorkloadError(keys, problem)
+
+
+def _check_strides(
+    keys: KeyPath, dims: tuple[str, ...], shape: list[int], strides: tuple[int, ...]
+) -> None:
+    for dim, stride in zip(dims, strides, strict=True):
+        if not 1 <= stride <= MAX_ELEMENTS:
+            raise WorkloadError(
+                keys,
+                f"the stride of {dim} is {stride}; it must be from 1 to {MAX_ELEMENTS:,} "
+                "(to broadcast along a dim, leave the dim out)",
+            )
+    if (axis := _overlapping_axis(shape, strides)) is not None:
+        dense = [prod(shape[inner:]) for inner in range(1, len(shape) + 1)]
+        raise WorkloadError(
+            keys,
+            f"elements overlap: a step of {strides[axis]} along {dims[axis]} lands among those of "
+            f"the other dims; dense strides for {_text(shape)} are {dense}",
+        )
+
+
+def _text(shape: Sequence[object]) -> str:
+    return "x".join(map(str, shape)) or "() (a scalar)"

@@ -1,0 +1,48 @@
+"""A workload as a design states it: values are text, and sizes may be open."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from aiesim.documents.model import KeyPath
+from aiesim.documents.validation import TensorDType
+from aiesim.errors import RefusedError
+
+
+@dataclass(frozen=True)
+class InputSpec:
+    dims: tuple[str, ...]
+    dtype: TensorDType
+    strides: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class DefinitionSpec(InputSpec):
+    value: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkloadSpec:
+    dims: dict[str, int | None]
+    inputs: dict[str, InputSpec]
+    temporaries: dict[str, DefinitionSpec] = field(default_factory=dict)
+    outputs: dict[str, DefinitionSpec]
+
+    def entries(self) -> Iterator[tuple[str, str, InputSpec]]:
+        """Every tensor, as (section, name, spec)."""
+        yield from (("inputs", name, spec) for name, spec in self.inputs.items())
+        yield from (("temporaries", name, spec) for name, spec in self.temporaries.items())
+        yield from (("outputs", name, spec) for name, spec in self.outputs.items())
+
+
+class WorkloadError(RefusedError):
+    """A mistake at `keys` under `workload`. A design adds the file and the line."""
+
+    def __init__(self, keys: KeyPath, problem: str) -> None:
+        super().__init__(keys, problem)
+        self.keys = keys
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return f"{'.'.join(map(str, ('workload', *self.keys)))}: {self.problem}"
