@@ -3,44 +3,126 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from itertools import count
 
-from numpy.typing import NDArray
+import numpy as np
+from numba import config
 
+from aiesim.arrays import Array, numpy_dtype
+from aiesim.cores.dram import HostBuffer
+from aiesim.cores.patterns import Place, pattern_table
+from aiesim.cores.routines.assembler import OVERRUN_BYTES
+from aiesim.cores.routines.library import Library
+from aiesim.cores.scheduling import Tables, in_levels, in_order
 from aiesim.cores.work import Table
+from aiesim.cores.workers import Worker, aligned_zeros, run_tasks
+from aiesim.device.model import Tile
+from aiesim.dtypes import DType
 from aiesim.program.code import BufferRef
-from aiesim.program.fabric import Descriptor
+from aiesim.program.fabric import Buffer, Descriptor
 from aiesim.program.kernels import External
 from aiesim.program.model import HostCopy, Program, Stage
 
+# Below either of these, sharing the work costs more than it saves.
+_ROWS_TO_SHARE = 256
+_SCRATCH_BYTES_TO_SHARE = 16_384
+
 
 class Datapath:
-    """The memories of one run. Tile memories start as zeros and outlive each stage."""
+    """The memories of one run. Tile memories start as zeros and outlive each stage.
+
+    Compiled code checks no address, so the program must have passed the verifier.
+    """
 
     def __init__(
-        self, program: Program, inputs: Mapping[str, NDArray[Any]], threads: int | None = None
+        self, program: Program, inputs: Mapping[str, Array], threads: int | None = None
     ) -> None:
         """Places the inputs. Each has its tensor's shape and dtype; an inout may be left out."""
-        raise NotImplementedError
+        self._device = program.device
+        self._threads = threads or config.NUMBA_NUM_THREADS
+        self._tiles: dict[Tile, Array] = {}
+        self._dram = {tensor.name: HostBuffer(tensor) for tensor in program.tensors}
+        for name, array in inputs.items():
+            self._dram[name].place(array)
 
     def load_stage(self, stage: Stage, descriptors: Sequence[Descriptor]) -> None:
         """Writes the buffers' initial bytes. Logs then number `descriptors` in this order."""
-        raise NotImplementedError
+        self._buffers = {buffer.name: buffer for buffer in stage.buffers}
+        for buffer in stage.buffers:
+            if buffer.initial is not None:
+                self._bytes(buffer)[: len(buffer.initial)] = np.frombuffer(buffer.initial, np.uint8)
+        places = self._places(stage.buffers)
+        self._regions = len(places)
+        self._library = library = Library(stage.kernels)
+        buffers = [(places[name].address, places[name].region) for name in self._buffers]
+        self._tables = Tables(
+            np.array(buffers, np.int64).reshape(-1, 2),
+            pattern_table(descriptors, places),
+            library.routines,
+            library.rows,
+        )
+        useful = len(stage.cores) if library.scratch_bytes >= _SCRATCH_BYTES_TO_SHARE else 1
+        self._workers = [Worker(library) for _ in range(max(1, min(self._threads, useful)))]
 
     def run(self, log: Table) -> None:
         """Does the work of every row, with the result of doing it in order."""
-        raise NotImplementedError
+        if len(self._workers) > 1 and len(log) >= _ROWS_TO_SHARE:
+            run_tasks(log, self._tables, in_levels(log, self._tables, self._regions), self._workers)
+        elif len(log):
+            run_tasks(log, self._tables, in_order(log), self._workers[:1])
 
-    def buffer(self, name: str) -> NDArray[Any]:
+    def buffer(self, name: str) -> Array:
         """A live view of a buffer of the stage, in its shape and dtype (i4 as flat bytes)."""
-        raise NotImplementedError
+        buffer = self._buffers[name]
+        if buffer.dtype is DType.I4:
+            return self._bytes(buffer)
+        return self._bytes(buffer).view(numpy_dtype(buffer.dtype)).reshape(buffer.shape)
 
     def call_external(self, kernel: External, args: Sequence[BufferRef | int | float]) -> None:
-        raise NotImplementedError
+        kernel.function(*(self.buffer(a.name) if isinstance(a, BufferRef) else a for a in args))
 
     def host_copy(self, step: HostCopy) -> None:
-        raise NotImplementedError
+        source = self._dram[step.source]
+        if source.tensor.kind in ("output", "scratch"):
+            source.require_written()
+        target = HostBuffer(self._dram[step.target].tensor)
+        target.place(source.read())
+        target.marks[:] = True
+        self._dram[step.target] = target
 
-    def outputs(self) -> dict[str, NDArray[Any]]:
+    def outputs(self) -> dict[str, Array]:
         """Every output, and each inout that was written. Raises RunError if an output has a gap."""
-        raise NotImplementedError
+        outputs = {}
+        for name, host in self._dram.items():
+            if host.tensor.kind == "output":
+                host.require_written()
+            if host.tensor.kind == "output" or (host.tensor.kind == "inout" and host.marks.any()):
+                outputs[name] = host.read()
+        return outputs
+
+    def _bytes(self, buffer: Buffer) -> Array:
+        if buffer.tile not in self._tiles:
+            memory = self._device.spec(buffer.tile).memory
+            assert memory is not None
+            self._tiles[buffer.tile] = aligned_zeros(memory.bytes + OVERRUN_BYTES)
+        return self._tiles[buffer.tile][buffer.address :][: buffer.nbytes]
+
+    def _places(self, buffers: Sequence[Buffer]) -> dict[str, Place]:
+        regions = count()
+        places = {
+            name: Place(
+                host.bytes.ctypes.data,
+                host.tensor.view.dtype,
+                next(regions),
+                host.marks.ctypes.data,
+            )
+            for name, host in self._dram.items()
+        }
+        starts = {buffer.name: self._bytes(buffer).ctypes.data for buffer in buffers}
+        region = end = 0
+        for buffer in sorted(buffers, key=lambda buffer: starts[buffer.name]):
+            start = starts[buffer.name]
+            region = region if start < end else next(regions)
+            end = max(end, start + buffer.nbytes)
+            places[buffer.name] = Place(start, buffer.dtype, region)
+        return places

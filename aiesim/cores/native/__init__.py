@@ -1,0 +1,1 @@
+"""The loops that touch values, written as LLVM IR over generic vectors, for any CPU."""

@@ -1,0 +1,95 @@
+"""Conversions between number formats, on vectors. A 16-bit float is held as its bits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from math import inf
+
+from aiesim.cores.native.values import F32, F64, I16, I32, I64, Type, Value, bits_of
+
+BFP_BLOCK = 8
+
+_MAGNITUDE = 0x7FFF_FFFF
+_INFINITY = 0x7F80_0000
+_F16_REBIAS = (127 - 15) << 23
+_F16_INFINITY = 0x7C00
+_F16_SMALLEST_NORMAL = 0x0400
+_F16_DROPPED_BITS = 13
+_BFP_BIAS = 133
+
+
+def from_i4(nibbles: Value) -> Value:
+    return nibbles.cast("zext", I32) << 28 >> 28
+
+
+def from_bf16(bits: Value) -> Value:
+    return (bits.cast("zext", I32) << 16).cast("bitcast", F32)
+
+
+def to_bf16(x: Value) -> Value:
+    bits = x.cast("bitcast", I32)
+    return x.is_nan().select(bits >> 16 | 0x40, _shift_to_even(bits, 16)).cast("trunc", I16)
+
+
+def from_f16(bits: Value) -> Value:
+    """By integer steps, as not every CPU has an instruction for it."""
+    signed = bits.cast("sext", I32)
+    magnitude = signed & 0x7FFF
+    normal = (magnitude << _F16_DROPPED_BITS) + _F16_REBIAS
+    subnormal = (magnitude.cast("sitofp", F32) * 2.0**-24).cast("bitcast", I32)
+    finite = (magnitude < _F16_SMALLEST_NORMAL).select(subnormal, normal)
+    unsigned = (magnitude < _F16_INFINITY).select(finite, normal | _INFINITY)
+    return (unsigned | signed & ~_MAGNITUDE).cast("bitcast", F32)
+
+
+def to_f16(x: Value) -> Value:
+    bits = x.cast("bitcast", I32)
+    size = x.call("fabs")
+    normal = _shift_to_even((bits & _MAGNITUDE) - _F16_REBIAS, _F16_DROPPED_BITS)
+    # Adding one half leaves the value in the low bits, rounded to multiples of 2^-24.
+    subnormal = (size + 0.5).cast("bitcast", I32) & 0xFFFF
+    number = (size < 2.0**-14).select(subnormal, normal.minimum(_F16_INFINITY))
+    unsigned = x.is_nan().select(number.like(0x7E00), number)
+    return (unsigned | bits >> 16 & 0x8000).cast("trunc", I16)
+
+
+def floored(
+    narrow: Callable[[Value], Value], widen: Callable[[Value], Value]
+) -> Callable[[Value], Value]:
+    """Turns a conversion to the nearest 16-bit float into one toward minus infinity."""
+
+    def convert(x: Value) -> Value:
+        nearest = narrow(x)
+        below = (nearest < 0).select(nearest + 1, nearest - 1)
+        return (widen(nearest) > x).select(below, nearest)
+
+    return convert
+
+
+def to_integer(whole: Value, element: Type) -> Value:
+    """Clamps to the integer's range, and takes NaN as 0."""
+    limit = 1 << bits_of(element) - 1
+    inside = (whole < limit).select(whole.maximum(-limit), 0).cast("fptosi", element)
+    return (whole > limit * (1 - 2.0**-24)).select(inside.like(limit - 1), inside)
+
+
+def through_bfp16(block: Value, rounding: str) -> Value:
+    """One block as 8-bit integers under its largest exponent. Infinity and NaN pass through."""
+    exponent = block.cast("bitcast", I32) >> 23 & 0xFF
+    exponent = (block.call("fabs") < inf).select(exponent, 0)
+    for distance in (4, 2, 1):
+        exponent = exponent.maximum(exponent.shuffle([i ^ distance for i in range(BFP_BLOCK)]))
+    shift = exponent - _BFP_BIAS
+    scaled = block.cast("fpext", F64) * power_of_two(shift * -1)
+    mantissa = scaled.call(rounding).minimum(127)
+    rounded = (mantissa * power_of_two(shift)).cast("fptrunc", F32)
+    return (block.call("fabs") < inf).select(rounded, block)
+
+
+def power_of_two(exponent: Value) -> Value:
+    """An f64 from an i32 within -1023, which gives 0, and 1024, which gives infinity."""
+    return ((exponent + 1023).cast("zext", I64) << 52).cast("bitcast", F64)
+
+
+def _shift_to_even(bits: Value, dropped: int) -> Value:
+    return bits + (bits >> dropped & 1) + ((1 << dropped - 1) - 1) >> dropped

@@ -1,0 +1,162 @@
+"""LLVM values with Python's operators, so that emitted code reads as the arithmetic that it is."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils
+
+Type = Any  # an llvmlite scalar type
+
+I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+F32, F64 = ir.FloatType(), ir.DoubleType()
+
+_FLOAT_BITS = {F32: 32, F64: 64}
+
+
+def bits_of(element: Type) -> int:
+    return _FLOAT_BITS.get(element) or int(element.width)
+
+
+def _operator(on_integers: str, on_floats: str = "") -> Callable[[Value, Value | float], Value]:
+    def apply(left: Value, right: Value | float) -> Value:
+        emit = getattr(left.builder, on_floats if left.is_float else on_integers)
+        return left.wrap(emit(left.raw, left.like(right).raw))
+
+    return apply
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A scalar or a vector. Integers are signed and wrap, and an address is an i64."""
+
+    builder: Any
+    raw: Any
+
+    __add__ = _operator("add", "fadd")
+    __sub__ = _operator("sub", "fsub")
+    __mul__ = _operator("mul", "fmul")
+    __truediv__ = _operator("sdiv", "fdiv")
+    __and__ = _operator("and_")
+    __or__ = _operator("or_")
+    __lshift__ = _operator("shl")
+    __rshift__ = _operator("ashr")
+
+    def __lt__(self, other: Value | float) -> Value:
+        compare = self.builder.fcmp_ordered if self.is_float else self.builder.icmp_signed
+        return self.wrap(compare("<", self.raw, self.like(other).raw))
+
+    def __gt__(self, other: Value | float) -> Value:
+        return self.like(other) < self
+
+    @property
+    def lanes(self) -> int:
+        """0 for a scalar."""
+        return self.raw.type.count if isinstance(self.raw.type, ir.VectorType) else 0
+
+    @property
+    def element(self) -> Type:
+        return self.raw.type.element if self.lanes else self.raw.type
+
+    @property
+    def is_float(self) -> bool:
+        return self.element in _FLOAT_BITS
+
+    def wrap(self, raw: Any) -> Value:
+        return Value(self.builder, raw)
+
+    def like(self, other: Value | float) -> Value:
+        """A number as a constant of this value's type."""
+        if isinstance(other, Value):
+            return other
+        number = float(other) if self.is_float else other
+        return self.wrap(ir.Constant(self.raw.type, [number] * self.lanes or number))
+
+    def is_nan(self) -> Value:
+        return self.wrap(self.builder.fcmp_unordered("uno", self.raw, self.raw))
+
+    def select(self, chosen: Value, otherwise: Value | float) -> Value:
+        return self.wrap(self.builder.select(self.raw, chosen.raw, chosen.like(otherwise).raw))
+
+    def minimum(self, other: Value | float) -> Value:
+        """The smaller of the two; this one if either is NaN."""
+        return (self > other).select(self.like(other), self)
+
+    def maximum(self, other: Value | float) -> Value:
+        """The larger of the two; this one if either is NaN."""
+        return (self < other).select(self.like(other), self)
+
+    def cast(self, instruction: str, element: Type) -> Value:
+        """Each lane through one of LLVM's casts, such as `sext` or `bitcast`."""
+        return self.wrap(getattr(self.builder, instruction)(self.raw, _shaped(element, self.lanes)))
+
+    def call(self, intrinsic: str, *others: Value | float) -> Value:
+        """An LLVM intrinsic over floats, such as `floor`."""
+        arguments = [self.raw, *(self.like(other).raw for other in others)]
+        signature = ir.FunctionType(self.raw.type, [self.raw.type] * len(arguments))
+        name = f"llvm.{intrinsic}.v{self.lanes}f{bits_of(self.element)}"
+        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
+        return self.wrap(self.builder.call(function, arguments))
+
+    def shuffle(self, lanes: Sequence[int], other: Value | None = None) -> Value:
+        """The given lanes of this vector followed by `other`."""
+        mask = ir.Constant(ir.VectorType(I32, len(lanes)), list(lanes))
+        return self.wrap(self.builder.shuffle_vector(self.raw, (other or self).raw, mask))
+
+    def splat(self, lanes: int) -> Value:
+        empty = ir.Constant(ir.VectorType(self.raw.type, 1), None)
+        return self.wrap(self.builder.insert_element(empty, self.raw, I32(0))).shuffle([0] * lanes)
+
+    def pointer(self, element: Type, offset: Value | int = 0, lanes: int = 0) -> Any:
+        """A pointer to `offset` elements beyond this address."""
+        base = self.builder.inttoptr(self.raw, element.as_pointer())
+        moved = self.builder.gep(base, [self.like(offset).raw])
+        return self.builder.bitcast(moved, _shaped(element, lanes).as_pointer())
+
+    def load(self, element: Type, offset: Value | int = 0, lanes: int = 0) -> Value:
+        return self.wrap(self.builder.load(self.pointer(element, offset, lanes), align=1))
+
+    def store(self, value: Value, offset: Value | int = 0) -> None:
+        self.builder.store(value.raw, self.pointer(value.element, offset, value.lanes), align=1)
+
+
+class Variable:
+    """A value that a loop changes. LLVM keeps it in registers."""
+
+    def __init__(self, initial: Value) -> None:
+        self._builder = initial.builder
+        self._slot = cgutils.alloca_once(initial.builder, initial.raw.type)
+        self.set(initial)
+
+    def get(self) -> Value:
+        return Value(self._builder, self._builder.load(self._slot))
+
+    def set(self, value: Value) -> None:
+        self._builder.store(value.raw, self._slot)
+
+
+@contextmanager
+def loop(stop: Value, step: int = 1) -> Iterator[Value]:
+    """`for index in range(0, stop, step)`."""
+    with cgutils.for_range_slice(stop.builder, I64(0), stop.raw, I64(step)) as (index, _):
+        yield stop.wrap(index)
+
+
+def define(module: Any, name: str, arity: int, emit: Callable[..., None]) -> Any:
+    """A function of i64 arguments. Left alone and small, each takes LLVM milliseconds."""
+    function = ir.Function(module, ir.FunctionType(ir.VoidType(), [I64] * arity), name)
+    function.linkage = "internal"
+    for attribute in ("noinline", "nounwind", "optsize"):
+        function.attributes.add(attribute)
+    builder = ir.IRBuilder(function.append_basic_block())
+    emit(*(Value(builder, argument) for argument in function.args))
+    builder.ret_void()
+    return function
+
+
+def _shaped(element: Type, lanes: int) -> Type:
+    return ir.VectorType(element, lanes) if lanes else element

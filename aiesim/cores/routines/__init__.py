@@ -1,0 +1,1 @@
+"""Lowers each kernel to a routine: rows of vector instructions that compiled code runs."""

@@ -1,0 +1,159 @@
+"""Builds a routine from whole-array operations: load, rearrange, compute and store."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aiesim.cores.native.instructions import LANES, OPCODES, RUN_BYTES, RUNS_PER_STEP
+from aiesim.dtypes import DType
+from aiesim.program.kernels import View
+
+Offsets = NDArray[np.int64]
+
+# An address is an offset from a base that is known only when the routine is called.
+ABSOLUTE, SCRATCH, FIRST_ARGUMENT = range(3)
+OVERRUN_BYTES = 128  # the most that an instruction touches beyond its count
+
+
+class Address(NamedTuple):
+    base: int = ABSOLUTE
+    offset: int = 0
+
+
+class Row(NamedTuple):
+    opcode: int
+    target: Address
+    x: Address
+    y: Address
+    size: Address
+
+    def flat(self) -> tuple[int, ...]:
+        return (self.opcode, *self.target, *self.x, *self.y, *self.size)
+
+
+class Vector(NamedTuple):
+    """Consecutive elements. Each i4 takes the low nibble of a byte of its own."""
+
+    address: Address
+    dtype: DType
+    length: int
+
+    @property
+    def width(self) -> int:
+        return self.dtype.bytes_of(1)
+
+
+def offsets_of(view: View) -> Offsets:
+    """Where each element lies, as an array of the view's shape."""
+    offsets = np.zeros((), np.int64)
+    for axis in view.axes:
+        for size, stride in axis:
+            offsets = np.add.outer(offsets, np.arange(size) * stride)
+    return offsets.reshape(view.shape)
+
+
+class Assembler:
+    """Each operation appends instructions, and returns a vector in scratch memory or a buffer."""
+
+    def __init__(self) -> None:
+        self.rows: list[Row] = []
+        self.tables: list[NDArray[Any]] = []  # rows hold their addresses
+        self.scratch_bytes = 0
+
+    def emit(
+        self,
+        name: str,
+        dtype: DType,
+        length: int,
+        x: Address,
+        y: Address | None = None,
+        size: Address | None = None,
+    ) -> Vector:
+        """One instruction, whose result is a new vector. Its size is that length, unless given."""
+        result = Vector(Address(SCRATCH, self.scratch_bytes), dtype, length)
+        self.scratch_bytes += (length * result.width // OVERRUN_BYTES + 2) * OVERRUN_BYTES
+        self._append(name, result.address, x, y or Address(), size or Address(offset=length))
+        return result
+
+    def apply(self, name: str, dtype: DType, x: Vector, y: Vector | None = None) -> Vector:
+        return self.emit(name, dtype, x.length, x.address, y.address if y else None)
+
+    def constant(self, number: float, like: Vector) -> Vector:
+        """An f32, i32 or i64 in every element."""
+        if like.dtype.is_float:
+            with np.errstate(over="ignore"):
+                pattern = np.full(2, number, np.float32).tobytes()
+        else:
+            wrapped = int(number) % (1 << like.dtype.bits)
+            pattern = wrapped.to_bytes(like.width, "little") * (8 // like.width)
+        bits = Address(offset=int.from_bytes(pattern, "little", signed=True))
+        size = Address(offset=like.length * like.width)
+        return self.emit("fill", like.dtype, like.length, bits, size=size)
+
+    def table(self, values: NDArray[Any]) -> Address:
+        self.tables.append(values)
+        return Address(ABSOLUTE, values.ctypes.data)
+
+    def load(self, argument: int, dtype: DType, offsets: Offsets) -> Vector:
+        """The elements at `offsets` of an argument's buffer."""
+        whole = Vector(Address(FIRST_ARGUMENT + argument), dtype, int(offsets.max()) + 1)
+        if dtype is DType.I4:
+            size = Address(offset=dtype.bytes_of(whole.length))
+            whole = self.emit("unpack nibbles", dtype, whole.length, whole.address, size=size)
+        return self.take(whole, offsets)
+
+    def take(self, vector: Vector, offsets: Offsets) -> Vector:
+        """`vector[offsets]`, moved in the longest runs that the offsets allow."""
+        offsets = offsets.ravel()
+        if _is_dense(offsets):
+            return vector._replace(length=offsets.size)
+        size, starts = _runs(offsets, vector.width)
+        table = self.table(np.append(starts, np.zeros(RUNS_PER_STEP, np.int32)))
+        runs = Address(offset=starts.size)
+        return self.emit(f"gather {size}", vector.dtype, offsets.size, vector.address, table, runs)
+
+    def detach(self, vector: Vector) -> Vector:
+        """The vector in scratch memory, where no store can change it."""
+        if vector.address.base == SCRATCH:
+            return vector
+        size = Address(offset=vector.length * vector.width)
+        return self.emit("copy", vector.dtype, vector.length, vector.address, size=size)
+
+    def store(self, argument: int, offsets: Offsets, vector: Vector) -> None:
+        """Writes the elements at `offsets` of an argument's buffer, and no other byte."""
+        buffer = Address(FIRST_ARGUMENT + argument)
+        if vector.dtype is DType.I4:
+            name, table, count = "scatter nibbles", offsets.astype(np.int32), offsets.size
+        elif _is_dense(offsets):
+            size = Address(offset=vector.length * vector.width)
+            return self._append("copy", buffer, vector.address, Address(), size)
+        else:
+            run, table = _runs(offsets, vector.width)
+            name, count = f"scatter {run}", table.size
+        return self._append(name, buffer, vector.address, self.table(table), Address(offset=count))
+
+    def store_last(self, argument: int, offsets: Offsets, vector: Vector) -> None:
+        """Stores the result of a lane-by-lane instruction, which writes in place if it can."""
+        fits = vector.dtype is not DType.I4 and vector.length % LANES == 0 and _is_dense(offsets)
+        if fits and self.rows[-1].target == vector.address:
+            self.rows[-1] = self.rows[-1]._replace(target=Address(FIRST_ARGUMENT + argument))
+        else:
+            self.store(argument, offsets, vector)
+
+    def _append(self, name: str, target: Address, x: Address, y: Address, size: Address) -> None:
+        self.rows.append(Row(OPCODES[name], target, x, y, size))
+
+
+def _is_dense(offsets: Offsets) -> bool:
+    return np.array_equal(offsets, np.arange(offsets.size))
+
+
+def _runs(offsets: Offsets, width: int) -> tuple[int, NDArray[np.int32]]:
+    """The longest run, in bytes, that cuts `offsets` into contiguous pieces; and their starts."""
+    breaks = np.flatnonzero(np.diff(offsets) != 1) + 1
+    common = int(np.bitwise_or.reduce(breaks, initial=offsets.size)) * width
+    size = min(RUN_BYTES[0], common & -common)
+    return size, (offsets[:: size // width] * width).astype(np.int32)

@@ -1,0 +1,87 @@
+"""Cuts a log into tasks, and sorts them into levels that threads may run in any order."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from aiesim import jit
+from aiesim.cores.patterns import REGION
+from aiesim.cores.routines.library import ARITY, FIRST_OUTPUT
+from aiesim.cores.work import ARGUMENTS, BUFFERS_PER_ROW, CALL, COPY, Table
+
+# The columns of a task: its rows of the log, and how many tasks must end before it starts.
+FIRST, END, GATE = range(3)
+# The columns of the table of buffers.
+ADDRESS, BUFFER_REGION = range(2)
+
+
+class Tables(NamedTuple):
+    """A stage, as compiled code sees it."""
+
+    buffers: Table
+    patterns: Table
+    routines: Table
+    instructions: Table
+
+
+def in_order(log: Table) -> Table:
+    """A task for each store, each call, and each copy with all of its destinations."""
+    kinds = log[:, 0]
+    continues = kinds == ARGUMENTS
+    continues[1:] |= (kinds[1:] == COPY) & (log[1:, :5] == log[:-1, :5]).all(axis=1)
+    tasks = np.zeros((len(log) - np.count_nonzero(continues), 3), np.int64)
+    tasks[:, FIRST] = np.flatnonzero(~continues)
+    tasks[:, END] = np.append(tasks[1:, FIRST], len(log))
+    return tasks
+
+
+def in_levels(log: Table, tables: Tables, regions: int) -> Table:
+    """The tasks, each as early as those that it conflicts with allow, and gated on its level."""
+    tasks = in_order(log)
+    levels = np.empty(len(tasks), np.int64)
+    _assign_levels(log, tables, tasks, np.zeros((regions, 2), np.int64), levels)
+    # Calls go first in a level, so that short copies even out its end.
+    order = np.argsort(2 * levels + (log[tasks[:, FIRST], 0] != CALL), kind="stable")
+    tasks, levels = tasks[order], levels[order]
+    tasks[:, GATE] = np.searchsorted(levels, levels)
+    return tasks
+
+
+@jit.entry
+def _assign_levels(log: Table, tables: Tables, tasks: Table, free: Table, levels: Table) -> None:
+    """`free[region]` holds the first level that may read a region, and the first that may write."""
+    for task in range(len(tasks)):
+        first = tasks[task, FIRST]
+        kind, subject = log[first, 0], log[first, 1]
+        reads, accesses = 0, 1
+        if kind == COPY:
+            reads, accesses = 1, 1 + tasks[task, END] - first
+        elif kind == CALL:
+            reads, accesses = (
+                tables.routines[subject, FIRST_OUTPUT],
+                tables.routines[subject, ARITY],
+            )
+        level = 0
+        for access in range(accesses):
+            level = max(level, free[_region(log, tables, first, access), int(access >= reads)])
+        for access in range(accesses):
+            region = _region(log, tables, first, access)
+            free[region, 1] = max(free[region, 1], level + 1)
+            if access >= reads:
+                free[region, 0] = level + 1
+        levels[task] = level
+
+
+@jit.inner
+def _region(log: Table, tables: Tables, first: int, access: int) -> int:
+    region: int
+    if log[first, 0] == COPY:
+        region = tables.patterns[log[first + access - 1, 5] if access else log[first, 2], REGION]
+    elif log[first, 0] == CALL:
+        buffer = log[first + access // BUFFERS_PER_ROW, 2 + access % BUFFERS_PER_ROW]
+        region = tables.buffers[buffer, BUFFER_REGION]
+    else:
+        region = tables.buffers[log[first, 1], BUFFER_REGION]
+    return region
