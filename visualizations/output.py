@@ -1,0 +1,32 @@
+"""The pictures in an `--out` folder."""
+
+from pathlib import Path
+
+from aiesim.documents.files import write_atomically
+from aiesim.report.model import Report, Trace
+from visualizations.page.rendering import report_html
+from visualizations.perfetto import bounded, cut_notice, trace_json
+from visualizations.plots.canvas import png
+from visualizations.plots.memory import plot_memory
+from visualizations.plots.traffic import plot_traffic
+
+
+def write_views(
+    directory: str | Path, report: Report, trace: Trace | None, program_text: str | None
+) -> list[str]:
+    """Writes memory.png, traffic.png, report.html and, given a trace, trace.json.
+
+    Returns what a user should be told: that the trace was cut, if it was.
+    """
+    notices = []
+    files: dict[str, str | bytes] = {}
+    if trace is not None:
+        files["trace.json"] = trace_json(report, trace := bounded(trace))
+        if trace.cut_at_cycle is not None:
+            notices.append(cut_notice(report, trace.cut_at_cycle))
+    files["report.html"] = report_html(report, program_text, notices)
+    files["memory.png"] = png(plot_memory(report))
+    files["traffic.png"] = png(plot_traffic(report))
+    for name, content in files.items():
+        write_atomically(Path(directory) / name, content)
+    return notices

@@ -1,0 +1,83 @@
+"""memory.png: each tile's address map, with its banks."""
+
+from math import ceil
+
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.figure import Figure
+
+from aiesim.report.model import Report
+from visualizations import palette
+from visualizations.plots.canvas import LITERAL, Canvas, chosen_stages
+from visualizations.text import count, shorten, size
+from visualizations.views.memory import MemoryMap, memory_maps, owner_colours
+
+MAX_MAPS = 40
+MAX_KEY = 24
+KEY_COLUMNS = 6
+
+# In inches.
+WIDTH = 10.0
+BAR = 9.4
+BAR_HEIGHT = 0.42
+PITCH = 1.05
+CHARACTER = 0.066
+
+
+def plot_memory(report: Report, stage: int | None = None) -> Figure:
+    """The address map of each tile. Tiles that are laid out alike share a bar."""
+    stages, omission = chosen_stages(report, stage)
+    maps = [(index, each) for index in stages for each in memory_maps(report, index)]
+    if len(maps) > MAX_MAPS:
+        omission += f" The first {MAX_MAPS} of {len(maps)} maps."
+        del maps[MAX_MAPS:]
+    colours = owner_colours(report)
+    owners = dict.fromkeys(block.owner for _, each in maps for block in each.blocks)
+    key = {owner: colours[owner] for owner in list(owners)[:MAX_KEY]}
+
+    depth = max(len(maps), 1) * PITCH
+    canvas = Canvas.sized(
+        WIDTH,
+        1.0 + depth + 0.2 * ceil(len(key) / KEY_COLUMNS),
+        f"Memory on {report.device.name}",
+        f"Tiles are (columns, rows). The ticks under a bar part its banks.{omission}",
+    )
+    axes = canvas.panel(0.3, 0.8, BAR, depth)
+    axes.set(xlim=(0, 1), ylim=(depth, 0))
+    axes.set_axis_off()
+    for row, (index, memory) in enumerate(maps):
+        prefix = f"{shorten(report.stages[index].name, 24)}: " if len(report.stages) > 1 else ""
+        _draw_map(axes, memory, prefix, row * PITCH + 0.28, colours)
+    if key:
+        canvas.key(key, KEY_COLUMNS)
+    return canvas
+
+
+def _draw_map(
+    axes: Axes, memory: MemoryMap, prefix: str, top: float, colours: dict[str, str]
+) -> None:
+    bottom = top + BAR_HEIGHT
+
+    def write(x: float, y: float, text: str, colour: str, points: int, align: str) -> None:
+        axes.text(x, y, text, color=colour, size=points, ha=align, va="center", **LITERAL)
+
+    write(0, top - 0.12, shorten(prefix + memory.title, 70), palette.INK, 9, "left")
+    banks = f"{count(memory.banks, 'bank')} of {size(memory.capacity / memory.banks)}"
+    write(1, top - 0.12, f"{memory.fill}; {banks}", palette.MUTED, 8, "right")
+
+    spans = [(0.0, 1.0)]
+    for block in memory.blocks:
+        left, width = block.address / memory.capacity, block.bytes / memory.capacity
+        spans.append((left, left + max(width, 0.003)))
+        if width * BAR > CHARACTER * max(len(block.name), 8):
+            label = f"{shorten(block.name, 80)}\n{size(block.bytes)}"
+            write(left + width / 2, top + BAR_HEIGHT / 2, label, palette.INK, 7, "center")
+    boxes = [[(a, top), (b, top), (b, bottom), (a, bottom)] for a, b in spans]
+    fills = [palette.EMPTY, *(colours[block.owner] for block in memory.blocks)]
+    axes.add_collection(PolyCollection(boxes, facecolors=fills, edgecolors="white", linewidths=0.6))
+
+    borders = [bank / memory.banks for bank in range(memory.banks + 1)]
+    ticks = [[(x, bottom), (x, bottom + 0.09)] for x in borders]
+    axes.add_collection(LineCollection(ticks, colors=palette.INK, linewidths=0.8, clip_on=False))
+    for x in borders[: -1 : ceil(memory.banks / 4)]:
+        write(x, bottom + 0.17, f"{round(x * memory.capacity):#x}", palette.MUTED, 7, "left")

@@ -1,0 +1,1 @@
+"""What to show of a Report, worked out once for the terminal, the plots and the page."""

@@ -1,0 +1,149 @@
+"""The array's grid in one stage: which tiles work, how hard, and what each link carries."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from aiesim.device.model import Tile, TileKind
+from aiesim.report.model import Report
+from visualizations import palette
+from visualizations.text import size
+
+WHOLE_COLUMNS = 8  # a wider device is cropped to the columns in use
+LABELLED_COLUMNS = 12  # a wider grid has no room for numbers
+
+# Lengths are in grid units: tile (col, row) is centred on the point (col, row).
+LABELLED_TILE = 0.46
+DENSE_TILE = 0.54
+
+
+@dataclass(frozen=True)
+class Label:
+    text: str
+    x: float
+    y: float
+    height: float
+    angle: int = 0
+
+
+@dataclass(frozen=True)
+class Cell:
+    tile: Tile
+    kind: TileKind
+    used: bool
+    load: float | None  # a core's busy share of the stage
+
+    @property
+    def title(self) -> str:
+        load = "" if self.load is None else f", {self.load:.1%} busy"
+        return f"{self.kind} tile {self.tile}{load if self.used else ', unused'}"
+
+    @property
+    def text(self) -> str:
+        return self.kind if self.load is None else f"{self.load:.0%}"
+
+    @property
+    def colour(self) -> str:
+        if self.load is not None:
+            return palette.blend(palette.LOAD_RAMP, self.load)
+        return palette.TILES[self.kind] if self.used else "#ffffff"
+
+
+@dataclass(frozen=True)
+class Link:
+    source: Tile
+    target: Tile
+    bytes: int
+    share: float  # of the busiest link's bytes, in any stage
+
+    @property
+    def colour(self) -> str:
+        return palette.blend(palette.TRAFFIC_RAMP, self.share)
+
+    def arrow(self, tile_size: float) -> list[tuple[float, float]]:
+        """Its outline between two tiles. It keeps right, so that a two-way pair parts."""
+        start, tip = tile_size / 2 + 0.02, 1 - tile_size / 2 - 0.02
+        lane = 0.075 if tile_size == LABELLED_TILE else 0.15
+        neck, half = tip - 1.5 * lane, lane * (0.16 + 0.5 * self.share)
+        side = [(start, half), (neck, half), (neck, half + 0.4 * lane)]
+        outline = [*side, (tip, 0), *((along, -right) for along, right in reversed(side))]
+        return [self._point(along, lane + right) for along, right in outline]
+
+    @property
+    def label(self) -> Label:
+        upright = self.source.col == self.target.col
+        x, y = self._point(0.5, 0.21)
+        return Label(size(self.bytes), x, y, 0.105, 90 if upright else 0)
+
+    def _point(self, along: float, right: float) -> tuple[float, float]:
+        dx, dy = self.target.col - self.source.col, self.target.row - self.source.row
+        return self.source.col + dx * along + dy * right, self.source.row + dy * along - dx * right
+
+
+@dataclass(frozen=True)
+class Grid:
+    columns: range
+    rows: range
+    cells: list[Cell]
+    links: list[Link]
+
+    @property
+    def labelled(self) -> bool:
+        return len(self.columns) <= LABELLED_COLUMNS
+
+    @property
+    def tile_size(self) -> float:
+        return LABELLED_TILE if self.labelled else DENSE_TILE
+
+    def labels(self) -> Iterator[Label]:
+        """The numbers of the columns and rows, and of the links and tiles where there is room."""
+        height = 0.125 if self.labelled else 0.36
+        margin = 0.38 + height
+        yield from (Label(str(col), col, -margin, height) for col in self.columns)
+        yield from (Label(str(row), self.columns.start - margin, row, height) for row in self.rows)
+        if self.labelled:
+            yield from (link.label for link in self.links)
+            yield from (Label(cell.text, *cell.tile, height) for cell in self.cells if cell.used)
+
+
+def grid(report: Report, stage: int) -> Grid:
+    carried: Counter[tuple[int, Tile, Tile]] = Counter()
+    for link in report.links:
+        carried[link.stage, link.source, link.target] += link.bytes
+    busiest = max(carried.values(), default=0)
+    links = [
+        Link(source, target, nbytes, nbytes / busiest)
+        for (index, source, target), nbytes in carried.items()
+        if index == stage and nbytes
+    ]
+    cycles = max(report.stages[stage].cycles, 1)
+    active = [each for each in report.activity if each.stage == stage]
+    loads = {each.tile: each.busy / cycles for each in active if each.kind == "core"}
+    used = {each.tile for each in active}
+    used |= {buffer.tile for buffer in report.buffers if buffer.stage == stage}
+    columns, rows = _extent(report)
+    tiles = (Tile(col, row) for col in columns for row in rows)
+    kinds = report.device.row_kinds
+    cells = [Cell(tile, kinds[tile.row], tile in used, loads.get(tile)) for tile in tiles]
+    return Grid(columns, rows, cells, links)
+
+
+def key(grids: Iterable[Grid]) -> dict[str, str]:
+    """Colours for the lightest link, a middle one and the heaviest, and for the cores' loads."""
+    scale = {link.bytes: link.colour for each in grids for link in each.links}
+    amounts = sorted(scale)
+    samples = (amounts[0], amounts[len(amounts) // 2], amounts[-1]) if amounts else ()
+    links = {size(amount): scale[amount] for amount in samples}
+    return links | dict(zip(("0% busy", "100% busy"), palette.LOAD_RAMP, strict=True))
+
+
+def _extent(report: Report) -> tuple[range, range]:
+    """The columns and rows to show, the same in every stage."""
+    device = report.device
+    tiles = {end for link in report.links for end in (link.source, link.target)}
+    tiles |= {buffer.tile for buffer in report.buffers}
+    tiles |= {tile for stage in report.stages for tile in stage.idle_cores}
+    if device.columns <= WHOLE_COLUMNS or not tiles:
+        return range(device.columns), range(len(device.row_kinds))
+    columns = range(min(tile.col for tile in tiles), max(tile.col for tile in tiles) + 1)
+    return columns, range(max(tile.row for tile in tiles) + 1)

@@ -1,0 +1,80 @@
+"""A report in sentences and labelled lines."""
+
+from aiesim.report.model import Report, StageReport
+from visualizations.text import count, duration, figure, percent, tile_set
+
+BOUNDS = {
+    "compute": "compute",
+    "dram": "DRAM",
+    "stream": "streams",
+    "overhead": "overhead",
+}
+
+
+def cores_used(report: Report) -> int:
+    return max((stage.cores for stage in report.stages), default=0)
+
+
+def tops(report: Report) -> float:
+    """Useful operations, two to a MAC, over the time that the host sees."""
+    return 2 * report.macs / report.time_us / 1e6 if report.time_us else 0.0
+
+
+def headline(report: Report) -> str:
+    return (
+        f"Predicted {duration(report.time_us)} on {report.device.name}: "
+        f"{percent(report.utilization)} utilization of {count(cores_used(report), 'core')}, "
+        f"bound by {BOUNDS[report.bound]}"
+    )
+
+
+def check(report: Report) -> str:
+    if report.check is None:
+        return "values not checked against a reference"
+    if report.check.passed:
+        return f"passed, largest error {report.check.max_abs_error:.3g}"
+    return f"FAILED: {report.check.failure or f'largest error {report.check.max_abs_error:.3g}'}"
+
+
+def time_parts(report: Report) -> dict[str, float]:
+    """Microseconds by where the host's time goes."""
+    return {
+        "array": report.cycles / report.device.clock_mhz,
+        "dispatch": report.dispatch_us,
+        "reconfiguration": sum(stage.reconfiguration_us for stage in report.stages),
+        "host steps": sum(step.time_us for step in report.host_steps),
+    }
+
+
+def run_facts(report: Report) -> dict[str, str]:
+    parts = (f"{duration(time)} {part}" for part, time in time_parts(report).items() if time)
+    lines = {
+        "Time": " + ".join(parts),
+        "Cycles": f"{report.cycles:,} at {report.device.clock_mhz:g} MHz",
+        "Work": _work(report),
+        "Roles": ", ".join(f"{dim}: {role}" for dim, role in report.roles.items()),
+        "Scratch": f"{report.l3_scratch_bytes:,} B of DRAM" if report.l3_scratch_bytes else "",
+    }
+    return {label: line for label, line in lines.items() if line}
+
+
+def _work(report: Report) -> str:
+    if not report.macs:
+        return ""
+    return (
+        f"{report.macs:,} MACs, {figure(tops(report))} TOPS; "
+        f"{figure(report.kernel_macs_per_cycle)} MACs a cycle inside a kernel call"
+    )
+
+
+def stage_facts(stage: StageReport) -> list[tuple[str, str]]:
+    """What the stage spends on other things than useful work, and the generator's notes."""
+    lines = []
+    if (extra := stage.executed_macs - stage.macs) > 0:
+        share = percent(extra / stage.executed_macs)
+        lines.append(("Padding", f"{extra:,} extra MACs, {share} of those executed"))
+    if stage.idle_cores:
+        idle = f"{count(len(stage.idle_cores), 'core')} without work: {tile_set(stage.idle_cores)}"
+        lines.append(("Idle", idle))
+    lines += [("Conversion", conversion) for conversion in stage.conversions]
+    return lines + [("Note", note) for note in stage.notes]

@@ -1,0 +1,81 @@
+"""The tiles' address maps. Tiles that are laid out alike share one."""
+
+from dataclasses import dataclass
+from itertools import cycle
+
+from aiesim.device.model import Tile, TileKind
+from aiesim.report.model import PlacedBuffer, Report
+from visualizations import palette
+from visualizations.text import count, percent, size, tile_set
+
+
+@dataclass(frozen=True, order=True)
+class Block:
+    address: int
+    bytes: int
+    name: str
+    owner: str  # the tensor whose colour it takes
+
+
+@dataclass(frozen=True)
+class MemoryMap:
+    kind: TileKind
+    tiles: list[Tile]
+    capacity: int
+    banks: int
+    blocks: tuple[Block, ...]
+
+    @property
+    def used(self) -> int:
+        return sum(block.bytes for block in self.blocks)
+
+    @property
+    def title(self) -> str:
+        return f"{count(len(self.tiles), f'{self.kind} tile')} at {tile_set(self.tiles)}"
+
+    @property
+    def fill(self) -> str:
+        return f"{self.used:,} B of {size(self.capacity)}, {percent(self.used / self.capacity)}"
+
+    def banks_of(self, block: Block) -> range:
+        first, last = block.address, block.address + max(block.bytes, 1) - 1
+        return range(first * self.banks // self.capacity, last * self.banks // self.capacity + 1)
+
+
+def memory_maps(report: Report, stage: int) -> list[MemoryMap]:
+    """The maps of one stage, cores first."""
+    blocks: dict[Tile, list[Block]] = {}
+    for buffer in report.buffers:
+        if buffer.stage == stage:
+            block = Block(buffer.address, buffer.bytes, _name(buffer), _owner(buffer))
+            blocks.setdefault(buffer.tile, []).append(block)
+    device = report.device
+    alike: dict[tuple[TileKind, tuple[Block, ...]], list[Tile]] = {}
+    for tile in sorted(blocks):
+        alike.setdefault((device.row_kinds[tile.row], tuple(sorted(blocks[tile]))), []).append(tile)
+    maps = [
+        MemoryMap(kind, tiles, device.memory_bytes[kind], device.banks[kind], layout)
+        for (kind, layout), tiles in alike.items()
+    ]
+    return sorted(maps, key=lambda each: each.kind != "core")
+
+
+def fullest_tile(report: Report, kind: TileKind) -> int:
+    """The most bytes that a tile of this kind holds in any stage."""
+    maps = (each for stage in range(len(report.stages)) for each in memory_maps(report, stage))
+    return max((each.used for each in maps if each.kind == kind), default=0)
+
+
+def owner_colours(report: Report) -> dict[str, str]:
+    """A colour for each tensor, the same in every level and stage."""
+    owners = dict.fromkeys(map(_owner, report.buffers))
+    colours = cycle(palette.TENSORS)
+    return {owner: palette.STACK if owner == "stack" else next(colours) for owner in owners}
+
+
+def _name(buffer: PlacedBuffer) -> str:
+    return buffer.allocation or buffer.name
+
+
+def _owner(buffer: PlacedBuffer) -> str:
+    return _name(buffer).removesuffix("_local").removesuffix("_shared")

@@ -1,0 +1,77 @@
+"""Where the cycles of the cores and the DMA channels go."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from aiesim.device.model import Tile
+from aiesim.report.model import Activity, Report
+from visualizations import palette
+
+BUSY = "busy"
+
+GROUPS = {
+    ("core", "core"): "cores",
+    ("core", "S2MM"): "core DMA in",
+    ("core", "MM2S"): "core DMA out",
+    ("mem", "S2MM"): "mem tile DMA in",
+    ("mem", "MM2S"): "mem tile DMA out",
+    ("shim", "MM2S"): "DRAM reads",
+    ("shim", "S2MM"): "DRAM writes",
+    (None, "host"): "host",
+}
+
+
+@dataclass(frozen=True)
+class Split:
+    """Shares of time that sum to 1: busy first, then each reason for waiting."""
+
+    name: str
+    shares: dict[str, float]
+    tile: Tile | None = None
+
+    @property
+    def gist(self) -> str:
+        """The busy share and the longest wait."""
+        waits = sorted((share, why) for why, share in self.shares.items() if why != BUSY)
+        parts = [(self.shares.get(BUSY, 0), BUSY), *waits[-1:]]
+        return ", ".join(f"{share:.0%} {what}" for share, what in parts)
+
+
+def split(name: str, activities: Iterable[Activity], tile: Tile | None = None) -> Split:
+    cycles = Counter({BUSY: 0})
+    for activity in activities:
+        cycles[BUSY] += activity.busy
+        cycles.update(activity.waits)
+    total = cycles.total()
+    order = sorted(+cycles, key=lambda reason: (reason != BUSY, reason == "idle", reason))
+    return Split(name, {reason: cycles[reason] / total for reason in order}, tile)
+
+
+def group_splits(report: Report, stage: int | None = None) -> list[Split]:
+    """The mean over each kind of unit, in one stage or over the whole run."""
+    members: dict[str, list[Activity]] = {name: [] for name in GROUPS.values()}
+    for activity in report.activity:
+        if stage in (None, activity.stage):
+            place = None if activity.tile is None else report.device.row_kinds[activity.tile.row]
+            members[GROUPS[place, activity.kind]].append(activity)
+    return [split(name, group) for name, group in members.items() if group]
+
+
+def unit_splits(report: Report, stage: int) -> list[Split]:
+    return [split(each.name, [each], each.tile) for each in report.activity if each.stage == stage]
+
+
+def reason_colours(splits: Sequence[Split]) -> dict[str, str]:
+    """A colour for each reason. The largest get one of their own, and the rest share a grey."""
+    weights: Counter[str] = Counter()
+    for each in splits:
+        weights.update(each.shares)
+    colours = {BUSY: palette.GREEN} | palette.WAITS
+    ranked = (reason for reason, _ in weights.most_common() if reason not in colours)
+    colours |= dict(zip(ranked, palette.OTHER_WAITS, strict=False))
+    return {reason: colours.get(reason, palette.MUTED) for reason in weights}
+
+
+def reason_key(colours: dict[str, str]) -> dict[str, str]:
+    return {"other" if colour == palette.MUTED else why: colour for why, colour in colours.items()}
