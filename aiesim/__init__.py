@@ -1,0 +1,42 @@
+"""A cycle-approximate simulator of AMD AI Engine arrays. The names in `__all__` are public."""
+
+from typing import TYPE_CHECKING
+
+from aiesim.errors import CapacityError, Error, RefusedError, RunError
+from aiesim.lazy import lazy_getattr
+
+if TYPE_CHECKING:
+    from aiesim.device.loading import load_device
+    from aiesim.mlir.parsing import parse_program
+    from aiesim.mlir.printing import print_program
+    from aiesim.report.model import Report
+    from aiesim.simulation import simulate
+else:
+    __getattr__ = lazy_getattr(
+        __name__,
+        {
+            "Report": "aiesim.report.model",
+            "load_device": "aiesim.device.loading",
+            "parse_program": "aiesim.mlir.parsing",
+            "print_program": "aiesim.mlir.printing",
+            "simulate": "aiesim.simulation",
+        },
+    )
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "CapacityError",
+    "Error",
+    "RefusedError",
+    "Report",
+    "RunError",
+    "load_device",
+    "parse_program",
+    "print_program",
+    "simulate",
+]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""The `aiesim` command: arguments in, calls, printing."""

@@ -1,0 +1,25 @@
+"""Turns a workload into a program for an AI Engine array. The names in `__all__` are public."""
+
+from typing import TYPE_CHECKING
+
+from aiesim.lazy import lazy_getattr
+
+if TYPE_CHECKING:
+    from codegen.design.loading import load_design
+    from codegen.pipeline import generate
+    from codegen.running import run_design
+else:
+    __getattr__ = lazy_getattr(
+        __name__,
+        {
+            "generate": "codegen.pipeline",
+            "load_design": "codegen.design.loading",
+            "run_design": "codegen.running",
+        },
+    )
+
+__all__ = ["generate", "load_design", "run_design"]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -20,6 +20,7 @@ Link = tuple[Tile, Tile]
 # Where a switch sends a flow: on to other tiles, and into its own DMA's channels.
 _Exits = frozenset[Tile | Channel]
 
+_SIDES = {(0, 1): "north", (0, -1): "south", (1, 0): "east", (-1, 0): "west"}
 _MOST_FLOWS_LISTED = 6
 
 
@@ -35,23 +36,21 @@ class Network(NamedTuple):
         ports = tuple(device.spec(Tile(0, row)).ports for row in range(device.rows))
         return cls(device.columns, ports, device.packet_rules_per_port)
 
+    def capacity(self, link: Link) -> int:
+        """The ports that lead from one tile to another: none unless they are neighbours."""
+        (col, row), (to_col, to_row) = link
+        side = _SIDES.get((to_col - col, to_row - row))
+        if side is None or not (
+            0 <= to_col < self.columns and 0 <= to_row < len(self.ports_by_row)
+        ):
+            return 0
+        count: int = getattr(self.ports_by_row[row], side)
+        return count
+
     def exits(self, tile: Tile) -> dict[Tile, int]:
         """The neighbours that a switch can send to, with the number of ports to each."""
-        ports = self.ports_by_row[tile.row]
-        around = {
-            Tile(tile.col, tile.row + 1): ports.north,
-            Tile(tile.col, tile.row - 1): ports.south,
-            Tile(tile.col + 1, tile.row): ports.east,
-            Tile(tile.col - 1, tile.row): ports.west,
-        }
-        return {
-            to: count
-            for to, count in around.items()
-            if count and 0 <= to.col < self.columns and 0 <= to.row < len(self.ports_by_row)
-        }
-
-    def capacity(self, link: Link) -> int:
-        return self.exits(link[0]).get(link[1], 0)
+        around = (Tile(tile.col + east, tile.row + north) for east, north in _SIDES)
+        return {to: count for to in around if (count := self.capacity((tile, to)))}
 
 
 def describe(flow: Flow) -> str:

@@ -1,0 +1,136 @@
+"""`aiesim run`."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from aiesim.errors import RefusedError, RunError
+from aiesim_cli import console, options, sources
+
+if TYPE_CHECKING:
+    from aiesim.arrays import Array
+    from aiesim.program.model import Program
+    from aiesim.simulation import Result
+
+
+class Engine(StrEnum):
+    COMPILED = "compiled"
+    SIMPY = "simpy"
+
+
+def run(
+    file: Annotated[
+        str,
+        typer.Argument(
+            metavar="FILE",
+            help="A design, an example's name, an MLIR-AIE or linalg file, or an ONNX model.",
+        ),
+    ],
+    inputs: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--input",
+            metavar="NAME=FILE",
+            help="Read an input from x.npy or x.safetensors:KEY. The others are random.",
+        ),
+    ] = None,
+    settings: options.Settings = None,
+    shapes: options.Shapes = None,
+    device: options.DeviceName = None,
+    timing_only: Annotated[
+        bool, typer.Option("--timing-only", help="Predict the same time, and compute no values.")
+    ] = False,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write the report, program, outputs and pictures here."),
+    ] = None,
+    as_json: options.AsJson = False,
+    engine: Annotated[
+        Engine, typer.Option(help="simpy is the slow reference, and gives the same result.")
+    ] = Engine.COMPILED,
+    threads: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Threads that compute values.  [default: all cores]"),
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="Seed of the random inputs.")] = 0,
+) -> None:
+    """Simulate a design or a program, and predict its time."""
+    from codegen.design.examples import find_file
+
+    path = find_file(file)
+    if out is not None and out.exists() and not out.is_dir():
+        raise RefusedError(f"--out {out}: is a file; give a folder")
+    arrays = _load_inputs(inputs)
+    with console.progress_bar("Simulating") as progress:
+        how: dict[str, Any] = {
+            "timing_only": timing_only,
+            "engine": engine.value,
+            "trace": out is not None,
+            "threads": threads,
+            "progress": progress,
+        }
+        if text := sources.mlir_aie_text(path):
+            program = sources.open_program(path, text, settings, device, shapes)
+            result = _run_program(program, arrays, seed, how)
+        else:
+            design = sources.open_design(path, settings, device, shapes)
+            from codegen.running import run_design
+
+            finished = run_design(design, arrays, seed=seed, **how)
+            program, result = finished.program, finished.result
+
+    _print(result, as_json)
+    if out is not None:
+        _save(out, path, program, result)
+    check = result.report.check
+    if check is not None and not check.passed:
+        raise RunError(f"the values are wrong: {check.failure}")
+
+
+def _load_inputs(inputs: list[str] | None) -> dict[str, Array]:
+    from aiesim.arrays import load_array
+
+    files = options.pairs("--input", "A=a.npy", inputs)
+    return {name: load_array(file) for name, file in files.items()}
+
+
+def _run_program(
+    program: Program, given: dict[str, Array], seed: int, how: dict[str, Any]
+) -> Result:
+    from aiesim.arrays import random_array
+    from aiesim.simulation import simulate
+
+    drawn = {
+        tensor.name: random_array(tensor.name, tensor.shape, tensor.view.dtype, seed)
+        for tensor in program.tensors
+        if tensor.kind in ("input", "inout") and not (tensor.name in given or how["timing_only"])
+    }
+    return simulate(program, given | drawn, **how)
+
+
+def _print(result: Result, as_json: bool) -> None:
+    if as_json:
+        console.show_json(result.report.to_dict())
+    else:
+        from visualizations.summary import summary
+
+        console.show(summary(result.report))
+
+
+def _save(out: Path, source: Path, program: Program, result: Result) -> None:
+    from aiesim.documents.files import write_atomically
+    from aiesim.mlir.printing import print_program
+    from aiesim.saving import save_outputs, save_report
+    from visualizations.output import write_views
+
+    text = print_program(program)
+    save_report(out, result.report.to_dict())
+    save_outputs(out, result.outputs)
+    if not options.is_same_file(source, out / "program.mlir"):  # keep what the user edited
+        write_atomically(out / "program.mlir", text)
+    write_views(out, result.report, result.trace, text)
+    console.note(f"\nWrote {out}; open {out / 'report.html'} in a browser.")

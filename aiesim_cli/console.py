@@ -1,0 +1,77 @@
+"""Printing. Results go to standard output and all else to standard error; no text is markup."""
+
+from __future__ import annotations
+
+import json
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.console import Console, RenderableType
+
+_SECONDS_BEFORE_A_BAR = 0.5
+
+
+def show(renderable: RenderableType) -> None:
+    _console().print(renderable)
+
+
+def show_json(data: object) -> None:
+    print(json.dumps(data, indent=2), flush=True)
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """A table of left-aligned text."""
+    from visualizations.terminal import tabulated
+    from visualizations.views.tables import Table
+
+    show(tabulated(Table(tuple(header), [tuple(row) for row in rows], text_columns=len(header))))
+
+
+def note(message: str) -> None:
+    from visualizations.terminal import line
+
+    _console(stderr=True).print(line(message), soft_wrap=True)
+
+
+def complain(message: str) -> None:
+    from visualizations.terminal import line
+
+    _console(stderr=True).print(line("error:", "bold red"), line(message), soft_wrap=True)
+
+
+@contextmanager
+def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
+    """Yields a function to call with the share that is done, from 0 to 1.
+
+    The bar appears only on a terminal, and only once the work has proved to be long.
+    """
+    with ExitStack() as cleanup:
+        started = cache(time.monotonic)  # at the first report, so that compiling does not count
+        bar = cache(lambda: cleanup.enter_context(_visible_bar(description)))
+
+        def report(done: float) -> None:
+            if time.monotonic() - started() > _SECONDS_BEFORE_A_BAR and sys.stderr.isatty():
+                bar()(done)
+
+        yield report
+
+
+@contextmanager
+def _visible_bar(description: str) -> Iterator[Callable[[float], None]]:
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    with Progress(console=_console(stderr=True), transient=True, redirect_stdout=False) as progress:
+        task = progress.add_task(escape(description), total=1)
+        yield lambda done: progress.update(task, completed=done)
+
+
+def _console(*, stderr: bool = False) -> Console:
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)

@@ -1,0 +1,78 @@
+"""The list of commands, and the one place where errors become messages and exit statuses."""
+
+import os
+import sys
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Annotated, NoReturn
+
+import typer
+
+import aiesim
+from aiesim_cli.commands.compile import compile_file
+from aiesim_cli.commands.devices import devices
+from aiesim_cli.commands.examples import examples
+from aiesim_cli.commands.run import run
+from aiesim_cli.console import complain
+
+# Plain help starts quicker than rich's, and reads no bracket as markup.
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.command()(run)
+app.command("compile")(compile_file)
+app.command()(devices)
+app.command()(examples)
+
+
+class Status(IntEnum):
+    FAILED = 1
+    REFUSED = 2
+    BUG = 70  # EX_SOFTWARE
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"aiesim {aiesim.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Generate programs for AMD AI Engine arrays, and simulate them.
+
+    Start with: aiesim run matmul_bias
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Runs one command, and exits with its status."""
+    try:
+        app(arguments, prog_name="aiesim")
+    except aiesim.RefusedError as error:
+        _exit(Status.REFUSED, str(error))
+    except (aiesim.Error, OSError) as error:
+        _exit(Status.FAILED, str(error))
+    except MemoryError:
+        _exit(Status.REFUSED, "this computer ran out of memory; --timing-only needs very little")
+    except Exception as error:
+        if os.environ.get("AIESIM_TRACEBACK"):
+            raise
+        _exit(
+            Status.BUG,
+            f"this is a bug in aiesim: {type(error).__name__}: {error}\n"
+            "Run again with AIESIM_TRACEBACK=1 to see where.",
+        )
+
+
+def _exit(status: Status, message: str) -> NoReturn:
+    complain(message)
+    sys.exit(status)

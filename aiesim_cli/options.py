@@ -1,0 +1,71 @@
+"""Arguments and options that several commands take, and how their text is read."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from aiesim.errors import RefusedError
+
+DesignFile = Annotated[
+    str, typer.Argument(metavar="FILE", help="A design, an example's name, or a linalg file.")
+]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in schedule.tile.m=32."),
+]
+Shapes = Annotated[
+    list[str] | None,
+    typer.Option("--shape", metavar="NAME=2x3", help="Give the shape of an input with open sizes."),
+]
+DeviceName = Annotated[
+    str | None,
+    typer.Option("--device", metavar="DEVICE", help="Use this built-in device or device file."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
+
+
+def pairs(option: str, example: str, items: Iterable[str] | None) -> dict[str, str]:
+    """The values of a repeated `NAME=text` option, by name."""
+    texts: dict[str, str] = {}
+    for item in items or ():
+        name, equals, text = (part.strip() for part in item.partition("="))
+        if not (name and equals and text):
+            raise RefusedError(f"{option} {item}: write a name and a value, as in {example}")
+        if texts.setdefault(name, text) != text:
+            raise RefusedError(f"{option} {name} is given twice, as {texts[name]} and as {text}")
+    return texts
+
+
+def overrides(settings: Iterable[str] | None, device: str | None = None) -> dict[str, object]:
+    """What --device and --set change in a design. Values are read as they would be in its file."""
+    from aiesim.documents.reading import parse_document
+
+    changes: dict[str, object] = {} if device is None else {"device": device}
+    for key, text in pairs("--set", "schedule.tile.m=32", settings).items():
+        if key in changes:
+            raise RefusedError("--device and --set device= both name the device; give one of them")
+        changes[key] = parse_document(text, f"--set {key}").data
+    return changes
+
+
+def shapes(items: Iterable[str] | None) -> dict[str, tuple[int, ...]]:
+    texts = pairs("--shape", "A=64x32", items)
+    for name, text in texts.items():
+        if not re.fullmatch(r"\d{1,18}(\s*[xX,]\s*\d{1,18})*", text):
+            raise RefusedError(f"--shape {name}={text}: write sizes with x between, as in A=64x32")
+    return {name: tuple(map(int, re.findall(r"\d+", text))) for name, text in texts.items()}
+
+
+def is_same_file(first: str | Path, second: str | Path) -> bool:
+    try:
+        return Path(first).samefile(second)
+    except OSError:
+        return False
+
+
+def refuse_overwriting(source: str | Path, output: Path | None) -> None:
+    if output is not None and is_same_file(source, output):
+        raise RefusedError(f"{output} is the input, and would be lost; write to another file")

@@ -1,0 +1,53 @@
+"""Opens a command's FILE with the loader for its kind."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from aiesim.errors import RefusedError
+from aiesim_cli import options
+
+if TYPE_CHECKING:
+    from aiesim.program.model import Program
+    from codegen.design.model import Design
+
+
+def open_design(
+    file: str | Path,
+    settings: Iterable[str] | None = None,
+    device: str | None = None,
+    shapes: Iterable[str] | None = None,
+) -> Design:
+    """The design in a file or an example, changed as --set, --device and --shape say."""
+    from codegen.design.loading import load_design
+
+    design = load_design(file, options.overrides(settings, device))
+    return design.with_shapes(options.shapes(shapes))
+
+
+def mlir_aie_text(path: Path) -> str | None:
+    """The file's text, if it is a finished program and not something to generate one from."""
+    from aiesim.documents.files import read_text
+    from aiesim.mlir.text import MAX_CHARACTERS, is_mlir_aie
+
+    if path.suffix.lower() != ".mlir":
+        return None
+    text = read_text(path, MAX_CHARACTERS)
+    return text if is_mlir_aie(text) else None
+
+
+def open_program(
+    path: Path,
+    text: str,
+    settings: Iterable[str] | None,
+    device: str | None,
+    shapes: Iterable[str] | None,
+) -> Program:
+    from aiesim.device.loading import load_device
+    from aiesim.mlir.parsing import parse_program
+
+    if settings or shapes:
+        raise RefusedError(f"{path} is a finished program; --set and --shape change a design")
+    return parse_program(text, source=str(path), device=load_device(device) if device else None)
