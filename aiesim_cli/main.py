@@ -13,6 +13,7 @@ from aiesim_cli.commands.compile import compile_file
 from aiesim_cli.commands.devices import devices
 from aiesim_cli.commands.examples import examples
 from aiesim_cli.commands.run import run
+from aiesim_cli.commands.schema import schema
 from aiesim_cli.console import complain
 
 # Plain help starts quicker than rich's, and reads no bracket as markup.
@@ -27,6 +28,7 @@ app.command()(run)
 app.command("compile")(compile_file)
 app.command()(devices)
 app.command()(examples)
+app.command()(schema)
 
 
 class Status(IntEnum):

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from aiesim.simulation import Result, simulate
 from numpy.typing import ArrayLike
 
 from aiesim.arrays import Array, convert_array, random_array
 from aiesim.errors import RefusedError
 from aiesim.program.kernels import Narrowing
 from aiesim.program.model import Program
+from aiesim.simulation import Result, simulate
 from codegen.design.model import Design
 from codegen.pipeline import compile_design
 from codegen.reference.check import check_outputs

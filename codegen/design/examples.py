@@ -1,4 +1,4 @@
-"""The shipped examples: `configs/` in a checkout, which a wheel carries as `codegen/configs/`."""
+"""The shipped examples: `configs/` in a checkout, which a wheel carries as `codegen/examples/`."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _SUFFIXES = (".yaml", ".mlir", ".onnx", ".onnxtxt")
 
 def examples() -> dict[str, Path]:
     """Each example's file, by its name."""
-    in_wheel = _PACKAGE / "configs"
+    in_wheel = _PACKAGE / "examples"
     folder = in_wheel if in_wheel.is_dir() else _PACKAGE.parent / "configs"
     return {path.stem: path for path in sorted(folder.iterdir()) if path.suffix in _SUFFIXES}
 

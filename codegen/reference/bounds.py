@@ -10,7 +10,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import ml_dtypes
 import numpy as np
 
 from aiesim.arrays import Array, numpy_dtype
@@ -53,8 +52,8 @@ class Bounds:
 
 
 def integer_range(dtype: DType) -> tuple[int, int]:
-    limits = ml_dtypes.iinfo(numpy_dtype(dtype))
-    return int(limits.min), int(limits.max)
+    least = 0 if dtype is DType.U8 else -(1 << dtype.bits - 1)
+    return least, least + (1 << dtype.bits) - 1
 
 
 def convert(source: Bounds, dtype: DType, narrowing: Narrowing) -> Bounds:

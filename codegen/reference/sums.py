@@ -77,15 +77,18 @@ def integer_sum(a: Bounds, b: Bounds, accumulator: DType) -> Bounds:
 
 def _exact_product(a: Array, b: Array) -> Array:
     """`a @ b` modulo 2^64. BLAS is exact while every partial sum fits the float's significand."""
-    a, b = (x if x.dtype.kind in "iu" else x.astype(np.int8) for x in (a, b))
+    a, b = (x if x.dtype.kind == "i" else x.astype(np.int16) for x in (a, b))
     a_most, b_most = (max(-int(x.min()), int(x.max())) for x in (a, b))
     for container, limit in ((np.float32, 2**24), (np.float64, 2**53)):
         if a_most * b_most * a.shape[2] <= limit:
             product: Array = (a.astype(container) @ b.astype(container)).astype(np.int64)
             return product
+    a, b = a.astype(np.int64), b.astype(np.int64)
     if a_most >= b_most:
-        return (_exact_product(a >> 16, b) << 16) + _exact_product(a & 0xFFFF, b)
-    return (_exact_product(a, b >> 16) << 16) + _exact_product(a, b & 0xFFFF)
+        product = (_exact_product(a >> 16, b) << 16) + _exact_product(a & 0xFFFF, b)
+    else:
+        product = (_exact_product(a, b >> 16) << 16) + _exact_product(a, b & 0xFFFF)
+    return product
 
 
 def _magnitude(x: Bounds) -> Array:
@@ -121,8 +124,7 @@ def _with_special_values(
         return doubt
 
     def on_either_side(left: Array, right: Array) -> Array:
-        found: Array = left.any(axis=2, keepdims=True) | right.any(axis=1, keepdims=True)
-        return found
+        return np.asarray(left.any(axis=2, keepdims=True) | right.any(axis=1, keepdims=True))
 
     a, b = a.held_as(np.float32), b.held_as(np.float32)
     decided = ~np.isfinite(value) & ~on_either_side(in_doubt(a), in_doubt(b))

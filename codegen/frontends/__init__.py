@@ -1,0 +1,1 @@
+"""Front ends: files that people already have, as designs."""
