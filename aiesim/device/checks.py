@@ -11,6 +11,7 @@ from aiesim.documents.model import Document, KeyPath
 from aiesim.dtypes import DType
 
 MAX_COLUMNS = 256
+MAX_CHANNELS = 16
 
 Problems = Iterator[tuple[KeyPath, str]]
 
@@ -35,7 +36,8 @@ _RANGES: dict[str, tuple[float, float]] = {
     "_words": (0, 65_536),
     "shape": (1, 256),
     "unroll": (1, 16),
-    "_channels": (0, 64),
+    "_channels": (0, MAX_CHANNELS),
+    "_share": (0, 1),
     "banks": (1, 256),
     "dimensions": (1, 8),
     "zero_padding": (0, 65_536),

@@ -25,11 +25,16 @@ class DmaTiming:
 
 @dataclass(frozen=True)
 class DramTiming:
-    read_gb_per_s: float  # of all channels together, on long rows
-    write_gb_per_s: float
-    request_bytes: int
-    channel_request_ns: float  # between two requests of one channel
-    row_ns: float  # of shared time, for each contiguous run
+    gb_per_s: float  # of all channels together, in one direction, on long rows
+    line_bytes: int  # the bus moves whole, aligned lines
+    request_bytes: int  # the most that one request carries
+    page_bytes: int
+    request_ns: float  # between two requests of a channel that is alone
+    page_switch_ns: float  # more, for a read in another page than the one before
+    page_open_ns: float  # for a descriptor's first read of a page; all channels queue for this
+    turnaround_share: float  # of a transfer's bus time, in which the other direction cannot move
+    sibling_share: float  # of a channel's request time, which its shim's other channels lose too
+    load_share: float  # of all bus time, which every channel loses
 
 
 @dataclass(frozen=True)

@@ -93,11 +93,16 @@ timing:
     shim_read_task_cycles: 325      # EMU
     shim_write_task_cycles: 179     # EMU
   dram:
-    read_gb_per_s: 27               # SIL: 26 to 28 each way
-    write_gb_per_s: 27              # SIL
-    request_bytes: 64               # assumed: one cache line
-    channel_request_ns: 4           # assumed
-    row_ns: 1                       # assumed
+    gb_per_s: 27                    # SIL: 26 to 28
+    line_bytes: 32                  # assumed: as wide as a core's load
+    request_bytes: 256              # the longest burst (TM)
+    page_bytes: 4096                # the host's page
+    request_ns: 7                   # this and the next five: ryzen-8700g's, rounded
+    page_switch_ns: 14
+    page_open_ns: 5
+    turnaround_share: 1
+    sibling_share: 0.5
+    load_share: 0.25
   host:
     dispatch_us: 170                # SIL
     reconfiguration_us: 3400        # GEMM, section 5.3.1

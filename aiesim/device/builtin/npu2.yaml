@@ -25,8 +25,14 @@ timing:
   stream:
     bytes_per_cycle: 8              # HIP, from a trace
   dram:
-    read_gb_per_s: 50               # GEMM, section 5.2.1; HIP has 50 to 56.5
-    write_gb_per_s: 48              # HIP
+    gb_per_s: 56                    # HIP; GEMM has about 50 on another machine
+    line_bytes: 64                  # assumed: as wide as a core's load
+    request_bytes: 512              # the longest burst (TM)
+    request_ns: 11                  # this and the next four: ryzen-ai-max-395's, rounded
+    page_switch_ns: 2
+    page_open_ns: 5
+    sibling_share: 0.7
+    load_share: 0.4
   host:
     dispatch_us: 200                # BIT
     reconfiguration_us: 4900        # GEMM, section 5.3.1

@@ -39,8 +39,7 @@ shim_tile:
 
 timing:
   dram:
-    read_gb_per_s: 25.6     # assumed: one 64-bit memory controller at 3200 MT/s
-    write_gb_per_s: 25.6
+    gb_per_s: 25.6          # assumed: one 64-bit memory controller at 3200 MT/s
   kernel:
     float_dependence_cycles: 3      # from llvm-aie's schedule
     ops:

@@ -13,5 +13,4 @@ shim_dma_columns: [2, 3, 6, 7, 14, 15, 22, 23, 30, 31, 34, 35]   # TM
 
 timing:
   dram:
-    read_gb_per_s: 25.6     # assumed: one 64-bit memory controller at 3200 MT/s
-    write_gb_per_s: 25.6
+    gb_per_s: 25.6          # assumed: one 64-bit memory controller at 3200 MT/s
