@@ -9,11 +9,13 @@ from typing import Annotated, NoReturn
 import typer
 
 import aiesim
+from aiesim_cli.commands.compare import compare
 from aiesim_cli.commands.compile import compile_file
 from aiesim_cli.commands.devices import devices
 from aiesim_cli.commands.examples import examples
 from aiesim_cli.commands.run import run
 from aiesim_cli.commands.schema import schema
+from aiesim_cli.commands.sweep import sweep
 from aiesim_cli.console import complain
 
 # Plain help starts quicker than rich's, and reads no bracket as markup.
@@ -26,6 +28,8 @@ app = typer.Typer(
 )
 app.command()(run)
 app.command("compile")(compile_file)
+app.command()(compare)
+app.command()(sweep)
 app.command()(devices)
 app.command()(examples)
 app.command()(schema)

@@ -26,13 +26,14 @@ class Canvas(Figure):
 
     @classmethod
     def sized(cls, width: float, height: float, title: str, subtitle: str = "") -> "Canvas":
-        canvas = cls(figsize=(width, height), dpi=DPI, facecolor="white", layout="none")
+        canvas = cls(figsize=(width, height), dpi=DPI, facecolor="white")
+        canvas.set_layout_engine("none")
         canvas.write(0.3, 0.3, title, size=12, weight="bold")
         canvas.write(0.3, 0.54, subtitle, color=palette.MUTED)
         return canvas
 
     def write(self, left: float, top: float, text: str, **style: Any) -> None:
-        style = {"size": 9, "color": palette.INK, "va": "center"} | style | LITERAL
+        style = {"size": 9, "color": palette.INK, "va": "center", **style, **LITERAL}
         width, height = self.get_size_inches()
         self.text(left / width, 1 - top / height, shorten(text, int(width * 15)), **style)
 

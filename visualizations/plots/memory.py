@@ -9,11 +9,10 @@ from matplotlib.figure import Figure
 from aiesim.report.model import Report
 from visualizations import palette
 from visualizations.plots.canvas import LITERAL, Canvas, chosen_stages
-from visualizations.text import count, shorten, size
-from visualizations.views.memory import MemoryMap, memory_maps, owner_colours
+from visualizations.text import shorten, size
+from visualizations.views.memory import MemoryMap, key, memory_maps, owner_colours
 
 MAX_MAPS = 40
-MAX_KEY = 24
 KEY_COLUMNS = 6
 
 # In inches.
@@ -32,15 +31,14 @@ def plot_memory(report: Report, stage: int | None = None) -> Figure:
         omission += f" The first {MAX_MAPS} of {len(maps)} maps."
         del maps[MAX_MAPS:]
     colours = owner_colours(report)
-    owners = dict.fromkeys(block.owner for _, each in maps for block in each.blocks)
-    key = {owner: colours[owner] for owner in list(owners)[:MAX_KEY]}
+    legend = key((each for _, each in maps), colours)
 
     depth = max(len(maps), 1) * PITCH
     canvas = Canvas.sized(
         WIDTH,
-        1.0 + depth + 0.2 * ceil(len(key) / KEY_COLUMNS),
+        1.0 + depth + 0.2 * ceil(len(legend) / KEY_COLUMNS),
         f"Memory on {report.device.name}",
-        f"Tiles are (columns, rows). The ticks under a bar part its banks.{omission}",
+        f"Tiles that are laid out alike share a map. Tiles are (columns, rows).{omission}",
     )
     axes = canvas.panel(0.3, 0.8, BAR, depth)
     axes.set(xlim=(0, 1), ylim=(depth, 0))
@@ -48,8 +46,8 @@ def plot_memory(report: Report, stage: int | None = None) -> Figure:
     for row, (index, memory) in enumerate(maps):
         prefix = f"{shorten(report.stages[index].name, 24)}: " if len(report.stages) > 1 else ""
         _draw_map(axes, memory, prefix, row * PITCH + 0.28, colours)
-    if key:
-        canvas.key(key, KEY_COLUMNS)
+    if legend:
+        canvas.key(legend, KEY_COLUMNS)
     return canvas
 
 
@@ -62,8 +60,7 @@ def _draw_map(
         axes.text(x, y, text, color=colour, size=points, ha=align, va="center", **LITERAL)
 
     write(0, top - 0.12, shorten(prefix + memory.title, 70), palette.INK, 9, "left")
-    banks = f"{count(memory.banks, 'bank')} of {size(memory.capacity / memory.banks)}"
-    write(1, top - 0.12, f"{memory.fill}; {banks}", palette.MUTED, 8, "right")
+    write(1, top - 0.12, memory.fill, palette.MUTED, 8, "right")
 
     spans = [(0.0, 1.0)]
     for block in memory.blocks:
@@ -76,8 +73,8 @@ def _draw_map(
     fills = [palette.EMPTY, *(colours[block.owner] for block in memory.blocks)]
     axes.add_collection(PolyCollection(boxes, facecolors=fills, edgecolors="white", linewidths=0.6))
 
-    borders = [bank / memory.banks for bank in range(memory.banks + 1)]
-    ticks = [[(x, bottom), (x, bottom + 0.09)] for x in borders]
-    axes.add_collection(LineCollection(ticks, colors=palette.INK, linewidths=0.8, clip_on=False))
-    for x in borders[: -1 : ceil(memory.banks / 4)]:
-        write(x, bottom + 0.17, f"{round(x * memory.capacity):#x}", palette.MUTED, 7, "left")
+    sections = [(address / memory.capacity, label) for address, label in memory.sections]
+    ticks = [[(x, bottom), (x, bottom + 0.18)] for x, _ in sections]
+    axes.add_collection(LineCollection(ticks, colors=palette.MUTED, linewidths=0.8, clip_on=False))
+    for x, label in sections[:: ceil(len(sections) / 8)]:
+        write(x + 0.005, bottom + 0.12, label, palette.MUTED, 7, "left")

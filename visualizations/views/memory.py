@@ -1,5 +1,6 @@
 """The tiles' address maps. Tiles that are laid out alike share one."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import cycle
 
@@ -7,6 +8,8 @@ from aiesim.device.model import Tile, TileKind
 from aiesim.report.model import PlacedBuffer, Report
 from visualizations import palette
 from visualizations.text import count, percent, size, tile_set
+
+MAX_KEY = 24
 
 
 @dataclass(frozen=True, order=True)
@@ -35,9 +38,33 @@ class MemoryMap:
 
     @property
     def fill(self) -> str:
-        return f"{self.used:,} B of {size(self.capacity)}, {percent(self.used / self.capacity)}"
+        share = percent(self.used / self.capacity)
+        return f"{self.used:,} B of {size(self.capacity)} ({share}), in {self.banking}"
+
+    @property
+    def interleaved(self) -> bool:
+        """A mem tile's banks take turns every few bytes, where each of a core's is one range."""
+        return self.kind == "mem"
+
+    @property
+    def banking(self) -> str:
+        if self.interleaved:
+            return count(self.banks, "interleaved bank")
+        return f"{count(self.banks, 'bank')} of {size(self.capacity / self.banks)}"
+
+    @property
+    def sections(self) -> list[tuple[int, str]]:
+        """The address and the label of each bank or, where they are interleaved, quarter."""
+        parts = 4 if self.interleaved else self.banks
+        starts = (part * self.capacity // parts for part in range(parts))
+        return [
+            (start, f"{start:#x}" if self.interleaved else f"bank {bank}, {start:#x}")
+            for bank, start in enumerate(starts)
+        ]
 
     def banks_of(self, block: Block) -> range:
+        if self.interleaved:
+            return range(self.banks)
         first, last = block.address, block.address + max(block.bytes, 1) - 1
         return range(first * self.banks // self.capacity, last * self.banks // self.capacity + 1)
 
@@ -71,6 +98,11 @@ def owner_colours(report: Report) -> dict[str, str]:
     owners = dict.fromkeys(map(_owner, report.buffers))
     colours = cycle(palette.TENSORS)
     return {owner: palette.STACK if owner == "stack" else next(colours) for owner in owners}
+
+
+def key(maps: Iterable[MemoryMap], colours: dict[str, str]) -> dict[str, str]:
+    owners = dict.fromkeys(block.owner for each in maps for block in each.blocks)
+    return {owner: colours[owner] for owner in list(owners)[:MAX_KEY]}
 
 
 def _name(buffer: PlacedBuffer) -> str:

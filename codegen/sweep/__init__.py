@@ -1,0 +1,1 @@
+"""Sweeps: a design simulated at every combination of some of its keys."""

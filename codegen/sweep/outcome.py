@@ -1,0 +1,79 @@
+"""What a worker does with a point, and what comes of it."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal
+
+from aiesim.errors import RefusedError, RunError
+from aiesim.report.model import Report
+from codegen.design.loading import load_design
+from codegen.sweep.points import code_version
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Its fields are columns of results.csv. All but the first two are None unless it is ok."""
+
+    status: Literal["ok", "refused", "failed"]
+    reason: str = ""
+    time_us: float | None = None
+    cycles: int | None = None
+    utilization: float | None = None
+    bound: str | None = None
+    macs: int | None = None
+    cores: int | None = None
+    memory_bytes: int | None = None  # in all tiles together, in the stage that holds most
+    l1_bytes: int | None = None  # in the fullest core tile
+    l2_bytes: int | None = None  # in the fullest mem tile
+    dram_bytes: int | None = None
+    l3_scratch_bytes: int | None = None
+    device_error_percent: float | None = None
+    warnings: str | None = None
+    chosen_schedule: str | None = None  # JSON, by stage
+
+
+def evaluate(design: str, expected_version: str) -> Outcome:
+    """Generates a point's program and simulates its timing."""
+    from aiesim.simulation import simulate  # Numba, which only a worker needs
+    from codegen.pipeline import generate
+
+    if code_version() != expected_version:
+        raise RunError(
+            f"a worker has aiesim {code_version()}, and this command has {expected_version}; "
+            "install the same on both"
+        )
+    try:
+        return _measure(
+            simulate(generate(load_design(json.loads(design))), timing_only=True).report
+        )
+    except RefusedError as error:
+        return Outcome("refused", str(error))
+    except RunError as error:
+        return Outcome("failed", str(error))
+
+
+def _measure(report: Report) -> Outcome:
+    by_stage: Counter[int] = Counter()
+    by_tile: dict[str, Counter[object]] = {"core": Counter(), "mem": Counter()}
+    for buffer in report.buffers:
+        by_stage[buffer.stage] += buffer.bytes
+        by_tile[report.device.row_kinds[buffer.tile.row]][buffer.stage, buffer.tile] += buffer.bytes
+    traffic = report.traffic
+    return Outcome(
+        "ok",
+        time_us=report.time_us,
+        cycles=report.cycles,
+        utilization=report.utilization,
+        bound=report.bound,
+        macs=report.macs,
+        cores=max((stage.cores for stage in report.stages), default=0),
+        memory_bytes=max(by_stage.values(), default=0),
+        l1_bytes=max(by_tile["core"].values(), default=0),
+        l2_bytes=max(by_tile["mem"].values(), default=0),
+        dram_bytes=traffic.l3_to_l2 + traffic.l2_to_l3 + traffic.l3_to_l1 + traffic.l1_to_l3,
+        l3_scratch_bytes=report.l3_scratch_bytes,
+        device_error_percent=report.device.mean_error_percent,
+        warnings="; ".join(report.warnings),
+        chosen_schedule=json.dumps({stage.name: stage.schedule for stage in report.stages}),
+    )

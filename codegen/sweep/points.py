@@ -1,0 +1,81 @@
+"""The points of a sweep, each as a whole design that needs no file."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+from math import prod
+from pathlib import Path
+
+import aiesim
+import codegen
+from aiesim.device.loading import device_to_dict
+from aiesim.errors import RefusedError
+from codegen.design.model import Design
+
+MAX_POINTS = 100_000
+
+
+@dataclass(frozen=True)
+class Point:
+    values: dict[str, object]  # by varied key
+    design: str | None  # as JSON, with every number of its device; None if it is no valid design
+    refusal: str = ""
+
+    @property
+    def key(self) -> str:
+        """A hash of all that the point's result depends on."""
+        return hashlib.sha256(f"{code_version()}\n{self.design}".encode()).hexdigest()
+
+
+def make_points(
+    design: Design, vary: Mapping[str, Sequence[object]], fixed: Mapping[str, object]
+) -> list[Point]:
+    """The product of the lists, the last key changing fastest.
+
+    `fixed` is what has been set in the design; it also holds inside a key that is varied whole.
+    """
+    _check(vary, fixed)
+    inner = {key: fixed[key] for key in fixed if key.startswith(tuple(f"{each}." for each in vary))}
+    combinations = (dict(zip(vary, values, strict=True)) for values in product(*vary.values()))
+    points = [_point(design, values, inner) for values in combinations]
+    if not any(point.design for point in points):
+        raise RefusedError(
+            f"no point of the sweep is a valid design; the first: {points[0].refusal}"
+        )
+    return points
+
+
+def _check(vary: Mapping[str, Sequence[object]], fixed: Mapping[str, object]) -> None:
+    total = prod(map(len, vary.values()))
+    if total > MAX_POINTS:
+        raise RefusedError(
+            f"the sweep has {total:,} points, and the limit is {MAX_POINTS:,}; shorten a list"
+        )
+    for key, values in vary.items():
+        if key in fixed:
+            raise RefusedError(f"{key} is both set and varied; do one or the other")
+        if not values:
+            raise RefusedError(f"{key} is varied over no values")
+        if len(set(map(repr, values))) < len(values):
+            raise RefusedError(f"{key} is varied over a list that repeats a value")
+
+
+def _point(design: Design, values: dict[str, object], fixed: dict[str, object]) -> Point:
+    try:
+        changed = design.with_overrides(fixed | values)
+    except RefusedError as error:
+        return Point(values, None, str(error))
+    return Point(values, json.dumps(changed.to_dict() | {"device": device_to_dict(changed.device)}))
+
+
+@cache
+def code_version() -> str:
+    """The release and a hash of its source, which also tells apart checkouts of one release."""
+    digest = hashlib.sha256()
+    for package in aiesim, codegen:
+        for source in sorted(Path(package.__path__[0]).rglob("*.py"), key=Path.as_posix):
+            digest.update(source.read_text(encoding="utf-8").encode())
+    return f"{aiesim.__version__}+{digest.hexdigest()[:12]}"

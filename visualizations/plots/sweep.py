@@ -1,0 +1,101 @@
+"""A sweep's plots: the Pareto front, and the effect of each key."""
+
+from math import ceil
+from pathlib import Path
+
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+
+from visualizations import palette
+from visualizations.plots.canvas import LITERAL, Canvas, label_axes
+from visualizations.text import duration, figure, shorten, size
+from visualizations.views.sweep import SweepPoint, SweepResults, read_results
+
+MAX_NAMED = 12  # points on the front, or values of a key
+PANELS_ACROSS = 3
+LOG_RATIO = 8  # an axis whose values span more than this is logarithmic
+
+
+def plot_pareto(results: str | Path) -> Figure:
+    """Time against on-chip memory for a sweep's results.csv, or its folder, with the front."""
+    sweep = read_results(Path(results))
+    unique = {(each.memory_bytes, each.time_us): each for each in sweep.ran[::-1] if each.pareto}
+    front = [unique[cost] for cost in sorted(unique)]
+    named = front[:: -ceil(len(front) / MAX_NAMED) or 1]  # from the fastest
+    canvas = Canvas.sized(8, 5.2 + 0.2 * len(named), "Time against memory", sweep.coverage)
+    axes = canvas.panel(1.0, 0.85, 6.6, 3.5)
+    axes.plot(*_costs(sweep.ran), "o", color=palette.STACK, markersize=4)
+    axes.plot(*_costs(front), "o-", color=palette.BLUE, markersize=6, drawstyle="steps-post")
+    canvas.write(0.3, 5.0, f"On the front, by {', '.join(sweep.values)}:", color=palette.MUTED)
+    for number, point in enumerate(named, 1):
+        place = point.memory_bytes / 1024, point.time_us
+        axes.annotate(str(number), place, (5, 4), textcoords="offset points", size=8)
+        costs = f"{duration(point.time_us)}, {size(point.memory_bytes)}"
+        canvas.write(0.3, 5.0 + 0.2 * number, f"{number}.  {costs}", size=8)
+        canvas.write(2.2, 5.0 + 0.2 * number, ",  ".join(point.values.values()), size=8)
+    _time_axis(axes, sweep)
+    if _spans_widely(_costs(sweep.ran)[0]):
+        axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda kib, _: figure(kib)))
+    label_axes(axes, "memory used in all tiles, KiB", "predicted time")
+    return canvas
+
+
+def plot_effects(results: str | Path) -> Figure:
+    """Time against each varied key, for a sweep's results.csv or its folder."""
+    sweep = read_results(Path(results))
+    across = max(1, min(len(sweep.values), PANELS_ACROSS))
+    canvas = Canvas.sized(
+        max(0.3 + 4.2 * across, 7.5),
+        0.9 + 3.5 * ceil(len(sweep.values) / across),
+        "The effect of each key",
+        f"{sweep.coverage} Grey lines hold the other keys still; blue is the best.",
+    )
+    width = (canvas.get_figwidth() - 0.3) / across
+    for index, key in enumerate(sweep.values):
+        axes = canvas.panel(
+            1.0 + width * (index % across), 0.9 + 3.5 * (index // across), width - 1, 2.5
+        )
+        _draw_effect(axes, sweep, key)
+        _time_axis(axes, sweep)
+        label_axes(axes, key)
+    return canvas
+
+
+def _draw_effect(axes: Axes, sweep: SweepResults, key: str) -> None:
+    places = {value: place for place, value in enumerate(sweep.values[key])}
+    lines: dict[tuple[str, ...], list[tuple[int, float]]] = {}
+    best: dict[int, float] = {}
+    for point in sweep.ran:
+        place = places[point.values[key]]
+        others = tuple(value for other, value in point.values.items() if other != key)
+        lines.setdefault(others, []).append((place, point.time_us))
+        best[place] = min(point.time_us, best.get(place, point.time_us))
+    dots = [dot for line in lines.values() for dot in line]
+    axes.add_collection(LineCollection(list(lines.values()), colors=palette.RULE, linewidths=0.8))
+    axes.plot([x for x, _ in dots], [y for _, y in dots], "o", color=palette.STACK, markersize=3)
+    axes.plot(sorted(best), [best[place] for place in sorted(best)], "o-", color=palette.BLUE)
+    named = list(places)[:: ceil(len(places) / MAX_NAMED) or 1]
+    labels = [shorten(value, 24) for value in named]
+    angle, align = (25, "right") if sum(map(len, labels)) > 32 else (0, "center")
+    axes.set_xticks([places[value] for value in named], labels, rotation=angle, ha=align, **LITERAL)
+    axes.set_xlim(-0.4, len(places) - 0.4)
+
+
+def _costs(points: list[SweepPoint]) -> tuple[list[float], list[float]]:
+    return [point.memory_bytes / 1024 for point in points], [point.time_us for point in points]
+
+
+def _spans_widely(values: list[float]) -> bool:
+    return 0 < min(values, default=0) * LOG_RATIO < max(values, default=0)
+
+
+def _time_axis(axes: Axes, sweep: SweepResults) -> None:
+    if _spans_widely(_costs(sweep.ran)[1]):
+        axes.set_yscale("log")
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.yaxis.set_minor_locator(NullLocator())
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda time, _: duration(time)))
+    axes.grid(axis="y", color=palette.EMPTY)
