@@ -16,42 +16,58 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, NullCache
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _ROOT = Path(__file__).parents[1]
 _IMPORT = re.compile(r"^from (aiesim[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
 
 def entry(function: Function) -> Function:
     """Compiles a function that Python calls, at its first call, and keeps the result on disk."""
-    dispatcher = njit(nogil=True, **_OPTIONS)(function)
-    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
+    dispatcher: Any = njit(nogil=True, **_OPTIONS)(function)
+    try:
         dispatcher._cache = _Cache(function)
+    except RuntimeError:  # neither the package's folder nor the user's cache is writable
+        dispatcher._cache = _NoCache()
     return cast(Function, dispatcher)
 
 
 def inner(function: Function) -> Function:
     """Leaves a function plain for Python callers, and compiles it into compiled ones."""
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+    return register_jitable(**_OPTIONS)(function)
 
 
 class _Cache(FunctionCache):
     """Numba's cache watches a function's own file. This one also watches all that it imports."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._source = Path(function.__code__.co_filename)
+        FunctionCache.__init__(self, function)
+        self._cache_file._source_stamp = source_digest(Path(function.__code__.co_filename))
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        self._cache_file._source_stamp = source_digest(self._source)
-        loaded = super().load_overload(sig, target_context)
+        try:
+            # Not through Numba's own method, which first imports the whole of its compiler.
+            loaded = FunctionCache._load_overload(self, sig, target_context)
+        except Exception:  # unpickling a damaged or an older release's file can raise anything
+            loaded = None
+            with suppress(OSError):
+                FunctionCache.flush(self)
         if loaded is None:
-            _announce_compilation()
+            _announce("later runs will take it from a cache")
         return loaded
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # a full disk costs the next run time, and should not end this one
+            FunctionCache.save_overload(self, sig, data)
+
+
+class _NoCache(NullCache):
+    def load_overload(self, sig: Any, target_context: Any) -> None:
+        _announce("set NUMBA_CACHE_DIR to a writable folder to do that only once")
 
 
 def source_digest(source: Path, root: Path = _ROOT) -> str:
@@ -72,8 +88,8 @@ def source_digest(source: Path, root: Path = _ROOT) -> str:
 
 
 @cache
-def _announce_compilation() -> None:
+def _announce(outlook: str) -> None:
     print(
-        "aiesim: compiling the simulator for this CPU. It takes a few seconds, and is then cached.",
+        f"aiesim: compiling the simulator for this CPU, which takes seconds; {outlook}",
         file=sys.stderr,
     )

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Mapping, Sequence
 from itertools import count
 
 import numpy as np
-from numba import config
 
 from aiesim.arrays import Array, numpy_dtype
 from aiesim.cores.dram import HostBuffer
@@ -39,7 +40,7 @@ class Datapath:
     ) -> None:
         """Places the inputs. Each has its tensor's shape and dtype; an inout may be left out."""
         self._device = program.device
-        self._threads = threads or config.NUMBA_NUM_THREADS
+        self._threads = threads or _usable_cpus()
         self._tiles: dict[Tile, Array] = {}
         self._dram = {tensor.name: HostBuffer(tensor) for tensor in program.tensors}
         for name, array in inputs.items():
@@ -126,3 +127,7 @@ class Datapath:
             end = max(end, start + buffer.nbytes)
             places[buffer.name] = Place(start, buffer.dtype, region)
         return places
+
+
+def _usable_cpus() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

@@ -57,7 +57,7 @@ class HostBuffer:
 
     def _logical(self, elements: Array) -> Array:
         digits, shape = self._digits(elements)
-        cropped = digits.reshape(shape)[(*map(slice, self.tensor.extents), ...)]
+        cropped = digits.reshape(shape)[tuple(map(slice, self.tensor.extents))]
         return np.ascontiguousarray(cropped).reshape(self.tensor.shape)
 
     def _digits(self, elements: Array) -> tuple[Array, tuple[int, ...]]:

@@ -9,7 +9,7 @@ import numpy as np
 from aiesim import jit
 from aiesim.cores.patterns import REGION
 from aiesim.cores.routines.library import ARITY, FIRST_OUTPUT
-from aiesim.cores.work import ARGUMENTS, BUFFERS_PER_ROW, CALL, COPY, Table
+from aiesim.cores.work import ARGUMENTS, CALL, COPY, SOURCE, TARGET, Table, argument
 
 # The columns of a task: its rows of the log, and how many tasks must end before it starts.
 FIRST, END, GATE = range(3)
@@ -30,7 +30,7 @@ def in_order(log: Table) -> Table:
     """A task for each store, each call, and each copy with all of its destinations."""
     kinds = log[:, 0]
     continues = kinds == ARGUMENTS
-    continues[1:] |= (kinds[1:] == COPY) & (log[1:, :5] == log[:-1, :5]).all(axis=1)
+    continues[1:] |= (kinds[1:] == COPY) & (log[1:, :TARGET] == log[:-1, :TARGET]).all(axis=1)
     tasks = np.zeros((len(log) - np.count_nonzero(continues), 3), np.int64)
     tasks[:, FIRST] = np.flatnonzero(~continues)
     tasks[:, END] = np.append(tasks[1:, FIRST], len(log))
@@ -76,12 +76,8 @@ def _assign_levels(log: Table, tables: Tables, tasks: Table, free: Table, levels
 
 @jit.inner
 def _region(log: Table, tables: Tables, first: int, access: int) -> int:
-    region: int
     if log[first, 0] == COPY:
-        region = tables.patterns[log[first + access - 1, 5] if access else log[first, 2], REGION]
-    elif log[first, 0] == CALL:
-        buffer = log[first + access // BUFFERS_PER_ROW, 2 + access % BUFFERS_PER_ROW]
-        region = tables.buffers[buffer, BUFFER_REGION]
-    else:
-        region = tables.buffers[log[first, 1], BUFFER_REGION]
-    return region
+        descriptor = log[first + access - 1, TARGET] if access else log[first, SOURCE]
+        return int(tables.patterns[descriptor, REGION])
+    buffer = argument(log, first, access) if log[first, 0] == CALL else log[first, 1]
+    return int(tables.buffers[buffer, BUFFER_REGION])

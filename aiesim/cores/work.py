@@ -20,6 +20,7 @@ Table = NDArray[np.int64]
 
 WIDTH = 8
 COPY, CALL, ARGUMENTS, STORE = range(4)
+SOURCE, TARGET = 2, 5  # columns of a COPY
 BUFFERS_PER_ROW = WIDTH - 2
 
 
@@ -71,6 +72,12 @@ def log_call(log: Table, at: int, kernel: int, buffers: Table, count: int) -> in
     for index in range(count):
         log[at + index // BUFFERS_PER_ROW, 2 + index % BUFFERS_PER_ROW] = buffers[index]
     return at + rows
+
+
+@jit.inner
+def argument(log: Table, call: int, index: int) -> int:
+    """A buffer of the call that starts at row `call`."""
+    return int(log[call + index // BUFFERS_PER_ROW, 2 + index % BUFFERS_PER_ROW])
 
 
 @jit.inner

@@ -15,7 +15,7 @@ from aiesim.cores.native.memory import fill_bytes, raise_counter, raise_counter_
 from aiesim.cores.routines.assembler import FIRST_ARGUMENT, SCRATCH
 from aiesim.cores.routines.library import ARITY, END_ROW, FIRST_ROW, Library
 from aiesim.cores.scheduling import ADDRESS, END, FIRST, GATE, Tables
-from aiesim.cores.work import BUFFERS_PER_ROW, CALL, COPY, Table
+from aiesim.cores.work import CALL, COPY, SOURCE, TARGET, Table, argument
 
 _CACHE_LINE = 64
 _STREAM_WORDS = 4096  # a copy passes through scratch memory in pieces that stay in the L1 cache
@@ -72,8 +72,7 @@ def _work(log: Table, tables: Tables, tasks: Table, counters: int, bases: Table)
         kind, subject = log[first, 0], log[first, 1]
         if kind == CALL:
             for index in range(routines[subject, ARITY]):
-                buffer = log[first + index // BUFFERS_PER_ROW, 2 + index % BUFFERS_PER_ROW]
-                bases[FIRST_ARGUMENT + index] = buffers[buffer, ADDRESS]
+                bases[FIRST_ARGUMENT + index] = buffers[argument(log, first, index), ADDRESS]
             for at in range(routines[subject, FIRST_ROW], routines[subject, END_ROW]):
                 execute(
                     code[at, 0],
@@ -87,7 +86,7 @@ def _work(log: Table, tables: Tables, tasks: Table, counters: int, bases: Table)
                 words = min(_STREAM_WORDS, subject - done)
                 for end in range(first - 1, tasks[task, END]):  # the source, then each target
                     reads = end < first
-                    row, column = (first, 2) if reads else (end, 5)
+                    row, column = (first, SOURCE) if reads else (end, TARGET)
                     pattern, run = patterns[log[row, column]], log[row, column + 1]
                     transfer(
                         pattern, run, log[row, column + 2] + done, words, bases[SCRATCH], reads

@@ -9,15 +9,25 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
-from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from aiesim.cores.native import formats, functions
 from aiesim.cores.native.multiply import multiply
-from aiesim.cores.native.values import F32, I8, I16, I32, I64, Type, Value, bits_of, define, loop
+from aiesim.cores.native.values import (
+    F32,
+    I8,
+    I16,
+    I32,
+    I64,
+    Type,
+    Value,
+    bits_of,
+    cases,
+    define,
+    intrinsic,
+    loop,
+)
 
 Emitter = Callable[[Value, Value, Value, Value], None]
 
@@ -158,19 +168,11 @@ OPCODES = {name: opcode for opcode, name in enumerate(_INSTRUCTIONS)}
 
 
 @intrinsic
-def execute(typing_context: Any, opcode: Any, target: Any, x: Any, y: Any, count: Any) -> Any:
-    """Runs one instruction. Numba compiles this anew for each function above it: keep it on top."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        selector, *operands = arguments
-        done = builder.append_basic_block()
-        switch = builder.switch(selector, done)
+def execute(opcode: Value, target: Value, x: Value, y: Value, count: Value) -> None:
+    """Runs one instruction. Call it from an entry: each function above it would compile it anew."""
+    builder = opcode.builder
+    operands = [operand.raw for operand in (target, x, y, count)]
+    with cases(opcode) as case:
         for name, emit in _INSTRUCTIONS.items():
-            case = builder.append_basic_block()
-            switch.add_case(OPCODES[name], case)
-            builder.position_at_end(case)
-            builder.call(define(builder.module, name, len(operands), emit), operands)
-            builder.branch(done)
-        builder.position_at_end(done)
-
-    return types.void(*[types.int64] * 5), generate
+            with case(OPCODES[name]):
+                builder.call(define(builder.module, name, len(operands), emit), operands)

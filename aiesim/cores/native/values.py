@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
+from numba import extending, types
 from numba.core import cgutils
 
 Type = Any  # an llvmlite scalar type
@@ -144,6 +146,43 @@ def loop(stop: Value, step: int = 1) -> Iterator[Value]:
     """`for index in range(0, stop, step)`."""
     with cgutils.for_range_slice(stop.builder, I64(0), stop.raw, I64(step)) as (index, _):
         yield stop.wrap(index)
+
+
+def intrinsic(emit: Callable[..., Value | None]) -> Callable[..., Any]:
+    """Makes an emitter over i64s into a function that compiled code can call, inline."""
+    declared = inspect.signature(emit)
+    result = types.void if declared.return_annotation == "None" else types.int64
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value = emit(*(Value(builder, argument) for argument in arguments))
+        return value.raw if value else None
+
+    def typer(*_: Any) -> Any:
+        return result(*[types.int64] * len(declared.parameters)), generate
+
+    context = inspect.Parameter("context", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    typer.__dict__["__signature__"] = inspect.Signature([context, *declared.parameters.values()])
+    return extending.intrinsic(typer)
+
+
+@contextmanager
+def cases(selector: Value) -> Iterator[Callable[[int], AbstractContextManager[None]]]:
+    """A switch. Each `with case(n)` emits one case, and the code after the last is the default."""
+    builder = selector.builder
+    default, done = builder.append_basic_block(), builder.append_basic_block()
+    switch = builder.switch(selector.raw, default)
+
+    @contextmanager
+    def case(number: int) -> Iterator[None]:
+        builder.position_at_end(builder.append_basic_block())
+        switch.add_case(number, builder.block)
+        yield
+        builder.branch(done)
+        builder.position_at_end(default)
+
+    yield case
+    builder.branch(done)
+    builder.position_at_end(done)
 
 
 def define(module: Any, name: str, arity: int, emit: Callable[..., None]) -> Any:

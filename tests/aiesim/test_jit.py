@@ -1,0 +1,87 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from aiesim import jit
+
+PROGRAM = """
+from aiesim import jit
+from aiesim.rules import scaled
+
+@jit.entry
+def answer(x):
+    return scaled(x)
+"""
+RULES = """
+from aiesim import (
+    jit,
+    numbers,
+)
+
+@jit.inner
+def scaled(x):
+    return x * numbers.FACTOR
+"""
+
+
+@pytest.fixture
+def package(tmp_path):
+    """A small aiesim whose entry reaches a constant through two imports."""
+    folder = tmp_path / "aiesim"
+    folder.mkdir()
+    shutil.copy(jit.__file__, folder)
+    for name, text in {
+        "__init__": "",
+        "main": PROGRAM,
+        "rules": RULES,
+        "numbers": "FACTOR = 2",
+    }.items():
+        (folder / f"{name}.py").write_text(text)
+    return folder
+
+
+def run(package, home=None):
+    """The answer, and what was said on standard error."""
+    home = str(home or package.parent / "home")
+    environment = {**os.environ, "HOME": home, "XDG_CACHE_HOME": home}
+    environment.pop("NUMBA_CACHE_DIR", None)
+    command = [sys.executable, "-B", "-c", "from aiesim.main import answer; print(answer(21))"]
+    done = subprocess.run(
+        command, cwd=package.parent, env=environment, capture_output=True, text=True, check=True
+    )
+    return int(done.stdout), done.stderr
+
+
+def test_code_is_cached_until_a_source_changes_or_the_cache_is_damaged(package):
+    answer, message = run(package)
+    assert answer == 42
+    assert message.startswith("aiesim: compiling the simulator") and message.count("\n") == 1
+    assert run(package) == (42, "")
+
+    (package / "numbers.py").write_text("FACTOR = 3")
+    assert run(package) == (63, message)
+
+    next(package.glob("__pycache__/*.nbi")).write_bytes(b"")
+    assert run(package) == (63, message)
+    assert run(package) == (63, "")
+
+
+def test_an_install_that_cannot_be_written_to(package):
+    blocked = package / "__pycache__"
+    blocked.touch()  # stops root too, as permissions would not
+    assert run(package)[0] == 42
+    assert run(package) == (42, "")
+
+    answer, message = run(package, home=blocked)
+    assert answer == 42
+    assert "set NUMBA_CACHE_DIR to a writable folder" in message
+
+
+def test_the_digest_sees_every_import():
+    """It follows `from aiesim... import` alone."""
+    sources = [path.read_text() for path in Path(jit.__file__).parent.rglob("*.py")]
+    assert not [text for text in sources if "\nimport aiesim" in text or "\nfrom ." in text]
