@@ -43,18 +43,29 @@ def load_device(
     return _builtin_device(name) if name else _build(_resolve(source, relative_to or Path(), 0))
 
 
-def device_to_dict(device: Device) -> dict[str, Any]:
-    """A complete description in JSON's types, which `load_device` turns into an equal Device."""
+def device_to_dict(device: Device, base: str | None = None) -> dict[str, Any]:
+    """A description in JSON's types, which `load_device` turns into an equal Device.
+
+    It is complete or, given a built-in `base`, holds only what differs from that.
+    """
     data: dict[str, Any] = {"version": VERSION, **json.loads(json.dumps(asdict(device)))}
     if device.shim_dma_columns == tuple(range(device.columns)):
         data["shim_dma_columns"] = None  # so that it follows a change of `columns`
-    return data
+    if base is None:
+        return data
+    return {"base": base, **_changes(device_to_dict(load_device(base)), data)}
 
 
 def fingerprint(device: Device) -> str:
     """A digest of everything that can change a prediction."""
     data = asdict(replace(device, name="", description="", calibration=None))
     return "sha256-" + hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _changes(old: Any, new: Any) -> Any:
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    return {key: _changes(old[key], new[key]) for key in new if old[key] != new[key]}
 
 
 def _builtin_name(reference: object) -> str | None:

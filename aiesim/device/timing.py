@@ -91,6 +91,12 @@ class Timing:
 
 
 @dataclass(frozen=True)
+class Fitted:
+    key: str  # of the constant, such as timing.dram.gb_per_s
+    start: float  # its value before the fit
+
+
+@dataclass(frozen=True)
 class Calibration:
     """How well the timing constants match measurements of one machine."""
 
@@ -98,3 +104,4 @@ class Calibration:
     measurements: int
     mean_error_percent: float
     fingerprint: str = ""  # of the description that was measured; any other loses the claim
+    fitted: tuple[Fitted, ...] = ()

@@ -34,7 +34,7 @@ timing:
     sibling_share: 0.7
     load_share: 0.4
   host:
-    dispatch_us: 200                # BIT
+    dispatch_us: 89                 # HIP: a null kernel with three buffers
     reconfiguration_us: 4900        # GEMM, section 5.3.1
   kernel:
     block_cycles: 7                 # a vector load's latency (ISA); agrees with GEMM, table 3
