@@ -20,8 +20,10 @@ function showTile(cell) {
   heading.textContent = cell.querySelector("title").textContent;
   const units = document.createElement("div");
   units.className = "splits";
-  units.append(...copies(`[data-unit-of="${cell.dataset.tile}"]`));
-  tilePanel.replaceChildren(heading, ...copies(`[data-tiles*="${cell.dataset.tile}"]`), units);
+  units.append(...copies(`details [data-unit-of="${cell.dataset.tile}"]`));
+  tilePanel.replaceChildren(heading, units);
+  heading.after(...copies(`[data-tiles*="${cell.dataset.tile}"]`));
+  shown(".side")[0].prepend(tilePanel);
   tilePanel.hidden = false;
   tilePanel.scrollIntoView({ block: "nearest" });
 }
