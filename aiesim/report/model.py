@@ -12,6 +12,8 @@ from aiesim.report.storage import from_plain, to_plain
 
 SCHEMA = 1
 
+Bound = Literal["compute", "dram", "stream", "overhead"]
+
 
 @dataclass(frozen=True)
 class DeviceSummary:
@@ -132,7 +134,7 @@ class Report:
     macs: int
     utilization: float
     kernel_macs_per_cycle: float
-    bound: Literal["compute", "dram", "stream", "overhead"]
+    bound: Bound
     verdict: str  # the bound, the resource behind it and the gap to the roofline, in a sentence
     advice: tuple[str, ...]  # what to try
     roofline: Roofline

@@ -1,0 +1,114 @@
+"""Which parts of the tensors in DRAM have been written, going by the shims' descriptors.
+
+With values this is exact. A timing-only run keeps no mark for each word, only their count.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aiesim.dtypes import WORD_BITS
+from aiesim.engine.faults import UnwrittenError
+from aiesim.engine.lowering.transfers import Transfers
+from aiesim.program.fabric import Channel, Descriptor, Stride, Task
+from aiesim.program.model import HostCopy, Program
+
+
+class _Access(NamedTuple):
+    cycle: int
+    reads: bool
+    channel: Channel
+    descriptor: Descriptor
+    runs: int
+
+
+class Coverage:
+    def __init__(self, program: Program, with_values: bool) -> None:
+        self._blank = {t.name: t for t in program.tensors if t.kind in ("output", "scratch")}
+        self._with_values = with_values
+        self._elements: Counter[str] = Counter()  # written, some perhaps more than once
+        self._marks = {
+            name: np.zeros(-(-self._blank[name].nbytes * 8 // WORD_BITS), np.bool_)
+            for name in (self._blank.keys() & _read_by_shims(program) if with_values else ())
+        }
+
+    def after_stage(self, transfers: Transfers) -> None:
+        for access in sorted(self._accesses(transfers), key=lambda each: each[:2]):
+            descriptor = access.descriptor
+            if access.reads:
+                self._check_read(access)
+                continue
+            self._elements[descriptor.buffer] += descriptor.length * access.runs
+            if descriptor.buffer in self._marks:
+                self._marks_under(access)[...] = True
+
+    def after_host_copy(self, copy: HostCopy) -> None:
+        self._require_whole(copy.source)
+        self._blank.pop(copy.target, None)
+
+    def at_end(self) -> None:
+        for name, tensor in self._blank.items():
+            if tensor.kind == "output":
+                self._require_whole(name)
+
+    def _accesses(self, transfers: Transfers) -> Iterator[_Access]:
+        """Each at the cycle that counts: a write's end and a read's start, if they run but once."""
+        for task, source in zip(transfers.tasks, transfers.task_sources, strict=True):
+            reads = source.channel.direction == "MM2S"
+            for index, descriptor in enumerate(source.chain, task.first_descriptor):
+                if source.channel.tile.row == 0 and descriptor.buffer in self._blank:
+                    row = transfers.descriptors[index]
+                    cycle = row.began if reads == (row.runs == 1) else row.ended
+                    if row.runs:
+                        yield _Access(cycle, reads, source.channel, descriptor, row.runs)
+
+    def _marks_under(self, access: _Access) -> NDArray[np.bool_]:
+        descriptor = access.descriptor
+        bits = self._blank[descriptor.buffer].view.dtype.bits
+        count, step = descriptor.iteration or (1, 0)
+        dims = [Stride(min(count, access.runs), step)]
+        dims += descriptor.dims or [Stride(descriptor.length, 1)]
+        run = 1
+        while len(dims) > 1 and (dims[-1].stride == run or dims[-1].size == 1):
+            run *= dims.pop().size
+        shape = [*(size for size, _ in dims), run * bits // WORD_BITS]
+        strides = [*(stride * bits // WORD_BITS for _, stride in dims), 1]
+        offset = descriptor.offset * bits // WORD_BITS
+        return np.ndarray(shape, np.bool_, self._marks[descriptor.buffer], offset, strides)
+
+    def _check_read(self, access: _Access) -> None:
+        descriptor = access.descriptor
+        name = descriptor.buffer
+        if self._marks_under(access).all() if self._with_values else self._elements[name]:
+            return
+        line = "" if descriptor.line is None else f"line {descriptor.line}, "
+        raise UnwrittenError(
+            f"read of unwritten memory: {access.channel} ({line}descriptor {descriptor.id}) at "
+            f"cycle {access.cycle:,} reads {name} from element {descriptor.offset:,} on, not all "
+            "of which has been written; await the transfers that write it first"
+        )
+
+    def _require_whole(self, name: str) -> None:
+        tensor = self._blank.get(name)
+        if tensor and self._elements[name] < prod(tensor.shape):
+            raise UnwrittenError(
+                f"{tensor.kind} {name}: DMAs wrote {self._elements[name]:,} of its "
+                f"{prod(tensor.shape):,} elements. Check that the host queues and awaits all of "
+                "its transfers"
+            )
+
+
+def _read_by_shims(program: Program) -> set[str]:
+    return {
+        descriptor.buffer
+        for stage in program.stages
+        for task in (*stage.tasks, *stage.sequence)
+        if isinstance(task, Task) and task.channel.tile.row == 0
+        for descriptor in (task.chain if task.channel.direction == "MM2S" else ())
+    }

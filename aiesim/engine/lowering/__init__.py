@@ -1,0 +1,1 @@
+"""From a Stage to the tables that the rules work on."""

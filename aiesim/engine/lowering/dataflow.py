@@ -1,0 +1,100 @@
+"""What can be known of a core's values before it runs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from aiesim.errors import RefusedError
+from aiesim.program.code import (
+    BufferRef,
+    Call,
+    For,
+    Let,
+    Load,
+    Statement,
+    Store,
+    Switch,
+    Value,
+    Var,
+)
+from aiesim.program.model import Core
+
+
+def walk(body: Iterable[Statement]) -> Iterator[Statement]:
+    for statement in body:
+        yield statement
+        if isinstance(statement, For):
+            yield from walk(statement.body)
+        elif isinstance(statement, Switch):
+            for _, branch in statement.cases:
+                yield from walk(branch.body)
+            yield from walk(statement.default.body)
+
+
+class Dataflow:
+    def __init__(self, core: Core) -> None:
+        self.core = core
+        self.statements = list(walk(core.body))
+        self._origins: dict[Var, list[Value]] = defaultdict(list)  # what each may be a copy of
+        for statement in self.statements:
+            for copy, original in _copies(statement):
+                self._origins[copy].append(original)
+        self.from_data: set[Value] = set()  # the variables that a run without values cannot know
+
+    def originals(self, value: Value) -> list[Value]:
+        """A value, and all that it may be a copy of."""
+        found = [value]
+        for each in found:
+            if isinstance(each, Var):
+                found += (new for new in dict.fromkeys(self._origins[each]) if new not in found)
+        return found
+
+    def buffers(self, value: Value) -> list[str]:
+        return [each.name for each in self.originals(value) if isinstance(each, BufferRef)]
+
+    def spread(self, data_buffers: set[str]) -> bool:
+        """Follows data once through the code, into variables and buffers. Says if any is new."""
+        known, tainted = len(self.from_data) + len(data_buffers), self.from_data
+        for statement in self.statements:
+            tainted.update(copy for copy, original in _copies(statement) if original in tainted)
+            match statement:
+                case Let(result, _, args) if tainted.intersection(args):
+                    tainted.add(result)
+                case Load(result, buffer, indices):
+                    if tainted.intersection(indices) or data_buffers & {*self.buffers(buffer)}:
+                        tainted.add(result)
+                case Store(value, buffer, indices) if tainted.intersection((value, *indices)):
+                    data_buffers.update(self.buffers(buffer))
+        return len(tainted) + len(data_buffers) > known
+
+    def refuse_control_by_data(self) -> None:
+        for statement in self.statements:
+            match statement:
+                case For(_, start, stop, step):
+                    what, deciding = "the bounds of a loop", [start, stop, step]
+                case Switch(selector):
+                    what, deciding = "a branch", [selector]
+                case Load(buffer=buffer) | Store(buffer=buffer):
+                    what, deciding = "a choice of buffer", [buffer]
+                case Call(_, args):
+                    what, deciding = "a choice of buffer", list(filter(self.buffers, args))
+                case _:
+                    continue
+            if self.from_data.intersection(deciding):
+                where = "" if statement.line is None else f"line {statement.line}: "
+                raise RefusedError(
+                    f"{where}core {self.core.tile} takes {what} from data, which a timing-only "
+                    "run does not have; run it without --timing-only"
+                )
+
+
+def _copies(statement: Statement) -> Iterator[tuple[Var, Value]]:
+    if isinstance(statement, Let) and statement.op == "select":
+        yield from ((statement.result, choice) for choice in statement.args[1:])
+    elif isinstance(statement, For):
+        for each in statement.carried:
+            yield from ((each.var, each.initial), (each.var, each.next), (each.result, each.var))
+    elif isinstance(statement, Switch):
+        for branch in (*(branch for _, branch in statement.cases), statement.default):
+            yield from zip(statement.results, branch.yields, strict=True)

@@ -1,0 +1,130 @@
+"""Reads a run's measurements out of the machine of each stage."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+import numpy as np
+
+from aiesim.dtypes import WORD_BITS
+from aiesim.engine import tables as t
+from aiesim.engine.limits import MAX_TRACE_SPANS
+from aiesim.engine.lowering.stage import LoweredStage
+from aiesim.engine.rows import table_over
+from aiesim.program.fabric import Channel
+from aiesim.report import measurements as m
+from aiesim.report.model import Activity, Series, Span, Trace
+
+_REASONS = {
+    t.CONFLICT: m.BANK_CONFLICT,
+    t.DRAM: m.DRAM,
+    t.NO_DATA: m.NO_DATA,
+    t.BACK_PRESSURE: m.BACK_PRESSURE,
+    t.IDLE: m.IDLE,
+    t.LOCKS: m.LOCKS,
+    t.SETUP: m.SETUP,
+}
+_HOST_WORK = {t.PUSH: "push", t.AWAIT: "await", t.WRITE_WORD: "write", t.SET_LOCK: "set lock"}
+
+
+class Recorder:
+    """One clock runs through all the stages, and stands still between them."""
+
+    def __init__(self, trace: bool) -> None:
+        self._cycle = 0
+        self._stages: list[m.StageMeasurements] = []
+        self._series = np.zeros((t.SERIES, t.BINS), np.int64)
+        self._bin_bits = 0
+        self._trace = trace
+        self._spans: list[Span] = []
+        self._cut_at: int | None = None
+
+    def attach(self, machine: t.Machine) -> None:
+        for index in range(machine.actor_count):
+            machine.actors[index].clock = self._cycle
+        machine.now = self._cycle
+        machine.series, machine.bin_bits = table_over(self._series), self._bin_bits
+        if self._trace and self._cut_at is None:
+            machine.span_room = max(1, MAX_TRACE_SPANS - len(self._spans))
+            self._span_rows = np.zeros((machine.span_room, len(t.Span._fields_)), np.int64)
+            machine.spans = table_over(self._span_rows, t.Span)
+
+    def collect(self, lowered: LoweredStage) -> None:
+        machine = lowered.machine
+        end = machine.actors[t.HOST].clock
+        reasons = _REASONS | {number: name for name, number in lowered.locks.reasons.items()}
+        if machine.span_count:
+            self._collect_spans(lowered, reasons, end)
+        flow_bytes = tuple(flow.words * WORD_BITS // 8 for flow in lowered.transfers.flows)
+        moved: Counter[Channel] = Counter()
+        for flow, size in zip(lowered.stage.flows, flow_bytes, strict=True):
+            moved.update(dict.fromkeys((flow.source, *flow.destinations), size))
+        activity = tuple(
+            _activity(lowered, index, len(self._stages), end, reasons, moved)
+            for index in range(machine.actor_count)
+        )
+        kernels = tuple(m.KernelUse(*use) for use in lowered.calls.made())
+        self._stages.append(
+            m.StageMeasurements(self._cycle, end - self._cycle, activity, flow_bytes, kernels)
+        )
+        self._cycle, self._bin_bits = end, machine.bin_bits
+
+    def _collect_spans(self, lowered: LoweredStage, reasons: dict[int, str], end: int) -> None:
+        machine = lowered.machine
+        first_activity = sum(len(stage.activity) for stage in self._stages)
+        for actor, reason, subject, start, cycles in self._span_rows[: machine.span_count].tolist():
+            if start < end:
+                name = reasons.get(reason) or _work(lowered, actor, reason, subject)
+                cycles = min(cycles, end - start)
+                waiting = reason in reasons
+                self._spans.append(Span(first_activity + actor, start, cycles, name, waiting))
+        if not machine.span_room:
+            self._cut_at = machine.trace_cut_at
+
+    def measurements(self) -> m.Measurements:
+        bins = self._series[:, : -(-self._cycle >> self._bin_bits)]
+        series = Series(1 << self._bin_bits, *map(tuple, bins.tolist()))
+        trace = Trace(tuple(self._spans), self._cut_at) if self._trace else None
+        return m.Measurements(tuple(self._stages), series, trace)
+
+
+def _work(lowered: LoweredStage, actor: int, reason: int, subject: int) -> str:
+    if reason == t.SCALAR:
+        return "scalar code"
+    if actor == t.HOST:
+        return _HOST_WORK[lowered.machine.host_ops[subject].kind]
+    if actor >= lowered.first_core:
+        return lowered.stage.kernels[subject].name
+    return lowered.transfers.descriptor_sources[subject].buffer
+
+
+def _activity(
+    lowered: LoweredStage,
+    index: int,
+    stage: int,
+    end: int,
+    reasons: dict[int, str],
+    moved: Counter[Channel],
+) -> Activity:
+    tallies = _tallies_until(lowered.tallies[index].tolist(), lowered.machine.actors[index], end)
+    busy = tallies[t.WORKING] + tallies[t.SCALAR]
+    waits = {name: tallies[number] for number, name in reasons.items() if tallies[number]}
+    name = lowered.actor_name(index)
+    if index == t.HOST:
+        return Activity("host", "host", None, stage, busy, waits)
+    if index >= lowered.first_core:
+        tile = lowered.stage.cores[index - lowered.first_core].tile
+        return Activity(name, "core", tile, stage, busy, waits)
+    channel = lowered.transfers.channels[index - 1]
+    return Activity(name, channel.direction, channel.tile, stage, busy, waits, moved[channel])
+
+
+def _tallies_until(tallies: list[int], actor: t.Actor, end: int) -> list[int]:
+    """A wait that never ended is idleness, and what was under way at the end is cut short."""
+    tallies[t.IDLE] += max(0, end - actor.clock)
+    excess = max(0, actor.clock - end)
+    for reason in (actor.reason, *range(len(tallies))) if excess else ():
+        cut = min(excess, tallies[reason])
+        tallies[reason] -= cut
+        excess -= cut
+    return tallies

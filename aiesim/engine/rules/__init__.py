@@ -1,0 +1,1 @@
+"""The timing rules. Each is plain Python that Numba can also compile."""

@@ -1,0 +1,112 @@
+"""DMA channels: tasks from the queue, their chains of descriptors, and the ports of packets."""
+
+from aiesim import jit
+from aiesim.engine.rules.accounting import spend
+from aiesim.engine.rules.control import BLOCKED, wake
+from aiesim.engine.rules.locks import acquire, release, wait_for
+from aiesim.engine.rules.streams import begin_segment, end_segment
+from aiesim.engine.tables import (
+    COMPLETING,
+    DEQUEUING,
+    EXHAUSTED,
+    LOCKING,
+    NONE,
+    READY,
+    ROUTING,
+    SETUP,
+    STREAMING,
+    Actor,
+    Machine,
+)
+
+
+@jit.inner
+def step_channel(machine: Machine, channel: Actor) -> int:
+    """Takes a channel through its states, as far as it can go now."""
+    if channel.state == STREAMING:
+        end_segment(machine, channel)
+    if channel.state == EXHAUSTED and _end_descriptor(machine, channel):
+        return channel.clock
+    if channel.state == COMPLETING:
+        if machine.tasks[channel.task].issues_token:
+            release(machine, channel, channel.token)
+        channel.task = machine.tasks[channel.task].next
+        channel.state = DEQUEUING
+    if channel.state == DEQUEUING:
+        if not acquire(machine, channel, channel.dequeue):
+            return BLOCKED
+        task = machine.tasks[channel.task]
+        spend(machine, channel, SETUP, channel.clock + task.start_cycles)
+        channel.descriptor = channel.subject = task.first_descriptor
+        channel.repeats = 0
+        channel.state = LOCKING
+        return channel.clock
+    descriptor = machine.descriptors[channel.descriptor]
+    if channel.state == LOCKING:
+        if descriptor.acquire != NONE and not acquire(machine, channel, descriptor.acquire):
+            return BLOCKED
+        channel.state = ROUTING
+    if not channel.sends:
+        channel.state = READY
+        if channel.feeder != NONE:
+            sender = machine.actors[channel.feeder]
+            channel.feeder = NONE
+            sender.unready -= 1
+            if not sender.unready:
+                wake(machine, sender.index)
+        return BLOCKED
+    if channel.state == ROUTING:
+        if descriptor.flow == NONE or not _claim_ports(machine, channel, descriptor.flow):
+            return BLOCKED
+        channel.state = READY
+    return begin_segment(machine, channel)
+
+
+@jit.inner
+def _end_descriptor(machine: Machine, channel: Actor) -> bool:
+    """Moves to the next descriptor, and says whether others should have their turn first."""
+    descriptor = machine.descriptors[channel.descriptor]
+    descriptor.runs += 1
+    descriptor.ended = channel.clock
+    channel.position = 0
+    if descriptor.header_words:
+        at = machine.flows[descriptor.flow].first_port
+        while at < machine.flows[descriptor.flow].stop_port:
+            release(machine, channel, machine.ports[at])
+            at += 1
+    if descriptor.release != NONE:
+        release(machine, channel, descriptor.release)
+        if machine.interrupt:
+            return True
+    task = machine.tasks[channel.task]
+    following = channel.descriptor + 1
+    if following == task.stop_descriptor:
+        following = task.loop_to
+    if following == NONE:
+        channel.repeats += 1
+        if channel.repeats == task.repeat:
+            channel.state = COMPLETING
+            return True
+        following = task.first_descriptor
+    spend(machine, channel, SETUP, channel.clock + machine.chaining_cycles)
+    channel.descriptor = channel.subject = following
+    channel.state = LOCKING
+    return descriptor.header_words != 0
+
+
+@jit.inner
+def _claim_ports(machine: Machine, sender: Actor, flow_index: int) -> bool:
+    """A packet takes all its links and receivers at once, or waits for one that is taken."""
+    flow = machine.flows[flow_index]
+    at = flow.first_port
+    while at < flow.stop_port:
+        port = machine.uses[machine.ports[at]].lock
+        if not machine.locks[port].value:
+            wait_for(machine, sender, port)
+            return False
+        at += 1
+    at = flow.first_port
+    while at < flow.stop_port:
+        acquire(machine, sender, machine.ports[at])
+        at += 1
+    return True

@@ -1,0 +1,73 @@
+"""Races, and reads of what was never written.
+
+Two accesses to a cell race if one writes and they overlap in time. A run with values asks more:
+that a chain of locks, streams and tokens leads from the end of one to the start of the other.
+For that each actor keeps a vector clock, so a race is found even when the timing was lucky.
+"""
+
+from aiesim import jit
+from aiesim.engine.rules.control import interrupt
+from aiesim.engine.tables import HOST, RACE, READ, UNWRITTEN, WRITE, Actor, Machine
+
+
+@jit.inner
+def touch(machine: Machine, actor: Actor, footprint: int, access: int) -> None:
+    """Begins an access, which lasts until the actor's epoch ends."""
+    at = machine.footprints[footprint]
+    while at < machine.footprints[footprint + 1] and not machine.interrupt:
+        index = machine.extents[at].first_cell
+        while index < machine.extents[at].stop_cell:
+            cell = machine.cells[index]
+            _follow(machine, actor, cell.writer, cell.write_epoch, WRITE)
+            if access & WRITE:
+                _follow(machine, actor, cell.reader, cell.read_epoch, READ)
+                _follow(machine, actor, cell.earlier_reader, cell.earlier_read_epoch, READ)
+            if machine.rival or (access & READ and not cell.write_epoch):
+                machine.access = access
+                interrupt(machine, actor, RACE if machine.rival else UNWRITTEN, index)
+                return
+            if access & WRITE:
+                cell.writer = actor.index
+                cell.write_epoch = actor.epoch
+                cell.reader = cell.earlier_reader = HOST
+            else:
+                if cell.reader != actor.index:
+                    cell.earlier_reader = cell.reader
+                    cell.earlier_read_epoch = cell.read_epoch
+                cell.reader = actor.index
+                cell.read_epoch = actor.epoch
+                if not cell.write_epoch:  # a peek may have been a write
+                    cell.write_epoch = 1
+            index += 1
+        at += 1
+
+
+@jit.inner
+def _follow(machine: Machine, actor: Actor, other: int, epoch: int, access: int) -> None:
+    """Requires that another actor's access has ended. The host's single words never race."""
+    if other == HOST or other == actor.index or actor.index == HOST:
+        return
+    known = machine.actors[other].epoch
+    if machine.with_values:
+        known = machine.knowledge[actor.index * machine.actor_count + other]
+    if known <= epoch:
+        machine.rival = other
+        machine.rival_access = access
+        machine.rival_epoch = epoch
+
+
+@jit.inner
+def inform(machine: Machine, listener: int, speaker: int) -> None:
+    """Merges one vector clock into another. Each is an actor's or a recent release's."""
+    count = machine.actor_count
+    knowledge = machine.knowledge
+    if speaker < count:
+        knowledge[speaker * count + speaker] = machine.actors[speaker].epoch
+    listener *= count
+    speaker *= count
+    index = 0
+    while index < count:
+        heard = knowledge[speaker + index]
+        known = knowledge[listener + index]
+        knowledge[listener + index] = heard if heard > known else known
+        index += 1

@@ -1,0 +1,177 @@
+"""Builds the Report from a Program and what the engine measured of it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+from math import prod
+
+from aiesim.device.model import Device, Tile
+from aiesim.program.model import HostCopy, Program, Stage
+from aiesim.report.measurements import Measurements, StageMeasurements
+from aiesim.report.model import (
+    DeviceSummary,
+    HostStep,
+    LinkTraffic,
+    PlacedBuffer,
+    Report,
+    StageReport,
+    Traffic,
+)
+from aiesim.report.roofline import Demand, roofline
+from aiesim.report.verdict import Times, judge
+
+DRIVER_TIMEOUT_US = 2_000_000
+_LEVELS = {"shim": "l3", "mem": "l2", "core": "l1"}
+
+
+def build_report(
+    program: Program, measurements: Measurements, warnings: Sequence[str] = ()
+) -> Report:
+    device = program.device
+    runs = list(zip(program.stages, measurements.stages, strict=True))
+    demands = [Demand.of(device, *run) for run in runs]
+    stages = tuple(
+        _stage_report(device, index, *run, demands[index]) for index, run in enumerate(runs)
+    )
+    host_steps = tuple(_host_steps(program))
+    cycles = sum(stage.cycles for stage in stages)
+    times = Times(
+        array=cycles / device.clock_mhz,
+        dispatch=device.timing.host.dispatch_us,
+        reconfiguration=sum(stage.reconfiguration_us for stage in stages),
+        host_steps=sum(step.time_us for step in host_steps),
+    )
+    limit = roofline(device, demands)
+    verdict = judge(program, measurements.stages, demands, times, limit)
+    labels = [stage.labels for stage in program.stages]
+    matmul_cycles = sum(demand.matmul_cycles for demand in demands)
+    return Report(
+        device=_device_summary(device),
+        cycles=cycles,
+        time_us=times.total,
+        dispatch_us=times.dispatch,
+        macs=sum(stage.macs for stage in stages),
+        utilization=sum(demand.compute_cycles for demand in demands) / max(1, cycles),
+        kernel_macs_per_cycle=sum(stage.executed_macs for stage in stages) / max(1, matmul_cycles),
+        bound=verdict.bound,
+        verdict=verdict.sentence,
+        advice=verdict.advice,
+        roofline=limit,
+        allocations=tuple(dict.fromkeys(each for label in labels for each in label.allocations)),
+        buffers=tuple(_buffers(program)),
+        traffic=_total(stage.traffic for stage in stages),
+        links=tuple(link for index, run in enumerate(runs) for link in _links(index, *run)),
+        host_steps=host_steps,
+        l3_scratch_bytes=sum(each.nbytes for each in program.tensors if each.kind == "scratch"),
+        layout_conversions=sum(len(label.conversions) for label in labels),
+        roles=next((dict(label.roles) for label in labels if label.roles), {}),
+        tensors={
+            name: next(first.tensors[name] for first in labels if name in first.tensors)
+            for label in labels
+            for name in label.tensors
+        },
+        stages=stages,
+        activity=tuple(each for stage in measurements.stages for each in stage.activity),
+        series=measurements.series,
+        warnings=(*warnings, *_timeout_warning(times)),
+    )
+
+
+def _stage_report(
+    device: Device, index: int, stage: Stage, measured: StageMeasurements, demand: Demand
+) -> StageReport:
+    labels = stage.labels
+    return StageReport(
+        name=stage.name,
+        start_cycle=measured.start_cycle,
+        cycles=measured.cycles,
+        reconfiguration_us=device.timing.host.reconfiguration_us if index else 0.0,
+        macs=demand.macs,
+        executed_macs=demand.executed_macs,
+        cores=demand.cores,
+        idle_cores=labels.idle_cores,
+        schedule=labels.schedule,
+        allocations=labels.allocations,
+        loops=labels.loops,
+        traffic=_traffic(device, stage, measured),
+        conversions=labels.conversions,
+        notes=labels.notes,
+    )
+
+
+def _traffic(device: Device, stage: Stage, measured: StageMeasurements) -> Traffic:
+    delivered = asdict(Traffic())
+    for flow, size in zip(stage.flows, measured.flow_bytes, strict=True):
+        source = _LEVELS[device.kind(flow.source.tile)]
+        for destination in flow.destinations:
+            route = f"{source}_to_{_LEVELS[device.kind(destination.tile)]}"
+            delivered[route if route in delivered else "other"] += size
+    return Traffic(**delivered)
+
+
+def _total(parts: Iterable[Traffic]) -> Traffic:
+    total: Counter[str] = Counter()
+    for part in parts:
+        total.update(asdict(part))
+    return Traffic(**total)
+
+
+def _links(index: int, stage: Stage, measured: StageMeasurements) -> Iterator[LinkTraffic]:
+    carried: Counter[tuple[Tile, Tile]] = Counter()
+    for flow, size in zip(stage.flows, measured.flow_bytes, strict=True):
+        carried.update(dict.fromkeys(flow.links, size))
+    return (LinkTraffic(*link, size, index) for link, size in sorted(carried.items()))
+
+
+def _buffers(program: Program) -> Iterator[PlacedBuffer]:
+    for index, stage in enumerate(program.stages):
+        for core in stage.cores:
+            if core.stack_bytes:
+                yield PlacedBuffer("stack", None, core.tile, 0, core.stack_bytes, index)
+        for each in stage.buffers:
+            address = each.address or 0
+            yield PlacedBuffer(each.name, each.allocation, each.tile, address, each.nbytes, index)
+
+
+def _host_steps(program: Program) -> Iterator[HostStep]:
+    tensors = {tensor.name: tensor for tensor in program.tensors}
+    bytes_per_us = program.device.timing.host.copy_gb_per_s * 1000
+    for step in program.steps:
+        if isinstance(step, HostCopy):
+            source = tensors[step.source]
+            size = source.view.dtype.bytes_of(prod(source.shape)) + tensors[step.target].nbytes
+            yield HostStep(step.what, size, size / bytes_per_us)
+
+
+def _device_summary(device: Device) -> DeviceSummary:
+    tiles = [Tile(0, row) for row in range(device.rows)]
+    memories = {str(device.kind(t)): memory for t in tiles if (memory := device.spec(t).memory)}
+    calibration = device.calibration
+    accuracy = f"{device.name} is uncalibrated: no measurement has been compared with its times."
+    if calibration:
+        accuracy = (
+            f"Predictions for {device.name} are off by {calibration.mean_error_percent:.1f}% on "
+            f"average, over {calibration.measurements} measurements of {calibration.machine}."
+        )
+    return DeviceSummary(
+        name=device.name,
+        clock_mhz=device.clock_mhz,
+        columns=device.columns,
+        row_kinds=tuple(map(device.kind, tiles)),
+        memory_bytes={kind: memory.bytes for kind, memory in memories.items()},
+        banks={kind: memory.banks for kind, memory in memories.items()},
+        stream_bytes_per_cycle=device.timing.stream.bytes_per_cycle,
+        mean_error_percent=calibration.mean_error_percent if calibration else None,
+        accuracy=accuracy,
+    )
+
+
+def _timeout_warning(times: Times) -> Iterator[str]:
+    on_device = times.total - times.host_steps
+    if on_device > DRIVER_TIMEOUT_US:
+        yield (
+            f"the predicted time of {on_device / 1e6:.1f} s is over 2 s, at which the driver's "
+            "default timeout would end the run; split the work, or raise the timeout"
+        )
