@@ -113,7 +113,7 @@ def _numbers(name: str, array: ArrayLike) -> Array:
         raise RefusedError(f"input {name}: not an array of numbers: {error}") from None
     if given.dtype.type is np.void and given.dtype.itemsize == 2 and not given.dtype.names:
         given = given.view(ml_dtypes.bfloat16)  # what numpy.save makes of bf16
-    if not np.can_cast(given.dtype, np.float64):
+    if not np.can_cast(given.dtype, np.float64, "same_kind"):
         raise RefusedError(f"input {name}: needs real numbers, but holds {given.dtype.name}")
     return given
 

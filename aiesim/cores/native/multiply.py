@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from numba.core.codegen import get_host_cpu_features
+
 from aiesim.cores.native.values import I64, Type, Value, Variable, bits_of, loop
 
-ROWS, COLUMNS = 4, 16
+ROWS, COLUMNS = 8, 16  # m and n are padded to multiples of these
 
 
 def multiply(
@@ -17,9 +19,11 @@ def multiply(
     """
     batches, m, n, k = (shape.load(I64, index) for index in range(4))
     operand_bytes = bits_of(operand) // 8
-    with loop(batches) as batch, loop(n, COLUMNS) as column, loop(m, ROWS) as row:
+    # Eight vector registers of sums, at least, hide the latency of a multiply-add.
+    height = ROWS if "+avx512f" in get_host_cpu_features() else ROWS // 2
+    with loop(batches) as batch, loop(n, COLUMNS) as column, loop(m, height) as row:
         first_row = batch * m + row
-        rows = [a + (first_row + i) * k * operand_bytes for i in range(ROWS)]
+        rows = [a + (first_row + i) * k * operand_bytes for i in range(height)]
         panel = b + (batch * n + column) * k * operand_bytes
         for i, total in enumerate(_block(operand, accumulator, rows, panel, k)):
             target.store(total, (first_row + i) * n + column)

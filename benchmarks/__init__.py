@@ -1,0 +1,1 @@
+"""Measurements of speed. Each is a ratio, taken side by side in one run."""
