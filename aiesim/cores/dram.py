@@ -7,7 +7,7 @@ import numpy as np
 from aiesim.arrays import Array, numpy_dtype
 from aiesim.cores.dma import WORD_BYTES
 from aiesim.dtypes import DType
-from aiesim.errors import RunError
+from aiesim.engine.faults import UnwrittenError
 from aiesim.program.model import DramTensor
 
 
@@ -43,7 +43,7 @@ class HostBuffer:
         written = self._logical(self.marks.repeat(self._dtype.per_word))
         if not written.all():
             first = [int(index) for index in np.unravel_index(written.argmin(), written.shape)]
-            raise RunError(
+            raise UnwrittenError(
                 f"{self.tensor.kind} {self.tensor.name}: no DMA wrote "
                 f"{written.size - np.count_nonzero(written):,} of its {written.size:,} elements, "
                 f"the first at {first}. Check that the host queues and awaits all of its transfers"

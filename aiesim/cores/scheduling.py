@@ -27,7 +27,7 @@ class Tables(NamedTuple):
 
 
 def in_order(log: Table) -> Table:
-    """A task for each store, each call, and each copy with all of its destinations."""
+    """A task for each call, and for each copy with all of its destinations."""
     kinds = log[:, 0]
     continues = kinds == ARGUMENTS
     continues[1:] |= (kinds[1:] == COPY) & (log[1:, :TARGET] == log[:-1, :TARGET]).all(axis=1)
@@ -54,15 +54,10 @@ def _assign_levels(log: Table, tables: Tables, tasks: Table, free: Table, levels
     """`free[region]` holds the first level that may read a region, and the first that may write."""
     for task in range(len(tasks)):
         first = tasks[task, FIRST]
-        kind, subject = log[first, 0], log[first, 1]
-        reads, accesses = 0, 1
-        if kind == COPY:
-            reads, accesses = 1, 1 + tasks[task, END] - first
-        elif kind == CALL:
-            reads, accesses = (
-                tables.routines[subject, FIRST_OUTPUT],
-                tables.routines[subject, ARITY],
-            )
+        reads, accesses = 1, 1 + tasks[task, END] - first
+        if log[first, 0] == CALL:
+            reads = tables.routines[log[first, 1], FIRST_OUTPUT]
+            accesses = tables.routines[log[first, 1], ARITY]
         level = 0
         for access in range(accesses):
             level = max(level, free[_region(log, tables, first, access), int(access >= reads)])
@@ -79,5 +74,4 @@ def _region(log: Table, tables: Tables, first: int, access: int) -> int:
     if log[first, 0] == COPY:
         descriptor = log[first + access - 1, TARGET] if access else log[first, SOURCE]
         return int(tables.patterns[descriptor, REGION])
-    buffer = argument(log, first, access) if log[first, 0] == CALL else log[first, 1]
-    return int(tables.buffers[buffer, BUFFER_REGION])
+    return int(tables.buffers[argument(log, first, access), BUFFER_REGION])

@@ -6,7 +6,6 @@ descriptors as in the list given to `Datapath.load_stage`.
 
     COPY   words   source  its run  its position  target  its run  its position
     CALL   kernel  buffer  buffer   ...           (further buffers follow in ARGUMENTS rows)
-    STORE  buffer  byte    bytes    bits
 """
 
 from __future__ import annotations
@@ -19,7 +18,7 @@ from aiesim import jit
 Table = NDArray[np.int64]
 
 WIDTH = 8
-COPY, CALL, ARGUMENTS, STORE = range(4)
+COPY, CALL, ARGUMENTS = range(3)
 SOURCE, TARGET = 2, 5  # columns of a COPY
 BUFFERS_PER_ROW = WIDTH - 2
 
@@ -78,14 +77,3 @@ def log_call(log: Table, at: int, kernel: int, buffers: Table, count: int) -> in
 def argument(log: Table, call: int, index: int) -> int:
     """A buffer of the call that starts at row `call`."""
     return int(log[call + index // BUFFERS_PER_ROW, 2 + index % BUFFERS_PER_ROW])
-
-
-@jit.inner
-def log_store(log: Table, at: int, buffer: int, byte: int, size: int, bits: int) -> int:
-    """A core's scalar store or the host's WriteWord: the low `size` bytes of `bits`."""
-    log[at, 0] = STORE
-    log[at, 1] = buffer
-    log[at, 2] = byte
-    log[at, 3] = size
-    log[at, 4] = bits
-    return at + 1

@@ -11,11 +11,11 @@ from aiesim import jit
 from aiesim.arrays import Array
 from aiesim.cores.dma import WORD_BYTES, transfer
 from aiesim.cores.native.instructions import execute
-from aiesim.cores.native.memory import fill_bytes, raise_counter, raise_counter_from, read_counter
+from aiesim.cores.native.memory import raise_counter, raise_counter_from, read_counter
 from aiesim.cores.routines.assembler import FIRST_ARGUMENT, SCRATCH
 from aiesim.cores.routines.library import ARITY, END_ROW, FIRST_ROW, Library
 from aiesim.cores.scheduling import ADDRESS, END, FIRST, GATE, Tables
-from aiesim.cores.work import CALL, COPY, SOURCE, TARGET, Table, argument
+from aiesim.cores.work import CALL, SOURCE, TARGET, Table, argument
 
 _CACHE_LINE = 64
 _STREAM_WORDS = 4096  # a copy passes through scratch memory in pieces that stay in the L1 cache
@@ -81,7 +81,7 @@ def _work(log: Table, tables: Tables, tasks: Table, counters: int, bases: Table)
                     bases[code[at, 5]] + code[at, 6],
                     bases[code[at, 7]] + code[at, 8],
                 )
-        elif kind == COPY:
+        else:
             for done in range(0, subject, _STREAM_WORDS):
                 words = min(_STREAM_WORDS, subject - done)
                 for end in range(first - 1, tasks[task, END]):  # the source, then each target
@@ -91,9 +91,5 @@ def _work(log: Table, tables: Tables, tasks: Table, counters: int, bases: Table)
                     transfer(
                         pattern, run, log[row, column + 2] + done, words, bases[SCRATCH], reads
                     )
-        else:
-            for byte in range(log[first, 3]):
-                address = buffers[subject, ADDRESS] + log[first, 2] + byte
-                fill_bytes(address, log[first, 4] >> 8 * byte, 1)
         raise_counter(ended)
         looks = 0

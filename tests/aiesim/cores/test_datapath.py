@@ -159,9 +159,7 @@ def test_an_inout_is_an_output_only_once_written_and_the_callers_array_is_kept()
 
 def test_stores_and_external_kernels_change_memory_that_outlives_the_stage():
     datapath = loaded(Stage("first", (Buffer("old", MEM_TILE, (2, 2), DType.I16, 64),)))
-    log = work.new_log(1)
-    work.log_store(log, 0, 0, 2, 2, -3)
-    datapath.run(log)
+    datapath.buffer("old")[0, 1] = -3
     scale = External("scale", lambda array, factor: np.multiply(array, factor, out=array), 1)
     datapath.call_external(scale, [BufferRef("old"), 7])
     datapath.load_stage(Stage("second", (Buffer("new", MEM_TILE, (4,), DType.I16, 64),)), [])
@@ -169,7 +167,7 @@ def test_stores_and_external_kernels_change_memory_that_outlives_the_stage():
 
 
 def tangled_run(threads):
-    """Random calls, multicasts and stores on overlapping buffers, where any reordering shows."""
+    """Random calls and multicasts on overlapping buffers, where any reordering shows."""
     generator = np.random.default_rng(0)
     buffers = tuple(
         Buffer(f"b{i}", Tile(i % 4, 1), (4096,), I32, start, initial=draw(I32, 4096, i).tobytes())
@@ -192,15 +190,13 @@ def tangled_run(threads):
         Stage("s", buffers, kernels=kernels, cores=cores), descriptors, threads=threads
     )
     log, at = work.new_log(6000), 0
-    for kind in generator.integers(0, 4, 3000):
+    for kind in generator.integers(0, 3, 3000):
         chosen = generator.permutation(len(buffers))
         if kind < 2:
             at = work.log_call(log, at, kind, chosen, (3, 7)[kind])
-        elif kind == 2:
+        else:
             for target in chosen[1:3]:
                 at = work.log_copy(log, at, 2048, chosen[0], 0, 0, target, 0, 1024)
-        else:
-            at = work.log_store(log, at, chosen[0], 4 * chosen[1], 4, at)
     datapath.run(log[:at])
     return np.array([datapath.buffer(buffer.name) for buffer in buffers])
 
