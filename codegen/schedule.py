@@ -55,3 +55,17 @@ class Schedule(Mapping):
     on_chip: bool | None = None  # keep intermediates in the mem tiles; None does if it is faster
     passes: Passes = Passes()
     stages: dict[str, Mapping] = field(default_factory=dict)
+
+    def of_stage(self, name: str) -> Mapping:
+        own = self.stages.get(name, Mapping())
+        return Mapping(
+            Cores(own.cores.rows or self.cores.rows, own.cores.cols or self.cores.cols),
+            TileSizes(
+                own.tile.m or self.tile.m, own.tile.n or self.tile.n, own.tile.k or self.tile.k
+            ),
+            {**self.buffers, **own.buffers},
+            own.l2_k or self.l2_k,
+            own.l2_depth or self.l2_depth,
+            own.dataflow or self.dataflow,
+            own.loop_order or self.loop_order,
+        )

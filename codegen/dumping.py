@@ -1,0 +1,144 @@
+"""The text that `--dump-passes` shows after each pass."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from aiesim.program.fabric import Descriptor, Task
+from aiesim.program.model import HostCopy, Program, Stage
+from codegen.graph.model import Graph, Group, Product
+from codegen.mapping.indexing import Digit
+from codegen.mapping.plan import Choice, Local, Plan
+from codegen.workload.model import Apply, Expr, Number, Ref, Tensor
+
+_SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "shr": ">>"}
+_TASKS_SHOWN = 12
+
+
+def graph_text(graph: Graph) -> str:
+    workload = graph.workload
+    used = dict.fromkeys(dim for tensor in workload.tensors.values() for dim in tensor.dims)
+    lines = ["dims " + ", ".join(f"{dim} = {workload.sizes[dim]}" for dim in used)]
+    lines += [f"input {_tensor(tensor)}" for tensor in workload.inputs]
+    if not graph.groups:
+        lines += map(_tensor, workload.definitions)
+    for group in graph.groups:
+        lines += _indented(f"stage {group.name}", _group(graph, group))
+    return "\n".join(lines)
+
+
+def choices_text(graph: Graph, choices: Sequence[Choice]) -> str:
+    return "\n".join(
+        f"stage {group.name}: {c.rows}x{c.cols} cores, tile m={c.m} n={c.n} k={c.k}, "
+        f"l2_k={c.l2_k}, {c.dataflow}" + "".join(f", {e} on the chip" for e in sorted(c.on_chip))
+        for group, c in zip(graph.groups, choices, strict=True)
+    )
+
+
+def plans_text(plans: Sequence[Plan]) -> str:
+    return "\n".join(
+        e for plan in plans for e in _indented(f"stage {plan.group.name}", _plan(plan))
+    )
+
+
+def program_text(program: Program, pass_name: str) -> str:
+    """The part of the program that a pass has decided."""
+    view = {"allocate_buffers": _addresses, "route_flows": _routes}.get(pass_name, _transfers)
+    lines: list[str] = []
+    for step in program.steps:
+        if isinstance(step, HostCopy):
+            lines.append(f"host: {step.what}")
+        else:
+            lines += _indented(f"stage {step.name}", view(step))
+    return "\n".join(lines)
+
+
+def _indented(title: str, lines: Iterable[str]) -> list[str]:
+    return [title, *(f"  {line}" for line in lines)]
+
+
+def _tensor(tensor: Tensor) -> str:
+    declared = f"{tensor.name}[{', '.join(tensor.dims)}]: {tensor.dtype}"
+    return declared if tensor.value is None else f"{declared} = {_expr(tensor.value)}"
+
+
+def _expr(expr: Expr) -> str:
+    match expr:
+        case Ref(name):
+            return name
+        case Number(value):
+            return repr(value)
+        case Apply(op, args) if op in _SYMBOLS:
+            return f"({f' {_SYMBOLS[op]} '.join(map(_expr, args))})"
+        case Apply(op, args):
+            return f"{op}({', '.join(map(_expr, args))})"
+    details = f"over {', '.join(expr.over)}"
+    if isinstance(expr, Product):
+        details += f"; {'x'.join(map(str, expr.instruction.shape))} into {expr.stored}"
+    return f"({_expr(expr.lhs)} @ {_expr(expr.rhs)} {{{details}}})"
+
+
+def _group(graph: Graph, group: Group) -> Iterator[str]:
+    yield "; ".join(f"{role}: {', '.join(dims)}" for role, dims in group.roles.items() if dims)
+    stored = [tensor.name for tensor in group.outputs]
+    for tensor in graph.workload.definitions:
+        if tensor.name in group.computed:
+            yield f"{'store' if tensor.name in stored else 'fuse'} {_tensor(tensor)}"
+    for loop, dims in group.loop_orders.items():
+        yield f"{loop or 'the epilogue'} is computed in the order {', '.join(dims)}"
+
+
+def _digits(digits: Iterable[Digit]) -> str:
+    return ", ".join(f"{d.dim}:{d.size}" + f"*{d.step}" * (d.step > 1) for d in digits)
+
+
+def _plan(plan: Plan) -> Iterator[str]:
+    tiling = plan.tiling
+    if not plan.locals:
+        yield "blocks  " + ", ".join(f"{e.dim}:{len(e.starts)}" for e in tiling.block_loops)
+        yield f"rows    {_digits(tiling.rows)}"
+        yield f"columns {_digits(tiling.columns)}"
+        yield f"k steps {_digits(tiling.k_steps)}"
+        yield f"tile    {_digits(d for digits in tiling.outer.values() for d in digits)}"
+        yield f"instruction {_digits(d for digits in tiling.inner.values() for d in digits)}"
+    if not plan.streams:
+        yield from map(_local, plan.locals)
+    for stream in plan.streams:
+        for bundle, parts in stream.parts.items():
+            names = ", ".join(local.name for local in plan.bundles[bundle])
+            ends = " | ".join(" ".join(map(str, part.cores)) for part in parts)
+            yield f"{names}: {stream.channel} with {ends}"
+
+
+def _local(local: Local) -> str:
+    shape = "x".join(map(str, local.shape))
+    text = f"{local.name}_local {shape} {local.dtype}, depth {local.depth}"
+    return f"{text}, ordered [{_digits(local.layout.digits)}]"
+
+
+def _descriptor(link: Descriptor) -> str:
+    pattern = " ".join(f"{size}*{stride}" for size, stride in link.dims) or link.length
+    return f"{link.buffer}+{link.offset} [{pattern}]"
+
+
+def _task(task: Task) -> str:
+    times = "for ever" if task.loop_to is not None else f"{task.repeat}x"
+    return f"{task.channel}, {times}: {', '.join(map(_descriptor, task.chain))}"
+
+
+def _transfers(stage: Stage) -> Iterator[str]:
+    yield from map(_task, stage.tasks)
+    queued = [op for op in stage.sequence if isinstance(op, Task)]
+    yield from (f"host queues {_task(task)}" for task in queued[:_TASKS_SHOWN])
+    if len(queued) > _TASKS_SHOWN:
+        yield f"host queues {len(queued) - _TASKS_SHOWN} more"
+
+
+def _addresses(stage: Stage) -> Iterator[str]:
+    for buffer in sorted(stage.buffers, key=lambda each: (each.tile, each.address)):
+        yield f"{buffer.tile} {buffer.address:#07x} {buffer.nbytes:>7,} B {buffer.name}"
+
+
+def _routes(stage: Stage) -> Iterator[str]:
+    for flow in stage.flows:
+        yield f"{flow.source}: " + " ".join(f"{start}->{end}" for start, end in flow.links)

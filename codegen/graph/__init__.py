@@ -1,0 +1,1 @@
+"""Passes over the whole workload, which end with its stages and their layouts."""

@@ -1,0 +1,67 @@
+"""Which dims are Batch, M, N and K, and in what order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from codegen.graph.model import ROLES, Product, Role, value_of
+from codegen.workload.model import Contract, Tensor, Workload, walk
+
+
+def infer_roles(
+    lhs: Sequence[str], rhs: Sequence[str], summed: Sequence[str], result: Sequence[str]
+) -> dict[str, Role]:
+    """A dim that one operand alone carries is M or N. If both or neither do, it is Batch."""
+
+    def role(dim: str) -> Role:
+        if dim in summed:
+            return "K"
+        if (dim in lhs) == (dim in rhs):
+            return "Batch"
+        return "M" if dim in lhs else "N"
+
+    return {dim: role(dim) for dim in (*lhs, *rhs, *result)}
+
+
+def written_roles(workload: Workload) -> dict[str, Role]:
+    """The roles in the first contraction, as the design wrote it."""
+    for tensor in workload.definitions:
+        for node in walk(value_of(tensor)):
+            if isinstance(node, Contract):
+                lhs, rhs = workload.dims_of(node.lhs), workload.dims_of(node.rhs)
+                result = tensor.dims if {*workload.dims_of(node)} <= {*tensor.dims} else ()
+                return infer_roles(lhs, rhs, node.over, result)
+    return {}
+
+
+def signature(product: Product, tensors: Mapping[str, Tensor]) -> object:
+    """Equal for products that can run in one loop nest."""
+    dims = [frozenset(tensors[side.name].dims) for side in (product.lhs, product.rhs)]
+    instruction = product.instruction
+    return *dims, frozenset(product.over), instruction.shape, instruction.b_transposed
+
+
+def memory_order(tensor: Tensor) -> tuple[str, ...]:
+    """A tensor's dims by falling stride."""
+    if tensor.strides is None:
+        return tensor.dims
+    by_stride = sorted(zip(tensor.strides, tensor.dims, strict=True), key=lambda pair: -pair[0])
+    return tuple(dim for _, dim in by_stride)
+
+
+def order_roles(
+    roles: Mapping[str, Role], tensors: Iterable[Tensor]
+) -> dict[Role, tuple[str, ...]]:
+    """Order each role's dims as in memory.
+
+    Tensors may disagree. A DMA reorders whole words for free, so the one to follow is a tensor
+    whose innermost dim has the role, and among those the one with the narrowest elements.
+    """
+    orders = [(tensor.dtype.bits, memory_order(tensor)) for tensor in tensors if tensor.dims]
+
+    def ordered(role: Role) -> tuple[str, ...]:
+        ranked = sorted(orders, key=lambda each: (roles[each[1][-1]] != role, each[0]))
+        inner_first = [dim for _, order in ranked for dim in reversed(order)] + list(roles)
+        return tuple(dict.fromkeys(dim for dim in inner_first if roles[dim] == role))[::-1]
+
+    return {role: ordered(role) for role in ROLES}

@@ -1,0 +1,110 @@
+"""Putting the Program together: stages, the tensors in DRAM, and the host's copies."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from aiesim.program.allocation import allocate
+from aiesim.program.fabric import Stride
+from aiesim.program.kernels import View
+from aiesim.program.model import DramTensor, HostCopy, Program, Stage
+from aiesim.program.routing import route
+from codegen.graph.model import Graph
+from codegen.lowering.channels import assign_descriptors
+from codegen.lowering.core_code import core_program
+from codegen.lowering.host import host_sequence
+from codegen.lowering.labels import is_padding, stage_labels
+from codegen.lowering.rings import lay_out_storage
+from codegen.lowering.scripts import flows
+from codegen.mapping.indexing import only
+from codegen.mapping.kernels import kernels
+from codegen.mapping.plan import OUTPUTS, Home, Local, Plan
+
+
+def assign_dma(plans: Sequence[Plan]) -> Program:
+    """Give every transfer its channel, descriptors and locks, and write the code around them.
+
+    Each stage stands between the host's copies of what its DMAs cannot take.
+    """
+    graph = plans[0].graph
+    locals_ = [local for plan in plans for local in plan.locals]
+    homes = {home.name: home for e in locals_ for home in (e.origin, e.home) if home}
+    in_dram = [home for home in homes.values() if home.l2_address is None]
+    interface = [*(tensor.name for tensor in graph.written.inputs), *graph.written.outputs]
+    ordered = [homes[name] for name in interface] + [e for e in in_dram if e.name not in interface]
+    steps = tuple(step for plan in plans for step in _steps(plan))
+    return Program(graph.device, tuple(_dram_tensor(graph, home) for home in ordered), steps)
+
+
+def allocate_buffers(program: Program) -> Program:
+    """Give every buffer an address, around the stacks and across the banks."""
+
+    def allocated(stage: Stage) -> Stage:
+        stacks = {core.tile: core.stack_bytes for core in stage.cores}
+        return replace(stage, buffers=allocate(program.device, stage.buffers, stacks))
+
+    steps = (allocated(step) if isinstance(step, Stage) else step for step in program.steps)
+    return replace(program, steps=tuple(steps))
+
+
+def route_flows(program: Program) -> Program:
+    """Give every flow its path through the switches."""
+    steps = (
+        replace(step, flows=route(program.device, step.flows)) if isinstance(step, Stage) else step
+        for step in program.steps
+    )
+    return replace(program, steps=tuple(steps))
+
+
+def _steps(plan: Plan) -> Iterator[Stage | HostCopy]:
+    copied = [local for local in plan.locals if local.origin]
+    yield from (_copy(plan, local) for local in copied if local.bundle != OUTPUTS)
+    yield _stage(plan)
+    yield from (_copy(plan, local) for local in copied if local.bundle == OUTPUTS)
+
+
+def _stage(plan: Plan) -> Stage:
+    storage, calls = lay_out_storage(plan), kernels(plan)
+    channels = assign_descriptors(plan, storage)
+    cores = (core_program(plan, storage, calls, channels.period, c) for c in plan.tiling.cores)
+    return Stage(
+        plan.group.name,
+        buffers=tuple(storage.buffers),
+        locks=tuple(lock for locks in storage.locks.values() for lock in locks),
+        flows=tuple(flows(plan)),
+        tasks=tuple(channels.looping),
+        kernels=tuple(dict.fromkeys(kernel for kernel, _ in calls.all)),
+        cores=tuple(cores),
+        sequence=host_sequence(plan, channels.hosted),
+        labels=stage_labels(plan, channels.period),
+    )
+
+
+def _copy(plan: Plan, local: Local) -> HostCopy:
+    assert local.home and local.origin
+    padded, tensor = is_padding(plan, local), local.home.tensor
+    if local.bundle == OUTPUTS:
+        what = f"unpack and crop {tensor}" if padded else f"unpack {tensor}"
+        return HostCopy(what, local.home.name, local.origin.name)
+    what = f"pad and pack {tensor}" if padded else f"pack {tensor}"
+    return HostCopy(what, local.origin.name, local.home.name)
+
+
+def _dram_tensor(graph: Graph, home: Home) -> DramTensor:
+    tensor, layout = graph.workload.tensors[home.tensor], home.layout
+    in_order = (sorted(only(layout.digits, [dim]), key=lambda d: -d.step) for dim in tensor.dims)
+    axes = tuple(
+        tuple(Stride(digit.size, layout.stride(digit)) for digit in digits if digit.size > 1)
+        for digits in in_order
+    )
+    extents = shape = graph.workload.shape(tensor)
+    if home.tensor in graph.written.tensors and not graph.is_temporary(home.tensor):
+        shape = graph.written.shape(graph.written.tensors[home.tensor])
+    view = View(tensor.dtype, axes)
+    if home.name != home.tensor or graph.is_temporary(home.name):
+        return DramTensor(home.name, "scratch", shape, extents, view, layout.span)
+    is_input = tensor.value is None
+    return DramTensor(
+        home.name, "input" if is_input else "output", shape, extents, view, layout.span
+    )

@@ -1,0 +1,166 @@
+"""The loop program of a core."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+
+from aiesim.device.model import Tile
+from aiesim.program.code import Branch, BufferRef, Call, For, Let, Statement, Switch, Value, Var
+from aiesim.program.fabric import UseLock
+from aiesim.program.model import Core
+from codegen.lowering.rings import Ring, Storage, local_buffer
+from codegen.mapping.kernels import Invocation, Kernels
+from codegen.mapping.plan import OUTPUTS, Bundle, Plan
+
+_Code = Iterator[Statement]
+
+
+def core_program(plan: Plan, storage: Storage, kernels: Kernels, period: int, core: Tile) -> Core:
+    """
+    for each block:
+        zero the sums
+        for each k tile: take the operands, multiply, give them back
+        take the other inputs, run the epilogue, give them back
+        give the outputs
+
+    Where the other inputs come every `period` k tiles, all but their last copy go back unread.
+    """
+    writer = _Writer(plan, storage, kernels, period, core)
+    block = Var("block")
+    loop = For(block, 0, plan.tiling.block_count, 1, tuple(writer.block(block)))
+    return Core(core, (loop,), plan.device.core.stack_bytes)
+
+
+class _Writer:
+    def __init__(self, plan: Plan, storage: Storage, kernels: Kernels, period: int, core: Tile):
+        self.plan = plan
+        self.storage = storage
+        self.kernels = kernels
+        self.period = period
+        self.core = core
+        self.operands = [bundle for bundle in plan.bundles if bundle.cadence == "step"]
+        self.others = [b for b in plan.bundles if b not in (*self.operands, OUTPUTS)]
+        self.buffers: dict[str, Value] = {
+            local.name: BufferRef(local_buffer(local, core)) for local in plan.locals
+        }
+        self.names = 0
+
+    def block(self, block: Var) -> _Code:
+        sums_in_place = any(local.sums for local in self.plan.bundles[OUTPUTS])
+        take_outputs = list(self._take([OUTPUTS], block))
+        yield from take_outputs if sums_in_place else ()
+        yield from self._calls(self.kernels.before)
+        before_epilogue = [] if sums_in_place else take_outputs
+        groups = self.plan.tiling.steps // self.period
+        if groups == 1:
+            yield from self._group(block, lambda: self._epilogue(before_epilogue))
+        else:
+            group, turn = Var("group"), Var("group_turn")
+
+            def if_last() -> _Code:
+                yield Switch(group, ((groups - 1, Branch((*self._epilogue(before_epilogue),))),))
+
+            body = (*self._count(turn, block, groups, group), *self._group(turn, if_last))
+            yield For(group, 0, groups, 1, body)
+        yield from self._send_in_turn(block)
+
+    def _group(self, turn: Var, epilogue: Callable[[], _Code]) -> _Code:
+        if self.operands:
+            k, step = Var("k"), Var("step")
+            body = (
+                *self._count(step, turn, self.period, k),
+                *self._take(self.operands, step),
+                *self._calls(self.kernels.each_step),
+                *self._give(self.operands, step),
+            )
+            yield For(k, 0, self.period, 1, body)
+        yield from self._take(self.others, turn)
+        yield from epilogue()
+        yield from self._give(self.others, turn)
+
+    def _epilogue(self, before: list[Statement]) -> _Code:
+        yield from before
+        yield from self._calls(self.kernels.after)
+
+    def _count(self, result: Var, outer: Var, rounds: int, inner: Var) -> _Code:
+        first = Var(f"first_{result.name}")
+        yield Let(first, "muli", (outer, rounds))
+        yield Let(result, "addi", (first, inner))
+
+    def _calls(self, invocations: Iterable[Invocation]) -> _Code:
+        for kernel, args in invocations:
+            yield Call(kernel.name, tuple(self.buffers[local.name] for local in args))
+
+    def _take(self, bundles: Iterable[Bundle], turn: Var) -> _Code:
+        for bundle in bundles:
+            ring = self.storage.l1[self.core, bundle]
+            side = "fill" if bundle == OUTPUTS else "drain"
+            yield from self._lock(ring, partial(ring.acquire, side), turn)
+            for local, copies in ring.copies.items():
+                if len(copies) > 1:
+                    self.buffers[local] = chosen = self._fresh(local)
+                    branches = [Branch(yields=(BufferRef(copy),)) for copy in copies]
+                    yield from self._by_turn(turn, branches, (chosen,))
+
+    def _give(self, bundles: Iterable[Bundle], turn: Var) -> _Code:
+        for bundle in bundles:
+            ring = self.storage.l1[self.core, bundle]
+            side = "fill" if bundle == OUTPUTS else "drain"
+            yield from self._lock(ring, partial(ring.release, side), turn)
+
+    def _lock(self, ring: Ring, operation: Callable[[int], UseLock], turn: Var) -> _Code:
+        if ring.binary and len(ring.locks) > 1:
+            branches = [Branch((operation(copy),)) for copy in range(len(ring.locks))]
+            yield from self._by_turn(turn, branches)
+        else:
+            yield operation(0)
+
+    def _by_turn(self, turn: Var, branches: list[Branch], results: tuple[Var, ...] = ()) -> _Code:
+        copy = self._fresh("copy")
+        yield Let(copy, "remui", (turn, len(branches)))
+        yield Switch(copy, tuple(enumerate(branches[:-1])), branches[-1], results)
+
+    def _send_in_turn(self, block: Var) -> _Code:
+        """Cores that share a stream send in order, as its receiver cannot tell them apart.
+
+        Word that the last round is over passes back to the first core; then the turn passes on.
+        """
+        handovers = self.storage.handovers.items()
+        before = [each for (_, successor), each in handovers if successor == self.core]
+        after = [each for (core, _), each in handovers if core == self.core]
+        ring = self.storage.l1[self.core, OUTPUTS]
+        for handover in after:
+            yield from self._wait(handover.done)
+        for handover in before:
+            yield from self._signal(handover.done)
+            yield from self._wait(handover.go)
+        yield from self._give([OUTPUTS], block)
+        if before or after:
+            yield from self._wait_until_sent(ring)
+        for handover in after:
+            yield from self._signal(handover.go)
+
+    def _wait_until_sent(self, ring: Ring) -> _Code:
+        if ring.binary:
+            for copy in range(len(ring.locks)):
+                yield from (ring.acquire("fill", copy), ring.release("drain", copy))
+        else:
+            depth = min(map(len, ring.copies.values()))
+            yield UseLock(ring.locks[0], "acquire_ge", depth)
+            yield UseLock(ring.locks[0], "release", depth)
+
+    def _signal(self, lock: str) -> _Code:
+        if self.plan.device.binary_locks:
+            yield UseLock(lock, "acquire", 0)
+        yield UseLock(lock, "release")
+
+    def _wait(self, lock: str) -> _Code:
+        if self.plan.device.binary_locks:
+            yield from (UseLock(lock, "acquire", 1), UseLock(lock, "release", 0))
+        else:
+            yield UseLock(lock, "acquire_ge")
+
+    def _fresh(self, stem: str) -> Var:
+        self.names += 1
+        return Var(f"{stem}_{self.names}")

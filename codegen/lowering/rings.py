@@ -1,0 +1,160 @@
+"""Rings: the copies of a bundle's buffers in one tile, and the locks that guard them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
+from math import gcd, lcm
+from typing import Literal
+
+from aiesim.device.model import Device, Tile
+from aiesim.program.fabric import Buffer, Channel, Lock, UseLock
+from codegen.mapping.indexing import only
+from codegen.mapping.plan import FILLER, OUTPUT_LANE, OUTPUTS, Bundle, Local, Plan, Stream
+
+Side = Literal["fill", "drain"]
+
+
+@dataclass(frozen=True)
+class Ring:
+    """Turn t uses copy t mod depth of each buffer. One side fills it and the other drains it.
+
+    With counting locks, one counts the free copies and one the full. With binary locks, each copy
+    has a lock that is 0 when free and 1 when full.
+    """
+
+    locks: tuple[str, ...]
+    binary: bool
+    copies: dict[str, tuple[str, ...]]  # by local
+
+    def buffer(self, local: Local, turn: int) -> str:
+        copies = self.copies[local.name]
+        return copies[turn % len(copies)]
+
+    def acquire(self, side: Side, turn: int = 0) -> UseLock:
+        draining = int(side == "drain")
+        if self.binary:
+            return UseLock(self.locks[turn % len(self.locks)], "acquire", draining)
+        return UseLock(self.locks[draining], "acquire_ge")
+
+    def release(self, side: Side, turn: int = 0) -> UseLock:
+        filling = int(side == "fill")
+        if self.binary:
+            return UseLock(self.locks[turn % len(self.locks)], "release", filling)
+        return UseLock(self.locks[filling], "release")
+
+    def period(self, turns_per_block: int) -> int:
+        """After how many blocks the ring is back at its first copy."""
+        turns = lcm(*map(len, self.copies.values()))
+        return turns // gcd(turns, turns_per_block)
+
+
+@dataclass(frozen=True)
+class Handover:
+    """The locks by which a core tells the next on its stream to send, and hears that it has."""
+
+    go: str
+    done: str
+
+
+@dataclass
+class Storage:
+    """Every buffer and lock of a stage."""
+
+    device: Device
+    buffers: list[Buffer] = field(default_factory=list)
+    locks: dict[Tile, list[Lock]] = field(default_factory=dict)
+    l1: dict[tuple[Tile, Bundle], Ring] = field(default_factory=dict)
+    l2: dict[tuple[Channel, Bundle], Ring] = field(default_factory=dict)
+    handovers: dict[tuple[Tile, Tile], Handover] = field(default_factory=dict)
+
+    def add_lock(self, stem: str, tile: Tile, initial: int = 0) -> str:
+        own = self.locks.setdefault(tile, [])
+        own.append(Lock(placed(stem, tile), tile, len(own), initial))
+        return own[-1].name
+
+    def add_ring(self, stem: str, tile: Tile, copies: dict[str, list[Buffer]]) -> Ring:
+        depth = min(map(len, copies.values()))
+        if self.device.binary_locks:
+            locks = tuple(self.add_lock(f"{stem}_lock{copy}", tile) for copy in range(depth))
+        else:
+            locks = self.add_lock(f"{stem}_free", tile, depth), self.add_lock(f"{stem}_full", tile)
+        self.buffers += [buffer for buffers in copies.values() for buffer in buffers]
+        names = {local: tuple(buffer.name for buffer in each) for local, each in copies.items()}
+        return Ring(locks, self.device.binary_locks, names)
+
+
+def placed(stem: str, tile: Tile) -> str:
+    return f"{stem}_{tile.col}_{tile.row}"
+
+
+def local_buffer(local: Local, core: Tile, copy: int = 0) -> str:
+    return placed(f"{local.name}_local{copy}", core)
+
+
+def resident_buffer(local: Local, hub: Tile) -> str:
+    return placed(f"{local.name}_resident", hub)
+
+
+def lay_out_storage(plan: Plan) -> Storage:
+    """Name every copy of every buffer, and give each bundle its locks."""
+    storage = Storage(plan.device)
+    for core in plan.tiling.cores:
+        for bundle, locals_ in plan.bundles.items():
+            copies = {local.name: _l1_copies(local, core) for local in locals_}
+            storage.l1[core, bundle] = storage.add_ring(f"{locals_[0].name}_local", core, copies)
+        storage.buffers += [_l1_copies(e, core)[0] for e in plan.locals if e.bundle is None]
+    for stream in plan.streams:
+        if plan.is_staged(stream.lane):
+            _add_l2_rings(storage, plan, stream)
+        if stream.lane == OUTPUT_LANE:
+            _add_handovers(storage, stream)
+    storage.buffers += dict.fromkeys(_resident_buffers(plan))
+    return storage
+
+
+def _l1_copies(local: Local, core: Tile) -> list[Buffer]:
+    # No kernel writes an output's filler, and the DMA still sends it.
+    has_filler = local.bundle == OUTPUTS and only(local.layout.digits, [FILLER])
+    initial = bytes(local.nbytes) if has_filler else None
+    names = (local_buffer(local, core, copy) for copy in range(local.depth))
+    allocation = f"{local.name}_local"
+    return [Buffer(n, core, local.shape, local.dtype, None, allocation, initial) for n in names]
+
+
+def _add_l2_rings(storage: Storage, plan: Plan, stream: Stream) -> None:
+    hub = stream.channel.tile
+    for bundle, parts in stream.parts.items():
+        copies = {}
+        for local in plan.bundles[bundle]:
+            shape = (len(parts), *(digit.size for digit in plan.l2_layout(local).digits))
+            allocation = f"{local.name}_shared"
+            stems = (
+                f"{allocation}{c}_ch{stream.channel.number}" for c in range(plan.l2_depth(bundle))
+            )
+            copies[local.name] = [
+                Buffer(placed(stem, hub), hub, shape, local.dtype, None, allocation)
+                for stem in stems
+            ]
+        stem = f"{plan.bundles[bundle][0].name}_shared_ch{stream.channel.number}"
+        storage.l2[stream.channel, bundle] = storage.add_ring(stem, hub, copies)
+
+
+def _add_handovers(storage: Storage, stream: Stream) -> None:
+    for core, successor in pairwise(stream.cores):
+        both = (e for e in storage.device.reach(core) if e in storage.device.reach(successor))
+        tile = next(each for each in both if each in (core, successor))
+        stem = placed("turn", successor)
+        go, done = (storage.add_lock(f"{stem}_{name}", tile) for name in ("go", "done"))
+        storage.handovers[core, successor] = Handover(go, done)
+
+
+def _resident_buffers(plan: Plan) -> Iterator[Buffer]:
+    for stream in plan.streams:
+        for local in (local for bundle in stream.parts for local in plan.bundles[bundle]):
+            home, hub = local.home, stream.channel.tile
+            if home and home.l2_address is not None:
+                name, allocation = resident_buffer(local, hub), f"{local.name}_shared"
+                shape = (home.layout.span,)
+                yield Buffer(name, hub, shape, local.dtype, home.l2_address, allocation)

@@ -1,0 +1,124 @@
+"""When, in a block, each bundle of a lane is fetched into L2 and delivered to the cores."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from codegen.lowering.moves import Window
+from codegen.mapping.indexing import Digits, Index, factor_out, indices
+from codegen.mapping.plan import OUTPUT_LANE, OUTPUTS, Bundle, Plan
+
+# A k step is cut into slots: the operands' fetch and delivery come first, the outputs' last.
+_SLOTS = 8
+_FIRST_SLOT = {"step": 0, "shared": 2, "private": 4}
+
+
+class Event(NamedTuple):
+    bundle: Bundle
+    turn: int  # of the ring that it uses
+    window: Window
+    index: Index  # along K
+    steps: Digits = ()  # that it covers, if it is a burst
+    first: bool = True  # whether it is the first to use this turn's copy
+    last: bool = True
+
+
+class Timetable:
+    """Operands go to the cores at every k step, and other inputs after every `period` steps.
+
+    A descriptor chain cannot repeat one of its links, so it has room for a bias after a few k
+    tiles, but not after many. With a short period the bias comes more often than it is needed,
+    and the chain stays short.
+    """
+
+    def __init__(self, plan: Plan, lane: int, period: int) -> None:
+        self.plan = plan
+        self.lane = lane
+        self.bundles = [bundle for bundle in plan.bundles if bundle.lane == lane]
+        self.steps = plan.tiling.steps
+        self.k_indices = list(indices(plan.tiling.k_steps))
+        self.reuse = plan.reuse(lane)
+        has_others = lane != OUTPUT_LANE and any(b.cadence != "step" for b in self.bundles)
+        self.period = period if has_others else self.steps
+        self.fetch_steps = plan.fetch_steps(lane)
+
+    def deliveries(self, bundle: Bundle) -> int:
+        """How often in a block a core gets, or gives, the bundle."""
+        return self.steps // self._delivery_interval(bundle)
+
+    def fetches(self, bundle: Bundle) -> int:
+        return self.steps // self._fetch_interval(bundle)
+
+    def fetches_operands(self, block: int) -> bool:
+        return self._round(block) == 0
+
+    def delivered(self, block: int) -> Iterator[Event]:
+        for bundle, step in self._order(1, self.period):
+            turn = (block * self.steps + step) // self._delivery_interval(bundle)
+            yield Event(bundle, turn, self._window(bundle, step, fetch=False), {})
+
+    def sent(self, block: int, in_bursts: bool) -> Iterator[Event]:
+        """The deliveries as L2 sees them. A burst is as many k tiles as nothing interrupts."""
+        burst = min(self.fetch_steps, self.period) if in_bursts else 1
+        covered = factor_out(self.plan.tiling.k_steps, burst)[1]
+        for bundle, step in self._order(burst, self.period):
+            interval, turn = self._fetch_interval(bundle), self._l2_turn(bundle, block, step)
+            window = self._window(bundle, step, fetch=False)
+            if bundle.cadence != "step":
+                first, last = step % interval < self.period, (step + 1) % interval == 0
+                yield Event(bundle, turn, window, {}, (), first, last)
+                continue
+            rounds = self.reuse.rounds if self.reuse else 1
+            first = step % interval == 0 and self._round(block) == 0
+            last = (step + burst) % interval == 0 and self._round(block) == rounds - 1
+            window = window._replace(beats=burst, spacing=1)
+            yield Event(bundle, turn, window, self.k_indices[step], covered, first, last)
+
+    def fetched(self, block: int, in_bursts: bool = False) -> Iterator[Event]:
+        """The transfers with the tensors' homes. On a direct lane they are the deliveries."""
+        chunk = max(self.fetch_steps, self.period)
+        burst = chunk if in_bursts else self.fetch_steps
+        covered = factor_out(factor_out(self.plan.tiling.k_steps, burst)[1], self.fetch_steps)[0]
+        is_staged = self.plan.is_staged(self.lane)
+        for bundle, step in self._order(burst, chunk):
+            turn = self._l2_turn(bundle, block, step)
+            if bundle.cadence != "step":
+                first_needed = step - chunk + self.period
+                yield Event(bundle, turn, self._window(bundle, first_needed, is_staged), {})
+            elif self.fetches_operands(block):
+                window = self._window(bundle, step, is_staged)
+                window = window._replace(beats=burst // self.fetch_steps, spacing=self.fetch_steps)
+                yield Event(bundle, turn, window, self.k_indices[step], covered)
+
+    def _order(self, burst: int, chunk: int) -> Iterator[tuple[Bundle, int]]:
+        """The operands at every `burst` steps, and the rest at the last step of every `chunk`."""
+        for start in range(0, self.steps, chunk):
+            for bundle in self.bundles:
+                if bundle.cadence == "step":
+                    yield from ((bundle, step) for step in range(start, start + chunk, burst))
+                else:
+                    yield bundle, start + chunk - 1
+
+    def _delivery_interval(self, bundle: Bundle) -> int:
+        return 1 if bundle.cadence == "step" else self.period
+
+    def _fetch_interval(self, bundle: Bundle) -> int:
+        return max(self.fetch_steps, self._delivery_interval(bundle))
+
+    def _round(self, block: int) -> int:
+        """How often the operands that a block needs have been sent before, since their fetch."""
+        return block // self.reuse.panels % self.reuse.rounds if self.reuse else 0
+
+    def _l2_turn(self, bundle: Bundle, block: int, step: int) -> int:
+        if self.reuse and bundle.cadence == "step":
+            panels, rounds = self.reuse
+            return block // (panels * rounds) * panels + block % panels
+        return (block * self.steps + step) // self._fetch_interval(bundle)
+
+    def _window(self, bundle: Bundle, step: int, fetch: bool) -> Window:
+        if bundle == OUTPUTS:
+            slot = _SLOTS - 2 + fetch
+        else:
+            slot = _FIRST_SLOT[bundle.cadence] + (not fetch)
+        return Window(step + slot / _SLOTS, 1 / _SLOTS)

@@ -1,0 +1,1 @@
+"""Passes that lay one stage on the array: tiles, buffers and streams."""

@@ -1,0 +1,81 @@
+"""The passes that decide how much of a core's memory each buffer takes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from aiesim.device.model import Device
+from aiesim.errors import CapacityError
+from codegen.mapping.indexing import volume
+from codegen.mapping.plan import OUTPUTS, Local, Plan
+
+
+def privatize(plan: Plan) -> Plan:
+    """Give each core room for its own tile of a result, and no more.
+
+    C_local[2, 2, 16, 16, 4, 4]    ->    C_local[1, 1, 16, 16, 4, 4]
+
+    Switched off, each core holds the whole array's tiles, counted from its own, which it uses.
+    """
+    if plan.graph.schedule.passes.privatize:
+        return plan
+    cores = volume(plan.tiling.rows), volume(plan.tiling.columns)
+
+    def whole(local: Local) -> Local:
+        if local.bundle != OUTPUTS and local.sums is None:
+            return local
+        return replace(local, shape=(*cores, *(digit.size for digit in local.layout.digits)))
+
+    return replace(plan, locals=tuple(map(whole, plan.locals)))
+
+
+def choose_depths(plan: Plan) -> Plan:
+    """Double each buffer that the design leaves open while it fits: operands, outputs, the rest."""
+    given = dict(plan.choice.buffers)
+    locals_ = [
+        replace(local, depth=given.get(local.home.tensor, 1)) if local.home else local
+        for local in plan.locals
+    ]
+    capacity = l1_capacity(plan.device)
+    if l1_bytes(plan.device, locals_) > capacity:
+        raise CapacityError(_overflow(plan, locals_), "L1 memory")
+    for bundle in sorted(plan.bundles, key=lambda b: (b.cadence != "step", b != OUTPUTS)):
+        doubled = [
+            replace(local, depth=2)
+            if local.bundle == bundle and local.home and local.home.tensor not in given
+            else local
+            for local in locals_
+        ]
+        if l1_bytes(plan.device, doubled) <= capacity:
+            locals_ = doubled
+    return replace(plan, locals=tuple(locals_))
+
+
+def l1_capacity(device: Device) -> int:
+    assert device.core_tile.memory is not None
+    return device.core_tile.memory.bytes
+
+
+def l1_bytes(device: Device, locals_: Sequence[Local]) -> int:
+    """What buffers take, aligned, with the stack."""
+    assert device.core_tile.memory is not None
+    unit = device.core_tile.memory.alignment_bytes
+    copies = [(1, device.core.stack_bytes), *((local.depth, local.nbytes) for local in locals_)]
+    return sum(depth * -(-nbytes // unit) * unit for depth, nbytes in copies)
+
+
+def _overflow(plan: Plan, locals_: Sequence[Local]) -> str:
+    device = plan.device
+    need, capacity = l1_bytes(device, locals_), l1_capacity(device)
+    lines = [
+        f"the buffers of {plan.group.name} need {need:,} B in each core "
+        f"({need - device.core.stack_bytes:,} B and a stack of {device.core.stack_bytes:,} B), "
+        f"and a core of {device.name} has {capacity:,} B: {need - capacity:,} B short"
+    ]
+    lines += [
+        f"  {local.name}_local {'x'.join(map(str, local.shape))} {local.dtype}: "
+        f"{local.nbytes:,} B at depth {local.depth}"
+        for local in locals_
+    ]
+    return "\n".join(lines)

@@ -1,0 +1,168 @@
+"""Indices as mixed-radix numbers. Loop nests, tiles, layouts and DMA patterns are all made so."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise, product
+from math import gcd, prod
+from typing import NamedTuple
+
+from aiesim.dtypes import DType
+from aiesim.program.fabric import Stride
+
+
+class Digit(NamedTuple):
+    """A loop of `size` rounds, each of which advances the index along `dim` by `step`."""
+
+    dim: str
+    size: int
+    step: int = 1
+
+    @property
+    def reach(self) -> int:
+        return self.size * self.step
+
+
+Digits = tuple[Digit, ...]  # outermost first
+Index = Mapping[str, int]
+Pattern = tuple[Stride, ...]
+
+
+class MisalignedError(Exception):
+    """Two ways to cut a dim do not nest, so no strides lead from one to the other."""
+
+
+def volume(digits: Iterable[Digit]) -> int:
+    return prod(digit.size for digit in digits)
+
+
+def extents(digits: Iterable[Digit]) -> dict[str, int]:
+    """How far the digits reach along each dim."""
+    found: dict[str, int] = {}
+    for digit in digits:
+        found[digit.dim] = max(found.get(digit.dim, 1), digit.reach)
+    return found
+
+
+def only(digits: Iterable[Digit], dims: Iterable[str]) -> Digits:
+    kept = set(dims)
+    return tuple(digit for digit in digits if digit.dim in kept)
+
+
+def indices(digits: Sequence[Digit]) -> Iterator[dict[str, int]]:
+    """Every index that a loop nest visits, in order."""
+    for rounds in product(*(range(digit.size) for digit in digits)):
+        index: dict[str, int] = {}
+        for digit, at in zip(digits, rounds, strict=True):
+            index[digit.dim] = index.get(digit.dim, 0) + at * digit.step
+        yield index
+
+
+def factor_out(digits: Digits, size: int) -> tuple[Digits, Digits]:
+    """Outer and inner digits, the inner of `size` rounds taken from as far in as they divide."""
+    outer: Digits = ()
+    inner: Digits = ()
+    for digit in reversed(digits):
+        taken = gcd(digit.size, size)
+        size //= taken
+        outer = (Digit(digit.dim, digit.size // taken, digit.step * taken), *outer)
+        inner = (digit._replace(size=taken), *inner)
+    return outer, inner
+
+
+def innermost_counts(digits: Digits) -> list[int]:
+    """The sizes that `factor_out` can take without changing the order of the rounds."""
+    counts, whole = [1], 1
+    for digit in reversed(digits):
+        counts += [whole * divisor for divisor in divisors(digit.size)[1:]]
+        whole *= digit.size
+    return counts
+
+
+def divisors(number: int) -> list[int]:
+    small = [each for each in range(1, int(number**0.5) + 1) if number % each == 0]
+    return sorted({*small, *(number // each for each in small)})
+
+
+def cut(digits: Iterable[Digit], at: Iterable[Digit]) -> Digits:
+    """Split digits where those of `at` begin, and drop the ones of a single round."""
+    bounds = [(other.dim, other.step) for other in at if other.size > 1]
+    pieces: list[Digit] = []
+    for digit in digits:
+        inside = {step for dim, step in bounds if dim == digit.dim and step > digit.step}
+        edges = sorted({digit.step, digit.reach, *(step for step in inside if step < digit.reach)})
+        if any(upper % lower for lower, upper in pairwise(sorted({*edges, *inside}))):
+            raise MisalignedError
+        pieces += [Digit(digit.dim, hi // lo, lo) for lo, hi in pairwise(edges)][::-1]
+    return tuple(pieces)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a tensor's elements lie: a stride for each digit of its index."""
+
+    digits: Digits
+    strides: tuple[int, ...]
+
+    @classmethod
+    def dense(cls, digits: Iterable[Digit]) -> Layout:
+        digits = tuple(digits)
+        return cls(digits, tuple(volume(digits[at + 1 :]) for at in range(len(digits))))
+
+    @property
+    def span(self) -> int:
+        return 1 + sum((digit.size - 1) * stride for digit, stride in self._pairs())
+
+    def stride(self, digit: Digit) -> int:
+        """How far a round moves in memory; 0 along a dim that the tensor lacks."""
+        for own, stride in self._pairs():
+            if own.dim == digit.dim and own.step <= digit.step < own.reach:
+                if digit.step % own.step:
+                    raise MisalignedError
+                return digit.step // own.step * stride
+        return 0
+
+    def walk(self, digits: Iterable[Digit]) -> Pattern:
+        """The access pattern that visits elements in the order of a loop nest."""
+        return simplify(Stride(each.size, self.stride(each)) for each in cut(digits, self.digits))
+
+    def offset(self, index: Index) -> int:
+        return sum(
+            index.get(digit.dim, 0) // digit.step % digit.size * stride
+            for digit, stride in self._pairs()
+        )
+
+    def order_within(self, box: Digits) -> Digits:
+        """The digits of a box of the tensor, in the order that they have in memory."""
+        whole = (Digit(dim, extent) for dim, extent in extents(box).items())
+        return tuple(sorted(cut(whole, self.digits), key=lambda digit: -self.stride(digit)))
+
+    def _pairs(self) -> Iterator[tuple[Digit, int]]:
+        return zip(self.digits, self.strides, strict=True)
+
+
+def simplify(pattern: Iterable[Stride]) -> Pattern:
+    """The same visits in the fewest dimensions."""
+    merged: list[Stride] = []
+    for size, stride in pattern:
+        if size == 1:
+            continue
+        if merged and merged[-1].stride == size * stride:
+            size *= merged.pop().size
+        merged.append(Stride(size, stride))
+    return tuple(merged)
+
+
+def is_contiguous(pattern: Pattern) -> bool:
+    return all(stride == 1 for _, stride in pattern) and len(pattern) <= 1
+
+
+def run_length(pattern: Pattern) -> int:
+    """The elements that a pattern visits before it first jumps."""
+    return pattern[-1].size if pattern and pattern[-1].stride == 1 else 1
+
+
+def moves_whole_words(pattern: Pattern, dtype: DType) -> bool:
+    jumps = (stride for _, stride in (pattern[:-1] if run_length(pattern) > 1 else pattern))
+    return all(elements % dtype.per_word == 0 for elements in (run_length(pattern), *jumps))

@@ -1,0 +1,208 @@
+"""The Plan: one stage, as the mapping passes fill it in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Literal, NamedTuple
+
+from aiesim.device.model import Device, Tile
+from aiesim.dtypes import DType
+from aiesim.program.fabric import Channel
+from codegen.graph.model import Graph, Group, Product, Role
+from codegen.mapping.indexing import Digits, Layout, extents, factor_out, only, volume
+from codegen.mapping.tiling import Tiling
+from codegen.schedule import Dataflow
+
+# A digit that rounds a tile up to what a DMA can move. No design can name a dim so.
+FILLER = "(filler)"
+
+OUTPUT_LANE = 2
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A stage's schedule, with nothing left open but the L1 depths that it does not name."""
+
+    rows: int
+    cols: int
+    m: int
+    n: int
+    k: int
+    l2_k: int
+    l2_depth: int = 2
+    dataflow: Dataflow = "output_stationary"
+    loop_order: Literal["mn", "nm"] = "mn"
+    buffers: tuple[tuple[str, int], ...] = ()
+    on_chip: frozenset[str] = frozenset()  # the intermediates that stay in the mem tiles
+
+    @property
+    def tile(self) -> dict[Role, int]:
+        return {"M": self.m, "N": self.n, "K": self.k}
+
+    @property
+    def transposed(self) -> bool:
+        """Whether M runs along the columns, so that a mem tile holds whole rows of a result."""
+        return bool(self.on_chip)
+
+
+@dataclass(frozen=True)
+class Home:
+    """Where a whole tensor lies: in DRAM or, at `l2_address`, spread over the mem tiles."""
+
+    name: str
+    tensor: str
+    layout: Layout
+    form: Literal["dense", "strips", "tiles"] = "dense"  # tiles: padded, and cut for one use
+    l2_address: int | None = None
+
+
+class Bundle(NamedTuple):
+    """Tiles that travel together, under one set of locks.
+
+    Lanes 0 and 1 are a core's two input channels. Operands come for every `step` along K. Other
+    inputs follow them: `shared` ones are the same for all the cores that share an operand, and
+    `private` ones differ from core to core.
+    """
+
+    lane: int
+    cadence: Literal["step", "shared", "private"]
+
+
+OUTPUTS = Bundle(OUTPUT_LANE, "private")
+
+
+class Use(NamedTuple):
+    """A tensor, as read for an operand (its side and name) or, with None, in the epilogue."""
+
+    tensor: str
+    operand: tuple[int, str] | None = None
+
+
+@dataclass(frozen=True)
+class Local:
+    """A buffer that every core has: for a tensor's tile, a prepared operand or a sum."""
+
+    name: str
+    use: Use | None
+    dtype: DType
+    layout: Layout
+    shape: tuple[int, ...]
+    sums: Product | None = None  # what accumulates here
+    depth: int = 1
+    bundle: Bundle | None = None  # None if no DMA touches it
+    home: Home | None = None
+    origin: Home | None = None  # where a host step copies `home` from, or to
+    shuffled: bool = False  # a DMA cannot deliver the layout that the core wants
+
+    @property
+    def nbytes(self) -> int:
+        return self.dtype.bytes_of(prod(self.shape))
+
+    @property
+    def tile_elements(self) -> int:
+        return volume(self.layout.digits)
+
+    @property
+    def tile_bytes(self) -> int:
+        return self.dtype.bytes_of(self.tile_elements)
+
+
+class Part(NamedTuple):
+    """The cores of a stream that get, or give, the same tile."""
+
+    cores: tuple[Tile, ...]
+    packet: int | None
+
+
+@dataclass(frozen=True)
+class Stream:
+    """One DMA channel of a hub, and the cores at its other end.
+
+    A hub is a column with a shim DMA. Data passes through its mem tile, if the device has them.
+    """
+
+    lane: int
+    channel: Channel
+    parts: dict[Bundle, tuple[Part, ...]]
+
+    @property
+    def cores(self) -> tuple[Tile, ...]:
+        return tuple(core for part in next(iter(self.parts.values())) for core in part.cores)
+
+
+class Reuse(NamedTuple):
+    """How a lane's operands stay in L2: `panels` of all of K, each sent in `rounds` blocks."""
+
+    panels: int
+    rounds: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    graph: Graph
+    group: Group
+    choice: Choice
+    tiling: Tiling
+    locals: tuple[Local, ...] = ()
+    streams: tuple[Stream, ...] = ()
+    panel_depth: int = 1  # of an operand that stays in L2 one panel at a time
+
+    @property
+    def device(self) -> Device:
+        return self.graph.device
+
+    @cached_property
+    def bundles(self) -> dict[Bundle, tuple[Local, ...]]:
+        """Lane by lane, in the order in which they travel."""
+        order = ("step", "shared", "private")
+        found = {local.bundle for local in self.locals if local.bundle}
+        ordered = sorted(found, key=lambda bundle: (bundle.lane, order.index(bundle.cadence)))
+        return {b: tuple(local for local in self.locals if local.bundle == b) for b in ordered}
+
+    def local(self, use: Use) -> Local:
+        return next(local for local in self.locals if local.use == use)
+
+    def accumulator(self, product: Product) -> Local:
+        return next(local for local in self.locals if local.sums == product)
+
+    def is_staged(self, lane: int) -> bool:
+        """Whether a lane passes through buffers in L2, rather than straight from its home."""
+        homes = (e.home for e in self.locals if e.home and e.bundle and e.bundle.lane == lane)
+        return self.device.mem_rows > 0 and all(home.l2_address is None for home in homes)
+
+    def reuse(self, lane: int) -> Reuse | None:
+        resident = {"a_resident": (0,), "b_resident": (1,), "resident": (0, 1)}
+        if lane not in resident.get(self.choice.dataflow, ()) or not self.is_staged(lane):
+            return None
+        blocks = self.tiling.blocks_along("M"), self.tiling.blocks_along("N")
+        is_outer_loop = self.choice.loop_order == ("nm" if lane else "mn")
+        return Reuse(1 if is_outer_loop else blocks[lane], blocks[1 - lane])
+
+    def fetch_steps(self, lane: int) -> int:
+        """How many k tiles a lane brings into L2 at a time."""
+        if lane == OUTPUT_LANE or not self.is_staged(lane):
+            return 1
+        return self.tiling.steps if self.reuse(lane) else self.choice.l2_k // self.choice.k
+
+    def fetched(self, bundle: Bundle) -> Digits:
+        """The k steps that L2 holds of a bundle at a time."""
+        if bundle.cadence != "step":
+            return ()
+        return factor_out(self.tiling.k_steps, self.fetch_steps(bundle.lane))[1]
+
+    def l2_depth(self, bundle: Bundle) -> int:
+        reuse = self.reuse(bundle.lane) if bundle.cadence == "step" else None
+        if reuse is None:
+            return self.choice.l2_depth
+        return reuse.panels if reuse.panels > 1 else self.panel_depth
+
+    def l2_layout(self, local: Local) -> Layout:
+        """One part of a tensor in L2. It keeps the order of its home, for long DRAM runs."""
+        assert local.home and local.bundle
+        box = local.layout.digits + only(self.fetched(local.bundle), extents(local.layout.digits))
+        return Layout.dense(local.home.layout.order_within(box))
+
+    def l2_part_bytes(self, local: Local) -> int:
+        return local.dtype.bytes_of(volume(self.l2_layout(local).digits))

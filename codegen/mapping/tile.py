@@ -1,0 +1,119 @@
+"""The pass that tiles a stage over the array and over K."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from math import prod
+
+from aiesim.device.model import Device, Tile
+from aiesim.errors import RefusedError
+from codegen.graph.model import Graph, Group, Role
+from codegen.graph.roles import memory_order
+from codegen.mapping.indexing import Digit, Digits, extents, factor_out, innermost_counts, volume
+from codegen.mapping.plan import Choice, Plan
+from codegen.mapping.tiling import BlockLoop, Tiling, shape_tile, spread
+
+
+def tile(graph: Graph, group: Group, choice: Choice) -> Plan:
+    """Cut every dim into blocks, cores, instructions and elements.
+
+    m = 1024, tile 64, 2 rows, r = 4    ->    8 blocks x 2 rows x 16 instructions x 4 elements
+    """
+    _check(graph.device, group, choice)
+    roles = {role: dims or _phantom(role, group) for role, dims in group.roles.items()}
+    sizes = {dim: graph.workload.sizes.get(dim, 1) for dims in roles.values() for dim in dims}
+    words = _word_extents(graph, group)
+    # Batch goes one at a time, unless it is innermost and a word holds several.
+    outer: dict[Role, Digits] = {"Batch": tuple(Digit(d, words.get(d, 1)) for d in roles["Batch"])}
+    inner: dict[Role, Digits] = {"Batch": ()}
+    for role, total in choice.tile.items():
+        own = {dim: sizes[dim] for dim in roles[role]}
+        box = shape_tile(total, own, words) if own else ()
+        outer[role], inner[role] = factor_out(box, instruction_sizes(group)[role])
+    reach = extents(digit for role in roles for digit in outer[role] + inner[role])
+    tiles = {
+        role: tuple(Digit(dim, -(-sizes[dim] // reach[dim]), reach[dim]) for dim in dims)
+        for role, dims in roles.items()
+    }
+    rows, columns = _deal(tiles, group, choice)
+    order: tuple[Role, ...] = ("M", "N") if choice.loop_order == "mn" else ("N", "M")
+    loops = tuple(
+        _block_loop(digit, role, extents((*rows, *columns)).get(digit.dim, digit.step))
+        for role in ("Batch", *order)
+        for digit in tiles[role]
+    )
+    origin = Tile(first_column(graph.device, volume(columns)), graph.device.first_core_row)
+    tiling = Tiling(sizes, outer, inner, rows, columns, tiles["K"], loops, origin)
+    fetched = max(n for n in innermost_counts(tiles["K"]) if n * choice.k <= choice.l2_k)
+    return Plan(graph, group, replace(choice, l2_k=fetched * choice.k), tiling)
+
+
+def instruction_sizes(group: Group) -> dict[Role, int]:
+    r, s, t = group.products[0].instruction.shape if group.products else (1, 1, 1)
+    return {"M": r, "K": s, "N": t}
+
+
+def role_sizes(graph: Graph, group: Group) -> dict[Role, int]:
+    sizes = graph.workload.sizes
+    return {role: prod(sizes[dim] for dim in dims) for role, dims in group.roles.items()}
+
+
+def first_column(device: Device, columns: int) -> int:
+    """An array starts at the first shim DMA, if it fits there."""
+    return min(device.shim_dma_columns[0], device.columns - columns)
+
+
+def _check(device: Device, group: Group, choice: Choice) -> None:
+    if choice.rows > device.core_rows or choice.cols > device.columns:
+        raise RefusedError(
+            f"schedule.cores asks for {choice.rows}x{choice.cols} cores, and {device.name} has "
+            f"{device.core_rows} rows and {device.columns} columns"
+        )
+    sizes = instruction_sizes(group)
+    for role, size in choice.tile.items():
+        unit = sizes[role]
+        if size % unit:
+            raise RefusedError(
+                f"schedule.tile.{role.lower()} is {size}, and must be a multiple of {unit}: the "
+                f"instruction for {group.name} on {device.name} is "
+                f"{sizes['M']}x{sizes['K']}x{sizes['N']} (m, k, n); try {-(-size // unit) * unit}"
+            )
+    if choice.l2_k % choice.k:
+        raise RefusedError(
+            f"schedule.l2_k is {choice.l2_k}, and must be a multiple of tile.k, {choice.k}"
+        )
+
+
+def _phantom(role: Role, group: Group) -> tuple[str, ...]:
+    """An instruction has rows and columns even where the tensors do not: they repeat one."""
+    return (f"(no {role})",) if group.products and role != "Batch" else ()
+
+
+def _word_extents(graph: Graph, group: Group) -> dict[str, int]:
+    """What a tile's extent along a dim should be a multiple of, for DMAs to move whole words."""
+    operands = (None, *(name for _, name in group.operands))
+    read = (graph.workload.tensors[name] for each in operands for name in group.reads(each))
+    words: dict[str, int] = {}
+    for tensor in (*read, *group.outputs):
+        for dim in memory_order(tensor)[-1:]:
+            if graph.workload.sizes[dim] % tensor.dtype.per_word == 0:
+                words[dim] = max(words.get(dim, 1), tensor.dtype.per_word)
+    return words
+
+
+def _deal(tiles: dict[Role, Digits], group: Group, choice: Choice) -> tuple[Digits, Digits]:
+    """The digits that run along the rows, and along the columns."""
+    if choice.transposed:
+        return spread(tiles["N"], choice.rows), spread(tiles["M"], choice.cols, exact=True)
+    if not group.products:
+        along_columns = along_rows = tiles["M"] + tiles["N"]
+    else:
+        along_columns = tiles["N"]
+        along_rows = tiles["N" if choice.dataflow == "split_n" else "M"]
+    columns = spread(along_columns, choice.cols)
+    return spread(along_rows, choice.rows, taken=columns), columns
+
+
+def _block_loop(tiles: Digit, role: Role, block_extent: int) -> BlockLoop:
+    last = tiles.reach - block_extent
+    return BlockLoop(tiles.dim, role, (*range(0, last, block_extent), last))

@@ -1,0 +1,92 @@
+"""The generator: every pass, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+
+from aiesim.device.model import Device
+from aiesim.documents.model import suggestion
+from aiesim.errors import RefusedError
+from aiesim.program.model import Program
+from codegen import dumping
+from codegen.compiled import Compiled, Reduction
+from codegen.design.model import Design
+from codegen.graph.broadcasts import fold_broadcast
+from codegen.graph.dims import merge_dims
+from codegen.graph.fusion import fuse
+from codegen.graph.layouts import assign_layouts
+from codegen.graph.model import Graph, products_in, value_of
+from codegen.graph.products import name_operands
+from codegen.lowering.assembly import allocate_buffers, assign_dma, route_flows
+from codegen.mapping.kernels import summation_order
+from codegen.mapping.locating import locate
+from codegen.mapping.plan import Choice, Plan
+from codegen.mapping.planning import mapping_passes
+from codegen.schedule import Schedule
+from codegen.search.chains import choose
+from codegen.workload.model import Contract, Workload
+
+Dump = Callable[[str, str], None]
+
+GRAPH_PASSES = (name_operands, fold_broadcast, merge_dims, fuse, assign_layouts)
+PROGRAM_PASSES = (allocate_buffers, route_flows)
+
+
+def generate(design: Design, sizes: Mapping[str, int] | None = None) -> Program:
+    """The program for a design. `sizes` binds the dims that it leaves `null`."""
+    return compile_design(design, sizes).program
+
+
+def compile_design(
+    design: Design, sizes: Mapping[str, int] | None = None, dump: Dump | None = None
+) -> Compiled:
+    return compile_workload(design.workload(sizes), design.schedule, design.device, dump)
+
+
+def compile_workload(
+    workload: Workload, schedule: Schedule, device: Device, dump: Dump | None = None
+) -> Compiled:
+    graph = build_graph(workload, schedule, device, dump)
+    choices = choose(graph)
+    if dump:
+        dump("choose", dumping.choices_text(graph, choices))
+    return compile_choices(graph, choices, dump)
+
+
+def build_graph(
+    workload: Workload, schedule: Schedule, device: Device, dump: Dump | None = None
+) -> Graph:
+    graph = Graph(device, schedule, workload, workload)
+    for graph_pass in GRAPH_PASSES:
+        graph = graph_pass(graph)
+        if dump:
+            dump(graph_pass.__name__, dumping.graph_text(graph))
+    stages = [group.name for group in graph.groups]
+    for name in (name for name in schedule.stages if name not in stages):
+        raise RefusedError(f"schedule.stages: there is no stage {name}; {suggestion(name, stages)}")
+    return graph
+
+
+def compile_choices(graph: Graph, choices: Sequence[Choice], dump: Dump | None = None) -> Compiled:
+    for name, plans in mapping_passes(graph, list(zip(graph.groups, choices, strict=True))):
+        if dump:
+            dump(name, dumping.plans_text(plans))
+    program = assign_dma(plans)
+    if dump:
+        dump("assign_dma", dumping.program_text(program, "assign_dma"))
+    for program_pass in PROGRAM_PASSES:
+        program = program_pass(program)
+        if dump:
+            dump(program_pass.__name__, dumping.program_text(program, program_pass.__name__))
+    return Compiled(program, dict(_reductions(plans)), partial(locate, plans))
+
+
+def _reductions(plans: Sequence[Plan]) -> Iterator[tuple[tuple[str, Contract], Reduction]]:
+    for plan in plans:
+        digits = (digit for digit in summation_order(plan) if digit.size > 1)
+        order = tuple((plan.graph.merged[dim], size, step) for dim, size, step in digits)
+        for tensor in plan.group.computed.values():
+            for product in products_in(value_of(tensor)):
+                wide, bfp16 = product.instruction.accumulator, product.instruction.bfp16
+                yield product.origin, Reduction(wide, product.stored, bfp16, plan.choice.k, order)

@@ -1,0 +1,1 @@
+"""Choosing a schedule: quickly by estimate, or thoroughly by simulation."""
