@@ -10,7 +10,7 @@ from typing import NamedTuple
 from aiesim.cost.memory import contiguous_run, shared_bank_chance, vectors
 from aiesim.device.model import Device
 from aiesim.dtypes import WORD_BITS
-from aiesim.program.fabric import Buffer, Stride
+from aiesim.program.fabric import Buffer
 from aiesim.program.kernels import Elementwise, Step, View
 
 
@@ -33,6 +33,7 @@ def elementwise_cycles(
     lanes = device.core.vector_bits // WORD_BITS
     elements = prod(kernel.outputs[0].shape)
     busiest = max(
+        max(walk.transfers for walk in walks),  # a bank has one port
         sum(walk.transfers for walk in inputs) / timing.load_slots,
         sum(walk.transfers for walk in outputs) / timing.store_slots,
         -(-elements // lanes) * sum(_step_cycles(device, step) for step in kernel.steps),
@@ -63,30 +64,12 @@ def _walk(device: Device, view: View) -> _Walk:
     walked = [digit for axis in reversed(view.axes) for digit in reversed(axis) if digit.stride]
     elements = prod(digit.size for digit in walked)
     run = contiguous_run(walked)
-    whole_vectors = vectors(device, view.dtype, elements)
+    whole = vectors(device, view.dtype, elements)
     if run == elements:
-        return _Walk(whole_vectors, 0, 0)
-    # Runs shorter than a vector are gathered by one access each or, where that takes more, by a
-    # transposing network of log2(runs to a vector) shuffles for each vector.
-    gathered = elements // run * vectors(device, view.dtype, run)
-    runs_to_a_vector = -(-gathered // whole_vectors)
-    shuffles = whole_vectors * max(1, (runs_to_a_vector - 1).bit_length())
-    dense = contiguous_run(sorted(walked, key=lambda digit: digit.stride))
-    transfers = min(gathered, elements // dense * vectors(device, view.dtype, dense))
-    jump = next(digit.stride for digit in _beyond(walked, run))
-    return _Walk(transfers, shuffles, transfers // 2 if _same_bank(device, view, jump) else 0)
-
-
-def _beyond(digits: list[Stride], run: int) -> list[Stride]:
-    """The digits outside the contiguous run."""
-    for index, digit in enumerate(digits):
-        if run == 1 and digit.size > 1:
-            return digits[index:]
-        run //= digit.size
-    return []
-
-
-def _same_bank(device: Device, view: View, jump: int) -> bool:
-    """Whether two accesses `jump` elements apart meet in a bank, in a buffer that starts one."""
-    memory = device.core_tile.memory
-    return memory is not None and view.dtype.bytes_of(jump) < memory.bytes // memory.banks
+        return _Walk(whole, 0, 0)
+    # A layout conversion. Memory is read in its own runs, and a vector that draws on n of the
+    # kernel's runs takes log2(n) shuffles. Its strided accesses go in pairs, to the same bank.
+    stored_run = contiguous_run(sorted(walked, key=lambda digit: digit.stride))
+    transfers = elements // stored_run * vectors(device, view.dtype, stored_run)
+    runs_to_a_vector = -(-elements // (run * whole))
+    return _Walk(transfers, whole * max(1, (runs_to_a_vector - 1).bit_length()), transfers // 2)

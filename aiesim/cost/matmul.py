@@ -6,7 +6,8 @@
             load its rows of A and columns of B, and issue every product
         store it
 
-The core has no interlocks, so a step takes as long as its busiest slot.
+The core has no interlocks, so a step takes as long as its busiest slot. Shuffles and widenings have
+a slot of their own, but nothing hides those of a register block's first step.
 """
 
 from __future__ import annotations
@@ -49,7 +50,8 @@ def matmul_cycles(
             count = batch * row_count * col_count
             loop = steps * _step_cycles(device, instruction, rows, cols, a, b)
             load_and_store = rows * cols * 2 * max(c.transfers, c.moves)
-            cycles += count * (timing.block_cycles + load_and_store + loop)
+            fill = timing.block_cycles + rows * a.moves + cols * b.moves
+            cycles += count * (fill + load_and_store + loop)
             paired_loads += count * steps * min(rows * a.transfers, cols * b.transfers)
 
     if buffers is None or timing.load_slots < 2:

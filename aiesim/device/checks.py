@@ -88,8 +88,6 @@ def _grid_problems(device: Device) -> Problems:
         )
     if device.mem_rows and device.mem_tile is None:
         yield ("mem_rows",), "needs a `mem_tile` that describes those rows"
-    if not device.mem_rows and device.mem_tile is not None:
-        yield ("mem_rows",), "is 0, so also write `mem_tile: null`"
 
 
 def _tile_problems(tile: TileSpec, key: str) -> Problems:

@@ -125,6 +125,8 @@ def _build(document: Document) -> Device:
     device = validate(replace(document, data=data), Device)
     if everywhere:
         device = replace(device, shim_dma_columns=tuple(range(min(device.columns, MAX_COLUMNS))))
+    if not device.mem_rows:
+        device = replace(device, mem_tile=None)
     check_device(device, document)
     if device.calibration and device.calibration.fingerprint != fingerprint(device):
         return replace(device, calibration=None)
