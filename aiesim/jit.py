@@ -17,7 +17,8 @@ from typing import Any, TypeVar, cast
 
 from numba import njit
 from numba.core.caching import FunctionCache, NullCache
-from numba.extending import register_jitable
+
+from aiesim import linking
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -38,7 +39,8 @@ def entry(function: Function) -> Function:
 
 def inner(function: Function) -> Function:
     """Leaves a function plain for Python callers, and compiles it into compiled ones."""
-    return register_jitable(**_OPTIONS)(function)
+    linking.register(function, _OPTIONS)
+    return function
 
 
 class _Cache(FunctionCache):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from aiesim import jit
+from aiesim import jit, linking
 
 PROGRAM = """
 from aiesim import jit
@@ -33,7 +33,8 @@ def package(tmp_path):
     """A small aiesim whose entry reaches a constant through two imports."""
     folder = tmp_path / "aiesim"
     folder.mkdir()
-    shutil.copy(jit.__file__, folder)
+    for module in (jit, linking):
+        shutil.copy(module.__file__, folder)
     for name, text in {
         "__init__": "",
         "main": PROGRAM,

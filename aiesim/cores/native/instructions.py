@@ -169,7 +169,7 @@ OPCODES = {name: opcode for opcode, name in enumerate(_INSTRUCTIONS)}
 
 @intrinsic
 def execute(opcode: Value, target: Value, x: Value, y: Value, count: Value) -> None:
-    """Runs one instruction. Call it from an entry: each function above it would compile it anew."""
+    """Runs one instruction."""
     builder = opcode.builder
     operands = [operand.raw for operand in (target, x, y, count)]
     with cases(opcode) as case:
