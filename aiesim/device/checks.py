@@ -34,7 +34,6 @@ _RANGES: dict[str, tuple[float, float]] = {
     "_us": (0, 10_000_000),
     "_percent": (0, 1e12),
     "start": (0, 1e12),
-    "_words": (0, 65_536),
     "shape": (1, 256),
     "unroll": (1, 16),
     "_channels": (0, MAX_CHANNELS),

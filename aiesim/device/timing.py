@@ -10,7 +10,6 @@ class StreamTiming:
     bytes_per_cycle: int
     hop_cycles: int  # for each switch crossed
     local_port_cycles: int  # from the last switch into a DMA
-    buffer_words: int  # that each switch holds
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,6 @@ timing:
     bytes_per_cycle: 4              # UG1603, SIL
     hop_cycles: 4                   # AM020
     local_port_cycles: 3            # EMU
-    buffer_words: 8                 # AM020
   dma:
     channel_start_cycles: 2         # EMU
     descriptor_setup_cycles: 4      # EMU
