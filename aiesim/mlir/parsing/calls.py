@@ -1,0 +1,47 @@
+"""What a core's call runs: a kernel of the file, a user's function, or a stock kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from aiesim.mlir.parsing.nodes import Node
+from aiesim.mlir.parsing.stage import StageBuilder, look_up
+from aiesim.mlir.parsing.stock import StockCall, stock_kernel
+from aiesim.mlir.spelling import Names
+from aiesim.mlir.stock_options import StockOptions
+from aiesim.program.code import Value
+from aiesim.program.kernels import External, Kernel
+
+
+@dataclass
+class Linker:
+    stage: StageBuilder
+    externals: Mapping[str, External]
+    options: StockOptions
+    variants: dict[Kernel, str] = field(default_factory=dict)
+
+    def link(self, op: Node, args: tuple[Value, ...]) -> tuple[str, tuple[Value, ...]]:
+        """The kernel's name and arguments. A stock kernel has its sizes built in."""
+        stage, name = self.stage, op.name
+        if op.name == "func.call":
+            name = op.get("callee", str)
+            declared, results = look_up(op, name, stage.functions, "function").get(
+                "function_type", list
+            )
+            if declared != [operand.type for operand in op.operands] or results or op.results:
+                raise op.error(f"needs the argument types that @{name} declares, and no result")
+            if name in self.externals and not stage.functions[name].regions[0]:
+                stage.kernels[name] = replace(self.externals[name], line=op.line)
+            if name in stage.kernels and name not in self.variants.values():
+                return name, args
+
+        call = StockCall(op, name, args, stage.device, self.options)
+        kernel = stock_kernel(call)
+        if kernel not in self.variants:
+            taken = {*stage.kernels, *stage.functions.keys() - {name}}
+            self.variants[kernel] = unique = Names(taken).fresh(name)
+            stage.kernels[unique] = replace(kernel, name=unique, line=op.line)
+        for note in call.notes:
+            stage.note(note)
+        return self.variants[kernel], call.buffers

@@ -1,0 +1,255 @@
+"""A core's region as structured code: calls are inlined, and branches become scf ops again.
+
+    ^head(%i):                                 scf.for %i = %start to %stop step %step {
+      %more = arith.cmpi slt, %i, %stop   =>     ...
+      cf.cond_br %more, ^body, ^exit           }
+
+A block's arguments become the results of the op that leads to it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from aiesim.mlir.parsing.kernels import is_kernel
+from aiesim.mlir.parsing.nodes import Block, Dense, Node, Value
+from aiesim.mlir.text import MAX_NESTING
+
+BIND = "bind"  # gives its results the meanings of its operands
+FOREVER = 2**63 - 1
+MAX_OPS = 200_000
+
+_ENDS = ("aie.end", "func.return")
+_BRANCHES = ("cf.br", "cf.cond_br", "cf.switch")
+_SHAPE = "is part of a loop that is neither counted nor endless; keep the loop as `scf.for`"
+
+
+class _Edge(NamedTuple):
+    target: Block
+    args: list[Value]
+
+
+def structured(core: Node, functions: dict[str, Node]) -> list[Node]:
+    return _Inliner(functions).region(core, 0, 0)[:-1]
+
+
+def _yield(line: int, values: list[Value]) -> Node:
+    return Node("scf.yield", line, values)
+
+
+def _counted(line: int, bounds: list[Value], body: Block, results: list[Value]) -> Node:
+    return Node("scf.for", line, bounds, results, [[body]])
+
+
+def _endless(line: int, initial: list[Value], args: list[Value], body: list[Node]) -> Node:
+    bounds = [Value("bound", "index", meaning=number) for number in (0, FOREVER, 1)]
+    block = Block([Value("forever", "index"), *args], body)
+    return _counted(line, [*bounds, *initial], block, args)
+
+
+class _Inliner:
+    def __init__(self, functions: dict[str, Node]) -> None:
+        self.functions = functions
+        self.ops = 0
+
+    def region(self, owner: Node, index: int, depth: int) -> list[Node]:
+        """The region's ops, of which the last yields its values."""
+        if depth > MAX_NESTING:
+            raise owner.error(f"is recursive, or nested more than {MAX_NESTING} deep")
+        blocks = owner.regions[index]
+        ops = _Graph(owner, blocks).ops() if len(blocks) > 1 else owner.body(index).ops
+        if not ops or ops[-1].name not in (*_ENDS, "scf.yield"):
+            ops = [*ops, _yield(owner.line, [])]
+        return [inlined for op in ops for inlined in self._op(op, depth)]
+
+    def _op(self, op: Node, depth: int) -> list[Node]:
+        self.ops += 1
+        if self.ops > MAX_OPS:
+            raise op.error(f"makes a core's code longer than {MAX_OPS:,} ops")
+        function = self.functions.get(op.get("callee", str)) if op.name == "func.call" else None
+        if function is not None and function.regions[0] and not is_kernel(function):
+            *body, end = self.region(function, 0, depth + 1)
+            enter = Node(BIND, op.line, op.operands, function.regions[0][0].args)
+            return [enter, *body, Node(BIND, end.line, end.operands, op.results)]
+        if op.name == "scf.while":
+            op = _from_while(op)
+        if not op.name.startswith("scf."):
+            return [op]
+        regions = [
+            [Block(blocks[0].args if blocks else [], self.region(op, index, depth + 1))]
+            for index, blocks in enumerate(op.regions)
+        ]
+        return [replace(op, regions=regions)]
+
+
+def _from_while(op: Node) -> Node:
+    op.ignore("type")
+    *before, condition = op.body(0).ops or [op]
+    if (
+        op.fields["type"] != [[], []]
+        or any(each.name != "arith.constant" for each in before)
+        or (condition.name, [value.meaning for value in condition.operands])
+        != ("scf.condition", [1])
+    ):
+        raise op.error("is supported only as an endless loop; use `scf.for`")
+    return _endless(op.line, [], [], op.body(1).ops)
+
+
+def _edges(branch: Node) -> list[_Edge]:
+    """The default of a `cf.switch` is its first edge."""
+    if branch.name in _ENDS:
+        return []
+    if branch.name not in _BRANCHES:
+        raise branch.error("cannot end a block")
+    values = branch.operands[branch.name != "cf.br" :]
+    edges = []
+    for target in branch.successors:
+        edges.append(_Edge(target, values[: len(target.args)]))
+        values = values[len(target.args) :]
+    if values or any(len(edge.args) != len(edge.target.args) for edge in edges):
+        raise branch.error("does not pass one value for each argument of its blocks")
+    return edges
+
+
+class _Graph:
+    def __init__(self, owner: Node, blocks: list[Block]) -> None:
+        if not all(block.ops for block in blocks):
+            raise owner.error("has an empty block")
+        self.entry = blocks[0]
+        self.edges = {block: _edges(block.ops[-1]) for block in blocks}
+        self.heads: set[Block] = set()
+        self.order = self._order()
+        self.placed: set[Block] = set()
+        for block in blocks:
+            if block not in self.order:
+                raise block.ops[0].error("is in a block that no branch reaches")
+
+    def ops(self) -> list[Node]:
+        return self._path(_Edge(self.entry, self.entry.args), None, 0)
+
+    def _order(self) -> dict[Block, int]:
+        """Numbers the blocks so that only a loop's branch back to its head goes downwards."""
+        finished: list[Block] = []
+        seen, stack = {self.entry}, {self.entry: iter(self.edges[self.entry])}
+        while stack:
+            edge = next(stack[next(reversed(stack))], None)
+            if edge is None:
+                finished.append(stack.popitem()[0])
+            elif edge.target in stack:
+                self.heads.add(edge.target)
+            elif edge.target not in seen:
+                seen.add(edge.target)
+                stack[edge.target] = iter(self.edges[edge.target])
+        return {block: index for index, block in enumerate(reversed(finished))}
+
+    def _path(
+        self, edge: _Edge, stop: Block | None, depth: int, looping: bool = False
+    ) -> list[Node]:
+        """The ops from `edge` up to `stop`, and a yield of what they pass to it."""
+        ops: list[Node] = []
+        while edge.target is not stop or looping:
+            block, branch = edge.target, edge.target.ops[-1]
+            if depth > MAX_NESTING or (block in self.placed and not looping):
+                raise branch.error("is in branches that do not nest; keep the code in scf form")
+            self.placed.add(block)
+            if block in self.heads and not looping:
+                after = self._loop(edge, ops, depth)
+                if after is None:
+                    return [*ops, _yield(branch.line, stop.args if stop else [])]
+                edge = after
+                continue
+            looping = False
+            ops += [Node(BIND, branch.line, edge.args, block.args), *block.ops[:-1]]
+            if branch.name in _ENDS:
+                if stop is not None:
+                    raise branch.error("leaves a loop or a branch early, which is not supported")
+                return [*ops, branch]
+            if branch.name == "cf.br":
+                edge = self.edges[block][0]
+                continue
+            merge = self._merge(block, stop)
+            ops.append(self._choice(block, merge, depth))
+            if merge is None:
+                return [*ops, _yield(branch.line, [])]
+            edge = _Edge(merge, merge.args)
+        return [*ops, _yield(edge.target.ops[0].line, edge.args)]
+
+    def _counter(self, head: Block) -> Node | None:
+        """The comparison that makes `head` the head of a counted loop."""
+        code = [op for op in head.ops if op.name != "arith.constant"]
+        if [op.name for op in code] != ["arith.cmpi", "cf.cond_br"]:
+            return None
+        test, branch = code
+        is_less = test.get("predicate", int) == 2
+        counts = is_less and branch.operands[0] is test.results[0] and test.operands[0] in head.args
+        return test if counts else None
+
+    def _loop(self, entry: _Edge, ops: list[Node], depth: int) -> _Edge | None:
+        """Adds the loop to `ops`, and returns the way out of it, if it has one."""
+        head, test = entry.target, self._counter(entry.target)
+        if test is None:
+            body = self._path(_Edge(head, head.args), head, depth + 1, looping=True)
+            ops.append(_endless(head.ops[0].line, entry.args, head.args, body))
+            return None
+        inside, outside = self.edges[head]
+        *body, end = self._path(inside, head, depth + 1)
+        counter, stop = test.operands
+        index = head.args.index(counter)
+        increment = next((op for op in body if op.results == [end.operands[index]]), None)
+        if (
+            increment is None
+            or increment.name != "arith.addi"
+            or increment.operands[0] is not counter
+        ):
+            raise head.ops[-1].error(_SHAPE)
+        if increment.results[0].uses == 1:
+            body.remove(increment)
+
+        def others(values: list[Value]) -> list[Value]:
+            return values[:index] + values[index + 1 :]
+
+        bounds = [entry.args[index], stop, increment.operands[1], *others(entry.args)]
+        block = Block(
+            [counter, *others(head.args)], [*body, _yield(end.line, others(end.operands))]
+        )
+        ops.append(_counted(test.line, bounds, block, others(head.args)))
+        return outside
+
+    def _merge(self, block: Block, stop: Block | None) -> Block | None:
+        """The first block through which every way from `block` passes."""
+        frontier = {edge.target for edge in self.edges[block]}
+        passed = {block}
+        while len(frontier) > 1:
+            first = min(frontier - {stop}, key=self.order.__getitem__)
+            if first in passed:
+                raise block.ops[-1].error(_SHAPE)
+            passed.add(first)
+            frontier.remove(first)
+            edges = self.edges[first]
+            if first in self.heads:
+                edges = edges[1:] if self._counter(first) else []
+            if not edges and stop is None:
+                return None
+            frontier.update(edge.target for edge in edges)
+        return frontier.pop()
+
+    def _choice(self, block: Block, merge: Block | None, depth: int) -> Node:
+        branch = block.ops[-1]
+        regions = [[Block([], self._path(edge, merge, depth + 1))] for edge in self.edges[block]]
+        choice = Node(
+            "scf.if", branch.line, branch.operands[:1], merge.args if merge else [], regions
+        )
+        if branch.name == "cf.switch":
+            branch.ignore("case_operand_segments")
+            choice.name, choice.fields = "scf.index_switch", {"cases": _case_values(branch)}
+        return choice
+
+
+def _case_values(switch: Node) -> list[int]:
+    count = len(switch.successors) - 1
+    if not count:
+        return []
+    data = switch.get("case_values", Dense).data
+    size = len(data) // count
+    return [int.from_bytes(data[i * size :][:size], "little", signed=True) for i in range(count)]

@@ -1,0 +1,211 @@
+"""A core's code."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from aiesim.device.model import Tile
+from aiesim.mlir.parsing.calls import Linker
+from aiesim.mlir.parsing.control_flow import BIND
+from aiesim.mlir.parsing.cursors import Code, Counter, Cursors, Ends
+from aiesim.mlir.parsing.kernels import check_cast
+from aiesim.mlir.parsing.nodes import Block, Node
+from aiesim.mlir.parsing.nodes import Value as Ssa
+from aiesim.mlir.parsing.stage import Memory, StageBuilder, read_use_lock
+from aiesim.mlir.spelling import FLOAT_TYPES, MemRef, Names
+from aiesim.program.code import (
+    Branch,
+    BufferRef,
+    Call,
+    Carried,
+    For,
+    Let,
+    Load,
+    Store,
+    Switch,
+    Value,
+    Var,
+)
+from aiesim.program.model import Core
+
+PREDICATES = {
+    "cmpi": ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"),
+    "cmpf": (
+        *("false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord"),
+        *("ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true"),
+    ),
+}
+_CASTS = (
+    *("extsi", "extui", "trunci", "index_cast", "index_castui", "bitcast"),
+    *("extf", "truncf", "sitofp", "uitofp", "fptosi", "fptoui"),
+)
+_RESHAPES = ("memref.cast", "memref.collapse_shape", "memref.expand_shape")
+_NO_EFFECT = ("arith.constant", "aie.buffer", "aie.lock")  # read beforehand
+
+
+def read_core(op: Node, ops: list[Node], stage: StageBuilder, ends: Ends, linker: Linker) -> Core:
+    """`ops` is the core's code in structured form."""
+    tile = op.get("tile", Tile)
+    if op.get("elf_file", str, None) and not ops:
+        raise op.error("runs an ELF file, and only code in MLIR can be simulated")
+    op.ignore("link_with", "link_files", "link_merge_files", "dynamic_objfifo_lowering")
+    reader = _CoreReader(tile, ends, linker)
+    for each in ops:
+        reader.read(each)
+    stack = op.get("stack_size", int, stage.device.core.stack_bytes)
+    return Core(tile, tuple(reader.code.statements), stack, line=op.line)
+
+
+class _CoreReader:
+    def __init__(self, tile: Tile, ends: Ends, linker: Linker) -> None:
+        self.code = Code(Names())
+        self.cursors = Cursors(tile, ends, self.code)
+        self.linker = linker
+        self.recast: set[Ssa] = set()  # buffers under another type than their own
+
+    def read(self, op: Node) -> None:
+        readers = {
+            BIND: self._bind,
+            "scf.for": self._for,
+            "scf.if": self._switch,
+            "scf.index_switch": self._switch,
+            "func.call": self._call,
+            "memref.load": self._load,
+            "memref.store": self._store,
+            "memref.copy": self._call,
+            "linalg.fill": self._call,
+            "memref.assume_alignment": self._assume,
+            "memref.reinterpret_cast": self._cast,
+            "builtin.unrealized_conversion_cast": self._cast,
+            "aie.use_lock": lambda op: self.code.add(read_use_lock(op)),
+            "aie.objectfifo.acquire": self.cursors.acquire,
+            "aie.objectfifo.subview.access": self.cursors.access,
+            "aie.objectfifo.release": self.cursors.release,
+            **dict.fromkeys(_RESHAPES, self._cast),
+            **dict.fromkeys(_NO_EFFECT, lambda op: None),
+        }
+        if op.name in readers:
+            readers[op.name](op)
+        elif op.name.startswith("arith.") and len(op.results) == 1:
+            self._let(op)
+        else:
+            raise op.unsupported("in a core")
+
+    def _values(self, op: Node, operands: Sequence[Ssa]) -> tuple[Value, ...]:
+        values: list[Value] = []
+        for operand in operands:
+            meaning = operand.meaning
+            if isinstance(meaning, Memory):
+                meaning = BufferRef(meaning.name)
+            if not isinstance(meaning, int | float | Var | BufferRef):
+                raise op.error(f"needs %{operand.name} to be a number or a buffer that it can see")
+            values.append(meaning)
+        return tuple(values)
+
+    def _define(self, values: Sequence[Ssa]) -> tuple[Var, ...]:
+        variables = tuple(self.code.variable(value.name) for value in values)
+        for value, variable in zip(values, variables, strict=True):
+            value.meaning = variable
+        return variables
+
+    def _bind(self, op: Node) -> None:
+        op.bind(op.results, [operand.meaning for operand in op.operands])
+        self.recast.update(
+            r for r, o in zip(op.results, op.operands, strict=True) if o in self.recast
+        )
+
+    def _assume(self, op: Node) -> None:
+        op.ignore("alignment")
+        self._bind(replace(op, operands=op.operands[: len(op.results)]))
+
+    def _cast(self, op: Node) -> None:
+        """Another name for the same bytes, or for the same whole number."""
+        op.ignore("reassociation", "static_output_shape")
+        if op.name == "memref.reinterpret_cast":
+            check_cast(op)
+        types = [value.type for value in (*op.operands, *op.results)]
+        buffers = all(isinstance(type, MemRef) and type.layout is None for type in types)
+        numbers = all(isinstance(type, str) and type[0] in "ius" for type in types)
+        if len(op.operands) != 1 or not (buffers or numbers):
+            raise op.error("is supported in a core only between integers or row-major buffers")
+        self._bind(op)
+        self.recast.update(op.results if buffers else ())
+
+    def _let(self, op: Node) -> None:
+        name, type = op.name.removeprefix("arith."), op.results[0].type
+        args, source = self._values(op, op.operands), op.operands[-1].type
+        if isinstance(type, MemRef) and name == "select":
+            type = "index"
+        elif not all(
+            t == "index" or t in FLOAT_TYPES or str(t)[1:].isdigit() for t in (type, source)
+        ):
+            raise op.error(f"is supported only on scalars, not on {source}")
+        changes_type = name in PREDICATES or name in _CASTS
+        if name in PREDICATES:
+            predicate = op.get("predicate", int)
+            if predicate not in range(len(PREDICATES[name])):
+                raise op.error("has an unknown predicate")
+            name += f" {PREDICATES[name][predicate]}"
+        (result,) = self._define(op.results)
+        arg_type = str(source) if changes_type else None
+        self.code.add(Let(result, name, args, str(type), arg_type, line=op.line))
+
+    def _element(self, op: Node, operands: list[Ssa]) -> tuple[Var | BufferRef, tuple[Value, ...]]:
+        buffer, *indices = self._values(op, operands)
+        if operands[0] in self.recast or not isinstance(buffer, Var | BufferRef):
+            raise op.error("needs a buffer in its own shape; a cast is supported only in calls")
+        return buffer, tuple(indices)
+
+    def _load(self, op: Node) -> None:
+        element = self._element(op, op.operands)
+        self.code.add(Load(self._define(op.results)[0], *element, line=op.line))
+
+    def _store(self, op: Node) -> None:
+        (value,) = self._values(op, op.operands[:1])
+        self.code.add(Store(value, *self._element(op, op.operands[1:]), line=op.line))
+
+    def _call(self, op: Node) -> None:
+        kernel, args = self.linker.link(op, self._values(op, op.operands))
+        self.code.add(Call(kernel, args, line=op.line))
+
+    def _branch(self, block: Block, results: int, counters: Sequence[Counter]) -> Branch:
+        """A block, which yields its own values and then the object FIFOs' `counters`."""
+        *ops, end = block.ops
+        with self.code.block() as statements:
+            for op in ops:
+                self.read(op)
+        if len(end.operands) != results:
+            raise end.error(f"has {len(end.operands)} values where {results} are needed")
+        yields = (*self._values(end, end.operands), *(self.cursors.state[c] for c in counters))
+        return Branch(tuple(statements), yields)
+
+    def _for(self, op: Node) -> None:
+        block, state = op.body(), self.cursors.state
+        start, stop, step, *initial = self._values(op, op.operands)
+        if not len(block.args) - 1 == len(initial) == len(op.results):
+            raise op.error("needs an argument and a result for each value that it carries")
+        counters = self.cursors.changed_by(op)
+        initial += [state[counter] for counter in counters]
+        var, *variables = *self._define(block.args), *self.cursors.renew(counters)
+        before = dict(state)
+        body = self._branch(block, len(op.results), counters)
+        state.update(before)
+        results = *self._define(op.results), *self.cursors.renew(counters)
+        carried = tuple(map(Carried, variables, initial, body.yields, results))
+        self.code.add(For(var, start, stop, step, body.body, carried, line=op.line))
+
+    def _switch(self, op: Node) -> None:
+        """The first region is the default: for `scf.if`, any value but 0."""
+        keys = [0] if op.name == "scf.if" else op.items("cases", int)
+        if len(op.regions) != 1 + len(set(keys)):
+            raise op.error("has two cases with the same value")
+        (selector,) = self._values(op, op.operands)
+        counters, state = self.cursors.changed_by(op), self.cursors.state
+        before, branches = dict(state), []
+        for index in (*range(1, len(op.regions)), 0):
+            state.update(before)
+            branches.append(self._branch(op.body(index), len(op.results), counters))
+        results = *self._define(op.results), *self.cursors.renew(counters)
+        cases = tuple(zip(keys, branches[:-1], strict=True))
+        self.code.add(Switch(selector, cases, branches[-1], results, line=op.line))

@@ -1,0 +1,205 @@
+"""One `aie.device`, as a Stage."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+
+from aiesim.device.model import Device, Tile
+from aiesim.mlir.parsing.calls import Linker
+from aiesim.mlir.parsing.control_flow import structured
+from aiesim.mlir.parsing.cores import read_core
+from aiesim.mlir.parsing.descriptors import DMA_OPS, read_packet, read_static_tasks
+from aiesim.mlir.parsing.fifo_model import FIFO_OPS
+from aiesim.mlir.parsing.flows import read_flows, trace_flows
+from aiesim.mlir.parsing.kernels import is_kernel, read_kernel
+from aiesim.mlir.parsing.nodes import Node
+from aiesim.mlir.parsing.objectfifos import lower_objectfifos
+from aiesim.mlir.parsing.placement import place_tiles
+from aiesim.mlir.parsing.records import check_record
+from aiesim.mlir.parsing.sequence import SEQUENCE_OPS, read_sequence
+from aiesim.mlir.parsing.stage import Memory, ShimPort, StageBuilder, declare, read_channel
+from aiesim.mlir.scalars import HELPER_PREFIX
+from aiesim.mlir.spelling import MemRef, Names
+from aiesim.mlir.stock_options import StockOptions
+from aiesim.program.allocation import allocate
+from aiesim.program.fabric import Buffer, Flow, Task
+from aiesim.program.kernels import External
+from aiesim.program.labels import StageLabels
+from aiesim.program.model import DramTensor, HostOp, Stage
+from aiesim.program.routing import route
+
+_FLOWS = ("aie.flow", "aie.packet_flow")
+_SWITCHES = ("aie.switchbox", "aie.shim_mux")
+_KNOWN = {
+    *("aie.tile", "aie.logical_tile", "aie.buffer", "aie.external_buffer", "aie.lock", "aie.core"),
+    *("aie.shim_dma_allocation", "aie.wire", "aie.end"),
+    *("func.func", "memref.global", "arith.constant"),
+    *(*_FLOWS, *_SWITCHES, *DMA_OPS, *FIFO_OPS, *SEQUENCE_OPS),
+}
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What all the stages of a file share."""
+
+    device: Device
+    columns: int  # that the file may use: `npu1_1col` has one
+    tensors: list[DramTensor]
+    foreign: bool
+    functions: list[Node]  # outside any `aie.device`
+    externals: Mapping[str, External]
+    stock: StockOptions
+
+
+def named(ops: list[Node], *names: str) -> list[Node]:
+    return [op for op in ops if op.name in names]
+
+
+def read_stage(op: Node, setting: Setting) -> Stage:
+    ops = op.body().ops
+    for each in ops:
+        if each.name not in _KNOWN:
+            raise each.unsupported("directly in `aie.device`")
+    everything = list(op.walk())
+    stage = StageBuilder(
+        setting.device,
+        setting.foreign,
+        buffer_names=_names(named(everything, "aie.buffer"), {t.name for t in setting.tensors}),
+        lock_names=_names(named(everything, "aie.lock"), set()),
+    )
+    place_tiles(ops, stage, setting.columns)
+    _read_memories(everything, stage, setting.tensors)
+    _read_symbols(setting.functions + ops, stage)
+    stage.flows += read_flows(named(ops, *_FLOWS))
+    read_static_tasks(stage, named(ops, *DMA_OPS))
+
+    code = [(core, structured(core, stage.functions)) for core in named(ops, "aie.core")]
+    by_tile = {core.get("tile", Tile): body for core, body in code}
+    ends = lower_objectfifos(stage, named(ops, *FIFO_OPS), by_tile)
+    linker = Linker(stage, setting.externals, setting.stock)
+    cores = tuple(read_core(core, body, stage, ends, linker) for core, body in code)
+    static_ids = stage.number_descriptors()
+    sequence = _read_sequence(op, stage, setting.tensors, static_ids)
+    called = {call.get("callee", str) for call in named(everything, "func.call")}
+    for name, function in stage.functions.items():
+        if name.startswith(HELPER_PREFIX) or not (name in called or name in stage.kernels):
+            function.discard()  # compared whole where it is called, or never run
+
+    stacks = {core.tile: core.stack_bytes for core in cores}
+    op.ignore("sym_name", "dlti.dl_spec")
+    declared = {name: index for index, name in enumerate(stage.functions)}
+    kernels = sorted(stage.kernels.values(), key=lambda k: declared.get(k.name, len(declared)))
+    return Stage(
+        op.get("aiesim.name", str, op.get("sym_name", str, "main")),
+        allocate(stage.device, _in_their_banks(stage, stacks), stacks),
+        stage.numbered_locks(),
+        route(stage.device, _all_flows(ops, stage, sequence)),
+        tuple(stage.tasks),
+        tuple(kernels),
+        cores,
+        sequence,
+        _labels(op, stage),
+        line=op.line,
+    )
+
+
+def _names(ops: list[Node], others: set[str]) -> Names:
+    return Names(others | {op.get("sym_name", str, "") for op in ops})
+
+
+def _read_memories(ops: list[Node], stage: StageBuilder, tensors: list[DramTensor]) -> None:
+    for op in named(ops, "aie.buffer"):
+        stage.read_buffer(op)
+    for op in named(ops, "aie.lock"):
+        stage.read_lock(op)
+    for op in named(ops, "aie.external_buffer"):
+        tensor = next((t for t in tensors if t.name == op.get("sym_name", str, None)), None)
+        if stage.foreign or tensor is None:
+            raise op.error("is not supported; pass data as arguments of `aie.runtime_sequence`")
+        check_tensor_type(op, op.results[0].type, tensor)
+        op.results[0].meaning = Memory(tensor.name, tensor.elements)
+
+
+def check_tensor_type(op: Node, type: object, tensor: DramTensor) -> None:
+    expected = MemRef.of([tensor.elements], tensor.view.dtype)
+    if type != expected:
+        raise op.error(f"has {type} for tensor {tensor.name}, and `aiesim.tensors` has {expected}")
+
+
+def _read_symbols(ops: list[Node], stage: StageBuilder) -> None:
+    for op in named(ops, "func.func"):
+        declare(op, stage.functions, op)
+        op.ignore("function_type", "sym_visibility", "arg_attrs", "llvm.emit_c_interface")
+        op.ignore("link_with", "link_with_mode")
+    for name, function in stage.functions.items():
+        if is_kernel(function):
+            stage.kernels[name] = read_kernel(function, stage.functions)
+    for op in named(ops, "memref.global"):
+        declare(op, stage.globals, op)
+        op.discard()  # only a blockwrite can use one
+    for op in named(ops, "aie.shim_dma_allocation"):
+        op.require("plio", False, "the programmable logic is not modelled")
+        tile = op.get("tile", Tile, None) or Tile(op.get("col", int), 0)
+        declare(op, stage.shim_ports, ShimPort(read_channel(op, tile), read_packet(op)))
+
+
+def _read_sequence(
+    device: Node, stage: StageBuilder, tensors: list[DramTensor], static_ids: dict[Tile, set[int]]
+) -> tuple[HostOp, ...]:
+    sequence = only_sequence(device)
+    if not stage.foreign:
+        for argument, tensor in zip(sequence.body().args, tensors, strict=False):
+            check_tensor_type(sequence, argument.type, tensor)
+    return read_sequence(sequence, stage, tensors, static_ids)
+
+
+def only_sequence(device: Node) -> Node:
+    sequences = named(device.body().ops, *SEQUENCE_OPS)
+    if not sequences:
+        raise device.error("has no `aie.runtime_sequence`, so nothing says what the host does")
+    if len(sequences) > 1:
+        raise sequences[1].error("is the second of its device; keep the one that should run")
+    return sequences[0]
+
+
+def _all_flows(ops: list[Node], stage: StageBuilder, sequence: tuple[HostOp, ...]) -> list[Flow]:
+    """A routed file may have its flows both declared and set in its switches, which then win."""
+    for wire in named(ops, "aie.wire"):
+        wire.discard()  # they only spell out the grid
+    tasks = [*stage.tasks, *(step for step in sequence if isinstance(step, Task))]
+    sent = {(task.channel, descriptor.packet) for task in tasks for descriptor in task.chain}
+    traced = trace_flows(named(ops, *_SWITCHES), sent)
+    routed = {(flow.source, flow.packet) for flow in traced}
+    return [*traced, *(flow for flow in stage.flows if (flow.source, flow.packet) not in routed)]
+
+
+def _in_their_banks(stage: StageBuilder, stacks: dict[Tile, int]) -> list[Buffer]:
+    """Gives the buffers that ask for a bank the first room from that bank's start."""
+    used: dict[Tile, list[tuple[int, int]]] = defaultdict(list)
+    for tile, size in stacks.items():
+        used[tile].append((0, size))
+    for buffer in stage.buffers:
+        if buffer.address is not None:
+            used[buffer.tile].append((buffer.address, buffer.address + buffer.nbytes))
+    buffers = []
+    for buffer in stage.buffers:
+        memory = stage.device.spec(buffer.tile).memory
+        if buffer.name in stage.banks and memory is not None:
+            address = stage.banks[buffer.name] * (memory.bytes // memory.banks)
+            for start, end in sorted(used[buffer.tile]):
+                if start < address + buffer.nbytes and address < end:
+                    address = end + -end % memory.alignment_bytes
+            used[buffer.tile].append((address, address + buffer.nbytes))
+            buffer = replace(buffer, address=address)
+        buffers.append(buffer)
+    return buffers
+
+
+def _labels(op: Node, stage: StageBuilder) -> StageLabels:
+    keys = {field.name: f"aiesim.{field.name}" for field in fields(StageLabels)}
+    given = {name: op.get(key, object) for name, key in keys.items() if key in op.fields}
+    labels = check_record(op, "aiesim", given, StageLabels) if given else StageLabels()
+    allocations = (*labels.allocations, *stage.allocations.values())
+    return replace(labels, allocations=allocations, notes=(*labels.notes, *stage.notes))

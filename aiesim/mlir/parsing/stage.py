@@ -1,0 +1,177 @@
+"""A stage while it is being read: its declarations so far, and what names refer to."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from itertools import count
+from math import prod
+from typing import ClassVar, TypeVar
+
+from aiesim.device.model import Device, Tile
+from aiesim.dtypes import DType
+from aiesim.errors import CapacityError
+from aiesim.mlir.parsing.nodes import Dense, Node
+from aiesim.mlir.spelling import LOCK_ACTIONS, Names
+from aiesim.program.fabric import Buffer, Channel, Descriptor, Flow, Lock, Task, UseLock
+from aiesim.program.kernels import Kernel
+from aiesim.program.labels import Allocation
+
+UNASSIGNED = -1  # the id of a lock or a descriptor for which the text gives none
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Memory:
+    """What a descriptor or a core can name: a buffer, or a tensor in DRAM."""
+
+    KIND: ClassVar[str] = "a buffer"
+    name: str
+    elements: int
+
+
+@dataclass(frozen=True, slots=True)
+class LockName:
+    KIND: ClassVar[str] = "a lock"
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class ShimPort:
+    channel: Channel
+    packet: int | None = None
+
+
+@dataclass
+class StageBuilder:
+    device: Device
+    foreign: bool  # not written by aiesim, so its patterns are simplified as AMD's compiler would
+    buffer_names: Names
+    lock_names: Names
+    buffers: list[Buffer] = field(default_factory=list)
+    banks: dict[str, int] = field(default_factory=dict)  # asked for, by buffer
+    locks: list[Lock] = field(default_factory=list)
+    flows: list[Flow] = field(default_factory=list)
+    tasks: list[Task] = field(default_factory=list)
+    kernels: dict[str, Kernel] = field(default_factory=dict)
+    functions: dict[str, Node] = field(default_factory=dict)
+    globals: dict[str, Node] = field(default_factory=dict)
+    shim_ports: dict[str, ShimPort] = field(default_factory=dict)
+    allocations: dict[str, Allocation] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def read_buffer(self, op: Node) -> None:
+        tile, result = op.get("tile", Tile), op.results[0]
+        type, dtype = op.memref(result.type)
+        name = op.get("sym_name", str, None) or self.buffer_names.fresh(result.name)
+        address, bank = op.get("address", int, None), op.get("mem_bank", int, None)
+        if address is None and bank is not None:
+            self.banks[name] = bank
+        op.ignore("aligned")
+        allocation = op.get("aiesim.allocation", str, None)
+        buffer = Buffer(name, tile, type.shape, dtype, address, allocation, line=op.line)
+        self.buffers.append(replace(buffer, initial=_initial(op, buffer)))
+        result.meaning = Memory(name, type.elements)
+
+    def read_lock(self, op: Node) -> None:
+        name = op.get("sym_name", str, None) or self.lock_names.fresh(op.results[0].name)
+        id, initial = op.get("lockID", int, None), op.get("init", int, 0)
+        if id is not None and id < 0:
+            raise op.error(f"has the id {id}; ids start at 0")
+        tile = op.get("tile", Tile)
+        self.locks.append(Lock(name, tile, UNASSIGNED if id is None else id, initial, line=op.line))
+        op.results[0].meaning = LockName(name)
+
+    def numbered_locks(self) -> tuple[Lock, ...]:
+        """Locks without an id take the lowest free one. The verifier refuses too many."""
+        taken = {(lock.tile, lock.id) for lock in self.locks}
+        locks = []
+        for lock in self.locks:
+            if lock.id == UNASSIGNED:
+                lock = replace(lock, id=next(i for i in count() if (lock.tile, i) not in taken))
+                taken.add((lock.tile, lock.id))
+            locks.append(lock)
+        return tuple(locks)
+
+    def number_descriptors(self) -> dict[Tile, set[int]]:
+        """Gives the static tasks their ids, and returns the ids that they hold."""
+        taken: dict[Tile, set[int]] = defaultdict(set)
+        for task in self.tasks:
+            taken[task.channel.tile].update(descriptor.id for descriptor in task.chain)
+        self.tasks = [numbered(self.device, task, taken[task.channel.tile]) for task in self.tasks]
+        return taken
+
+
+def numbered(device: Device, task: Task, taken: set[int]) -> Task:
+    """The task with an id for each descriptor, which is added to `taken`."""
+    tile = task.channel.tile
+    pool = device.descriptor_ids(tile, task.channel.number)
+    taken.update(descriptor.id for descriptor in task.chain)
+
+    def with_id(descriptor: Descriptor) -> Descriptor:
+        if descriptor.id != UNASSIGNED:
+            return descriptor
+        id = next((id for id in pool if id not in taken), None)
+        if id is None:
+            total = device.spec(tile).dma.descriptors
+            raise CapacityError(
+                f"line {descriptor.line}: {task.channel} needs another descriptor, and all "
+                f"{len(pool)} that it reaches, of the tile's {total}, are in use; shorten a "
+                "chain, use another channel, or free the tasks that have ended",
+                "descriptors",
+            )
+        taken.add(id)
+        return replace(descriptor, id=id)
+
+    return replace(task, chain=tuple(map(with_id, task.chain)))
+
+
+def look_up(op: Node, name: str, named: dict[str, T], kind: str) -> T:
+    if name not in named:
+        raise op.error(f"names @{name}, and there is no such {kind}")
+    return named[name]
+
+
+def declare(op: Node, named: dict[str, T], item: T) -> str:
+    name = op.get("sym_name", str)
+    if name in named:
+        raise op.error(f"defines @{name} a second time")
+    named[name] = item
+    return name
+
+
+def read_channel(op: Node, tile: Tile) -> Channel:
+    direction = "MM2S" if op.choice("direction", ("MM2S", "S2MM")) == "MM2S" else "S2MM"
+    return Channel(tile, direction, op.get("channel", int))
+
+
+def read_use_lock(op: Node) -> UseLock:
+    actions = {spelled: action for action, spelled in LOCK_ACTIONS.items()}
+    action = actions[op.choice("action", actions)]
+    op.require("blocking", "Blocking", "an acquire that does not wait is not modelled")
+    return UseLock(op.get("lock", LockName).name, action, op.get("value", int, 1), line=op.line)
+
+
+def initial_bytes(op: Node, dense: Dense, buffer: Buffer) -> bytes:
+    data = dense.data
+    if buffer.dtype is DType.I4:
+        pairs = zip(data[::2], data[1::2] + b"\0", strict=False)
+        data = bytes(low & 15 | (high & 15) << 4 for low, high in pairs)
+    if len(data) != buffer.nbytes:
+        raise op.error(f"needs {prod(buffer.shape):,} initial values of type {buffer.dtype}")
+    return data
+
+
+def _initial(op: Node, buffer: Buffer) -> bytes | None:
+    if dense := op.get("initial_value", Dense, None):
+        return initial_bytes(op, dense, buffer)
+    digits = op.get("aiesim.initial_bytes", str, None)
+    try:
+        return None if digits is None else bytes.fromhex(digits)
+    except ValueError:
+        raise op.error("needs pairs of hexadecimal digits in `aiesim.initial_bytes`") from None

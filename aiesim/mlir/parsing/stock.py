@@ -1,0 +1,236 @@
+"""The kernels of mlir-aie's `aie_kernels` folder, known by their names and argument types."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from math import isqrt, prod
+
+from aiesim.device.instructions import select_instruction
+from aiesim.device.model import Device, Instruction
+from aiesim.dtypes import DType
+from aiesim.mlir.parsing.nodes import Node
+from aiesim.mlir.spelling import MemRef
+from aiesim.mlir.stock_options import StockOptions
+from aiesim.mlir.text import TextError
+from aiesim.program.code import Value
+from aiesim.program.fabric import Stride
+from aiesim.program.kernels import Elementwise, Matmul, Narrowing, Operation, Step, View
+
+_TYPE = r"(?:[iu]\d+|bf16|f32)"
+_FORM = r"(?:_scalar|_vector|_vectorized)?"
+_MATVEC_ROWS = 16  # that the vectorized matvec accumulates at once
+
+
+@dataclass
+class StockCall:
+    op: Node
+    name: str
+    args: tuple[Value, ...]
+    device: Device
+    options: StockOptions
+    notes: list[str] = field(default_factory=list)
+    order: tuple[int, ...] = ()  # of the buffers, where the stock kernel has an input last
+
+    @property
+    def buffers(self) -> tuple[Value, ...]:
+        buffers = [i for i, each in enumerate(self.op.operands) if isinstance(each.type, MemRef)]
+        return tuple(self.args[index] for index in self.order or buffers)
+
+    @property
+    def narrowing(self) -> Narrowing:
+        options = self.options
+        return Narrowing(options.rounding or ("nearest_even" if options.bfp16 else "floor"))
+
+    def error(self, reason: str) -> TextError:
+        return self.op.error(
+            f"runs @{self.name}, which {reason}. To run it, pass "
+            f"aiesim.External({self.name!r}, function, cycles) in `kernels`"
+        )
+
+    def arguments(self, buffers: int, numbers: int = 0) -> tuple[list[View], list[int]]:
+        """Flat views of the leading buffers, and the constants that follow them."""
+        operands = self.op.operands
+        types = [operand.type for operand in operands[:buffers]]
+        constants = [arg for arg in self.args[buffers:] if isinstance(arg, int) and arg > 0]
+        if len(operands) != buffers + numbers or not all(isinstance(t, MemRef) for t in types):
+            raise self.error(f"as a stock kernel takes {buffers} buffers and {numbers} numbers")
+        if len(constants) != numbers:
+            raise self.error("as a stock kernel needs sizes that are positive constants")
+        return [_flat(dtype, t.elements) for t, dtype in map(self.op.memref, types)], constants
+
+
+def stock_kernel(call: StockCall) -> Matmul | Elementwise:
+    for pattern, build in _STOCK.items():
+        if re.fullmatch(pattern, call.name):
+            kernel = build(call)
+            if isinstance(kernel, Elementwise) and call.name.endswith("_scalar"):
+                call.notes.append(f"{call.name} is timed as its vectorized form")
+            return kernel
+    raise call.error("has no body and is not a stock kernel")
+
+
+def _flat(dtype: DType, elements: int, stride: int = 1) -> View:
+    return View(dtype, ((Stride(elements, stride),),))
+
+
+def _matrix(dtype: DType, shape: tuple[int, int], block: tuple[int, int], by_column: bool) -> View:
+    """Blocks one after another, and the elements in each, all by row or all by column."""
+    if by_column:
+        batch, columns, rows = _matrix(dtype, shape[::-1], block[::-1], False).axes
+        return View(dtype, (batch, rows, columns))
+    (height, width), (r, t) = shape, block
+    rows = Stride(height // r, r * width), Stride(r, t)
+    return View(dtype, ((), rows, (Stride(width // t, r * t), Stride(t, 1))))
+
+
+def _product_operands(call: StockCall) -> tuple[list[View], tuple[int, int, int]]:
+    """The sizes follow from the element counts, because IRON often passes flat buffers."""
+    (a, b, c), _ = call.arguments(3)
+    if not call.name.endswith(f"_{a.dtype}_{c.dtype}") or b.dtype is not a.dtype:
+        raise call.error(f"is not named for its types, {a.dtype} x {b.dtype} to {c.dtype}")
+    m = max(1, isqrt(a.span * c.span // b.span))
+    k, n = a.span // m, c.span // m
+    if (m * k, k * n, m * n) != (a.span, b.span, c.span):
+        raise call.error("has buffers that are not m x k, k x n and m x n elements")
+    return [a, b, c], (m, k, n)
+
+
+def _reshaped(native: Instruction, shape: tuple[int, int, int]) -> Instruction:
+    issues = native.issues * -(-prod(shape) // prod(native.shape))
+    return replace(native, shape=shape, issues=issues)
+
+
+def _scalar(call: StockCall, dtype: DType) -> Instruction:
+    native = select_instruction(call.device, dtype, dtype)
+    return replace(native, shape=(1, 1, 1), unroll=(1, 1))
+
+
+def _matmul(call: StockCall) -> Matmul:
+    (a, b, c), (m, k, n) = _product_operands(call)
+    options = call.options
+    if "_scalar" in call.name:
+        instruction = _scalar(call, a.dtype)
+    else:
+        instruction = select_instruction(call.device, a.dtype, b.dtype, options.bfp16)
+        if options.instruction is not None:
+            r, s, t = options.instruction
+            instruction = _reshaped(instruction, (r, s, t))
+    r, s, t = instruction.shape
+    if m % r or k % s or n % t:
+        raise call.op.error(
+            f"runs @{call.name} on a {m}x{k}x{n} tile, which is not made of {r}x{s}x{t} blocks; "
+            "give the instruction shape that the kernel was compiled with"
+        )
+    rounds = f", rounding {call.narrowing.rounding}" if c.dtype is DType.BF16 else ""
+    call.notes.append(
+        f"{call.name} is taken for the stock kernel with {r}x{s}x{t} blocks, "
+        f"B by {options.b_order}, C by {options.c_order}{rounds}"
+    )
+    return Matmul(
+        call.name,
+        _matrix(a.dtype, (m, k), (r, s), False),
+        _matrix(b.dtype, (k, n), (s, t), options.b_order == "column"),
+        _matrix(c.dtype, (m, n), (r, t), options.c_order == "column"),
+        instruction,
+        call.narrowing,
+    )
+
+
+def _matvec(call: StockCall) -> Matmul:
+    """The vectorized kernel reads A transposed in units of one 32-bit word."""
+    (a, b, c), (m, k, n) = _product_operands(call)
+    word, instruction = a.dtype.per_word, _scalar(call, a.dtype)
+    if n != 1 or ("_vectorized" in call.name and k % word):
+        raise call.error("as a stock kernel multiplies a matrix of whole words by a vector")
+    block = (1, 1)
+    if "_vectorized" in call.name:
+        block, instruction = (
+            (m, word),
+            replace(instruction, shape=(_MATVEC_ROWS, word, 1), issues=word),
+        )
+    return Matmul(
+        call.name,
+        _matrix(a.dtype, (m, k), block, False),
+        _matrix(b.dtype, (k, 1), (block[1], 1), False),
+        _matrix(c.dtype, (m, 1), (block[0], 1), False),
+        instruction,
+        call.narrowing,
+    )
+
+
+def _zero(call: StockCall) -> Elementwise:
+    (target,), _ = call.arguments(1)
+    return _filled(call, target, 0)
+
+
+def _fill(call: StockCall) -> Elementwise:
+    value, (type, dtype) = call.args[0], call.op.memref(call.op.operands[-1].type)
+    if len(call.args) != 2 or not isinstance(value, int | float):
+        raise call.op.error("is supported only with a constant and one buffer")
+    return _filled(call, _flat(dtype, type.elements), value)
+
+
+def _filled(call: StockCall, target: View, value: float) -> Elementwise:
+    steps = [Step("constant", _working_type(target.dtype), constant=value)]
+    if steps[0].dtype is not target.dtype:
+        steps.append(Step("convert", target.dtype, (0,)))
+    return Elementwise(call.name, (), (target,), tuple(steps), (len(steps) - 1,))
+
+
+def _working_type(dtype: DType) -> DType:
+    return DType.F32 if dtype.is_float else DType.I64 if dtype is DType.I64 else DType.I32
+
+
+def _copy(call: StockCall) -> Elementwise:
+    numbers = {"passThroughLine": 1, "passThroughTile": 2}.get(call.name, 0)
+    (source, target), sizes = call.arguments(2, numbers)
+    if source.dtype.bits != target.dtype.bits:
+        raise call.error("as a stock kernel copies between elements of one width")
+    view = _flat(source.dtype, prod(sizes) if sizes else source.span)
+    return Elementwise(call.name, (view,), (view,), (), (0,))
+
+
+def _map(call: StockCall, op: Operation, inputs: list[View], output: View) -> Elementwise:
+    if any(view.shape != output.shape for view in inputs):
+        raise call.error("as a stock kernel needs buffers of one size")
+    working, steps, args = _working_type(output.dtype), [], []
+    for index, view in enumerate(inputs):
+        if view.dtype is not working:
+            steps.append(Step("convert", working, (index,)))
+        args.append(index if view.dtype is working else len(inputs) + len(steps) - 1)
+    steps.append(Step(op, working, tuple(args)))
+    if output.dtype is not working:
+        steps.append(Step("convert", output.dtype, (len(inputs) + len(steps) - 1,)))
+    results = (len(inputs) + len(steps) - 1,)
+    return Elementwise(call.name, tuple(inputs), (output,), tuple(steps), results, call.narrowing)
+
+
+def _binary(call: StockCall) -> Elementwise:
+    (a, b, c), _ = call.arguments(3)
+    return _map(call, "add" if "_add_" in call.name else "mul", [a, b], c)
+
+
+def _relu(call: StockCall) -> Elementwise:
+    (a, c), _ = call.arguments(2)
+    return _map(call, "relu", [a], c)
+
+
+def _scale(call: StockCall) -> Elementwise:
+    (a, c, factor), (size,) = call.arguments(3, 1)
+    call.order = (0, 2, 1)
+    inputs = [_flat(a.dtype, size), _flat(factor.dtype, size, stride=0)]
+    return _map(call, "mul", inputs, _flat(c.dtype, size))
+
+
+_STOCK: dict[str, Callable[[StockCall], Matmul | Elementwise]] = {
+    rf"matmul(_scalar)?_{_TYPE}_{_TYPE}": _matmul,
+    rf"matvec_(scalar|vectorized)_{_TYPE}_{_TYPE}": _matvec,
+    rf"zero{_FORM}(_{_TYPE})?": _zero,
+    r"passThrough(Line|Tile)|memref\.copy": _copy,
+    rf"eltwise_(add|mul)_{_TYPE}{_FORM}": _binary,
+    rf"vector_scalar_mul(_aie|_int16|_int32)?{_FORM}": _scale,
+    r"bf16_relu": _relu,
+    r"linalg\.fill": _fill,
+}

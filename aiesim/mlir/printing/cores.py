@@ -1,0 +1,171 @@
+"""A core's code, in the scf, arith and memref dialects."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from aiesim.errors import RefusedError
+from aiesim.mlir.printing.inference import value_types
+from aiesim.mlir.printing.kernels import parameter_types, reinterpret_cast
+from aiesim.mlir.printing.scope import Region, Scope, braced
+from aiesim.mlir.spelling import MemRef, Type, attributes, i32, ssa_name, symbol
+from aiesim.program.code import (
+    Branch,
+    BufferRef,
+    Call,
+    For,
+    Let,
+    Load,
+    Statement,
+    Store,
+    Switch,
+    Value,
+    Var,
+)
+from aiesim.program.fabric import UseLock
+from aiesim.program.kernels import Kernel
+from aiesim.program.model import Core
+
+
+def core_lines(
+    scope: Scope, core: Core, kernels: Mapping[str, Kernel], signatures: dict[str, list[Type]]
+) -> list[str]:
+    """The `aie.core`. A kernel's first call settles its entry in `signatures`."""
+    writer = _CoreWriter(scope, core, kernels, signatures)
+    body = writer.block(core.body)
+    lines = [*writer.region.constants(), *body, "aie.end"]
+    stack = attributes({"stack_size": i32(core.stack_bytes)})
+    return braced(f"aie.core({scope.tile(core.tile)})", lines, stack)
+
+
+class _CoreWriter:
+    def __init__(
+        self,
+        scope: Scope,
+        core: Core,
+        kernels: Mapping[str, Kernel],
+        signatures: dict[str, list[Type]],
+    ) -> None:
+        self.region = Region(scope)
+        self.kernels = kernels
+        self.signatures = signatures
+        self.types = value_types(core.body, scope)
+        self.lines: list[str] = []
+
+    def block(
+        self, body: Sequence[Statement], yields: Sequence[Value] = (), types: Sequence[Type] = ()
+    ) -> list[str]:
+        outer, self.lines = self.lines, []
+        for statement in body:
+            self.lines += list(self._statement(statement))  # after any casts that it adds
+        if yields:
+            values = self._operands(yields, types)
+            self.lines.append(f"scf.yield {values} : {', '.join(map(str, types))}")
+        inner, self.lines = self.lines, outer
+        return inner
+
+    def _type(self, value: Value, default: Type = "index") -> Type:
+        if isinstance(value, BufferRef):
+            return self.region.scope.buffer(value.name)[1]
+        return self.types.get(value, default) if isinstance(value, Var) else default
+
+    def _operand(self, value: Value, type: Type) -> str:
+        """The value's name, cast if its own type is another."""
+        if not isinstance(value, Var | BufferRef):
+            return self.region.constant(value, type)
+        scope, own = self.region.scope, self._type(value)
+        name = ssa_name(value.name) if isinstance(value, Var) else scope.buffer(value.name)[0]
+        if own == type:
+            return name
+        cast = f"builtin.unrealized_conversion_cast {name} : {own} to {type}"
+        if isinstance(own, MemRef) and isinstance(type, MemRef) and own.element == type.element:
+            cast = reinterpret_cast(name, own, type)
+        name = self.region.fresh("cast")
+        self.lines.append(f"{name} = {cast}")
+        return name
+
+    def _operands(self, values: Sequence[Value], types: Sequence[Type]) -> str:
+        return ", ".join(self._operand(v, type) for v, type in zip(values, types, strict=True))
+
+    def _statement(self, statement: Statement) -> Iterator[str]:
+        match statement:
+            case UseLock():
+                yield self.region.use_lock(statement)
+            case Let():
+                yield f"{ssa_name(statement.result.name)} = {self._let(statement)}"
+            case Load():
+                yield f"{ssa_name(statement.result.name)} = memref.load {self._element(statement)}"
+            case Store():
+                type = self._type(statement.buffer)
+                value = self._operand(statement.value, getattr(type, "element", type))
+                yield f"memref.store {value}, {self._element(statement)}"
+            case Call():
+                yield self._call(statement)
+            case For():
+                yield from self._for(statement)
+            case Switch():
+                yield from self._switch(statement)
+
+    def _let(self, let: Let) -> str:
+        source = let.arg_type or let.type
+        types = ["i1", source, source] if let.op == "select" else [source] * len(let.args)
+        operands = self._operands(let.args, types)
+        if " " in let.op:
+            return f"arith.{let.op}, {operands} : {source}"
+        return f"arith.{let.op} {operands} : {source}" + (f" to {let.type}" if let.arg_type else "")
+
+    def _element(self, access: Load | Store) -> str:
+        type = self._type(access.buffer)
+        indices = self._operands(access.indices, ["index"] * len(access.indices))
+        return f"{self._operand(access.buffer, type)}[{indices}] : {type}"
+
+    def _call(self, call: Call) -> str:
+        if call.kernel not in self.kernels:
+            raise RefusedError(f"the program calls {call.kernel}, which its stage does not have")
+        if call.kernel not in self.signatures:
+            given = [self._type(a, "f32" if isinstance(a, float) else "i32") for a in call.args]
+            self.signatures[call.kernel] = parameter_types(self.kernels[call.kernel], given)
+        types = self.signatures[call.kernel]
+        if len(types) != len(call.args):
+            raise RefusedError(f"{call.kernel} takes {len(types)} arguments, not {len(call.args)}")
+        operands = self._operands(call.args, types)
+        return f"func.call {symbol(call.kernel)}({operands}) : ({', '.join(map(str, types))}) -> ()"
+
+    def _for(self, loop: For) -> list[str]:
+        type = self._type(loop.var)
+        start, stop, step = (self._operand(v, type) for v in (loop.start, loop.stop, loop.step))
+        head = f"scf.for {ssa_name(loop.var.name)} = {start} to {stop} step {step}"
+        types = [self._type(carried.var) for carried in loop.carried]
+        if loop.carried:
+            initial = ", ".join(
+                f"{ssa_name(carried.var.name)} = {self._operand(carried.initial, type)}"
+                for carried, type in zip(loop.carried, types, strict=True)
+            )
+            head += f" iter_args({initial}) -> ({', '.join(map(str, types))})"
+        head = _results([carried.result for carried in loop.carried]) + head
+        body = self.block(loop.body, [carried.next for carried in loop.carried], types)
+        return braced(head if type == "index" else f"{head} : {type}", body)
+
+    def _switch(self, switch: Switch) -> list[str]:
+        types = [self._type(result) for result in switch.results]
+        listed, results = ", ".join(map(str, types)), _results(switch.results)
+
+        def branch(head: str, branch: Branch) -> list[str]:
+            body = self.block(branch.body, branch.yields, types)
+            return braced(
+                head, body if types or head.startswith(("scf.if", "} ")) else [*body, "scf.yield"]
+            )
+
+        if self._type(switch.selector) == "i1" and [key for key, _ in switch.cases] == [0]:
+            head = f"scf.if {self._operand(switch.selector, 'i1')}" + (listed and f" -> ({listed})")
+            lines, otherwise = branch(results + head, switch.default), switch.cases[0][1]
+            return lines if otherwise == Branch() else lines[:-1] + branch("} else", otherwise)
+        head = f"scf.index_switch {self._operand(switch.selector, 'index')}"
+        lines = [results + head + (listed and f" -> {listed}")]
+        for key, case in switch.cases:
+            lines += branch(f"case {key}", case)
+        return lines + branch("default", switch.default)
+
+
+def _results(variables: Sequence[Var]) -> str:
+    return ", ".join(ssa_name(variable.name) for variable in variables) + " = " * bool(variables)

@@ -1,0 +1,40 @@
+"""What MLIR does not say about AMD's stock kernels: the flags they were compiled with."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from aiesim.dtypes import Rounding
+from aiesim.errors import RefusedError
+
+Order = Literal["row", "column"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class StockOptions:
+    """The defaults are those of mlir-aie's own makefiles."""
+
+    instruction: tuple[int, int, int] | None = None  # r, s, t; None is the device's for the types
+    b_order: Order = "row"  # `column` is B_COL_MAJ
+    c_order: Order = "row"  # `column` is C_COL_MAJ
+    bfp16: bool = False  # AIE_API_EMULATE_BFLOAT16_MMUL_WITH_BFP16
+    rounding: Rounding | None = None  # None is floor, the reset state, or nearest_even with bfp16
+
+    def __post_init__(self) -> None:
+        choices = {
+            "b_order": get_args(Order),
+            "c_order": get_args(Order),
+            "rounding": get_args(Rounding),
+        }
+        for name, allowed in choices.items():
+            value = getattr(self, name)
+            if value not in allowed and (name, value) != ("rounding", None):
+                raise RefusedError(f"{name} is {value!r}; use {' or '.join(allowed)}")
+        shape = self.instruction
+        if shape is not None and not (
+            isinstance(shape, tuple | list)
+            and len(shape) == 3
+            and all(isinstance(size, int) and size > 0 for size in shape)
+        ):
+            raise RefusedError(f"the instruction is {shape!r}; give r, s and t, such as (4, 8, 4)")
