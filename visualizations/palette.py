@@ -1,5 +1,7 @@
 """The colours that the plots and the page share."""
 
+from aiesim.report import measurements as reasons
+
 INK = "#1c2430"
 MUTED = "#667085"
 RULE = "#d5dae1"
@@ -20,8 +22,20 @@ TENSORS = (
 )  # fmt: skip
 STACK = "#b4bcc8"
 
-WAITS = {"DRAM": RED, "back-pressure": PURPLE, "no data": "#9ec3e6", "idle": "#dfe3e9"}
-OTHER_WAITS = (ORANGE, "#f3c969", "#a8602a", "#e58fb5", BLUE, "#9a9a3c", "#56bccb", "#6b4a6e")
+# Waits for a buffer are warm, and the other reasons are not, but for DRAM.
+WAITS = {
+    reasons.DRAM: RED,
+    reasons.BACK_PRESSURE: PURPLE,
+    reasons.NO_DATA: "#9ec3e6",
+    reasons.BANK_CONFLICT: "#14407a",
+    reasons.SETUP: "#56bccb",
+    reasons.LOCKS: BLUE,
+    reasons.TOKEN: "#c9c2e0",
+    reasons.IDLE: "#dfe3e9",
+}
+BUFFER_WAITS = (
+    ORANGE, "#f3d37a", "#a8602a", "#e58fb5", "#a8a53a", "#f7b99c", "#6e4a2a", "#b0477e",
+)  # fmt: skip
 
 LOAD_RAMP = ("#f1f8f5", "#62c2a2")
 TRAFFIC_RAMP = ("#a9c8ea", "#14407a")

@@ -63,7 +63,7 @@ def _work(report: Report) -> str:
         return ""
     return (
         f"{report.macs:,} MACs, {figure(tops(report))} TOPS; "
-        f"{figure(report.kernel_macs_per_cycle)} MACs a cycle inside a kernel call"
+        f"{figure(report.kernel_macs_per_cycle)} MACs a cycle in a call"
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from aiesim.device.model import Tile
+from aiesim.report.measurements import IDLE
 from aiesim.report.model import Activity, Report
 from visualizations import palette
 
@@ -39,13 +40,16 @@ class Split:
 
 
 def split(name: str, activities: Iterable[Activity], tile: Tile | None = None) -> Split:
-    cycles = Counter({BUSY: 0})
+    cycles = Counter[str]()
     for activity in activities:
         cycles[BUSY] += activity.busy
         cycles.update(activity.waits)
     total = cycles.total()
-    order = sorted(+cycles, key=lambda reason: (reason != BUSY, reason == "idle", reason))
-    return Split(name, {reason: cycles[reason] / total for reason in order}, tile)
+    return Split(name, {why: cycles[why] / total for why in sorted(+cycles, key=_order)}, tile)
+
+
+def _order(reason: str) -> tuple[bool, bool, str]:
+    return reason != BUSY, reason == IDLE, reason.lower()
 
 
 def group_splits(report: Report, stage: int | None = None) -> list[Split]:
@@ -69,8 +73,8 @@ def reason_colours(splits: Sequence[Split]) -> dict[str, str]:
         weights.update(each.shares)
     colours = {BUSY: palette.GREEN} | palette.WAITS
     ranked = (reason for reason, _ in weights.most_common() if reason not in colours)
-    colours |= dict(zip(ranked, palette.OTHER_WAITS, strict=False))
-    return {reason: colours.get(reason, palette.MUTED) for reason in weights}
+    colours |= dict(zip(ranked, palette.BUFFER_WAITS, strict=False))
+    return {reason: colours.get(reason, palette.MUTED) for reason in sorted(weights, key=_order)}
 
 
 def reason_key(colours: dict[str, str]) -> dict[str, str]:

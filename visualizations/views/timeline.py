@@ -51,7 +51,7 @@ def timeline(report: Report) -> Timeline:
     ]
     on_chip = [curve("L1", palette.BLUE, series.l1_bytes, gb_per_s)]
     if any(series.l2_bytes):
-        on_chip.append(curve("L2", palette.PURPLE, series.l2_bytes, gb_per_s))
+        on_chip.append(curve("L2", palette.ORANGE, series.l2_bytes, gb_per_s))
     busy = [curve("busy", palette.GREEN, series.core_busy_cycles, 1)]
     starts = [(stage.start_cycle / clock_mhz / scale, stage.name) for stage in report.stages]
     return Timeline(
