@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Literal, get_args
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Literal, get_args
 
 from aiesim.dtypes import Rounding
 from aiesim.errors import RefusedError
@@ -21,6 +23,22 @@ class StockOptions:
     bfp16: bool = False  # AIE_API_EMULATE_BFLOAT16_MMUL_WITH_BFP16
     rounding: Rounding | None = None  # None is floor, the reset state, or nearest_even with bfp16
 
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, object]) -> StockOptions:
+        """From keys such as `stock.b_order`. An instruction may also be written `4x8x4`."""
+        known = [f"stock.{field.name}" for field in fields(cls)]
+        values: dict[str, Any] = {}
+        for key, value in settings.items():
+            if key not in known:
+                raise RefusedError(
+                    f"{key} is not a setting of an MLIR-AIE file, which is a finished program; "
+                    f"it has only {', '.join(known)}"
+                )
+            if isinstance(value, str) and re.fullmatch(r"\d{1,4}(x\d{1,4})+", value):
+                value = [int(size) for size in value.split("x")]
+            values[key.removeprefix("stock.")] = tuple(value) if isinstance(value, list) else value
+        return cls(**values)
+
     def __post_init__(self) -> None:
         choices = {
             "b_order": get_args(Order),
@@ -31,6 +49,8 @@ class StockOptions:
             value = getattr(self, name)
             if value not in allowed and (name, value) != ("rounding", None):
                 raise RefusedError(f"{name} is {value!r}; use {' or '.join(allowed)}")
+        if not isinstance(self.bfp16, bool):
+            raise RefusedError(f"bfp16 is {self.bfp16!r}; use true or false")
         shape = self.instruction
         if shape is not None and not (
             isinstance(shape, tuple | list)

@@ -18,7 +18,7 @@ class TextError(RefusedError):
     """A refusal that concerns one line of a file."""
 
     def __init__(self, reason: str, line: int | None = None, source: str | None = None) -> None:
-        place = ", ".join(filter(None, [source, line and f"line {line}"]))
+        place = ", ".join(filter(None, [source, f"line {line}" if line else None]))
         super().__init__(f"{place}: {reason}" if place else reason)
         self.reason = reason
         self.line = line

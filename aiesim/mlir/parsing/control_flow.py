@@ -42,10 +42,13 @@ def _counted(line: int, bounds: list[Value], body: Block, results: list[Value]) 
     return Node("scf.for", line, bounds, results, [[body]])
 
 
+def _constants(numbers: tuple[int, ...]) -> list[Value]:
+    return [Value("constant", "index", meaning=number) for number in numbers]
+
+
 def _endless(line: int, initial: list[Value], args: list[Value], body: list[Node]) -> Node:
-    bounds = [Value("bound", "index", meaning=number) for number in (0, FOREVER, 1)]
     block = Block([Value("forever", "index"), *args], body)
-    return _counted(line, [*bounds, *initial], block, args)
+    return _counted(line, [*_constants((0, FOREVER, 1)), *initial], block, args)
 
 
 class _Inliner:
@@ -74,6 +77,9 @@ class _Inliner:
             return [enter, *body, Node(BIND, end.line, end.operands, op.results)]
         if op.name == "scf.while":
             op = _from_while(op)
+        elif op.name == "affine.for":
+            numbers = op.get("start", int), op.get("stop", int), op.get("step", int, 1)
+            op = Node("scf.for", op.line, _constants(numbers), [], op.regions)
         if not op.name.startswith("scf."):
             return [op]
         regions = [
@@ -181,7 +187,7 @@ class _Graph:
         if [op.name for op in code] != ["arith.cmpi", "cf.cond_br"]:
             return None
         test, branch = code
-        is_less = test.get("predicate", int) == 2
+        is_less = test.get("predicate", str) == "slt"
         counts = is_less and branch.operands[0] is test.results[0] and test.operands[0] in head.args
         return test if counts else None
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from aiesim.device.model import Tile
@@ -65,7 +65,7 @@ class _CoreReader:
         self.recast: set[Ssa] = set()  # buffers under another type than their own
 
     def read(self, op: Node) -> None:
-        readers = {
+        readers: dict[str, Callable[[Node], None]] = {
             BIND: self._bind,
             "scf.for": self._for,
             "scf.if": self._switch,
@@ -73,6 +73,8 @@ class _CoreReader:
             "func.call": self._call,
             "memref.load": self._load,
             "memref.store": self._store,
+            "memref.alloca": self._allocate,
+            "memref.alloc": self._allocate,
             "memref.copy": self._call,
             "linalg.fill": self._call,
             "memref.assume_alignment": self._assume,
@@ -115,6 +117,11 @@ class _CoreReader:
             r for r, o in zip(op.results, op.operands, strict=True) if o in self.recast
         )
 
+    def _allocate(self, op: Node) -> None:
+        """A core's local array is one more buffer in its tile."""
+        op.ignore("alignment")
+        self.linker.stage.add_buffer(op, self.cursors.tile)
+
     def _assume(self, op: Node) -> None:
         op.ignore("alignment")
         self._bind(replace(op, operands=op.operands[: len(op.results)]))
@@ -143,10 +150,7 @@ class _CoreReader:
             raise op.error(f"is supported only on scalars, not on {source}")
         changes_type = name in PREDICATES or name in _CASTS
         if name in PREDICATES:
-            predicate = op.get("predicate", int)
-            if predicate not in range(len(PREDICATES[name])):
-                raise op.error("has an unknown predicate")
-            name += f" {PREDICATES[name][predicate]}"
+            name += f" {op.choice('predicate', PREDICATES[name])}"
         (result,) = self._define(op.results)
         arg_type = str(source) if changes_type else None
         self.code.add(Let(result, name, args, str(type), arg_type, line=op.line))

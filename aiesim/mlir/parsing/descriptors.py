@@ -135,7 +135,7 @@ def read_chain(
     if not blocks:
         raise owner.error("has no descriptor")
     seen += blocks
-    return tuple(_descriptor(owner, each) for each in blocks), block and blocks.get(block)
+    return tuple(_descriptor(owner, each) for each in blocks), blocks.get(block) if block else None
 
 
 def _descriptor(owner: Node, block: Block) -> Descriptor:

@@ -111,7 +111,7 @@ def _names(ops: list[Node], others: set[str]) -> Names:
 
 def _read_memories(ops: list[Node], stage: StageBuilder, tensors: list[DramTensor]) -> None:
     for op in named(ops, "aie.buffer"):
-        stage.read_buffer(op)
+        stage.add_buffer(op, op.get("tile", Tile))
     for op in named(ops, "aie.lock"):
         stage.read_lock(op)
     for op in named(ops, "aie.external_buffer"):

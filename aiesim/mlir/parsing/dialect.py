@@ -199,6 +199,22 @@ class FormatReader:
         self._store("consumers", [tile for tile, _ in found])
         self._store("from_stream", [dims for _, dims in found])
 
+    def operand_type(self) -> None:
+        type = self.parser.parse_type()
+        if any(operand.type != type for operand in self.operands):
+            self.parser.raise_error(f"both operands must have the type {type}")
+
+    def no_arguments(self) -> None:
+        if self.parser.parse_optional_punctuation("("):
+            self.parser.raise_error(
+                "`scf.while` is supported only as an endless loop; use `scf.for`"
+            )
+
+    def counted_body(self) -> None:
+        counter = self.parser.parse_argument(expect_type=False).resolve(IndexType())
+        self.read(["=", "=start", "to", "=stop", ["step", "#step"]])
+        self.bodies.append(self.parser.parse_region([counter]))
+
     def visibility(self) -> bool:
         return self.parser.parse_optional_str_literal() is not None
 

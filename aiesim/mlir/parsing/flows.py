@@ -55,15 +55,13 @@ def _packet_flows(op: Node) -> list[Flow]:
     if sources and all(port.get("source_bundle", str) in _CONTROL for port in sources):
         op.discard()
         return []
+    origins = [_channel(port, "source", "MM2S") for port in sources]
     op.require("keep_pkt_header", False, "a header that is written to memory is not modelled")
     destinations = tuple(_channel(port, "dest", "S2MM") for port in ports if port not in sources)
     if not sources or not destinations:
         raise op.error("needs a source and a destination")
     packet, links = op.get("ID", int), _links(op)
-    return [
-        Flow(_channel(port, "source", "MM2S"), destinations, packet, links, line=op.line)
-        for port in sources
-    ]
+    return [Flow(origin, destinations, packet, links, line=op.line) for origin in origins]
 
 
 def _links(op: Node) -> tuple[tuple[Tile, Tile], ...]:
@@ -107,8 +105,8 @@ def trace_flows(switches: list[Node], sent: set[tuple[Channel, int | None]]) -> 
     flows = []
     for port in [port for port in rules if port.bundle == "DMA"]:
         source = Channel(port.tile, "MM2S", port.number)
-        packets = sorted(id for channel, id in sent if channel == source and id is not None)
-        for packet in packets or [None]:
+        packets: list[int | None] = [id for each, id in sent if each == source and id is not None]
+        for packet in sorted(packets, key=lambda id: id or 0) or [None]:
             trace = _trace(rules, port, packet)
             if trace.destinations:
                 ends, links = tuple(trace.destinations), tuple(dict.fromkeys(trace.links))

@@ -12,6 +12,7 @@ After `=>` comes the type of the result, or the field that holds it.
 _REGION_OF_TILE = "( %tile ) $region $attrs => index"
 _TASK = "( %task ) $attrs"
 _CAST = "%source (? =mode ?) $flags $attrs : !source to !type => type"
+_COMPARISON = "=predicate , %lhs , %rhs (? =mode ?) $flags $attrs : $operand_type => i1"
 _SEQUENCE = "(? =sym_name ?) $function $attrs"
 _TYPES = "$attrs (? : $types ?)"
 
@@ -89,6 +90,8 @@ FORMATS = {
         (? bd_id %bd_id repeat %repeat_count ?) {_TYPES}""",
     # Standard ops of which xDSL lacks a form. It also rounds a constant, and a kernel's is exact.
     "arith.constant": "$attrs $constant",
+    "arith.cmpi": _COMPARISON,
+    "arith.cmpf": _COMPARISON,
     "arith.truncf": _CAST,
     "arith.trunci": _CAST,
     "arith.index_castui": _CAST,
@@ -96,5 +99,6 @@ FORMATS = {
     "memref.copy": "%source , %target $attrs : !source to !target",
     "memref.global": """(? $visibility ?) (? constant ?) =sym_name : !type
         (? = (? uninitialized ?) (? $initial ?) ?) $attrs""",
-    "scf.while": ": !type $region do $region",
+    "scf.while": "$no_arguments : !type $region do $region",
+    "affine.for": "$counted_body",
 }

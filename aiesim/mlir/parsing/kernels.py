@@ -86,11 +86,10 @@ class _KernelReader:
         self.zeroed = False
 
     def kernel(self) -> Matmul | Elementwise:
-        generics = list(self._generics())
-        first, *others = generics or [None]
-        if first is not None and "aiesim.instruction" in self.function.fields and len(others) < 2:
+        first, *others = self._generics()
+        if "aiesim.instruction" in self.function.fields and len(others) < 2:
             return self._matmul(first, others[0] if others else None)
-        if first is None or others:
+        if others:
             raise self.function.error("must be one matmul, or one elementwise `linalg.generic`")
         return self._elementwise(first)
 
@@ -129,7 +128,7 @@ class _KernelReader:
         operands = [
             self._operand(op, *pair, len(iterators)) for pair in zip(op.operands, maps, strict=True)
         ]
-        sizes = []
+        sizes: list[int] = []
         for loop in range(len(iterators)):
             found = {operand.digits[loop].size for operand in operands if loop in operand.digits}
             if len(found) != 1:

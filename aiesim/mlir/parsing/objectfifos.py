@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from itertools import count, pairwise
+from typing import Literal
 
 from aiesim.device.model import Tile
 from aiesim.mlir.parsing.cursors import ACQUIRE, End, Ends, Port
@@ -197,7 +198,7 @@ class _Lowering:
             buffer = Buffer(buffers[-1], tile, fifo.type.shape, fifo.dtype, None, name, line=line)
             data = initial_bytes(fifo.op, values[index], buffer) if index < len(values) else None
             stage.buffers.append(replace(buffer, initial=data))
-        level = "L1" if stage.device.kind(tile) == "core" else "L2"
+        level: Literal["L1", "L2"] = "L1" if stage.device.kind(tile) == "core" else "L2"
         label = Allocation(name, level, fifo.type.shape, fifo.dtype, buffer.nbytes, depth)
         stage.allocations.setdefault(name, label)
 

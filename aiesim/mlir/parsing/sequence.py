@@ -228,8 +228,8 @@ def _calculate(op: Node) -> None:
     """Arithmetic on whole numbers from 0 up, for which signs and widths make no difference."""
     name = op.name.removeprefix("arith.")
     function = _ARITHMETIC.get(name)
-    if name == "cmpi" and op.get("predicate", int) in range(len(PREDICATES[name])):
-        function = getattr(operator, PREDICATES[name][op.get("predicate", int)][-2:])
+    if name == "cmpi":
+        function = getattr(operator, op.choice("predicate", PREDICATES[name])[-2:])
     if function is None or not op.operands:
         raise op.unsupported("in the host's sequence")
     args = [op.check(operand, int, "each operand") for operand in op.operands]

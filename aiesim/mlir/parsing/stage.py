@@ -6,14 +6,14 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from itertools import count
 from math import prod
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar, get_args
 
 from aiesim.device.model import Device, Tile
 from aiesim.dtypes import DType
 from aiesim.errors import CapacityError
 from aiesim.mlir.parsing.nodes import Dense, Node
 from aiesim.mlir.spelling import LOCK_ACTIONS, Names
-from aiesim.program.fabric import Buffer, Channel, Descriptor, Flow, Lock, Task, UseLock
+from aiesim.program.fabric import Buffer, Channel, Descriptor, Direction, Flow, Lock, Task, UseLock
 from aiesim.program.kernels import Kernel
 from aiesim.program.labels import Allocation
 
@@ -65,8 +65,8 @@ class StageBuilder:
         if text not in self.notes:
             self.notes.append(text)
 
-    def read_buffer(self, op: Node) -> None:
-        tile, result = op.get("tile", Tile), op.results[0]
+    def add_buffer(self, op: Node, tile: Tile) -> None:
+        result = op.results[0]
         type, dtype = op.memref(result.type)
         name = op.get("sym_name", str, None) or self.buffer_names.fresh(result.name)
         address, bank = op.get("address", int, None), op.get("mem_bank", int, None)
@@ -146,12 +146,11 @@ def declare(op: Node, named: dict[str, T], item: T) -> str:
 
 
 def read_channel(op: Node, tile: Tile) -> Channel:
-    direction = "MM2S" if op.choice("direction", ("MM2S", "S2MM")) == "MM2S" else "S2MM"
-    return Channel(tile, direction, op.get("channel", int))
+    return Channel(tile, op.choice("direction", get_args(Direction)), op.get("channel", int))
 
 
 def read_use_lock(op: Node) -> UseLock:
-    actions = {spelled: action for action, spelled in LOCK_ACTIONS.items()}
+    actions: dict[str, Any] = {spelled: action for action, spelled in LOCK_ACTIONS.items()}
     action = actions[op.choice("action", actions)]
     op.require("blocking", "Blocking", "an acquire that does not wait is not modelled")
     return UseLock(op.get("lock", LockName).name, action, op.get("value", int, 1), line=op.line)

@@ -71,7 +71,8 @@ class _Parser(LocatedParser):
     def parse_optional_str_literal(self) -> str | None:
         """MLIR escapes what is not ASCII, which xDSL then takes for bytes."""
         if token := self._parse_optional_token(MLIRTokenKind.BYTES_LIT):
-            return StringLiteral(token.span.start, token.span.end, token.span.input).string_contents
+            span = token.span
+            return str(StringLiteral(span.start, span.end, span.input).string_contents)
         return super().parse_optional_str_literal()
 
 
@@ -100,6 +101,8 @@ class _Converter:
         node.results = [self._value(result) for result in op.results]
         node.successors = [self._block(successor) for successor in op.successors]
         node.ignore("operandSegmentSizes")
+        if not op.name.startswith("aie"):  # a standard op's operands are read by position
+            node.ignore(*(key for key, item in node.fields.items() if isinstance(item, Value)))
         if op.name == "arith.constant":
             node.results[0].meaning = node.get("value", object)
         for region in op.regions:
@@ -162,7 +165,9 @@ class _Converter:
             case builtin.DictionaryAttr():
                 return self._plain(dict(item.data))
             case builtin.SymbolRefAttr():
-                return item.string_value()
+                return ".".join(
+                    part.data for part in (item.root_reference, *item.nested_references)
+                )
             case builtin.NoneType():
                 return None
             case builtin.DenseArrayBase():
