@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from aiesim.arrays import Array, convert_array, random_array
+from aiesim.engine.limits import check_memory
 from aiesim.errors import RefusedError
 from aiesim.program.kernels import Narrowing
 from aiesim.program.model import Program
 from aiesim.simulation import Result, simulate
+from codegen.compiled import Compiled
 from codegen.design.model import Design
 from codegen.pipeline import compile_design
 from codegen.reference.check import check_outputs
@@ -42,16 +44,35 @@ def run_design(
     """
     given = dict(inputs or {})
     design = design.with_shapes({name: _shape(name, given[name]) for name in given}, sizes)
+    options = {"timing_only": timing_only, "seed": seed, **simulate_options}
+    return run_compiled(design, compile_design(design), given, **options)
+
+
+def run_compiled(
+    design: Design,
+    compiled: Compiled,
+    given: Mapping[str, ArrayLike],
+    *,
+    timing_only: bool = False,
+    seed: int = 0,
+    **simulate_options: Any,
+) -> Run:
+    """Run what a design compiled to. The design has every size, and `given` fits them."""
     workload = design.workload()
-    compiled = compile_design(design)
-    if timing_only:
-        result = simulate(compiled.program, timing_only=True, **simulate_options)
-        return Run(compiled.program, {}, result)
-    arrays, lossy = _complete_inputs(workload, given, seed)
-    result = simulate(compiled.program, arrays, **simulate_options)
-    narrowing = Narrowing(design.schedule.rounding, design.schedule.saturate)
-    check, weak = check_outputs(workload, compiled, narrowing, arrays, result.outputs)
-    report = replace(result.report, check=check, warnings=(*lossy, *result.report.warnings, *weak))
+    warnings = [*design.warnings]
+    warnings += [f"no result depends on input {name}" for name in given if name in design.unread]
+    arrays = {}
+    if not timing_only:
+        check_memory(compiled.program)  # before random inputs take it
+        arrays = _complete_inputs(design, workload, given, seed, warnings)
+    result = simulate(compiled.program, arrays, timing_only=timing_only, **simulate_options)
+    check, weak = None, tuple[str, ...]()
+    if not timing_only:
+        narrowing = Narrowing(design.schedule.rounding, design.schedule.saturate)
+        check, weak = check_outputs(workload, compiled, narrowing, arrays, result.outputs)
+    report = replace(
+        result.report, check=check, warnings=(*warnings, *result.report.warnings, *weak)
+    )
     return Run(compiled.program, arrays, replace(result, report=report))
 
 
@@ -63,18 +84,20 @@ def _shape(name: str, array: ArrayLike) -> tuple[int, ...]:
 
 
 def _complete_inputs(
-    workload: Workload, given: Mapping[str, ArrayLike], seed: int
-) -> tuple[dict[str, Array], list[str]]:
-    """Every input in its tensor's type, and a warning for each that lost something on the way."""
-    arrays, warnings = {}, []
-    for tensor in workload.inputs:
-        if tensor.name in given:
-            arrays[tensor.name], warning = convert_array(
-                tensor.name, given[tensor.name], tensor.dtype
-            )
+    design: Design,
+    workload: Workload,
+    given: Mapping[str, ArrayLike],
+    seed: int,
+    warnings: list[str],
+) -> dict[str, Array]:
+    """Every input in its tensor's type. A conversion that loses something adds a warning."""
+    sources = {name: entry.same_as or name for name, entry in design.spec.inputs.items()}
+    arrays = {}
+    for name in dict.fromkeys(sources.values()):
+        tensor = workload.tensors[name]
+        if name in given:
+            arrays[name], warning = convert_array(name, given[name], tensor.dtype)
             warnings += [warning] if warning else []
         else:
-            arrays[tensor.name] = random_array(
-                tensor.name, workload.shape(tensor), tensor.dtype, seed
-            )
-    return arrays, warnings
+            arrays[name] = random_array(name, workload.shape(tensor), tensor.dtype, seed)
+    return {name: arrays[source] for name, source in sources.items()}

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from aiesim.errors import RefusedError, RunError
-from aiesim_cli import console, options, sources
+from aiesim_cli import console, models, options, sources
 
 if TYPE_CHECKING:
     from aiesim.arrays import Array
@@ -41,6 +41,10 @@ def run(
     settings: options.Settings = None,
     shapes: options.Shapes = None,
     device: options.DeviceName = None,
+    dtype: Annotated[
+        str | None,
+        typer.Option(metavar="TYPE", help="Run an ONNX model's float layers in bf16, f16 or f32."),
+    ] = None,
     timing_only: Annotated[
         bool, typer.Option("--timing-only", help="Predict the same time, and compute no values.")
     ] = False,
@@ -59,11 +63,14 @@ def run(
     seed: Annotated[int, typer.Option(metavar="N", help="Seed of the random inputs.")] = 0,
 ) -> None:
     """Simulate a design or a program, and predict its time."""
-    from codegen.design.examples import find_file
+    from codegen.design.examples import ONNX_SUFFIXES, find_file
 
     path = find_file(file)
     if out is not None and out.exists() and not out.is_dir():
         raise RefusedError(f"--out {out}: is a file; give a folder")
+    is_model = path.suffix.lower() in ONNX_SUFFIXES
+    if dtype is not None and not is_model:
+        raise RefusedError(f"--dtype is for ONNX models; {path} states its own types")
     arrays = _load_inputs(inputs)
     with console.progress_bar("Simulating") as progress:
         how: dict[str, Any] = {
@@ -73,7 +80,12 @@ def run(
             "threads": threads,
             "progress": progress,
         }
-        if text := sources.mlir_aie_text(path):
+        if is_model:
+            changes, sizes = options.overrides(settings, device), options.shapes(shapes)
+            model = models.run(
+                path, arrays, dtype=dtype, shapes=sizes, overrides=changes, seed=seed, **how
+            )
+        elif text := sources.mlir_aie_text(path):
             program = sources.open_program(path, text, settings, device, shapes)
             result = _run_program(program, arrays, seed, how)
         else:
@@ -83,10 +95,16 @@ def run(
             finished = run_design(design, arrays, seed=seed, **how)
             program, result = finished.program, finished.result
 
-    _print(result, as_json)
-    if out is not None:
+    if is_model:
+        models.print_model(model.report, as_json)
+    else:
+        _print(result, as_json)
+    if out is not None and is_model:
+        for folder, each in zip(models.save_model(out, model), model.runs, strict=True):
+            _save(folder, path, each.program, each.result)
+    elif out is not None:
         _save(out, path, program, result)
-    check = result.report.check
+    check = (model if is_model else result).report.check
     if check is not None and not check.passed:
         raise RunError(f"the values are wrong: {check.failure}")
 
@@ -132,5 +150,6 @@ def _save(out: Path, source: Path, program: Program, result: Result) -> None:
     save_outputs(out, result.outputs)
     if not options.is_same_file(source, out / "program.mlir"):  # keep what the user edited
         write_atomically(out / "program.mlir", text)
-    write_views(out, result.report, result.trace, text)
+    for notice in write_views(out, result.report, result.trace, text):
+        console.note(notice)
     console.note(f"\nWrote {out}; open {out / 'report.html'} in a browser.")

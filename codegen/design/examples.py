@@ -8,8 +8,10 @@ from pathlib import Path
 from aiesim.documents.model import suggestion
 from aiesim.errors import RefusedError
 
+ONNX_SUFFIXES = (".onnx", ".onnxtxt")
+
 _PACKAGE = Path(__file__).parent.parent
-_SUFFIXES = (".yaml", ".mlir", ".onnx", ".onnxtxt")
+_SUFFIXES = (".yaml", ".mlir", *ONNX_SUFFIXES)
 
 
 def examples() -> dict[str, Path]:

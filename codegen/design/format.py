@@ -16,6 +16,7 @@ from codegen.workload.sizes import MAX_SIZE
 from codegen.workload.spec import WorkloadSpec
 
 VERSION = 1
+DEFAULT_DEVICE = "npu1"  # for linalg and ONNX files, which name none
 
 _OPTIONAL_SECTIONS = {"schedule", "temporaries", *(entry.name for entry in fields(Schedule))}
 

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from aiesim.documents.files import read_text
 from aiesim.documents.model import Document
 from aiesim.documents.reading import read_document
 from aiesim.errors import RefusedError
-from codegen.design.examples import find_file
+from aiesim.mlir.text import MAX_CHARACTERS, is_mlir_aie
+from codegen.design.examples import ONNX_SUFFIXES, find_file
 from codegen.design.model import Design, build_design
 
 
@@ -18,9 +21,10 @@ def load_design(
     source: str | os.PathLike[str] | Mapping[str, Any],
     overrides: Mapping[str, object] | None = None,
 ) -> Design:
-    """Load a design file, a shipped example by its name, or a dict with a design's keys.
+    """Load a design file, a linalg file, a shipped example by name, or a design as a dict.
 
-    `overrides` replace values by dotted key, as in `{"schedule.tile.m": 32}`.
+    `overrides` replace values by dotted key, as in `{"schedule.tile.m": 32}`. For a linalg file
+    with several functions, the key `function` chooses one.
     """
     if isinstance(source, Mapping):
         return build_design(Document(source, ""), Path(), overrides or {})
@@ -28,4 +32,19 @@ def load_design(
         kind = type(source).__name__
         raise RefusedError(f"a design is a file, an example's name or a dict, not a {kind}")
     path = find_file(source)
+    if path.suffix.lower() == ".mlir":
+        return _load_linalg(path, dict(overrides or {}))
+    if path.suffix.lower() in ONNX_SUFFIXES:
+        raise RefusedError(f"{path}: an ONNX model is many designs; only `aiesim run` takes it")
     return build_design(read_document(path), path.parent, overrides or {})
+
+
+def _load_linalg(path: Path, overrides: dict[str, object]) -> Design:
+    text = read_text(path, MAX_CHARACTERS)
+    if is_mlir_aie(text):
+        raise RefusedError(f"{path}: is a finished MLIR-AIE program; only `aiesim run` takes it")
+    from codegen.frontends.linalg.translation import translate  # xDSL is slow to import
+
+    linalg = translate(text, str(path), overrides.pop("function", None))
+    design = build_design(linalg.document, Path(), overrides)
+    return replace(design, unread=linalg.unread, warnings=linalg.warnings)

@@ -29,6 +29,9 @@ class Design:
     spec: WorkloadSpec
     schedule: Schedule
     origin: Document = field(compare=False, repr=False)  # where each key was written
+    # Of a design translated from linalg: arguments that it does not need, and what to know of it.
+    unread: tuple[str, ...] = field(default=(), compare=False)
+    warnings: tuple[str, ...] = field(default=(), compare=False)
 
     def workload(self, sizes: Mapping[str, int] | None = None) -> Workload:
         """The workload, with `sizes` for the dims whose size is null."""
@@ -40,12 +43,14 @@ class Design:
     ) -> Design:
         """This design with its null sizes taken from the shapes of inputs, and from `sizes`."""
         with self._placing_errors():
-            known = sizes_from_shapes(self.spec, shapes, sizes)
+            read = {name: shape for name, shape in shapes.items() if name not in self.unread}
+            known = sizes_from_shapes(self.spec, read, sizes)
         return replace(self, spec=replace(self.spec, dims={**self.spec.dims, **known}))
 
     def with_overrides(self, overrides: Mapping[str, object]) -> Design:
         """This design with changes such as `{"schedule.tile.m": 32, "device.columns": 2}`."""
-        return build_design(replace(self.origin, data=self.to_dict()), Path(), overrides)
+        changed = build_design(replace(self.origin, data=self.to_dict()), Path(), overrides)
+        return replace(changed, unread=self.unread, warnings=self.warnings)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data that needs no other file, and that loads back to an equal design."""
@@ -89,13 +94,6 @@ def _describe(device: Device) -> str | dict[str, Any]:
     """A built-in device's name, what differs from the one of its name, or else everything."""
     if device.name not in builtin_names():
         return device_to_dict(device)
-    base = load_device(device.name)
-    if device == base:
+    if device == load_device(device.name):
         return device.name
-    return {"base": device.name, **_changes(device_to_dict(base), device_to_dict(device))}
-
-
-def _changes(old: Any, new: Any) -> Any:
-    if not (isinstance(old, dict) and isinstance(new, dict)):
-        return new
-    return {key: _changes(old.get(key), new[key]) for key in new if old.get(key) != new[key]}
+    return device_to_dict(device, base=device.name)

@@ -16,6 +16,7 @@ _DESCRIPTIONS = {
     "dims": "Dims in memory order, outermost first; or, for the workload, their sizes.",
     "strides": "In elements, one for each dim. Dense if left out.",
     "value": "@ + - * / >>, numbers, relu gelu silu sigmoid tanh minimum maximum clip.",
+    "same_as": "Another input, whose array this one reads under other dims.",
     "temporaries": "Defined like outputs, but not returned.",
     "tile": "One core's tile, by role.",
     "buffers": "L1 depth by tensor name.",

@@ -81,14 +81,13 @@ def _exact_product(a: Array, b: Array) -> Array:
     a_most, b_most = (max(-int(x.min()), int(x.max())) for x in (a, b))
     for container, limit in ((np.float32, 2**24), (np.float64, 2**53)):
         if a_most * b_most * a.shape[2] <= limit:
-            product: Array = (a.astype(container) @ b.astype(container)).astype(np.int64)
-            return product
+            return np.asarray(a.astype(container) @ b.astype(container), np.int64)
     a, b = a.astype(np.int64), b.astype(np.int64)
     if a_most >= b_most:
-        product = (_exact_product(a >> 16, b) << 16) + _exact_product(a & 0xFFFF, b)
+        high, low = _exact_product(a >> 16, b), _exact_product(a & 0xFFFF, b)
     else:
-        product = (_exact_product(a, b >> 16) << 16) + _exact_product(a, b & 0xFFFF)
-    return product
+        high, low = _exact_product(a, b >> 16), _exact_product(a, b & 0xFFFF)
+    return np.asarray((high << 16) + low)
 
 
 def _magnitude(x: Bounds) -> Array:

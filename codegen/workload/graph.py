@@ -1,4 +1,4 @@
-"""From a design's tensors to a checked graph. Nothing here depends on a size.
+"""From a design's tensors to a checked graph. Sizes may still be open.
 
 A product sums over the dims that both sides have and the defined tensor lacks. That holds for
 each product of a nest too: in `Y[m, n] = (X[m, k] @ W1[k, h]) @ W2[h, n]` the inner one sums over
@@ -14,7 +14,7 @@ from aiesim.documents.model import KeyPath, suggestion
 from aiesim.errors import RefusedError
 from codegen.workload.expressions import NAME, parse_value, show
 from codegen.workload.model import Apply, Contract, Expr, Number, Ref, Tensor, walk
-from codegen.workload.spec import DefinitionSpec, InputSpec, WorkloadError, WorkloadSpec
+from codegen.workload.spec import DefinitionSpec, TensorSpec, WorkloadError, WorkloadSpec
 
 MAX_TENSORS = 1000
 MAX_DIMS = 32  # that one tensor and its value may involve
@@ -36,11 +36,12 @@ def build_graph(spec: WorkloadSpec) -> Graph:
     uses = {name: _uses(tensor) for name, tensor in tensors.items()}
     order = _dependency_order(uses, places)
     _refuse_unused(spec, uses, places)
+    _check_same_as(spec)
     definitions = []
     for tensor in (tensors[name] for name in order):
         if tensor.value is not None:
-            value = _Products(tensor, tensors, (*places[tensor.name], "value")).define(tensor.value)
-            definitions.append(replace(tensor, value=value))
+            products = _Products(tensor, tensors, (*places[tensor.name], "value"), spec.dims)
+            definitions.append(replace(tensor, value=products.define(tensor.value)))
     inputs = tuple(tensors[name] for name in spec.inputs)
     return Graph(inputs, tuple(definitions), tuple(spec.outputs))
 
@@ -66,7 +67,7 @@ def _places(spec: WorkloadSpec) -> dict[str, KeyPath]:
     return places
 
 
-def _tensor(name: str, entry: InputSpec, spec: WorkloadSpec, places: dict[str, KeyPath]) -> Tensor:
+def _tensor(name: str, entry: TensorSpec, spec: WorkloadSpec, places: dict[str, KeyPath]) -> Tensor:
     keys = places[name]
     for index, dim in enumerate(entry.dims):
         if dim not in spec.dims:
@@ -127,6 +128,21 @@ def _refuse_unused(
             raise WorkloadError(places[name], f"no value uses {name}; use it or remove it")
 
 
+def _check_same_as(spec: WorkloadSpec) -> None:
+    originals = {name: entry for name, entry in spec.inputs.items() if entry.same_as is None}
+    for name, entry in spec.inputs.items():
+        keys = ("inputs", name, "same_as")
+        if entry.same_as is None:
+            continue
+        if entry.same_as not in originals:
+            hint = suggestion(entry.same_as, originals)
+            raise WorkloadError(keys, f"{entry.same_as} is not an input with its own array; {hint}")
+        original = originals[entry.same_as]
+        if (len(entry.dims), entry.dtype) != (len(original.dims), original.dtype):
+            problem = f"{name} must have the type of {entry.same_as}, and as many dims"
+            raise WorkloadError(keys, problem)
+
+
 @dataclass(frozen=True)
 class _Products:
     """Decides what each product in one tensor's value sums over."""
@@ -134,6 +150,7 @@ class _Products:
     target: Tensor
     tensors: dict[str, Tensor]
     keys: KeyPath
+    sizes: dict[str, int | None]
 
     def define(self, value: Expr) -> Expr:
         name = self.target.name
@@ -143,7 +160,7 @@ class _Products:
             raise WorkloadError(self.keys, problem)
         value, dims = self.resolve(value)
         for dim, source in dims.items():
-            if dim not in self.target.dims:
+            if dim not in self.target.dims and self.sizes[dim] != 1:
                 raise WorkloadError(
                     self.keys,
                     f"the dim {dim} of {source} is neither a dim of {name} nor summed over; add "

@@ -10,7 +10,7 @@ from aiesim.documents.model import KeyPath, suggestion
 from aiesim.errors import RefusedError
 from codegen.workload.graph import build_graph
 from codegen.workload.model import Workload
-from codegen.workload.spec import InputSpec, WorkloadError, WorkloadSpec
+from codegen.workload.spec import TensorSpec, WorkloadError, WorkloadSpec
 
 MAX_SIZE = 2**31 - 1
 MAX_ELEMENTS = 2**40
@@ -19,14 +19,14 @@ MAX_ELEMENTS = 2**40
 def build_workload(spec: WorkloadSpec, sizes: Mapping[str, int] | None = None) -> Workload:
     """The workload, with `sizes` for the dims that `spec` leaves open."""
     graph = build_graph(spec)
-    known = _merged_sizes(spec, sizes or {})
+    known = sizes_from_shapes(spec, {}, sizes)
     used = {dim for _, _, entry in spec.entries() for dim in entry.dims}
     unbound = [dim for dim in spec.dims if dim in used and dim not in known]
     if unbound:
         raise WorkloadError(
             ("dims", unbound[0]),
-            f"no size is known for {', '.join(unbound)}; give an input array that has the dim, "
-            f"--set workload.dims.{unbound[0]}=SIZE, or sizes={{{unbound[0]!r}: SIZE}}",
+            f"no size is known for {', '.join(unbound)}; give the array or the --shape of an input "
+            f"that has it, or --set workload.dims.{unbound[0]}=SIZE",
         )
     for section, name, entry in spec.entries():
         _check_extent((section, name), entry, known)
@@ -45,6 +45,8 @@ def sizes_from_shapes(
     for name, shape in shapes.items():
         if name not in spec.inputs:
             raise RefusedError(f"there is no input {name}; {suggestion(name, spec.inputs)}")
+        if original := spec.inputs[name].same_as:
+            raise RefusedError(f"input {name} is the same as {original}; give only that")
         dims = spec.inputs[name].dims
         mismatch = (
             f"input {name} has the shape {_text(shape)}, but needs "
@@ -58,7 +60,26 @@ def sizes_from_shapes(
                 fits_reversed = [known.get(dim) for dim in reversed(dims)] == list(shape)
                 hint = "; if it is stored transposed, reverse its dims" if fits_reversed else ""
                 raise RefusedError(f"{mismatch}: {source} makes {dim} {known[dim]}{hint}")
+    _share_sizes(spec, known)
     return known
+
+
+def _share_sizes(spec: WorkloadSpec, known: dict[str, int]) -> None:
+    """Inputs that are the same array have the same shape."""
+    pairs = [
+        (name, pair[::direction])
+        for name, entry in spec.inputs.items()
+        if entry.same_as is not None
+        for pair in zip(entry.dims, spec.inputs[entry.same_as].dims, strict=True)
+        for direction in (1, -1)
+    ]
+    count = None
+    while count != len(known):
+        count = len(known)
+        for name, (dim, other) in pairs:
+            if dim in known and known.setdefault(other, known[dim]) != known[dim]:
+                problem = f"{dim} is {known[dim]} and {other} is {known[other]}; they must be equal"
+                raise WorkloadError(("inputs", name, "same_as"), problem)
 
 
 def _overlapping_axis(shape: Sequence[int], strides: Sequence[int]) -> int | None:
@@ -89,7 +110,7 @@ def _checked_size(dim: str, size: object) -> int:
     return int(size)
 
 
-def _check_extent(keys: KeyPath, entry: InputSpec, sizes: dict[str, int]) -> None:
+def _check_extent(keys: KeyPath, entry: TensorSpec, sizes: dict[str, int]) -> None:
     shape = [sizes[dim] for dim in entry.dims]
     elements = prod(shape)
     if entry.strides is not None:

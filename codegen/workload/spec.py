@@ -11,14 +11,19 @@ from aiesim.errors import RefusedError
 
 
 @dataclass(frozen=True)
-class InputSpec:
+class TensorSpec:
     dims: tuple[str, ...]
     dtype: TensorDType
     strides: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class DefinitionSpec(InputSpec):
+class InputSpec(TensorSpec):
+    same_as: str | None = None  # another input, whose array this one reads under other dims
+
+
+@dataclass(frozen=True, kw_only=True)
+class DefinitionSpec(TensorSpec):
     value: str
 
 
@@ -29,7 +34,7 @@ class WorkloadSpec:
     temporaries: dict[str, DefinitionSpec] = field(default_factory=dict)
     outputs: dict[str, DefinitionSpec]
 
-    def entries(self) -> Iterator[tuple[str, str, InputSpec]]:
+    def entries(self) -> Iterator[tuple[str, str, TensorSpec]]:
         """Every tensor, as (section, name, spec)."""
         yield from (("inputs", name, spec) for name, spec in self.inputs.items())
         yield from (("temporaries", name, spec) for name, spec in self.temporaries.items())

@@ -1,0 +1,109 @@
+"""Finds a design's functions in the forms that compilers lower them to."""
+
+from __future__ import annotations
+
+from functools import reduce
+from math import isclose, sqrt
+from typing import cast
+
+from aiesim.program.kernels import Operation
+from codegen.workload.model import Apply, Expr, Number
+
+ERF = cast(Operation, "erf")  # a design has it only within gelu
+
+_BF16_PRECISION = 2**-7  # of a constant such as sqrt(2), in the coarsest type that may hold it
+
+
+def call(op: Operation, *args: Expr) -> Expr:
+    return Apply(op, args)
+
+
+def exp(x: Expr) -> Expr:
+    return call("div", call("sigmoid", x), call("sigmoid", call("neg", x)))
+
+
+def leaky_relu(x: Expr, slope: Expr) -> Expr:
+    return call("add", call("relu", x), call("mul", call("minimum", x, Number(0)), slope))
+
+
+def arguments(expr: Expr, op: Operation) -> tuple[Expr, ...]:
+    """The arguments of `expr` if it applies `op`, and otherwise none."""
+    return expr.args if isinstance(expr, Apply) and expr.op == op else ()
+
+
+def is_number(expr: Expr, value: float) -> bool:
+    return isinstance(expr, Number) and expr.value == value
+
+
+def recognised(expr: Expr) -> Expr:
+    """The expression, with relu, sigmoid, silu or gelu in place of what spells it out."""
+    for x, other in _either_order(expr, "maximum"):
+        if is_number(other, 0):
+            return call("relu", x)
+    if quotient := arguments(expr, "div"):
+        for exponential in _added_to_one(quotient[1]):
+            for inner in arguments(exponential, "div")[:1]:
+                for x in arguments(inner, "sigmoid"):
+                    if exponential == exp(x):
+                        sigmoid = call("sigmoid", *arguments(x, "neg") or [call("neg", x)])
+                        is_plain = is_number(quotient[0], 1)
+                        return (
+                            sigmoid if is_plain else recognised(call("mul", quotient[0], sigmoid))
+                        )
+    for x, other in _either_order(expr, "mul"):
+        if other == call("sigmoid", x):
+            return call("silu", x)
+    return _gelu(expr) or expr
+
+
+def selection(larger: Expr, smaller: Expr, if_so: Expr, otherwise: Expr) -> Expr | None:
+    """`larger > smaller ? if_so : otherwise`, if it is a maximum, a minimum or a leaky relu."""
+    if (if_so, otherwise) == (larger, smaller):
+        return recognised(call("maximum", larger, smaller))
+    if (if_so, otherwise) == (smaller, larger):
+        return call("minimum", larger, smaller)
+    for x, zero, above, below in (
+        (larger, smaller, if_so, otherwise),
+        (smaller, larger, otherwise, if_so),
+    ):
+        slopes = [slope for same, slope in _either_order(below, "mul") if same == x]
+        if is_number(zero, 0) and above == x and slopes:
+            return leaky_relu(x, slopes[0])
+    return None
+
+
+def _gelu(expr: Expr) -> Expr | None:
+    scale, factors = _factors(expr)
+    for factor in factors:
+        for z in (z for erf in _added_to_one(factor) for z in arguments(erf, ERF)):
+            slope, inner = _factors(z)
+            is_normal = isclose(slope, sqrt(0.5), rel_tol=_BF16_PRECISION)
+            if is_normal and len(inner) == 1 and inner[0] in factors:
+                factors.remove(factor)
+                factors.remove(inner[0])
+                factors += [] if scale == 0.5 else [Number(2 * scale)]
+                return reduce(lambda a, b: call("mul", a, b), factors, call("gelu", inner[0]))
+    return None
+
+
+def _factors(expr: Expr) -> tuple[float, list[Expr]]:
+    """A product as a number and its other factors."""
+    if isinstance(expr, Number):
+        return float(expr.value), []
+    if product := arguments(expr, "mul"):
+        (left_scale, left), (right_scale, right) = map(_factors, product)
+        return left_scale * right_scale, left + right
+    quotient = arguments(expr, "div")
+    if quotient and isinstance(quotient[1], Number) and quotient[1].value:
+        scale, factors = _factors(quotient[0])
+        return scale / quotient[1].value, factors
+    return 1.0, [expr]
+
+
+def _added_to_one(expr: Expr) -> list[Expr]:
+    return [x for x, other in _either_order(expr, "add") if is_number(other, 1)]
+
+
+def _either_order(expr: Expr, op: Operation) -> list[tuple[Expr, ...]]:
+    args = arguments(expr, op)
+    return [args, args[::-1]] if args else []

@@ -1,0 +1,1 @@
+"""linalg on tensors, translated into a design."""

@@ -1,0 +1,284 @@
+"""Runs a function symbolically: each op turns the values of its operands into new values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from xdsl.dialects import arith, builtin, func, tensor
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.utils.exceptions import DiagnosticException
+
+from aiesim.dtypes import TENSOR_DTYPES, DType
+from aiesim.mlir.text import TextError
+from codegen.frontends.linalg.arithmetic import FUNCTIONS, Arithmetic, constant
+from codegen.frontends.linalg.loops import CONTRACTIONS, LoopNest, loop_nest
+from codegen.frontends.linalg.structured import run_nest
+from codegen.frontends.linalg.syntax import PAYLOAD, LinalgParser, StructuredOp, option, word
+from codegen.frontends.linalg.tensors import UNDEFINED, Dim, Tensors, Term, UnsupportedError, Value
+from codegen.workload.model import Apply, walk
+
+MAX_OPERATIONS = 20_000  # with calls inlined
+MAX_CALL_DEPTH = 32
+
+_MOST_NODES_INLINE = 24  # a longer expression becomes a temporary
+_MOST_NODES = 1000
+_CASTS = {"extf", "truncf", "extsi", "extui", "trunci", "sitofp", "uitofp", "fptosi", "fptoui"}
+_MOVES = {"fill", "copy", "broadcast", "transpose"}
+_BY_ATTRIBUTE = {"elementwise", "elemwise_unary", "elemwise_binary"}
+
+# What an SSA value stands for. An index is a number, or the size of a dim.
+Meaning = Value | Dim | int
+Scope = dict[SSAValue, Meaning]
+
+
+class Interpreter:
+    def __init__(self, parser: LinalgParser, functions: Mapping[str, func.FuncOp]) -> None:
+        self.parser = parser
+        self.functions = functions
+        self.tensors = Tensors()
+        self.math = Arithmetic(self.tensors)
+        self.operations = self.depth = 0
+
+    def run(self, function: func.FuncOp) -> list[Value]:
+        """The function's results, in terms of the inputs arg0, arg1 and so on."""
+        self.tensors.line = self.parser.lines.get(function)
+        try:
+            block = _only_block(function)
+            arguments = [
+                self.tensors.argument(f"arg{at}", _new_axes(arg.type), _dtype(arg.type))
+                for at, arg in enumerate(block.args)
+            ]
+            return _values(self.run_block(block, arguments, {}))
+        except UnsupportedError as error:
+            raise self.refusal(function, error) from None
+
+    def refusal(self, op: Operation, error: Exception) -> TextError:
+        reason = str(error).strip().splitlines()[0]
+        return TextError(f"`{op.name}`: {reason}", self.parser.lines.get(op), self.parser.source)
+
+    def run_block(self, block: Block, arguments: Sequence[Meaning], outer: Scope) -> list[Meaning]:
+        if len(arguments) != len(block.args):
+            raise UnsupportedError(f"its body takes {len(block.args)} values, not {len(arguments)}")
+        scope = outer | dict(zip(block.args, arguments, strict=True))
+        for op in block.ops:
+            self.tensors.line = self.parser.lines.get(op)
+            try:
+                if any(operand not in scope for operand in op.operands):
+                    raise UnsupportedError("it uses a value before its definition")
+                operands = [scope[operand] for operand in op.operands]
+                if isinstance(op, func.ReturnOp):
+                    return operands
+                for result, meaning in zip(
+                    op.results, self.run_op(op, operands, scope), strict=True
+                ):
+                    scope[result] = self.kept_small(result, meaning)
+            except (UnsupportedError, DiagnosticException) as error:
+                raise self.refusal(op, error) from None
+        raise UnsupportedError("its body does not end in a return or a yield")
+
+    def kept_small(self, result: SSAValue, meaning: Meaning) -> Meaning:
+        if not isinstance(meaning, Value):
+            return meaning
+        nodes = sum(1 for _ in walk(meaning.term.expr))
+        if nodes > _MOST_NODES:
+            raise UnsupportedError(f"its expression grows beyond {_MOST_NODES:,} operations")
+        if nodes > _MOST_NODES_INLINE or result.has_more_than_one_use():
+            return replace(meaning, term=self.math.shared(meaning.term))
+        return meaning
+
+    def run_op(self, op: Operation, operands: list[Meaning], scope: Scope) -> Sequence[Meaning]:
+        self.operations += 1
+        if self.operations > MAX_OPERATIONS:
+            raise UnsupportedError(f"the function runs more than {MAX_OPERATIONS:,} operations")
+        if isinstance(op, StructuredOp):
+            return self.structured(op, _values(operands), scope)
+        if isinstance(op, func.CallOp):
+            return self.call(op, operands)
+        op.verify(verify_nested_ops=False)
+        if isinstance(op, arith.ConstantOp):
+            return [_constant(op)]
+        if op.dialect_name() == "tensor":
+            return [_tensor_op(op, operands)]
+        if op.dialect_name() not in ("arith", "math") or len(op.results) != 1:
+            raise UnsupportedError("this operation is not supported")
+        values = _values(operands)
+        rank = max(len(value.axes) for value in values)
+        if rank == 0:
+            return [Value((), self.scalar(op, [value.term for value in values]))]
+        values.append(Value(tuple(Dim(None) for _ in range(rank)), _undefined(DType.F32)))
+        nest = loop_nest(op, [len(value.axes) for value in values])
+        return run_nest(self.math, nest, values, 1, lambda terms: [self.scalar(op, terms[:-1])])
+
+    def call(self, op: func.CallOp, operands: list[Meaning]) -> list[Meaning]:
+        name = op.callee.root_reference.data
+        callee = self.functions.get(name)
+        if callee is None or not callee.body.blocks:
+            raise UnsupportedError(f"the file has no body for @{name}")
+        if self.depth == MAX_CALL_DEPTH:
+            raise UnsupportedError(f"calls nest more than {MAX_CALL_DEPTH} deep")
+        self.depth += 1
+        results = self.run_block(_only_block(callee), operands, {})
+        self.depth -= 1
+        if len(results) != len(op.results):
+            raise UnsupportedError(f"@{name} has {len(results)} results, not {len(op.results)}")
+        return results
+
+    def scalar(self, op: Operation, terms: list[Term]) -> Term:
+        name = op.name.partition(".")[2]
+        if name in _CASTS:
+            return self.math.cast(terms[0], _dtype(op.results[0].type), unsigned="ui" in name)
+        if name == "select":
+            return self.math.select(*terms)
+        if not isinstance(op, arith.CmpfOp | arith.CmpiOp):
+            return self.math.apply(name, terms)
+        is_float = isinstance(op, arith.CmpfOp)
+        names = arith.CMPF_COMPARISON_OPERATIONS if is_float else arith.CMPI_COMPARISON_OPERATIONS
+        predicate = dict(enumerate(names)).get(op.predicate.value.data, "")
+        if predicate[1:] not in ("gt", "ge", "lt", "le") or not (is_float or predicate[0] == "s"):
+            raise UnsupportedError(f"the predicate {predicate} is not supported")
+        return self.math.greater(*(terms if predicate[1] == "g" else terms[::-1]))
+
+    def structured(self, op: StructuredOp, operands: list[Value], scope: Scope) -> list[Value]:
+        name, outs = op.name.removeprefix("linalg."), len(op.results)
+        has_body = name in ("generic", "map", "reduce")
+        if not (has_body or name in {*CONTRACTIONS, *FUNCTIONS, *_MOVES, *_BY_ATTRIBUTE, "select"}):
+            raise UnsupportedError("this operation is not supported")
+        if not 1 <= outs <= len(operands) or (outs > 1 and not (has_body and op.regions)):
+            raise UnsupportedError("it has the wrong number of tensors in its outs")
+        nest = loop_nest(op, [len(operand.axes) for operand in operands])
+        operands = [
+            operand
+            if _is_read(op, nest, at)
+            else replace(operand, term=_undefined(operand.term.dtype))
+            for at, operand in enumerate(operands)
+        ]
+
+        def body(terms: list[Term]) -> list[Term]:
+            if not (has_body and op.regions):
+                return [self.named(op, name, terms[:-1], terms[-1])]
+            block = _only_block(op)
+            taken = terms[: len(block.args)] if name == "map" else terms  # its outs are optional
+            yielded = _values(self.run_block(block, [Value((), term) for term in taken], scope))
+            self.tensors.line = self.parser.lines.get(op)
+            types = [each.type for each in block.last_op.operands] if block.last_op else []
+            if types != [_element_type(result.type) for result in op.results]:
+                raise UnsupportedError("what its body yields does not have the types of its outs")
+            return [value.term for value in yielded]
+
+        return run_nest(self.math, nest, operands, outs, body)
+
+    def named(self, op: StructuredOp, name: str, ins: list[Term], out: Term) -> Term:
+        """The body that a named op stands for."""
+        if name == "select" and len(ins) == 3:
+            return self.math.select(*ins)
+        unsigned = "unsigned" in name or word(option(op, "cast")) == "cast_unsigned"
+        ins = [self.math.cast(term, out.dtype, unsigned) for term in ins]
+        if name in _MOVES and len(ins) == 1:
+            return ins[0]
+        if name in CONTRACTIONS:
+            if name.startswith("quantized"):
+                ins = [self.math.centred(*ins[side::2][:2]) for side in (0, 1)]
+            return self.math.apply("add", [out, self.math.apply("mul", ins)])
+        function = option(op, PAYLOAD) or option(op, "kind") or option(op, "fun")
+        name = word(function).rpartition(".")[2] if function else name
+        return self.math.apply(name, [out, *ins] if op.name == "linalg.reduce" else ins)
+
+
+def _is_read(op: StructuredOp, nest: LoopNest, at: int) -> bool:
+    if op.name == "linalg.generic" and at < len(_only_block(op).args):
+        return _only_block(op).args[at].first_use is not None
+    return bool(nest.summed) or at < len(op.operands) - len(op.results)
+
+
+def _tensor_op(op: Operation, operands: list[Meaning]) -> Meaning:
+    result = op.results[0].type if op.results else None
+    if isinstance(op, tensor.EmptyOp):
+        dtype = DType.I32 if _element_type(op.tensor.type) == builtin.i1 else _dtype(op.tensor.type)
+        return Value(_new_axes(op.tensor.type, operands), _undefined(dtype))
+    source = _values(operands[:1])[0] if operands else None
+    if source and isinstance(op, tensor.DimOp) and operands[1] in range(len(source.axes)):
+        return dict[Meaning, Dim](enumerate(source.axes))[operands[1]]
+    if source and isinstance(op, tensor.SplatOp):
+        return Value(_new_axes(op.result.type, operands[1:]), source.term)
+    if source and isinstance(op, tensor.ExtractOp) and all(a.root.size == 1 for a in source.axes):
+        return Value((), source.term)
+    if (
+        source
+        and result
+        and isinstance(op, tensor.CastOp | tensor.CollapseShapeOp | tensor.ExpandShapeOp)
+    ):
+        return Value(_reshaped(source.axes, _new_axes(result)), source.term)
+    raise UnsupportedError("this operation is not supported")
+
+
+def _reshaped(old: Sequence[Dim], new: Sequence[Dim]) -> tuple[Dim, ...]:
+    """The new axes, which may only add and drop axes of size 1."""
+    if len(old) != len(new):
+        old = [axis for axis in old if axis.root.size != 1]
+    kept = [axis for axis in new if axis.size != 1 or len(old) == len(new)]
+    if len(kept) != len(old):
+        raise UnsupportedError("only axes of size 1 may be added or dropped")
+    for before, after in zip(old, kept, strict=True):
+        before.take_size(after)
+    same = dict(zip(kept, old, strict=True))
+    return tuple(same.get(axis, axis) for axis in new)
+
+
+def _constant(op: arith.ConstantOp) -> Meaning:
+    value: Any = op.value
+    if isinstance(op.result.type, builtin.IndexType):
+        return int(value.value.data)
+    dtype = _dtype(op.result.type)
+    if isinstance(value, builtin.IntegerAttr | builtin.FloatAttr):
+        return Value((), constant(value.value.data, dtype))
+    axes = _new_axes(op.result.type)
+    if not isinstance(value, builtin.DenseIntOrFPElementsAttr) or not value.is_splat():
+        raise UnsupportedError(
+            "its elements differ, and a design holds no data; make it an argument"
+        )
+    element: Any = next(iter(value.iter_values()))
+    return Value(axes, constant(element, dtype))
+
+
+def _new_axes(type_: Attribute, dynamic_sizes: Sequence[Meaning] = ()) -> tuple[Dim, ...]:
+    given = iter(dynamic_sizes)
+    axes = []
+    for size in type_.get_shape() if isinstance(type_, builtin.TensorType) else ():
+        known = next(given, None) if size == builtin.DYNAMIC_INDEX else size
+        if isinstance(known, int) and known < 1:
+            raise UnsupportedError(f"{type_} has no elements")
+        axes.append(Dim(known) if isinstance(known, int) else Dim(None))
+        if isinstance(known, Dim):
+            axes[-1].take_size(known)
+    return tuple(axes)
+
+
+def _dtype(type_: Attribute) -> DType:
+    element = str(_element_type(type_))
+    if element not in TENSOR_DTYPES:
+        supported = ", ".join(dtype for dtype in TENSOR_DTYPES if dtype is not DType.U8)
+        raise UnsupportedError(f"the type {type_} is not supported: use tensors of {supported}")
+    return DType(element)
+
+
+def _element_type(type_: Attribute) -> Attribute:
+    return type_.element_type if isinstance(type_, builtin.TensorType) else type_
+
+
+def _undefined(dtype: DType) -> Term:
+    return Term(Apply(UNDEFINED, ()), dtype)
+
+
+def _values(meanings: Sequence[Meaning]) -> list[Value]:
+    values = [meaning for meaning in meanings if isinstance(meaning, Value)]
+    if len(values) < len(meanings):
+        raise UnsupportedError("an index may only give the size of a tensor")
+    return values
+
+
+def _only_block(op: Operation) -> Block:
+    if len(op.regions) != 1 or len(op.regions[0].blocks) != 1:
+        raise UnsupportedError("its body must be one block")
+    return op.regions[0].block

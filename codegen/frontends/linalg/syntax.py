@@ -1,0 +1,134 @@
+"""Parses linalg text with xDSL.
+
+xDSL knows few of linalg's named ops, and MLIR has dropped some that files still use. They all
+share one grammar, so one parser reads them, whatever their names.
+"""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from typing import Any, Self
+
+from xdsl.context import Context
+from xdsl.dialects import arith, builtin, func, math, tensor
+from xdsl.ir import Attribute, Operation, Region, SSAValue
+from xdsl.parser import Parser
+
+from aiesim.mlir.located import LocatedParser
+
+PAYLOAD = "payload"  # the attribute that holds the op of a short form, such as `{ arith.addf }`
+
+_SAME_AS: dict[str, type[Operation]] = {
+    "util.func": func.FuncOp,
+    "util.call": func.CallOp,
+    "util.return": func.ReturnOp,
+    "linalg.yield": func.ReturnOp,
+    "arith.maxf": arith.MaximumfOp,
+    "arith.minf": arith.MinimumfOp,
+}
+_KEYWORDS = {"kind", "indexing_maps", "permutation", "dimensions"}
+_NOT_STRUCTURED = {"linalg.index", "linalg.pack", "linalg.unpack", "linalg.softmax"}
+_PAYLOAD = re.compile(r"\{\s*(?:arith|math)\.")
+
+
+class StructuredOp(Operation):
+    """Any linalg op with `ins` and `outs`. Its last operands are the `outs`, one per result."""
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        attributes = _parse_options(parser)
+        ins, outs = _parse_operands(parser, "ins"), _parse_operands(parser, "outs")
+        regions = []
+        if cls.name == "linalg.generic":
+            if parser.parse_optional_keyword("attrs"):
+                parser.parse_punctuation("=")
+                attributes |= parser.parse_optional_attr_dict()
+            regions.append(parser.parse_region())
+        else:
+            attributes |= _parse_options(parser)
+            regions += _parse_region_with_arguments(parser)
+        if parser.parse_optional_punctuation("->"):
+            listed = parser.parse_optional_comma_separated_list(
+                parser.Delimiter.PAREN, parser.parse_type
+            ) or parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+            if listed != [out.type for out in outs]:
+                parser.raise_error(f"the results of `{cls.name}` must have the types of its outs")
+            attributes |= _parse_options(parser)
+        return cls.create(
+            operands=[*ins, *outs],
+            result_types=[out.type for out in outs if isinstance(out.type, builtin.TensorType)],
+            attributes=attributes,
+            regions=regions,
+        )
+
+
+class LinalgParser(LocatedParser):
+    def __init__(self, text: str, source: str) -> None:
+        context = Context(allow_unregistered=True)  # for attributes; ops must be known
+        for dialect in (builtin.Builtin, func.Func, arith.Arith, math.Math, tensor.Tensor):
+            context.load_dialect(dialect)
+        super().__init__(context, text, source)
+
+    def _get_op_by_name(self, name: str) -> type[Operation]:
+        name = f"func.{name}" if name in ("return", "call") else name
+        name = "builtin.module" if name == "module" else name
+        if name in _SAME_AS:
+            return _SAME_AS[name]
+        if name.startswith("linalg.") and name not in _NOT_STRUCTURED:
+            return _structured(name)
+        return super()._get_op_by_name(name)
+
+
+def option(op: Operation, key: str) -> Any:
+    """An attribute, wherever the custom or the generic syntax put it; None if it is absent."""
+    return op.get_attr_or_prop(key)
+
+
+def word(attribute: Attribute) -> str:
+    """`add`, from `"add"` or from `#linalg.binary_fn<add>`."""
+    return str(["", *re.findall(r"[\w.]+", str(attribute))][-1])
+
+
+@cache
+def _structured(name: str) -> type[Operation]:
+    return type(name, (StructuredOp,), {"name": name})
+
+
+def _parse_options(parser: Parser) -> dict[str, Attribute]:
+    options: dict[str, Attribute] = {}
+    while True:
+        if keyword := parser.parse_optional_keyword_in(_KEYWORDS):
+            parser.parse_punctuation("=")
+            options[keyword] = parser.parse_attribute()
+        elif parser.parse_optional_punctuation("<"):
+            options["kind"] = builtin.StringAttr(parser.parse_identifier())
+            parser.parse_punctuation(">")
+        elif _PAYLOAD.match(parser.lexer.input.content, parser.pos):
+            with parser.in_braces():
+                options[PAYLOAD] = builtin.StringAttr(parser.parse_identifier())
+                parser.parse_optional_attr_dict()
+        elif more := parser.parse_optional_attr_dict():
+            options |= more
+        else:
+            return options
+
+
+def _parse_operands(parser: Parser, keyword: str) -> list[SSAValue]:
+    position = parser.pos
+    if not parser.parse_optional_keyword(keyword):
+        return []
+    with parser.in_parens():
+        names = parser.parse_comma_separated_list(
+            parser.Delimiter.NONE, parser.parse_unresolved_operand
+        )
+        parser.parse_punctuation(":")
+        types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+    return list(parser.resolve_operands(names, types, position))
+
+
+def _parse_region_with_arguments(parser: Parser) -> list[Region]:
+    arguments = parser.parse_optional_comma_separated_list(
+        parser.Delimiter.PAREN, parser.parse_argument
+    )
+    return [] if arguments is None else [parser.parse_region(arguments)]

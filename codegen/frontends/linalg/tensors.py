@@ -1,0 +1,198 @@
+"""The workload under construction.
+
+In linalg each op numbers its own loops, while a workload's dims have one name throughout. So axes
+that one loop walks together are merged into one dim, and the loops of one op are kept apart. A
+value that cannot be read both ways, as X in `X + X @ W`, is copied with dims of its own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import cast
+
+from aiesim.dtypes import DType
+from aiesim.errors import RefusedError
+from aiesim.program.kernels import Operation
+from codegen.frontends.idioms import ERF
+from codegen.workload.graph import MAX_TENSORS
+from codegen.workload.model import Apply, Contract, Expr, Number, Ref, step_type, walk
+
+# Operations that a design lacks. Each must become part of one that it has before it is stored.
+GREATER = cast(Operation, "greater")
+ACCUMULATOR = cast(Operation, "accumulator")
+UNDEFINED = cast(Operation, "undefined")
+
+_WHY_UNFINISHED = {
+    ERF: "`math.erf` is supported only within gelu: x * 0.5 * (1 + erf(x / sqrt(2)))",
+    GREATER: "a comparison is supported only as the condition of an `arith.select`",
+    ACCUMULATOR: "only sums are supported as reductions: the body must add to its `outs` element",
+    UNDEFINED: "it reads the undefined contents of a `tensor.empty`; fill that first",
+}
+
+
+class UnsupportedError(RefusedError):
+    """Why an op cannot be translated. Whoever runs the op adds its name and line."""
+
+
+@dataclass(eq=False)
+class Dim:
+    size: int | None
+    like: Dim | None = None  # where its size is dynamic, a dim that has the same
+    role: str = "d"  # the stem of its name
+    merged_into: Dim | None = None
+    groups: set[object] = field(default_factory=set)  # dims that share a group must stay apart
+
+    @property
+    def root(self) -> Dim:
+        dim = self
+        while dim.merged_into is not None:
+            dim = dim.merged_into
+        return dim
+
+    def take_size(self, other: Dim) -> None:
+        mine, theirs = self.root, other.root
+        if None not in (mine.size, theirs.size) and mine.size != theirs.size:
+            raise UnsupportedError(
+                f"its shapes disagree: {mine.size} and {theirs.size} on one loop"
+            )
+        mine.size = mine.size or theirs.size
+        mine.like = mine.like or (theirs if theirs is not mine else None)
+
+    def merge(self, other: Dim) -> bool:
+        """Makes this dim and `other` one, unless they must stay apart."""
+        mine, theirs = self.root, other.root
+        if mine is not theirs and mine.groups.isdisjoint(theirs.groups):
+            like = theirs.like or mine.like
+            theirs.take_size(mine)
+            theirs.like, theirs.role = like, mine.role if theirs.role == "d" else theirs.role
+            theirs.groups |= mine.groups
+            mine.merged_into = theirs
+        return self.root is other.root
+
+
+def kept_apart(dims: Iterable[Dim]) -> tuple[Dim, ...]:
+    group, members = object(), tuple(dims)
+    for dim in members:
+        dim.root.groups.add(group)
+    return members
+
+
+@dataclass(frozen=True)
+class Term:
+    """One element of a value. `dtype` is its type in the file; `expr` may be held in another."""
+
+    expr: Expr
+    dtype: DType
+    whole: bool = False  # a float that is known to be an integer
+
+
+@dataclass(frozen=True)
+class Value:
+    """A tensor, or with no axes a scalar. It is constant along axes that its term lacks."""
+
+    axes: tuple[Dim, ...]
+    term: Term
+
+
+@dataclass
+class Stored:
+    """An input, or a tensor that has a value."""
+
+    dims: tuple[Dim, ...]
+    dtype: DType
+    line: int | None
+    origin: str  # its own name or, for a copy, the original's
+    value: Expr | None = None
+    sign_known: bool = True  # an integer argument has none until an op reads it
+
+
+class Tensors:
+    def __init__(self) -> None:
+        self.stored: dict[str, Stored] = {}
+        self.line: int | None = None  # of the op that is being translated
+        self._converted: dict[tuple[Expr, DType], Ref] = {}
+
+    def argument(self, name: str, axes: Sequence[Dim], dtype: DType) -> Value:
+        dims = kept_apart(axes)
+        self.stored[name] = Stored(dims, dtype, self.line, name, sign_known=dtype is not DType.I8)
+        return Value(dims, Term(Ref(name), dtype))
+
+    def convert(self, expr: Expr, dtype: DType) -> Ref:
+        """The one temporary that holds an elementwise expression as a `dtype`."""
+        if (expr, dtype) not in self._converted:
+            self._converted[expr, dtype] = self.define(expr, dtype, self.dims_of(expr))
+        return self._converted[expr, dtype]
+
+    def define(self, expr: Expr, dtype: DType, dims: Sequence[Dim]) -> Ref:
+        if problem := unfinished(expr):
+            raise UnsupportedError(problem)
+        name = self._fresh_name("t")
+        self.stored[name] = Stored(kept_apart(dims), dtype, self.line, name, expr)
+        return Ref(name)
+
+    def dims_of(self, expr: Expr) -> tuple[Dim, ...]:
+        widest_first = sorted((self.stored[name].dims for name in names_in(expr)), key=len)[::-1]
+        return tuple(dict.fromkeys(dim.root for dims in widest_first for dim in dims))
+
+    def type_of(self, expr: Expr) -> DType:
+        """The type in which a design holds an elementwise expression."""
+        if isinstance(expr, Ref):
+            return self.stored[expr.name].dtype
+        if isinstance(expr, Number):
+            return DType.F32 if isinstance(expr.value, float) else DType.I32
+        assert isinstance(expr, Apply)
+        return step_type(expr.op, [self.type_of(arg) for arg in expr.args])
+
+    def copy(self, value: Value) -> Value:
+        """The same value over new dims, with a copy of every tensor that it depends on."""
+        dims: dict[Dim, Dim] = {}
+
+        def renewed(old: Iterable[Dim]) -> tuple[Dim, ...]:
+            roots = (dim.root for dim in old)
+            return kept_apart(dims.setdefault(d, Dim(d.size, d, d.role)) for d in roots)
+
+        names: dict[str, str] = {}
+        for name in self.needed_by([value.term.expr]):
+            tensor = self.stored[name]
+            tensor.sign_known = True
+            names[name] = self._fresh_name(f"{tensor.origin}_")
+            expr = tensor.value and renamed(tensor.value, names)
+            self.stored[names[name]] = replace(tensor, dims=renewed(tensor.dims), value=expr)
+            if tensor.value is not None:
+                # A summed dim must stay apart from the dims of the sum.
+                renewed({*self.dims_of(tensor.value), *(dim.root for dim in tensor.dims)})
+        return Value(renewed(value.axes), replace(value.term, expr=renamed(value.term.expr, names)))
+
+    def needed_by(self, exprs: Iterable[Expr]) -> list[str]:
+        """The tensors that expressions depend on, each after those that it uses."""
+        needed = {name for expr in exprs for name in names_in(expr)}
+        for name, tensor in reversed(self.stored.items()):
+            if name in needed and tensor.value is not None:
+                needed.update(names_in(tensor.value))
+        return [name for name in self.stored if name in needed]
+
+    def _fresh_name(self, stem: str) -> str:
+        if len(self.stored) >= MAX_TENSORS:
+            raise UnsupportedError(f"the function needs more than {MAX_TENSORS:,} tensors")
+        return next(
+            name for i in range(1, MAX_TENSORS + 1) if (name := f"{stem}{i}") not in self.stored
+        )
+
+
+def unfinished(expr: Expr) -> str | None:
+    """Why a design cannot hold this expression, if it cannot."""
+    ops = (node.op for node in walk(expr) if isinstance(node, Apply))
+    return next((_WHY_UNFINISHED[op] for op in ops if op in _WHY_UNFINISHED), None)
+
+
+def names_in(expr: Expr) -> list[str]:
+    return [node.name for node in walk(expr) if isinstance(node, Ref)]
+
+
+def renamed(expr: Expr, names: Mapping[str, str]) -> Expr:
+    if isinstance(expr, Apply):
+        return Apply(expr.op, tuple(renamed(arg, names) for arg in expr.args))
+    if isinstance(expr, Contract):
+        return replace(expr, lhs=renamed(expr.lhs, names), rhs=renamed(expr.rhs, names))
+    return Ref(names.get(expr.name, expr.name)) if isinstance(expr, Ref) else expr
