@@ -89,8 +89,9 @@ def _print(rows: list[Row], out: Path) -> None:
     from visualizations.text import duration, size
 
     if front := pareto_front(rows)[::-1]:
+        keys = front[0].values
         console.show_table(
-            ["Predicted time", "Memory", "Bound", *front[0].values],
+            ["Predicted time", "Memory", "Bound", *(key.partition(".")[2] or key for key in keys)],
             (
                 [
                     duration(row.outcome.time_us or 0),

@@ -55,4 +55,7 @@ def spelled(value: object) -> object:
 
 
 def _cell(value: object) -> object:
-    return f"'{value}" if isinstance(value, str) and _NOT_PLAIN_TEXT.match(value) else value
+    if not isinstance(value, str):
+        return value
+    line = re.sub(r"[\r\n]\s*", " | ", value)  # so that a row is also a line
+    return f"'{line}" if _NOT_PLAIN_TEXT.match(line) else line

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, as_completed
+from concurrent.futures import CancelledError, Executor, as_completed
 from pathlib import Path
 
 from aiesim.documents.files import write_atomically
@@ -72,6 +72,8 @@ def _arrivals(executor: Executor, designs: Mapping[str, str]) -> Iterator[tuple[
     for future in as_completed(keys):
         try:
             outcome = future.result()
+        except CancelledError:
+            errors.append("the cluster cancelled it, or its scheduler was lost")
         except Exception as error:
             errors.append(f"{type(error).__name__}: {error}")
         else:

@@ -1,5 +1,6 @@
 """Where points run: local processes, or a Dask cluster. Either is an ordinary Executor."""
 
+import logging
 import multiprocessing
 import os
 import signal
@@ -44,6 +45,7 @@ def dask_cluster(address: str, notify: Callable[[str], None]) -> Iterator[Execut
         from distributed import Client
     except ImportError:
         raise RefusedError("a Dask cluster needs an extra: pip install 'aiesim[cluster]'") from None
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it logs errors with tracebacks
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

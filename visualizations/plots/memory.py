@@ -8,19 +8,19 @@ from matplotlib.figure import Figure
 
 from aiesim.report.model import Report
 from visualizations import palette
-from visualizations.plots.canvas import LITERAL, Canvas, chosen_stages
-from visualizations.text import shorten, size
+from visualizations.plots.canvas import DPI, LITERAL, Canvas, chosen_stages
+from visualizations.text import shorten
 from visualizations.views.memory import MemoryMap, key, memory_maps, owner_colours
 
 MAX_MAPS = 40
-KEY_COLUMNS = 6
+KEY_COLUMNS = 5
 
 # In inches.
 WIDTH = 10.0
 BAR = 9.4
 BAR_HEIGHT = 0.42
 PITCH = 1.05
-CHARACTER = 0.066
+CHARACTER = 0.06
 
 
 def plot_memory(report: Report, stage: int | None = None) -> Figure:
@@ -40,21 +40,19 @@ def plot_memory(report: Report, stage: int | None = None) -> Figure:
         f"Memory on {report.device.name}",
         f"Tiles that are laid out alike share a map. Tiles are (columns, rows).{omission}",
     )
-    axes = canvas.panel(0.3, 0.8, BAR, depth)
-    axes.set(xlim=(0, 1), ylim=(depth, 0))
-    axes.set_axis_off()
     for row, (index, memory) in enumerate(maps):
         prefix = f"{shorten(report.stages[index].name, 24)}: " if len(report.stages) > 1 else ""
-        _draw_map(axes, memory, prefix, row * PITCH + 0.28, colours)
+        draw_map(canvas.panel(0.3, 0.8 + row * PITCH, BAR, PITCH), memory, colours, prefix)
     if legend:
         canvas.key(legend, KEY_COLUMNS)
     return canvas
 
 
-def _draw_map(
-    axes: Axes, memory: MemoryMap, prefix: str, top: float, colours: dict[str, str]
-) -> None:
-    bottom = top + BAR_HEIGHT
+def draw_map(axes: Axes, memory: MemoryMap, colours: dict[str, str], prefix: str = "") -> None:
+    axes.set(xlim=(0, 1), ylim=(PITCH, 0))
+    axes.set_axis_off()
+    top, bottom = 0.28, 0.28 + BAR_HEIGHT
+    inches = axes.bbox.width / DPI
 
     def write(x: float, y: float, text: str, colour: str, points: int, align: str) -> None:
         axes.text(x, y, text, color=colour, size=points, ha=align, va="center", **LITERAL)
@@ -66,12 +64,16 @@ def _draw_map(
     for block in memory.blocks:
         left, width = block.address / memory.capacity, block.bytes / memory.capacity
         spans.append((left, left + max(width, 0.003)))
-        if width * BAR > CHARACTER * max(len(block.name), 8):
-            label = f"{shorten(block.name, 80)}\n{size(block.bytes)}"
+    for run in memory.runs:
+        left, width = run.block.address / memory.capacity, run.bytes / memory.capacity
+        if width * inches > CHARACTER * max(len(run.block.name), len(run.caption)):
+            label = f"{shorten(run.block.name, 80)}\n{run.caption}"
             write(left + width / 2, top + BAR_HEIGHT / 2, label, palette.INK, 7, "center")
     boxes = [[(a, top), (b, top), (b, bottom), (a, bottom)] for a, b in spans]
     fills = [palette.EMPTY, *(colours[block.owner] for block in memory.blocks)]
-    axes.add_collection(PolyCollection(boxes, facecolors=fills, edgecolors="white", linewidths=0.6))
+    axes.add_collection(
+        PolyCollection(boxes, facecolors=fills, edgecolors="#ffffff99", linewidths=0.6)
+    )
 
     sections = [(address / memory.capacity, label) for address, label in memory.sections]
     ticks = [[(x, bottom), (x, bottom + 0.18)] for x, _ in sections]

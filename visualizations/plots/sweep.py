@@ -28,7 +28,8 @@ def plot_pareto(results: str | Path) -> Figure:
     axes = canvas.panel(1.0, 0.85, 6.6, 3.5)
     axes.plot(*_costs(sweep.ran), "o", color=palette.STACK, markersize=4)
     axes.plot(*_costs(front), "o-", color=palette.BLUE, markersize=6, drawstyle="steps-post")
-    canvas.write(0.3, 5.0, f"On the front, by {', '.join(sweep.values)}:", color=palette.MUTED)
+    heading = f"{len(named)} of the front's {len(front)} points, by {', '.join(sweep.values)}:"
+    canvas.write(0.3, 5.0, heading, color=palette.MUTED)
     for number, point in enumerate(named, 1):
         place = point.memory_bytes / 1024, point.time_us
         axes.annotate(str(number), place, (5, 4), textcoords="offset points", size=8)

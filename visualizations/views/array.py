@@ -31,6 +31,7 @@ class Cell:
     tile: Tile
     kind: TileKind
     used: bool
+    idle: bool  # a core that was asked for, and left without work
     load: float | None  # a core's busy share of the stage
 
     @property
@@ -40,7 +41,9 @@ class Cell:
 
     @property
     def text(self) -> str:
-        return self.kind if self.load is None else f"{self.load:.0%}"
+        if self.load is not None:
+            return f"{self.load:.0%}"
+        return "idle" if self.idle else self.kind if self.used else ""
 
     @property
     def colour(self) -> str:
@@ -103,7 +106,7 @@ class Grid:
         yield from (Label(str(row), self.columns.start - margin, row, height) for row in self.rows)
         if self.labelled:
             yield from (link.label for link in self.links)
-            yield from (Label(cell.text, *cell.tile, height) for cell in self.cells if cell.used)
+            yield from (Label(cell.text, *cell.tile, height) for cell in self.cells if cell.text)
 
 
 def grid(report: Report, stage: int) -> Grid:
@@ -124,7 +127,8 @@ def grid(report: Report, stage: int) -> Grid:
     columns, rows = _extent(report)
     tiles = (Tile(col, row) for col in columns for row in rows)
     kinds = report.device.row_kinds
-    cells = [Cell(tile, kinds[tile.row], tile in used, loads.get(tile)) for tile in tiles]
+    idle = set(report.stages[stage].idle_cores)
+    cells = [Cell(t, kinds[t.row], t in used, t in idle, loads.get(t)) for t in tiles]
     return Grid(columns, rows, cells, links)
 
 

@@ -1,7 +1,7 @@
 """The tiles' address maps. Tiles that are laid out alike share one."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle
 
 from aiesim.device.model import Tile, TileKind
@@ -21,6 +21,22 @@ class Block:
 
 
 @dataclass(frozen=True)
+class Run:
+    """Blocks of one name and size that lie end to end, and so share a label."""
+
+    block: Block  # the first
+    copies: int
+
+    @property
+    def bytes(self) -> int:
+        return self.block.bytes * self.copies
+
+    @property
+    def caption(self) -> str:
+        return f"{self.copies} x " * (self.copies > 1) + size(self.block.bytes)
+
+
+@dataclass(frozen=True)
 class MemoryMap:
     kind: TileKind
     tiles: list[Tile]
@@ -31,6 +47,17 @@ class MemoryMap:
     @property
     def used(self) -> int:
         return sum(block.bytes for block in self.blocks)
+
+    @property
+    def runs(self) -> list[Run]:
+        runs: list[Run] = []
+        for block in self.blocks:
+            last = runs[-1] if runs else None
+            if last and block == replace(last.block, address=last.block.address + last.bytes):
+                runs[-1] = Run(last.block, last.copies + 1)
+            else:
+                runs.append(Run(block, 1))
+        return runs
 
     @property
     def title(self) -> str:

@@ -61,6 +61,7 @@ def test_a_sweep_in_which_nothing_fits_gives_the_reasons(sweep):
     assert [row["status"] for row in rows("out")] == ["refused"] * 2
     assert "4,096" in rows("out")[1]["reason"]
     assert "No point ran" in err
+    assert len(Path("out/results.csv").read_text().splitlines()) == 3
 
 
 def test_a_setting_holds_inside_a_key_that_is_varied_whole(sweep, undrawn):
