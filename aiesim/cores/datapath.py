@@ -14,19 +14,15 @@ from aiesim.cores.dram import HostBuffer
 from aiesim.cores.patterns import Place, pattern_table
 from aiesim.cores.routines.assembler import OVERRUN_BYTES
 from aiesim.cores.routines.library import Library
-from aiesim.cores.scheduling import Tables, in_levels, in_order
+from aiesim.cores.scheduling import Tables
 from aiesim.cores.work import Table
-from aiesim.cores.workers import Worker, aligned_zeros, run_tasks
+from aiesim.cores.workers import Crew, aligned_zeros
 from aiesim.device.model import Tile
 from aiesim.dtypes import DType
 from aiesim.program.code import BufferRef
 from aiesim.program.fabric import Buffer, Descriptor
 from aiesim.program.kernels import External
 from aiesim.program.model import HostCopy, Program, Stage
-
-# Below either of these, sharing the work costs more than it saves.
-_ROWS_TO_SHARE = 256
-_SCRATCH_BYTES_TO_SHARE = 16_384
 
 
 class Datapath:
@@ -53,24 +49,21 @@ class Datapath:
             if buffer.initial is not None:
                 self._bytes(buffer)[: len(buffer.initial)] = np.frombuffer(buffer.initial, np.uint8)
         places = self._places(stage.buffers)
-        self._regions = len(places)
-        self._library = library = Library(stage.kernels)
+        library = Library(stage.kernels)
         buffers = [(places[name].address, places[name].region) for name in self._buffers]
-        self._tables = Tables(
+        tables = Tables(
             np.array(buffers, np.int64).reshape(-1, 2),
             pattern_table(descriptors, places),
             library.routines,
             library.rows,
+            regions=len(places),
         )
-        useful = len(stage.cores) if library.scratch_bytes >= _SCRATCH_BYTES_TO_SHARE else 1
-        self._workers = [Worker(library) for _ in range(max(1, min(self._threads, useful)))]
+        self._crew = Crew(tables, library, min(self._threads, max(1, len(stage.cores))))
 
     def run(self, log: Table) -> None:
         """Does the work of every row, with the result of doing it in order."""
-        if len(self._workers) > 1 and len(log) >= _ROWS_TO_SHARE:
-            run_tasks(log, self._tables, in_levels(log, self._tables, self._regions), self._workers)
-        elif len(log):
-            run_tasks(log, self._tables, in_order(log), self._workers[:1])
+        if len(log):
+            self._crew.run(log)
 
     def buffer(self, name: str) -> Array:
         """A live view of a buffer of the stage, in its shape and dtype (i4 as flat bytes)."""

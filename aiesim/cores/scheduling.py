@@ -24,6 +24,7 @@ class Tables(NamedTuple):
     patterns: Table
     routines: Table
     instructions: Table
+    regions: int
 
 
 def in_order(log: Table) -> Table:
@@ -37,11 +38,11 @@ def in_order(log: Table) -> Table:
     return tasks
 
 
-def in_levels(log: Table, tables: Tables, regions: int) -> Table:
+def in_levels(log: Table, tables: Tables) -> Table:
     """The tasks, each as early as those that it conflicts with allow, and gated on its level."""
     tasks = in_order(log)
     levels = np.empty(len(tasks), np.int64)
-    _assign_levels(log, tables, tasks, np.zeros((regions, 2), np.int64), levels)
+    _assign_levels(log, tables, tasks, np.zeros((tables.regions, 2), np.int64), levels)
     # Calls go first in a level, so that short copies even out its end.
     order = np.argsort(2 * levels + (log[tasks[:, FIRST], 0] != CALL), kind="stable")
     tasks, levels = tasks[order], levels[order]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from threading import Thread
+from time import perf_counter, process_time
 
 import numpy as np
 
@@ -14,41 +15,66 @@ from aiesim.cores.native.instructions import execute
 from aiesim.cores.native.memory import raise_counter, raise_counter_from, read_counter
 from aiesim.cores.routines.assembler import FIRST_ARGUMENT, SCRATCH
 from aiesim.cores.routines.library import ARITY, END_ROW, FIRST_ROW, Library
-from aiesim.cores.scheduling import ADDRESS, END, FIRST, GATE, Tables
+from aiesim.cores.scheduling import ADDRESS, END, FIRST, GATE, Tables, in_levels, in_order
 from aiesim.cores.work import CALL, SOURCE, TARGET, Table, argument
 
 _CACHE_LINE = 64
 _STREAM_WORDS = 4096  # a copy passes through scratch memory in pieces that stay in the L1 cache
 _PATIENCE = 200_000  # looks at a closed gate, a fraction of a millisecond
+_LOGS_ALONE = 7  # before a busy machine is tried again
+# With shorter logs or smaller kernels than these, sharing the work costs more than it saves.
+_ROWS_TO_SHARE = 256
+_SCRATCH_BYTES_TO_SHARE = 16_384
 
 
 def aligned_zeros(size: int) -> Array:
-    """Bytes that start on a cache line."""
-    padded = np.zeros(size + _CACHE_LINE, np.uint8)
+    """Bytes that start on a cache line, and share none with anything else."""
+    padded = np.zeros(size + 2 * _CACHE_LINE, np.uint8)
     return padded[-padded.ctypes.data % _CACHE_LINE :][:size]
 
 
-class Worker:
-    """One thread's scratch memory, and the bases that a routine's addresses start from."""
+class Crew:
+    """The threads of a stage. They last for one log, so none is left to trouble a fork."""
 
-    def __init__(self, library: Library) -> None:
-        self._scratch = aligned_zeros(max(library.scratch_bytes, _STREAM_WORDS * WORD_BYTES))
-        self.bases = np.zeros(FIRST_ARGUMENT + library.arity + _CACHE_LINE // 8, np.int64)
-        self.bases[SCRATCH] = self._scratch.ctypes.data
+    def __init__(self, tables: Tables, library: Library, threads: int) -> None:
+        self._tables = tables
+        self._library = library  # it owns what the instructions point at
+        size = max(library.scratch_bytes, _STREAM_WORDS * WORD_BYTES)
+        self._scratch = [
+            aligned_zeros(size)
+            for _ in range(threads if library.scratch_bytes >= _SCRATCH_BYTES_TO_SHARE else 1)
+        ]
+        self._bases = [
+            aligned_zeros(8 * (FIRST_ARGUMENT + library.arity)).view(np.int64)
+            for _ in self._scratch
+        ]
+        for bases, scratch in zip(self._bases, self._scratch, strict=True):
+            bases[SCRATCH] = scratch.ctypes.data
+        self._logs_alone = 0
 
+    def run(self, log: Table) -> None:
+        """Shares the log out, unless threads lately got no more CPU time than one would."""
+        self._logs_alone -= 1
+        if len(self._bases) == 1 or len(log) < _ROWS_TO_SHARE or self._logs_alone >= 0:
+            self._run(log, in_order(log), helpers=[])
+            return
+        tasks = in_levels(log, self._tables)
+        cpu, wall = process_time(), perf_counter()
+        self._run(log, tasks, helpers=self._bases[1:])
+        if process_time() - cpu < perf_counter() - wall:
+            self._logs_alone = _LOGS_ALONE
 
-def run_tasks(log: Table, tables: Tables, tasks: Table, workers: Sequence[Worker]) -> None:
-    """Threads last for one call, so none is left to trouble a fork."""
-    counters = aligned_zeros(2 * _CACHE_LINE)
-    shared = (log, tables, tasks, counters.ctypes.data)
-    helpers = [Thread(target=_work, args=(*shared, worker.bases)) for worker in workers[1:]]
-    try:
-        for helper in helpers:
-            helper.start()
-        _work(*shared, workers[0].bases)
-    finally:
-        for helper in filter(Thread.is_alive, helpers):
-            helper.join()
+    def _run(self, log: Table, tasks: Table, helpers: Sequence[Table]) -> None:
+        counters = aligned_zeros(2 * _CACHE_LINE)
+        shared = (log, self._tables, tasks, counters.ctypes.data)
+        threads = [Thread(target=_work, args=(*shared, bases)) for bases in helpers]
+        try:
+            for thread in threads:
+                thread.start()
+            _work(*shared, self._bases[0])
+        finally:
+            for thread in filter(Thread.is_alive, threads):
+                thread.join()
 
 
 @jit.entry
@@ -59,7 +85,7 @@ def _work(log: Table, tables: Tables, tasks: Table, counters: int, bases: Table)
     ends up with one thread that works, and none that spins.
     """
     started, ended = counters, counters + _CACHE_LINE
-    buffers, patterns, routines, code = tables
+    buffers, patterns, routines, code, _ = tables
     looks = 0
     while looks < _PATIENCE:
         looks += 1

@@ -13,7 +13,7 @@ from functools import partial
 from numba.core import cgutils
 
 from aiesim.cores.native import formats, functions
-from aiesim.cores.native.multiply import multiply
+from aiesim.cores.native.multiply import PRODUCTS, multiply, pair_rows
 from aiesim.cores.native.values import (
     F32,
     I8,
@@ -78,10 +78,9 @@ def _scatter(size: int, target: Value, x: Value, offsets: Value, runs: Value) ->
 
 
 def _unpack_nibbles(target: Value, x: Value, _: Value, size: Value) -> None:
-    interleaved = [lane // 2 + lane % 2 * LANES for lane in range(2 * LANES)]
     with loop(size, LANES) as at:
         pairs = x.load(I8, at, LANES)
-        target.store(pairs.shuffle(interleaved, pairs >> 4), at * 2)
+        target.store(pairs.interleave(pairs >> 4), at * 2)
 
 
 def _scatter_nibbles(target: Value, x: Value, offsets: Value, count: Value) -> None:
@@ -107,6 +106,7 @@ def _integer_arithmetic(name: str, element: Type, lanes: int) -> dict[str, Emitt
 _MOVES: dict[str, Emitter] = {
     "copy": _copy,
     "fill": _fill,
+    "pair rows": pair_rows,
     "unpack nibbles": _unpack_nibbles,
     "scatter nibbles": _scatter_nibbles,
     **{f"gather {size}": partial(_gather, size) for size in RUN_BYTES},
@@ -115,6 +115,7 @@ _MOVES: dict[str, Emitter] = {
 
 _CONVERSIONS: dict[str, Emitter] = {
     "i4 to i32": _unary(I8, formats.from_i4),
+    "i8 to i16": _unary(I8, lambda x: x.cast("sext", I16)),
     "i8 to i32": _unary(I8, lambda x: x.cast("sext", I32)),
     "u8 to i32": _unary(I8, lambda x: x.cast("zext", I32)),
     "i16 to i32": _unary(I16, lambda x: x.cast("sext", I32)),
@@ -129,7 +130,6 @@ _CONVERSIONS: dict[str, Emitter] = {
     "f16 to f32": _unary(I16, formats.from_f16, _HALF),
     "f32 to i32": _unary(F32, partial(formats.to_integer, element=I32), _HALF),
     "f32 to i64": _unary(F32, partial(formats.to_integer, element=I64), 4),
-    "exact f32 to i32": _unary(F32, lambda x: x.cast("fptosi", I32)),
     "nearest_even to whole": _unary(F32, lambda x: x.call("rint")),
     "floor to whole": _unary(F32, lambda x: x.call("floor")),
     "nearest_even to bf16": _unary(F32, formats.to_bf16, _HALF),
@@ -145,9 +145,7 @@ _CONVERSIONS: dict[str, Emitter] = {
 }
 
 _ARITHMETIC: dict[str, Emitter] = {
-    "matmul f32": partial(multiply, F32, F32),
-    "matmul i32": partial(multiply, I32, I32),
-    "matmul i64": partial(multiply, I32, I64),
+    **{f"matmul {name}": partial(multiply, product) for name, product in PRODUCTS.items()},
     "add f32": _binary(F32, operator.add),
     "sub f32": _binary(F32, operator.sub),
     "mul f32": _binary(F32, operator.mul),

@@ -109,6 +109,15 @@ class Value:
         mask = ir.Constant(ir.VectorType(I32, len(lanes)), list(lanes))
         return self.wrap(self.builder.shuffle_vector(self.raw, (other or self).raw, mask))
 
+    def interleave(self, other: Value) -> Value:
+        lanes = self.lanes
+        return self.shuffle([lane // 2 + lane % 2 * lanes for lane in range(2 * lanes)], other)
+
+    def split(self, element: Type) -> Value:
+        """The same bits, as more lanes of a narrower type."""
+        lanes = self.lanes * bits_of(self.element) // bits_of(element)
+        return self.wrap(self.builder.bitcast(self.raw, _shaped(element, lanes)))
+
     def splat(self, lanes: int) -> Value:
         empty = ir.Constant(ir.VectorType(self.raw.type, 1), None)
         return self.wrap(self.builder.insert_element(empty, self.raw, I32(0))).shuffle([0] * lanes)

@@ -19,6 +19,8 @@ def convert(code: Assembler, vector: Vector, dtype: DType, narrowing: Narrowing)
         if dtype is DType.F32:
             return wide
         return code.apply(f"{narrowing.rounding} to {dtype}", dtype, wide)
+    if (vector.dtype, dtype) == (DType.I8, DType.I16):
+        return _step(code, vector, dtype)
     if vector.dtype.is_float:
         whole = code.apply(f"{narrowing.rounding} to whole", DType.F32, _to_f32(code, vector))
         clamps_to_i32 = narrowing.saturate and dtype is not DType.I64
@@ -26,7 +28,7 @@ def convert(code: Assembler, vector: Vector, dtype: DType, narrowing: Narrowing)
     return _resize(code, vector, dtype, narrowing.saturate)
 
 
-def limits(dtype: DType) -> tuple[int, int]:
+def _limits(dtype: DType) -> tuple[int, int]:
     """The least and the greatest value of an integer type."""
     info = ml_dtypes.iinfo(numpy_dtype(dtype))
     return int(info.min), int(info.max)
@@ -39,7 +41,7 @@ def _to_f32(code: Assembler, vector: Vector) -> Vector:
 
 
 def _resize(code: Assembler, vector: Vector, dtype: DType, saturate: bool) -> Vector:
-    (least, greatest), (given_least, given_greatest) = limits(dtype), limits(vector.dtype)
+    (least, greatest), (given_least, given_greatest) = _limits(dtype), _limits(vector.dtype)
     if vector.dtype is not DType.I64:
         vector = _step(code, vector, DType.I32)
     if saturate and (given_least < least or given_greatest > greatest):

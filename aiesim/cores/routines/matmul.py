@@ -7,13 +7,12 @@ import numpy as np
 from aiesim.cores.native.formats import BFP_BLOCK
 from aiesim.cores.native.multiply import COLUMNS, ROWS
 from aiesim.cores.routines.assembler import Assembler, Offsets, Vector, offsets_of
-from aiesim.cores.routines.conversion import convert, limits
+from aiesim.cores.routines.conversion import convert
 from aiesim.dtypes import DType
 from aiesim.errors import RefusedError
 from aiesim.program.kernels import Matmul
 
 _A, _B, _C = range(3)
-_EXACT_IN_F32 = 2**24
 
 
 def lower_matmul(code: Assembler, kernel: Matmul) -> None:
@@ -24,8 +23,6 @@ def lower_matmul(code: Assembler, kernel: Matmul) -> None:
         raise RefusedError(f"kernel {kernel.name} puts several elements of C in the same place")
     sums, sum_offsets = _multiply(code, kernel)
     sums = code.take(sums, sum_offsets.ravel()[order])
-    if sums.dtype is not kernel.instruction.accumulator:
-        sums = code.apply("exact f32 to i32", DType.I32, sums)
     in_f32 = kernel.c.dtype.is_float or kernel.instruction.accumulator.is_float
     dtype = DType.F32 if in_f32 else kernel.instruction.accumulator
     c = code.load(_C, kernel.c.dtype, stored)
@@ -38,23 +35,30 @@ def _multiply(code: Assembler, kernel: Matmul) -> tuple[Vector, Offsets]:
     """A @ B, and where each of its (batch, m, n) elements lies."""
     batch, m, n = kernel.c.shape
     k = kernel.a.shape[2]
-    dtype = DType.F32 if _sums_are_exact_in_f32(kernel) else kernel.instruction.accumulator
-    operand = DType.F32 if dtype.is_float else DType.I32
+    operand, dtype = _types(kernel)
     a = _operand(code, kernel, _A, offsets_of(kernel.a), operand)
     b = _operand(code, kernel, _B, offsets_of(kernel.b).swapaxes(1, 2), operand)
+    product = f"matmul {dtype}"
+    if operand is DType.I16:
+        product, b, k = "matmul i16 pairs", code.apply("pair rows", operand, b), k // 2
     rows, columns = _round_up(m, ROWS), _round_up(n, COLUMNS)
     shape = code.table(np.array([batch, rows, columns, k], np.int64))
     length = batch * rows * columns
-    sums = code.emit(f"matmul {dtype}", dtype, length, a.address, b.address, shape)
+    sums = code.emit(product, dtype, length, a.address, b.address, shape)
     return sums, np.arange(length).reshape(batch, rows, columns)[:, :m, :n]
 
 
-def _sums_are_exact_in_f32(kernel: Matmul) -> bool:
-    """Whether integer products can take the quicker float unit, and lose nothing."""
-    if kernel.a.dtype.is_float or kernel.b.dtype.is_float:
-        return False
-    a, b = (max(map(abs, limits(view.dtype))) for view in (kernel.a, kernel.b))
-    return a * b * kernel.a.shape[2] <= _EXACT_IN_F32
+def _types(kernel: Matmul) -> tuple[DType, DType]:
+    """The quickest types of operands and of sums that give the accumulator's result."""
+    accumulator, k = kernel.instruction.accumulator, kernel.a.shape[2]
+    if accumulator.is_float:
+        return DType.F32, DType.F32
+    a, b = kernel.a.dtype, kernel.b.dtype
+    if a.is_float or b.is_float or max(a.bits, b.bits) > 16:
+        return DType.I32, accumulator
+    fits = k << a.bits + b.bits <= 2**31  # every product is smaller than 2^(a.bits + b.bits)
+    sums = DType.I32 if fits else accumulator
+    return DType.I16 if sums is DType.I32 and k % 2 == 0 else DType.I32, sums
 
 
 def _operand(

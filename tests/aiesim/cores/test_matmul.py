@@ -94,12 +94,15 @@ def test_float_sums_take_k_in_order_and_then_add_c():
 
 
 @pytest.mark.parametrize(
-    ("dtype", "extreme", "k"), [("i8", 127, 1024), ("i8", 127, 1043), ("u8", 255, 259)]
+    ("dtype", "extreme", "k"),
+    [("i8", -128, 1043), ("u8", 255, 32768), ("u8", 255, 33026), ("i16", -32768, 2)],
 )
-def test_integer_sums_stay_exact_around_24_bits(dtype, extreme, k):
-    views = plain(dtype, dtype, "i32", 1, k, 1)
-    arrays = [np.full(of.shape, extreme, numpy_dtype(of.dtype)) for of in views]
-    assert multiply(views, arrays, "i32").item() == extreme * extreme * k + extreme
+def test_extreme_integer_sums_wrap_only_at_their_accumulator(dtype, extreme, k):
+    for accumulator in (DType.I32, DType.I64):
+        views = plain(dtype, dtype, accumulator, 1, k, 1)
+        exact = np.full((1, 1, 1), extreme * extreme * k + 1)
+        actual = multiply(views, [np.int16(extreme), np.int16(extreme), 1], accumulator)
+        assert_same(actual, exact.astype(numpy_dtype(accumulator)))
 
 
 @pytest.mark.parametrize("stored", TENSOR_DTYPES)
