@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from aiesim.device.model import Tile
 from aiesim.report.model import Report, Span, Trace
 from visualizations.text import percent, shorten
+from visualizations.views.stalls import by_tile
 
 VERSION = 1
 MAX_SPANS = 100_000
@@ -92,8 +93,7 @@ def _heading(name: str, category: str, pid: int, tid: int) -> str:
 
 def _track_ids(report: Report, first: list[Track]) -> dict[Track, tuple[int, int]]:
     """Each track's pid and tid. A unit keeps its track from stage to stage."""
-    units = sorted(report.activity, key=lambda each: (each.tile or (), each.kind != "core"))
-    tracks = dict.fromkeys([*first, *((each.tile, each.name) for each in units)])
+    tracks = dict.fromkeys([*first, *((each.tile, each.name) for each in by_tile(report))])
     pids = {tile: pid for pid, tile in enumerate(dict.fromkeys(tile for tile, _ in tracks), 1)}
     # A thread that shared a process's id would be taken for that process's main thread.
     return {track: (pids[track[0]], tid) for tid, track in enumerate(tracks, len(pids) + 1)}

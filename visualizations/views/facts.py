@@ -15,11 +15,6 @@ def cores_used(report: Report) -> int:
     return max((stage.cores for stage in report.stages), default=0)
 
 
-def tops(report: Report) -> float:
-    """Useful operations, two to a MAC, over the time that the host sees."""
-    return 2 * report.macs / report.time_us / 1e6 if report.time_us else 0.0
-
-
 def headline(report: Report) -> str:
     return (
         f"Predicted {duration(report.time_us)} on {report.device.name}: "
@@ -61,8 +56,10 @@ def run_facts(report: Report) -> dict[str, str]:
 def _work(report: Report) -> str:
     if not report.macs:
         return ""
+    gops = 2 * report.macs / report.time_us / 1e3  # over the time that the host sees
+    rate = f"{figure(gops)} GOPS" if gops < 1e3 else f"{figure(gops / 1e3)} TOPS"
     return (
-        f"{report.macs:,} MACs, {figure(tops(report))} TOPS; "
+        f"{report.macs:,} MACs, {rate}; "
         f"{figure(report.kernel_macs_per_cycle)} MACs a cycle in a call"
     )
 

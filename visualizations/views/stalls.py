@@ -63,7 +63,13 @@ def group_splits(report: Report, stage: int | None = None) -> list[Split]:
 
 
 def unit_splits(report: Report, stage: int) -> list[Split]:
-    return [split(each.name, [each], each.tile) for each in report.activity if each.stage == stage]
+    units = (each for each in by_tile(report) if each.stage == stage)
+    return [split(each.name, [each], each.tile) for each in units]
+
+
+def by_tile(report: Report) -> list[Activity]:
+    """The host first, and then each tile's core before its channels."""
+    return sorted(report.activity, key=lambda each: (each.tile or (), each.kind != "core"))
 
 
 def reason_colours(splits: Sequence[Split]) -> dict[str, str]:
