@@ -7,7 +7,6 @@ from functools import partial
 
 from aiesim.device.model import Device
 from aiesim.documents.model import suggestion
-from aiesim.errors import RefusedError
 from aiesim.program.model import Program
 from codegen import dumping
 from codegen.compiled import Compiled, Reduction
@@ -23,7 +22,7 @@ from codegen.mapping.kernels import summation_order
 from codegen.mapping.locating import locate
 from codegen.mapping.plan import Choice, Plan
 from codegen.mapping.planning import mapping_passes
-from codegen.schedule import Schedule
+from codegen.schedule import Schedule, ScheduleError
 from codegen.search.chains import choose
 from codegen.workload.model import Contract, Workload
 
@@ -41,7 +40,10 @@ def generate(design: Design, sizes: Mapping[str, int] | None = None) -> Program:
 def compile_design(
     design: Design, sizes: Mapping[str, int] | None = None, dump: Dump | None = None
 ) -> Compiled:
-    return compile_workload(design.workload(sizes), design.schedule, design.device, dump)
+    try:
+        return compile_workload(design.workload(sizes), design.schedule, design.device, dump)
+    except ScheduleError as error:
+        raise design.error(("schedule", *error.keys), error.problem) from None
 
 
 def compile_workload(
@@ -64,7 +66,7 @@ def build_graph(
             dump(graph_pass.__name__, dumping.graph_text(graph))
     stages = [group.name for group in graph.groups]
     for name in (name for name in schedule.stages if name not in stages):
-        raise RefusedError(f"schedule.stages: there is no stage {name}; {suggestion(name, stages)}")
+        raise ScheduleError(("stages", name), f"there is no such stage; {suggestion(name, stages)}")
     return graph
 
 

@@ -83,9 +83,11 @@ class _Builder:
 
     def add_epilogue(self, group: Group) -> None:
         stored = (*group.reads(None), *(tensor.name for tensor in group.outputs))
-        loop = self._add_loop(group, None, group.outputs[0], stored)
-        for each in group.products if loop else ():
-            self._anchor(loop, _packed_dim(group, None), group.outputs[0], each.stored)
+        result = group.outputs[0]
+        if result.dims:
+            loop = self._add_loop(group, None, result, stored)
+            for each in group.products:
+                self._anchor(loop, _packed_dim(group, None), result, each.stored)
 
     def add_operand(self, group: Group, side: int, name: str) -> None:
         operand = self.tensors[name]
@@ -106,15 +108,13 @@ class _Builder:
         self, group: Group, operand: str | None, result: Tensor, stored: tuple[str, ...]
     ) -> Node:
         loop = Loop(group.name, operand)
-        if not result.dims:
-            return ""
         packed = _packed_dim(group, operand)
         options = sorted(memory_order(result), key=lambda dim: dim == packed)[::-1]
         self.problem.domains[loop] = tuple(options)
         for tensor in (self.tensors[name] for name in stored):
             if tensor.dims and tensor.dtype.per_word > 1:
                 node, cycles = self._add_tensor(tensor), self._cycles(result, tensor.dtype)
-                costs = {
+                costs: dict[tuple[str, ...], int] = {
                     (walked, kept): cycles * (walked != kept and walked in tensor.dims)
                     for walked, kept in product(options, self.problem.domains[node])
                 }
@@ -123,8 +123,8 @@ class _Builder:
 
     def _anchor(self, node: Node, dim: str | None, extent: Tensor, dtype: DType) -> None:
         cycles = self._cycles(extent, dtype)
-        costs = {(option,): cycles * (option != dim) for option in self.problem.domains[node]}
-        self.problem.terms.append(Term((node,), dict(costs.items())))
+        options = self.problem.domains[node]
+        self.problem.terms.append(Term((node,), {(e,): cycles * (e != dim) for e in options}))
 
     def _cycles(self, extent: Tensor, dtype: DType) -> int:
         elements = prod(self.graph.workload.shape(extent))
@@ -167,8 +167,8 @@ def _ending_in(dim: str, dims: tuple[str, ...]) -> tuple[str, ...]:
 
 def _loops(group: Group) -> dict[str | None, str]:
     """Each elementwise loop, with the tensor whose dims it walks."""
-    prepared = {name: name for _, name in group.operands if name in group.computed}
-    return {None: group.name, **dict(prepared.items())}
+    prepared: dict[str | None, str] = {e: e for _, e in group.operands if e in group.computed}
+    return {None: group.name, **prepared}
 
 
 def _assign(group: Group, choice: dict[Node, str], tensors: dict[str, Tensor]) -> Group:

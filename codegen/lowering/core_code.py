@@ -9,7 +9,7 @@ from aiesim.device.model import Tile
 from aiesim.program.code import Branch, BufferRef, Call, For, Let, Statement, Switch, Value, Var
 from aiesim.program.fabric import UseLock
 from aiesim.program.model import Core
-from codegen.lowering.rings import Ring, Storage, local_buffer
+from codegen.lowering.rings import Ring, Side, Storage, local_buffer
 from codegen.mapping.kernels import Invocation, Kernels
 from codegen.mapping.plan import OUTPUTS, Bundle, Plan
 
@@ -30,6 +30,10 @@ def core_program(plan: Plan, storage: Storage, kernels: Kernels, period: int, co
     block = Var("block")
     loop = For(block, 0, plan.tiling.block_count, 1, tuple(writer.block(block)))
     return Core(core, (loop,), plan.device.core.stack_bytes)
+
+
+def _side(bundle: Bundle) -> Side:
+    return "fill" if bundle == OUTPUTS else "drain"
 
 
 class _Writer:
@@ -95,8 +99,7 @@ class _Writer:
     def _take(self, bundles: Iterable[Bundle], turn: Var) -> _Code:
         for bundle in bundles:
             ring = self.storage.l1[self.core, bundle]
-            side = "fill" if bundle == OUTPUTS else "drain"
-            yield from self._lock(ring, partial(ring.acquire, side), turn)
+            yield from self._lock(ring, partial(ring.acquire, _side(bundle)), turn)
             for local, copies in ring.copies.items():
                 if len(copies) > 1:
                     self.buffers[local] = chosen = self._fresh(local)
@@ -106,8 +109,7 @@ class _Writer:
     def _give(self, bundles: Iterable[Bundle], turn: Var) -> _Code:
         for bundle in bundles:
             ring = self.storage.l1[self.core, bundle]
-            side = "fill" if bundle == OUTPUTS else "drain"
-            yield from self._lock(ring, partial(ring.release, side), turn)
+            yield from self._lock(ring, partial(ring.release, _side(bundle)), turn)
 
     def _lock(self, ring: Ring, operation: Callable[[int], UseLock], turn: Var) -> _Code:
         if ring.binary and len(ring.locks) > 1:

@@ -10,9 +10,9 @@ from aiesim.device.model import Tile
 from aiesim.program.labels import Allocation, LoopLabel, StageLabels, TensorLabel
 from codegen.graph.model import Role
 from codegen.graph.roles import written_roles
-from codegen.mapping.indexing import extents, is_contiguous, only, run_length, volume
+from codegen.mapping.indexing import is_contiguous, only, run_length, volume
 from codegen.mapping.pack import walk_order
-from codegen.mapping.plan import FILLER, OUTPUTS, Local, Plan
+from codegen.mapping.plan import OUTPUTS, Local, Plan
 from codegen.mapping.tile import first_column, role_sizes
 
 _SHAPE_ORDER: tuple[Role, ...] = ("M", "K", "N")
@@ -63,11 +63,7 @@ def conversions(plan: Plan) -> Iterator[str]:
 
 
 def is_padding(plan: Plan, local: Local) -> bool:
-    return any(map(plan.tiling.is_padded, _dims(local)))
-
-
-def _dims(local: Local) -> list[str]:
-    return [dim for dim in extents(local.layout.digits) if dim != FILLER]
+    return any(map(plan.tiling.is_padded, local.dims))
 
 
 def _in_l1(local: Local) -> Allocation:
@@ -81,7 +77,7 @@ def _in_l2(plan: Plan) -> Iterator[Allocation]:
     for local in plan.locals:
         if not (local.home and local.bundle and plan.device.mem_rows):
             continue
-        dims, depth = _dims(local), 1
+        dims, depth = local.dims, 1
         if plan.is_staged(local.bundle.lane):
             held = only(tiling.rows + tiling.columns + plan.fetched(local.bundle), dims)
             roles = [role for role in _SHAPE_ORDER if only(tiling.tile(role), dims)]
@@ -120,7 +116,7 @@ def _tensor(plan: Plan, local: Local) -> TensorLabel:
 
 
 def _elements(local: Local) -> int:
-    return volume(only(local.layout.digits, _dims(local)))
+    return volume(only(local.layout.digits, local.dims))
 
 
 def _vector_width(plan: Plan, local: Local) -> int:

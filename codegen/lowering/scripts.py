@@ -142,7 +142,7 @@ class _LaneWriter:
                 layout = self.in_l2[local.name]
                 pattern = layout.walk(send.steps + local.layout.digits)
                 access = Access(ring.buffer(local, send.turn), local.dtype, pattern, self._id(part))
-                spans.append((access, at * volume(layout.digits) + layout.offset(send.index)))
+                spans.append((access, at * volume(layout.digits) + layout.offset(send.k_index)))
             acquire = ring.acquire(self.core_side, send.turn) if send.first else None
             release = ring.release(self.core_side, send.turn) if send.last else None
             moves += timed(guarded(spans, acquire, release), send.window)
@@ -180,7 +180,7 @@ class _LaneWriter:
             spans = []
             for access, offset in once[fetch.bundle]:
                 layout = self.homes[access.buffer]
-                span = access, offset + layout.offset(fetch.index)
+                span = access, offset + layout.offset(fetch.k_index)
                 spans.append(repeated(span, layout.walk(fetch.steps)))
             yield from timed(spans, fetch.window)
 

@@ -18,7 +18,7 @@ class Event(NamedTuple):
     bundle: Bundle
     turn: int  # of the ring that it uses
     window: Window
-    index: Index  # along K
+    k_index: Index
     steps: Digits = ()  # that it covers, if it is a burst
     first: bool = True  # whether it is the first to use this turn's copy
     last: bool = True

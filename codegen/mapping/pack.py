@@ -148,11 +148,11 @@ class _Packer:
 
     def _local(self, stem: str, use: Use | None, dtype: DType, order: Digits) -> Local:
         """Its shape starts with a 1 for each role: this core's share of the tiles along it."""
-        dims = [digit.dim for digit in order]
+        dims = self.tensors[use.tensor].dims if use else tuple(extents(order))
         roles = sum(bool(only(self.plan.tiling.tile(role), dims)) for role in self.plan.choice.tile)
         shape = (1,) * roles + tuple(digit.size for digit in order)
         name = fresh_name(stem, (local.name for local in self.locals))
-        return Local(name, use, dtype, Layout.dense(order), shape or (1,))
+        return Local(name, use, dtype, dims, Layout.dense(order), shape or (1,))
 
     def _deliverable(self, wanted: Digits, home: Home, dtype: DType) -> Digits | None:
         """The order nearest to `wanted` that DMAs can make from a home, if there is one."""

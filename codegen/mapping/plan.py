@@ -11,7 +11,7 @@ from aiesim.device.model import Device, Tile
 from aiesim.dtypes import DType
 from aiesim.program.fabric import Channel
 from codegen.graph.model import Graph, Group, Product, Role
-from codegen.mapping.indexing import Digits, Layout, extents, factor_out, only, volume
+from codegen.mapping.indexing import Digits, Layout, factor_out, only, volume
 from codegen.mapping.tiling import Tiling
 from codegen.schedule import Dataflow
 
@@ -87,6 +87,7 @@ class Local:
     name: str
     use: Use | None
     dtype: DType
+    dims: tuple[str, ...]
     layout: Layout
     shape: tuple[int, ...]
     sums: Product | None = None  # what accumulates here
@@ -201,7 +202,7 @@ class Plan:
     def l2_layout(self, local: Local) -> Layout:
         """One part of a tensor in L2. It keeps the order of its home, for long DRAM runs."""
         assert local.home and local.bundle
-        box = local.layout.digits + only(self.fetched(local.bundle), extents(local.layout.digits))
+        box = local.layout.digits + only(self.fetched(local.bundle), local.dims)
         return Layout.dense(local.home.layout.order_within(box))
 
     def l2_part_bytes(self, local: Local) -> int:

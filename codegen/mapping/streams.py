@@ -98,9 +98,11 @@ def _channels(device: Device, hub: Tile, sets: dict[int, list[_Cores]]) -> dict[
     lanes = sorted((lane for lane in sets if lane != OUTPUT_LANE), key=lambda e: len(sets[e]))
     if senders < len(lanes) or receivers < 1:
         raise CapacityError(f"tile {hub} has too few DMA channels to serve cores", "DMA channels")
-    counts = {}
+    counts: dict[int, int] = {}
     for at, lane in enumerate(lanes):
-        counts[lane] = min(len(sets[lane]), (senders - sum(counts.values())) // (len(lanes) - at))
+        share = (senders - sum(counts.values())) // (len(lanes) - at)
+        # If packets are needed at all, one channel is as fast as the shim that feeds it.
+        counts[lane] = len(sets[lane]) if len(sets[lane]) <= share else 1
     numbers = iter(range(senders))
     channels = {
         lane: [Channel(hub, "MM2S", next(numbers)) for _ in range(counts[lane])]

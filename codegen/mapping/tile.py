@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import reduce
 from math import prod
 
 from aiesim.device.model import Device, Tile
-from aiesim.errors import RefusedError
 from codegen.graph.model import Graph, Group, Role
 from codegen.graph.roles import memory_order
 from codegen.mapping.indexing import Digit, Digits, extents, factor_out, innermost_counts, volume
 from codegen.mapping.plan import Choice, Plan
 from codegen.mapping.tiling import BlockLoop, Tiling, shape_tile, spread
+from codegen.schedule import ScheduleError
 
 
 def tile(graph: Graph, group: Group, choice: Choice) -> Plan:
@@ -19,7 +20,7 @@ def tile(graph: Graph, group: Group, choice: Choice) -> Plan:
 
     m = 1024, tile 64, 2 rows, r = 4    ->    8 blocks x 2 rows x 16 instructions x 4 elements
     """
-    _check(graph.device, group, choice)
+    _check(graph, group, choice)
     roles = {role: dims or _phantom(role, group) for role, dims in group.roles.items()}
     sizes = {dim: graph.workload.sizes.get(dim, 1) for dims in roles.values() for dim in dims}
     words = _word_extents(graph, group)
@@ -63,25 +64,30 @@ def first_column(device: Device, columns: int) -> int:
     return min(device.shim_dma_columns[0], device.columns - columns)
 
 
-def _check(device: Device, group: Group, choice: Choice) -> None:
-    if choice.rows > device.core_rows or choice.cols > device.columns:
-        raise RefusedError(
-            f"schedule.cores asks for {choice.rows}x{choice.cols} cores, and {device.name} has "
-            f"{device.core_rows} rows and {device.columns} columns"
-        )
-    sizes = instruction_sizes(group)
+def _check(graph: Graph, group: Group, choice: Choice) -> None:
+    device, sizes = graph.device, instruction_sizes(group)
+
+    def refuse(keys: tuple[str, ...], problem: str) -> ScheduleError:
+        own: object = graph.schedule.stages.get(group.name)
+        is_own = reduce(lambda part, key: getattr(part, key, None), keys, own)
+        return ScheduleError(("stages", group.name, *keys) if is_own else keys, problem)
+
+    if choice.rows > device.core_rows:
+        problem = f"{choice.rows} is more than the {device.core_rows} rows of {device.name}"
+        raise refuse(("cores", "rows"), problem)
+    if choice.cols > device.columns:
+        problem = f"{choice.cols} is more than the {device.columns} columns of {device.name}"
+        raise refuse(("cores", "cols"), problem)
     for role, size in choice.tile.items():
-        unit = sizes[role]
-        if size % unit:
-            raise RefusedError(
-                f"schedule.tile.{role.lower()} is {size}, and must be a multiple of {unit}: the "
-                f"instruction for {group.name} on {device.name} is "
-                f"{sizes['M']}x{sizes['K']}x{sizes['N']} (m, k, n); try {-(-size // unit) * unit}"
+        if size % (unit := sizes[role]):
+            raise refuse(
+                ("tile", role.lower()),
+                f"{size} is not a multiple of {unit}: the instruction for {group.name} on "
+                f"{device.name} is {sizes['M']}x{sizes['K']}x{sizes['N']} (m, k, n); "
+                f"try {-(-size // unit) * unit}",
             )
     if choice.l2_k % choice.k:
-        raise RefusedError(
-            f"schedule.l2_k is {choice.l2_k}, and must be a multiple of tile.k, {choice.k}"
-        )
+        raise refuse(("l2_k",), f"{choice.l2_k} is not a multiple of tile.k, which is {choice.k}")
 
 
 def _phantom(role: Role, group: Group) -> tuple[str, ...]:
