@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from numpy.typing import ArrayLike
 
 from aiesim.arrays import Array, convert_array, random_array
-from aiesim.engine.execution import SCHEDULERS, Engine, execute
+from aiesim.engine import SCHEDULERS, Engine
 from aiesim.engine.limits import check_memory
 from aiesim.errors import RefusedError
 from aiesim.program.model import Program
@@ -50,6 +50,8 @@ def simulate(
         raise RefusedError(f"a run needs at least 1 thread, and was given {threads}")
     verify(program)
     arrays, warnings = _convert_inputs(program, inputs or {})
+    from aiesim.engine.execution import execute  # only now, as a refusal need not wait for Numba
+
     try:
         datapath = None if timing_only else _datapath(program, arrays, threads)
         measurements = execute(program, datapath, engine, trace, progress)
@@ -83,11 +85,14 @@ def _convert_inputs(
 
 def _datapath(program: Program, given: dict[str, Array], threads: int | None) -> Datapath:
     from aiesim.cores.datapath import Datapath  # a timing-only run need not import the kernels
+    from aiesim.engine.coverage import read_by_shims
 
     check_memory(program)
+    needed = read_by_shims(program)  # an inout that nothing reads is an output, and starts as zeros
     missing = {
         tensor.name: random_array(tensor.name, tensor.shape, tensor.view.dtype)
         for tensor in program.tensors
-        if tensor.kind in ("input", "inout") and tensor.name not in given
+        if tensor.name not in given
+        and (tensor.kind == "input" or (tensor.kind == "inout" and tensor.name in needed))
     }
     return Datapath(program, given | missing, threads)

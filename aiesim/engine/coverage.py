@@ -35,7 +35,7 @@ class Coverage:
         self._elements: Counter[str] = Counter()  # written, some perhaps more than once
         self._marks = {
             name: np.zeros(-(-self._blank[name].nbytes * 8 // WORD_BITS), np.bool_)
-            for name in (self._blank.keys() & _read_by_shims(program) if with_values else ())
+            for name in (self._blank.keys() & read_by_shims(program) if with_values else ())
         }
 
     def after_stage(self, transfers: Transfers) -> None:
@@ -95,8 +95,9 @@ class Coverage:
         )
 
     def _require_whole(self, name: str) -> None:
+        """With values the datapath does this, and can name the first element that is missing."""
         tensor = self._blank.get(name)
-        if tensor and self._elements[name] < prod(tensor.shape):
+        if tensor and not self._with_values and self._elements[name] < prod(tensor.shape):
             raise UnwrittenError(
                 f"{tensor.kind} {name}: DMAs wrote {self._elements[name]:,} of its "
                 f"{prod(tensor.shape):,} elements. Check that the host queues and awaits all of "
@@ -104,7 +105,7 @@ class Coverage:
             )
 
 
-def _read_by_shims(program: Program) -> set[str]:
+def read_by_shims(program: Program) -> set[str]:
     return {
         descriptor.buffer
         for stage in program.stages

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from aiesim.engine import faults
 from aiesim.engine import tables as t
+from aiesim.engine.lowering.locks import Supplier
 from aiesim.engine.lowering.stage import LoweredStage
 from aiesim.engine.rules.control import LAST_CYCLE
 from aiesim.errors import Error, RefusedError
@@ -18,10 +19,10 @@ _MOST_SUPPLIERS_LISTED = 4
 def diagnose(lowered: LoweredStage) -> Error:
     """The error for the machine's interrupt."""
     machine = lowered.machine
-    when = f"at cycle {machine.now:,}"
     if machine.interrupt == t.DEADLOCK:
-        return faults.DeadlockError(f"deadlock {when}:{list_waits(lowered)}")
-    who = f"{party(lowered, machine.culprit)} {when}"
+        last = max(machine.actors[index].clock for index in range(machine.actor_count))
+        return faults.DeadlockError(f"deadlock at cycle {last:,}:{list_waits(lowered)}")
+    who = f"{party(lowered, machine.culprit)} at cycle {machine.cycle:,}"
     match machine.interrupt:
         case t.RACE:
             return _race(lowered, who)
@@ -44,7 +45,8 @@ def diagnose(lowered: LoweredStage) -> Error:
         case t.BAD_STEP:
             step = machine.registers[machine.code[machine.detail].c]
             return faults.CoreError(f"{who} enters a loop with step {step}; steps start at 1")
-    return RefusedError(f"{who} goes on beyond cycle {LAST_CYCLE:,}, the simulator's last")
+    name = lowered.actor_name(machine.culprit)
+    return RefusedError(f"{name} goes on beyond cycle {LAST_CYCLE:,}, the simulator's last")
 
 
 def party(lowered: LoweredStage, index: int) -> str:
@@ -61,11 +63,12 @@ def party(lowered: LoweredStage, index: int) -> str:
     elif actor.state != t.DEQUEUING:
         part = descriptor = lowered.transfers.descriptor_sources[actor.descriptor]
         place = f"descriptor {descriptor.id}, on {descriptor.buffer}"
-    return _placed(lowered.actor_name(index), part and part.line, place)
+    return _placed(lowered.actor_name(index), part, place)
 
 
-def _placed(name: str, line: int | None, place: str = "") -> str:
-    details = ", ".join(filter(None, (line and f"line {line}", place)))
+def _placed(name: str, part: Located | Supplier | None, place: str = "") -> str:
+    line = "" if part is None or part.line is None else f"line {part.line}"
+    details = ", ".join(filter(None, (line, place)))
     return f"{name} ({details})" if details else name
 
 
@@ -81,7 +84,7 @@ def _race(lowered: LoweredStage, who: str) -> Error:
         name = party(lowered, rival.index)
         if rival.index >= lowered.first_core:  # its counter has moved on from the access
             access = lowered.code.sources[rival.latest_access]
-            name = _placed(lowered.actor_name(rival.index), access and access.line)
+            name = _placed(lowered.actor_name(rival.index), access)
         conflict = f" while {name} {'writes' if wrote else 'reads'} them"
     else:
         name = lowered.actor_name(rival.index)
@@ -113,10 +116,10 @@ def _rewrite(lowered: LoweredStage, who: str) -> Error:
     machine, transfers = lowered.machine, lowered.transfers
     old = machine.descriptors[machine.detail].replaces
     descriptor, task = transfers.descriptor_sources[old], transfers.task_of(old)
-    user = _placed(f"a task of {task.channel}", task.line, f"on {descriptor.buffer}")
+    user = _placed(f"a task of {task.channel}", task, f"on {descriptor.buffer}")
     return faults.RaceError(
-        f"descriptor in use: {who} rewrites descriptor {descriptor.id}, which {user} has not "
-        "finished with; await that task first, or use another id"
+        f"descriptor in use: {who} rewrites descriptor {descriptor.id}, which {user} has yet to "
+        "run; await that task first, or use another id"
     )
 
 
@@ -164,7 +167,7 @@ def _wait(lowered: LoweredStage, index: int) -> tuple[str, list[int]]:
 def _wait_for_lock(lowered: LoweredStage, actor: t.Actor, who: str) -> tuple[str, list[int]]:
     number, machine = actor.awaited, lowered.machine
     name, lock = lowered.locks.names[number], machine.locks[number]
-    suppliers = dict(reversed(lowered.locks.suppliers[number]))
+    suppliers = {each.actor: each for each in reversed(lowered.locks.suppliers[number])}
     others = sorted(suppliers)
     if actor.index == t.HOST:
         return f"{who} waits for {name}", others

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from importlib import import_module
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
+from aiesim.engine import SCHEDULERS, Engine
 from aiesim.engine.coverage import Coverage
 from aiesim.engine.lowering.footprints import NOTHING_WRITTEN
 from aiesim.engine.lowering.stage import LoweredStage
@@ -17,9 +18,6 @@ from aiesim.report.measurements import Measurements
 
 if TYPE_CHECKING:
     from aiesim.cores.datapath import Datapath
-
-Engine = Literal["compiled", "simpy"]
-SCHEDULERS = {"compiled": "aiesim.engine.compiled", "simpy": "aiesim.engine.reference"}
 
 
 def execute(

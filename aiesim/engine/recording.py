@@ -95,7 +95,8 @@ def _work(lowered: LoweredStage, actor: int, reason: int, subject: int) -> str:
         return _HOST_WORK[lowered.machine.host_ops[subject].kind]
     if actor >= lowered.first_core:
         return lowered.stage.kernels[subject].name
-    return lowered.transfers.descriptor_sources[subject].buffer
+    buffer = lowered.transfers.descriptor_sources[subject].buffer
+    return lowered.logical_names.get(buffer, buffer)
 
 
 def _activity(

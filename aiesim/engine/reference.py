@@ -1,6 +1,6 @@
 """The reference scheduler: a SimPy process for the host, for each DMA channel and for each core."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 
 import simpy
 
@@ -19,7 +19,7 @@ def schedule(machine: Machine, serve: Callable[[], None]) -> None:
     environment = simpy.Environment(initial_time=machine.now << ACTOR_BITS)
     wakeups: dict[int, simpy.Event] = {}
 
-    def process(actor: int) -> Iterator[simpy.Event]:
+    def process(actor: int) -> Generator[simpy.Event, None, None]:
         while True:
             machine.now = int(environment.now) >> ACTOR_BITS
             until = step(machine, actor)

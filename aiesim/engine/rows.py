@@ -4,6 +4,9 @@ To Python a row is a ctypes structure. To Numba it is a bare pointer, so that a 
 machine in one register and `machine.actors[i].clock` is two loads. Nothing checks bounds.
 """
 
+# Numba's extension points have no types.
+# mypy: disable-error-code="no-untyped-call, override, untyped-decorator"
+
 from __future__ import annotations
 
 import ctypes
@@ -12,7 +15,7 @@ from operator import getitem
 from typing import Any, Generic, Protocol, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba.core import cgutils, types
 from numba.core.typing import templates
 from numba.extending import (
@@ -40,7 +43,7 @@ class Table(Protocol[Item]):
 
 def row(cls: type[AnyRow]) -> type[AnyRow]:
     """Lays out a class's annotations: `int`, `Table[int]`, `Table[SomeRow]` or a table of `C`."""
-    fields = []
+    fields: list[tuple[str, Any]] = []
     for name, hint in get_type_hints(cls, include_extras=True).items():
         if hint is int:
             fields.append((name, ctypes.c_int64))
@@ -87,7 +90,7 @@ def table_of(numbers: Sequence[int] | NDArray[np.int64], item: Any = ctypes.c_in
 
 
 def as_array(table: Any, shape: Any) -> NDArray[np.int64]:
-    """A table of integers as an array of one or two axes, for rules that are written over arrays."""
+    """A table of integers as an array of one or two axes, for rules that take arrays."""
     return np.ctypeslib.as_array(table, shape)
 
 

@@ -133,4 +133,4 @@ class Services:
     def _core_error(self, statement: Let | Call, fault: str) -> CoreError:
         who = self._lowered.actor_name(self._machine.culprit)
         where = "" if statement.line is None else f" (line {statement.line})"
-        return CoreError(f"{who}{where} at cycle {self._machine.now:,} {fault}")
+        return CoreError(f"{who}{where} at cycle {self._machine.cycle:,} {fault}")

@@ -103,6 +103,7 @@ class Task(Row):
 
 @row
 class Descriptor(Row):
+    channel: int
     words: int
     header_words: int
     flow: int  # of a sender
@@ -256,6 +257,7 @@ class Machine(Row):
     now: int
     interrupt: int
     culprit: int  # the actor that raised the interrupt
+    cycle: int  # on its clock
     detail: int  # what it concerns: a cell, a lock, an instruction, ...
     access: int  # the culprit's, in a race
     rival: int

@@ -149,7 +149,7 @@ def _device_summary(device: Device) -> DeviceSummary:
     tiles = [Tile(0, row) for row in range(device.rows)]
     memories = {str(device.kind(t)): memory for t in tiles if (memory := device.spec(t).memory)}
     calibration = device.calibration
-    accuracy = f"{device.name} is uncalibrated: no measurement has been compared with its times."
+    accuracy = f"{device.name} is uncalibrated: the error of its times has not been measured."
     if calibration:
         accuracy = (
             f"Predictions for {device.name} are off by {calibration.mean_error_percent:.1f}% on "

@@ -16,6 +16,7 @@ from aiesim.report.model import Activity, Bound, Roofline
 from aiesim.report.roofline import Demand
 
 _LOADED = 0.5  # the least load that makes a resource the bound
+_WORTH_TUNING = 0.2  # the array's least share of the time for advice on the array
 _NOTABLE = 0.1  # the least share of lost cycles that is worth advice
 
 _OPENINGS = {
@@ -75,6 +76,8 @@ def judge(
         loads.append(load._replace(finding=where + load.finding))
         advice += _losses(stage, longest, demand, load.bound)
     if times.array <= _LOADED * times.total:
+        if times.array < _WORTH_TUNING * times.total:
+            loads, advice = [], []
         loads.insert(0, _fixed_cost(times))
     bound, _, finding, _ = loads[0]
     cycles = sum(stage.cycles for stage in measured)

@@ -62,7 +62,7 @@ class Calls:
         cost = kernel_cost(self._device, kernel, [self._stage.buffers[each] for each in numbers])
         variant = t.Variant(
             first_binding=self._bindings.count,
-            cycles=min(cost.cycles - cost.conflict_cycles, 2 * LAST_CYCLE),
+            cycles=min(cost.cycles - cost.conflict_cycles, LAST_CYCLE),
             conflict_cycles=cost.conflict_cycles,
             external=isinstance(kernel, External),
             next=call.result,

@@ -12,6 +12,7 @@ from aiesim.engine.rows import table_over
 from aiesim.engine.tables import Cell, Extent, Machine
 from aiesim.program.fabric import Buffer, Stride
 
+_CELL = np.dtype(Cell)
 _TILE_BITS = 40  # a place on the chip is `tile << _TILE_BITS | address`
 
 # Sorted places at which bytes that hold something begin and end, in turn.
@@ -29,7 +30,6 @@ class Footprints:
         self._known: dict[object, int] = {}
         self._initialized: list[int] = []
         self._edges = NOTHING_WRITTEN  # of the cells
-        self._cells = np.zeros((0, len(Cell._fields_)), np.int64)
 
     def place(self, buffer: Buffer) -> int:
         tile = buffer.tile.col * self._rows + buffer.tile.row
@@ -65,19 +65,18 @@ class Footprints:
     def install(self, machine: Machine, written: Written) -> None:
         bounds = np.array(self._bounds, np.int64)
         edges = self._edges = _distinct(bounds, written, self._initialized)
-        self._cells = np.zeros((len(edges), len(Cell._fields_)), np.int64)
-        epochs = self._cells[:, Cell.write_epoch.offset // 8]  # type: ignore[attr-defined]
+        cells = np.zeros(len(edges), _CELL)
+        epochs = self._write_epochs = cells["write_epoch"]
         epochs[:] = np.searchsorted(written, edges, side="right") % 2
         for first, stop in np.searchsorted(edges, self._initialized).reshape(-1, 2):
             epochs[first:stop] = 1
-        machine.cells = table_over(self._cells, Cell)
+        machine.cells = table_over(cells, Cell)
         machine.extents = table_over(np.searchsorted(edges, bounds).astype(np.int64), Extent)
         machine.footprints = table_over(np.array(self._first_extents, np.int64))
 
     def written(self) -> Written:
         """What the cells say now, for the next stage to start from."""
-        epochs = self._cells[:, Cell.write_epoch.offset // 8]  # type: ignore[attr-defined]
-        edges: Written = self._edges[np.diff(epochs > 0, prepend=False)]
+        edges: Written = self._edges[np.diff(self._write_epochs > 0, prepend=False)]
         return edges
 
     def overlaps(self, buffer: Buffer, written: Written) -> bool:

@@ -20,7 +20,7 @@ class Supplier(NamedTuple):
 
 
 class Locks:
-    def __init__(self, device: Device, stage: Stage) -> None:
+    def __init__(self, device: Device, stage: Stage, logical_names: dict[str, str]) -> None:
         self.rows = Rows(t.Lock)
         self.uses = Rows(t.LockUse)
         self.names: list[str] = []  # of each lock, as a message calls it
@@ -34,7 +34,7 @@ class Locks:
             )
             for lock in stage.locks
         }
-        self._guarded = _guarded_buffers(stage)
+        self._guarded = _guarded_buffers(stage, logical_names)
 
     def add(self, name: str, value: int, limit: int = t.EVERYTHING, binary: bool = False) -> int:
         self.names.append(name)
@@ -79,9 +79,8 @@ class Locks:
         machine.releases = table_over(releases, t.Release)
 
 
-def _guarded_buffers(stage: Stage) -> dict[str, str]:
+def _guarded_buffers(stage: Stage, logical: dict[str, str]) -> dict[str, str]:
     """For each lock that a descriptor uses, the logical buffer of the first that does."""
-    logical = {buffer.name: buffer.allocation or buffer.name for buffer in stage.buffers}
     guarded: dict[str, str] = {}
     for task in (*stage.tasks, *stage.sequence):
         for descriptor in task.chain if isinstance(task, Task) else ():

@@ -29,7 +29,8 @@ class LoweredStage:
     def __init__(self, program: Program, stage: Stage, written: Written, with_values: bool) -> None:
         self.device, self.stage = program.device, stage
         self.footprints = Footprints(self.device)
-        self.locks = Locks(self.device, stage)
+        self.logical_names = {each.name: each.allocation or each.name for each in stage.buffers}
+        self.locks = Locks(self.device, stage, self.logical_names)
         self.transfers = Transfers(program, stage, self.locks, self.footprints)
         self.calls = Calls(self.device, stage, self.footprints)
         self.code = Code(self.device, stage, self.locks, self.calls)

@@ -37,7 +37,8 @@ class Transfers:
         self._receivers = Rows(t.Receiver)
         self._port_uses: list[int] = []
         self._ports: dict[object, int] = {}
-        self._prices: dict[tuple[int, ...], int] = {}
+        self._prices: list[tuple[int, ...]] = []
+        self._price_numbers: dict[object, int] = {}
         self._last_tasks: dict[Channel, int] = {}
         self._slots: dict[tuple[Tile, int], int] = {}  # the row that each id was last written with
         self._flow_numbers = {(f.source, f.packet): self._add_flow(f) for f in stage.flows}
@@ -122,6 +123,7 @@ class Transfers:
     def _add_descriptor(self, task: Task, source: Descriptor, actor: t.Actor) -> None:
         channel = task.channel
         row = t.Descriptor(
+            channel=actor.index,
             header_words=actor.sends and source.packet is not None,
             acquire=self._locks.use(source.acquire, actor.index),
             release=self._locks.use(source.release, actor.index, source.line),
@@ -134,9 +136,8 @@ class Transfers:
             row.flow = self._flow_numbers.get((channel, source.packet), circuit)
         if channel.tile.row == 0:
             bits = self._tensors[source.buffer].view.dtype.bits
-            offset, length = source.offset * bits // 8, source.length * bits // 8
-            price = dram.price(self._device, channel, offset, length, source.dims, bits)
-            row.price, row.footprint = self._prices.setdefault(price, len(self._prices)), t.NONE
+            row.price, row.footprint = self._price(channel, source, bits), t.NONE
+            self.planned_dram_words += source.length * bits // WORD_BITS * task.repeat
         else:
             buffer = self._buffers[source.buffer]
             bits, dims = buffer.dtype.bits, source.dims or (Stride(source.length, 1),)
@@ -145,13 +146,20 @@ class Transfers:
             )
             row.price = t.NONE
         row.words = source.length * bits // WORD_BITS
-        if channel.tile.row == 0:
-            self.planned_dram_words += row.words * task.repeat
         self._slots[channel.tile, source.id] = self.descriptors.add(row)
         self.descriptor_sources.append(source)
 
+    def _price(self, channel: Channel, source: Descriptor, bits: int) -> int:
+        """Transfers that differ only by whole pages cost the same."""
+        offset = source.offset * bits // 8 % self._device.timing.dram.page_bytes
+        transfer = channel, offset, source.length * bits // 8, source.dims, bits
+        number = self._price_numbers.setdefault(transfer, len(self._prices))
+        if number == len(self._prices):
+            self._prices.append(dram.price(self._device, *transfer))
+        return number
+
     def _replaced(self, tile: Tile, descriptor: Descriptor) -> int:
-        """The row that must have finished by then. Writing the same again harms none."""
+        """The row that must have begun its last run by then. Writing the same again harms none."""
         previous = self._slots.get((tile, descriptor.id), t.NONE)
         if previous == t.NONE or descriptor.iteration is not None:
             return previous

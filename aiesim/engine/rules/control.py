@@ -26,3 +26,4 @@ def interrupt(machine: Machine, actor: Actor, cause: int, detail: int) -> None:
         machine.interrupt = cause
         machine.culprit = actor.index
         machine.detail = detail
+        machine.cycle = actor.clock

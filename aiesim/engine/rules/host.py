@@ -8,6 +8,7 @@ from aiesim.engine.rules.locks import acquire, release
 from aiesim.engine.rules.scalars import store
 from aiesim.engine.tables import (
     AWAIT,
+    DEQUEUING,
     FINISHED,
     FLUSH,
     NONE,
@@ -37,10 +38,8 @@ def step_host(machine: Machine, host: Actor) -> int:
             at = machine.tasks[op.task].first_descriptor
             while at < machine.tasks[op.task].stop_descriptor:
                 replaced = machine.descriptors[at].replaces
-                if replaced != NONE:
-                    old = machine.descriptors[replaced]
-                    if old.runs < old.planned_runs:
-                        interrupt(machine, host, REWRITE, at)
+                if replaced != NONE and _will_be_loaded(machine, replaced):
+                    interrupt(machine, host, REWRITE, at)
                 at += 1
         if machine.interrupt:
             return BLOCKED
@@ -56,3 +55,12 @@ def step_host(machine: Machine, host: Actor) -> int:
     spend(machine, host, WORKING, host.clock + op.cycles)
     host.occupied = 1
     return host.clock
+
+
+@jit.inner
+def _will_be_loaded(machine: Machine, index: int) -> bool:
+    """A channel copies a descriptor as it starts on it, so a run under way is safe."""
+    descriptor = machine.descriptors[index]
+    channel = machine.actors[descriptor.channel]
+    under_way = channel.descriptor == index and channel.state != DEQUEUING
+    return descriptor.runs + under_way < descriptor.planned_runs

@@ -15,6 +15,9 @@ def step(machine: Machine, index: int) -> int:
     if machine.events >= machine.checkpoint or machine.log_used > machine.log_limit:
         interrupt(machine, actor, CHECKPOINT, NONE)
         return AGAIN
+    if machine.now == LAST_CYCLE:
+        interrupt(machine, actor, TOO_LONG, NONE)
+        return BLOCKED
     machine.events += 1
     if index >= machine.first_core:
         until = step_core(machine, actor)
@@ -25,7 +28,4 @@ def step(machine: Machine, index: int) -> int:
     if 0 <= until <= machine.now:
         wake(machine, index)
         return BLOCKED
-    if until > LAST_CYCLE:
-        interrupt(machine, actor, TOO_LONG, NONE)
-        return BLOCKED
-    return until
+    return until if until < LAST_CYCLE else LAST_CYCLE

@@ -71,10 +71,7 @@ def begin_segment(machine: Machine, sender: Actor) -> int:
         latency = machine.receivers[at].latency
         spend(machine, receiver, NO_DATA, offered + latency)
         _take_part(machine, receiver, start + latency, streamed + latency, end + latency, words)
-        if machine.with_values:
-            _log_segment(machine, sender, receiver, words)
         at += 1
-    flow.words += words
     sender.segment = words
     sender.state = STREAMING
     return end
@@ -93,19 +90,18 @@ def _take_part(
     machine: Machine, channel: Actor, start: int, streamed: int, end: int, words: int
 ) -> None:
     spend(machine, channel, BACK_PRESSURE, start)
+    if not channel.position:
+        descriptor = machine.descriptors[channel.descriptor]
+        if not descriptor.runs:
+            descriptor.began = start
+        footprint = descriptor.footprint
+        if footprint != NONE:
+            if descriptor.iterations > 1:
+                footprint += descriptor.runs % descriptor.iterations
+            touch(machine, channel, footprint, READ if channel.sends else WRITE)
     spend(machine, channel, WORKING, streamed)
     spend(machine, channel, DRAM, end)
     plot(machine, channel.series, start, end, words * _WORD_BYTES)
-    if channel.position:
-        return
-    descriptor = machine.descriptors[channel.descriptor]
-    if not descriptor.runs:
-        descriptor.began = start
-    footprint = descriptor.footprint
-    if footprint != NONE:
-        if descriptor.iterations > 1:
-            footprint += descriptor.runs % descriptor.iterations
-        touch(machine, channel, footprint, READ if channel.sends else WRITE)
 
 
 @jit.inner
@@ -125,22 +121,25 @@ def _log_segment(machine: Machine, sender: Actor, receiver: Actor, words: int) -
 
 @jit.inner
 def end_segment(machine: Machine, sender: Actor) -> None:
-    """Moves both ends on, and wakes each receiver whose descriptor is exhausted."""
+    """Delivers the words, and wakes each receiver whose descriptor is exhausted."""
     source = machine.descriptors[sender.descriptor]
-    sender.position += sender.segment
+    words = sender.segment
     sender.state = READY
-    if sender.position == source.words:
+    if sender.position + words == source.words:
         sender.state = EXHAUSTED
         sender.epoch += 1
     flow = machine.flows[source.flow]
     at = flow.first_receiver
     while at < flow.stop_receiver:
         receiver = machine.actors[machine.receivers[at].actor]
-        receiver.position += sender.segment
         if machine.with_values:
+            _log_segment(machine, sender, receiver, words)
             inform(machine, receiver.index, sender.index)
+        receiver.position += words
         if receiver.position == machine.descriptors[receiver.descriptor].words:
             receiver.state = EXHAUSTED
             receiver.epoch += 1
             wake(machine, receiver.index)
         at += 1
+    sender.position += words
+    flow.words += words

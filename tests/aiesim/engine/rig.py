@@ -1,6 +1,6 @@
 """A device with round constants, and small programs to run on it."""
 
-from dataclasses import replace
+from dataclasses import fields, is_dataclass, replace
 from math import prod
 
 from aiesim.device.loading import load_device
@@ -12,6 +12,8 @@ from aiesim.program.fabric import Buffer, Channel, Descriptor, Flow, Lock, Strid
 from aiesim.program.kernels import External, View
 from aiesim.program.model import Await, Core, DramTensor, Program, Stage
 from aiesim.program.routing import route
+from codegen.design.loading import load_design
+from codegen.pipeline import generate
 
 TIMING = {
     "stream": {"bytes_per_cycle": 4, "hop_cycles": 4, "local_port_cycles": 3},
@@ -93,9 +95,9 @@ def with_stage(program, **changes):
     return replace(program, steps=(replace(program.steps[0], **changes),))
 
 
-def fill(words, name="x", tile=SHIM, number=0, id=0, **fields):
+def fill(words, name="x", tile=SHIM, number=0, id=0, **options):
     return Task(
-        mm2s(tile, number), (Descriptor(id, name, fields.pop("offset", 0), words, **fields),)
+        mm2s(tile, number), (Descriptor(id, name, options.pop("offset", 0), words, **options),)
     )
 
 
@@ -110,12 +112,12 @@ def fifo(name, tile, words, depth, first_lock=0):
     return buffers, [empty, Lock(f"{name}_full", tile, first_lock + 1)]
 
 
-def ring_task(channel, name, words, depth, first_id=0, **fields):
+def ring_task(channel, name, words, depth, first_id=0, **options):
     """The endless task that fills a ring, or empties it."""
     wait, signal = ("empty", "full") if channel.direction == "S2MM" else ("full", "empty")
     locks = {"acquire": take(f"{name}_{wait}"), "release": give(f"{name}_{signal}")}
     chain = (
-        Descriptor(first_id + i, f"{name}{i}", 0, words, **locks, **fields) for i in range(depth)
+        Descriptor(first_id + i, f"{name}{i}", 0, words, **locks, **options) for i in range(depth)
     )
     return Task(channel, tuple(chain), loop_to=0)
 
@@ -196,3 +198,50 @@ def scalar_program(body, words=4, dtype=I32, buffers=(), sequence=(), locks=(), 
     )
     tensors = tensor("x", "input", words, dtype=dtype), tensor("y", "output", words, dtype=dtype)
     return Program(DEVICE, tensors, (main,))
+
+
+def activity(result, who):
+    """Of a channel, of the core on a tile, or with None of the host."""
+    name = "host" if who is None else f"core {who}" if isinstance(who, Tile) else str(who)
+    return next(each for each in result.report.activity if each.name == name)
+
+
+def matmul_design(m, n, k, rows, cols, device="npu1", tile=16, **schedule):
+    return {
+        "device": device,
+        "workload": {
+            "dims": {"m": m, "n": n, "k": k},
+            "inputs": {
+                "A": {"dims": ["m", "k"], "dtype": "i8"},
+                "B": {"dims": ["k", "n"], "dtype": "i8"},
+                "bias": {"dims": ["n"], "dtype": "i32"},
+            },
+            "outputs": {"C": {"dims": ["m", "n"], "dtype": "i32", "value": "A @ B + bias"}},
+        },
+        "schedule": {
+            "cores": {"rows": rows, "cols": cols},
+            "tile": dict.fromkeys("mnk", tile),
+            **schedule,
+        },
+    }
+
+
+def generated(*sizes, **options):
+    return generate(load_design(matmul_design(*sizes, **options)))
+
+
+def without_each_lock_operation(part):
+    """Copies of a part of a program, each with another of its acquires and releases deleted."""
+    if isinstance(part, tuple):
+        for index, item in enumerate(part):
+            rest = (
+                [()]
+                if isinstance(item, UseLock)
+                else [(new,) for new in without_each_lock_operation(item)]
+            )
+            yield from (part[:index] + new + part[index + 1 :] for new in rest)
+    elif is_dataclass(part):
+        for field in fields(part):
+            item = getattr(part, field.name)
+            rest = [None] if isinstance(item, UseLock) else without_each_lock_operation(item)
+            yield from (replace(part, **{field.name: new}) for new in rest)
