@@ -1,4 +1,4 @@
-"""How many stream ports a set of routed flows takes. The router and the verifier both ask here.
+"""Which stream ports routed flows take. The router, the verifier and the engine all ask here.
 
 A route names links, and no port numbers. North-south traffic keeps its number through a mem tile,
 but that never costs a port: a column's flows are intervals on a line, and intervals can always
@@ -8,7 +8,7 @@ be numbered with as many numbers as overlap at the busiest point.
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from aiesim.device.model import Device, Ports, Tile
@@ -53,50 +53,111 @@ class Network(NamedTuple):
         return {to: count for to in around if (count := self.capacity((tile, to)))}
 
 
+class _Packets(NamedTuple):
+    """A packet flow on one link."""
+
+    flow: int
+    id: int
+    destinations: frozenset[Channel]
+    exits: _Exits  # at the switch that the link leads to
+
+
 def describe(flow: Flow) -> str:
     kind = "flow" if flow.packet is None else f"packet flow {flow.packet}"
     return f"the {kind} from {flow.source}"
 
 
-def ports_needed(network: Network, flows: Iterable[Flow]) -> Counter[Link]:
-    """The fewest ports of each link that carry these flows.
+def families(flows: Sequence[Flow]) -> list[Channel]:
+    """For each flow, the one of its ends that most flows have.
 
-    A circuit flow owns a port. Packet flows share one, unless they have the same id and go
-    different ways, or the next switch would need more rules than a port has: one for each set of
-    exits.
+    Packet flows of one family take turns at that end anyway, so they lose nothing by sharing a
+    port. Strangers on a port share its bandwidth, and one that is blocked can deadlock the others.
     """
-    needed: Counter[Link] = Counter()
-    packets: dict[Link, set[tuple[int, frozenset[Channel], _Exits]]] = defaultdict(set)
-    for flow in flows:
+    uses = Counter(end for flow in flows for end in (flow.source, *flow.destinations))
+    return [max((flow.source, *flow.destinations), key=uses.__getitem__) for flow in flows]
+
+
+def assign_ports(
+    network: Network, flows: Sequence[Flow], *, exclusive: bool = False
+) -> dict[Link, list[list[int]]]:
+    """For each link, the ports in use, and for each of those the indices of its flows.
+
+    A circuit flow owns a port, and so does a family of packet flows. Where a link has too few
+    ports for that, families share them, unless `exclusive`.
+    """
+    ports: dict[Link, list[list[int]]] = defaultdict(list)
+    packets: dict[Link, dict[Channel, list[_Packets]]] = defaultdict(lambda: defaultdict(list))
+    for index, (flow, family) in enumerate(zip(flows, families(flows), strict=True)):
         if flow.packet is None:
-            needed.update(flow.links)
+            for link in flow.links:
+                ports[link].append([index])
             continue
-        exits = _exits(flow)
+        exits, destinations = _exits(flow), frozenset(flow.destinations)
         for link in flow.links:
-            packets[link].add((flow.packet, frozenset(flow.destinations), exits[link[1]]))
-    for link, streams in packets.items():
-        clashing = max(Counter(packet for packet, _, _ in streams).values())
-        rules = len({way for _, _, way in streams})
-        needed[link] += max(clashing, -(-rules // network.rules_per_port))
-    return needed
+            packets[link][family].append(_Packets(index, flow.packet, destinations, exits[link[1]]))
+
+    for link, by_family in packets.items():
+        taken = [
+            port
+            for family in by_family.values()
+            for port in _fill(network, ([each] for each in family), spare=1)
+        ]
+        spare = network.capacity(link) - len(ports[link])
+        if len(taken) > spare and not exclusive:
+            taken = _fill(network, taken, spare)
+        ports[link] += [[each.flow for each in port] for port in taken]
+    return dict(ports)
 
 
-def overfull_links(network: Network, flows: Iterable[Flow]) -> dict[Link, int]:
+def port_numbers(device: Device, flows: Sequence[Flow]) -> list[dict[Link, int]]:
+    """For each flow, which of each link's ports it takes. Flows with equal numbers share it."""
+    numbers: list[dict[Link, int]] = [{} for _ in flows]
+    for link, ports in assign_ports(Network.of(device), flows).items():
+        for number, users in enumerate(ports):
+            for index in users:
+                numbers[index][link] = number
+    return numbers
+
+
+def _fill(network: Network, groups: Iterable[list[_Packets]], spare: int) -> list[list[_Packets]]:
+    """Deals groups of flows out evenly over `spare` ports, and over more only where it must."""
+    ports: list[list[_Packets]] = [[] for _ in range(spare)]
+    for group in groups:
+        fitting = [port for port in ports if not port or _can_share(network, [*port, *group])]
+        if fitting:
+            min(fitting, key=len).extend(group)
+        else:
+            ports.append(list(group))
+    return [port for port in ports if port]
+
+
+def _can_share(network: Network, flows: list[_Packets]) -> bool:
+    """A switch tells packets apart by id alone, and needs a rule for each set of exits."""
+    ways = {(each.id, each.destinations, each.exits) for each in flows}
+    unambiguous = len(ways) == len({each.id for each in flows})
+    return unambiguous and len({each.exits for each in flows}) <= network.rules_per_port
+
+
+def overfull_links(
+    network: Network, flows: Sequence[Flow], *, exclusive: bool = False
+) -> dict[Link, int]:
     """The links that have too few ports, with the number that each needs."""
-    needed = ports_needed(network, flows)
-    return {link: need for link, need in needed.items() if need > network.capacity(link)}
+    assigned = assign_ports(network, flows, exclusive=exclusive)
+    return {
+        link: len(used) for link, used in assigned.items() if len(used) > network.capacity(link)
+    }
 
 
-def check_ports(network: Network, flows: tuple[Flow, ...]) -> None:
+def check_ports(network: Network, flows: Sequence[Flow], *, exclusive: bool = False) -> None:
     """Refuses routed flows that need more ports or packet rules than the switches have."""
-    for link, need in overfull_links(network, flows).items():
+    for link, need in overfull_links(network, flows, exclusive=exclusive).items():
         users = [describe(flow) for flow in flows if link in flow.links]
         if len(users) > _MOST_FLOWS_LISTED:
             users[_MOST_FLOWS_LISTED:] = [f"{len(users) - _MOST_FLOWS_LISTED} more"]
         raise CapacityError(
             f"the link from tile {link[0]} to tile {link[1]} needs {need} stream ports and has "
             f"{network.capacity(link)}, for {', '.join(users)}; use fewer flows there, or packet "
-            "flows with different ids, which share a port",
+            "flows with one source or one destination, which share a port",
             "stream ports",
         )
 

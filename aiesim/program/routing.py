@@ -6,8 +6,8 @@ are routed again (McMurchie and Ebeling's PathFinder).
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from heapq import heapify, heappop, heappush
@@ -16,20 +16,24 @@ from typing import TypeVar
 from aiesim.device.model import Device, Tile
 from aiesim.errors import CapacityError, RefusedError
 from aiesim.program.fabric import Channel, Flow
-from aiesim.program.ports import Link, Network, check_ports, describe, overfull_links
+from aiesim.program.ports import Link, Network, check_ports, describe, families, overfull_links
 
 _Key = TypeVar("_Key")
 
 _HOP_COST = 4
-_NEW_PORT_COST = 1  # draws a packet flow to the links of those with its source or destination
+_NEW_PORT_COST = 1  # draws a packet flow to the links of its family
 _STRANGERS_COST = 4  # for sharing a port, and so its bandwidth, with unrelated packet flows
 _OVERFULL_COST = 32  # in the first round; it grows by as much in each further one
 _HISTORY_COST = 8  # for each round in which a link was overfull
 _PATIENCE = 12  # rounds without progress before giving up
 
 
-def route(device: Device, flows: Sequence[Flow]) -> tuple[Flow, ...]:
-    """The flows in the same order, each with its links. Those that have links keep them."""
+def route(device: Device, flows: Sequence[Flow], *, exclusive: bool = False) -> tuple[Flow, ...]:
+    """The flows in the same order, each with its links. Those that have links keep them.
+
+    Packet flows share a port only if they share a source or a destination. If the ports do not
+    suffice for that, `exclusive` refuses; otherwise strangers share too, and can block each other.
+    """
     for flow in flows:
         for channel in (flow.source, *flow.destinations):
             if not device.contains(channel.tile):
@@ -37,15 +41,19 @@ def route(device: Device, flows: Sequence[Flow]) -> tuple[Flow, ...]:
                     f"{describe(flow)} uses tile {channel.tile}, and {device.name} has columns "
                     f"0 to {device.columns - 1} and rows 0 to {device.rows - 1}"
                 )
-    trees = _trees(Network.of(device), tuple(flows))
+    trees = _trees(Network.of(device), tuple(flows), exclusive)
     return tuple(replace(flow, links=links) for flow, links in zip(flows, trees, strict=True))
 
 
 @lru_cache(maxsize=64)
-def _trees(network: Network, flows: tuple[Flow, ...]) -> tuple[tuple[Link, ...], ...]:
+def _trees(
+    network: Network, flows: tuple[Flow, ...], exclusive: bool
+) -> tuple[tuple[Link, ...], ...]:
     """Designs that differ only in their tile sizes have the same flows, and are routed once."""
-    routed = _Router(network, flows).negotiate()
-    check_ports(network, routed)
+    routed = _Router(network, flows, exclusive=True).negotiate()
+    if not exclusive and overfull_links(network, routed):
+        routed = _Router(network, flows, exclusive=False).negotiate()
+    check_ports(network, routed, exclusive=exclusive)
     return tuple(flow.links for flow in routed)
 
 
@@ -57,11 +65,15 @@ class _Load:
     def __init__(self) -> None:
         self.circuits = 0
         self.history = 0
-        self.families: dict[Hashable, int] = {}
+        self.families: dict[Channel, int] = {}
         self.streams: dict[int, dict[tuple[Channel, ...], int]] = {}  # by id, then destinations
 
-    def ports_with(self, flow: Flow) -> int:
-        """The ports in use once this flow is added, packet rules aside."""
+    def ports_apart(self, family: Channel) -> int:
+        """The ports in use once a flow is added, if each family has its own."""
+        return self.circuits + len(self.families) + (family not in self.families)
+
+    def ports_shared(self, flow: Flow) -> int:
+        """The same, if all packet flows share but those whose ids clash."""
         shared = max(map(len, self.streams.values())) if self.streams else 0
         if flow.packet is None:
             return self.circuits + 1 + shared
@@ -70,16 +82,17 @@ class _Load:
 
 
 class _Router:
-    def __init__(self, network: Network, flows: tuple[Flow, ...]) -> None:
+    def __init__(self, network: Network, flows: tuple[Flow, ...], *, exclusive: bool) -> None:
         self.network = network
+        self.exclusive = exclusive
         self.flows = list(flows)
         self.movable = [index for index, flow in enumerate(flows) if not flow.links]
-        self.flows_by_source = Counter(flow.source for flow in flows)
+        self.families = families(flows)
         self.loads: dict[Link, _Load] = defaultdict(_Load)
         self.ways: dict[Tile, list[tuple[Tile, int, _Load]]] = {}
         self.overfull_cost = _OVERFULL_COST
-        for flow in flows:
-            self._count(flow, +1)
+        for index in range(len(flows)):
+            self._count(index, +1)
 
     def negotiate(self) -> tuple[Flow, ...]:
         """Routes that fit, or else the nearest to fitting that were found."""
@@ -87,7 +100,7 @@ class _Router:
         while pending and stalled < _PATIENCE:
             for index in pending:
                 self._reroute(index)
-            overfull = overfull_links(self.network, self.flows)
+            overfull = overfull_links(self.network, self.flows, exclusive=self.exclusive)
             excess = sum(need - self.network.capacity(link) for link, need in overfull.items())
             stalled += 1
             if least_excess is None or excess < least_excess:
@@ -100,20 +113,19 @@ class _Router:
 
     def _reroute(self, index: int) -> None:
         flow = self.flows[index]
-        self._count(flow, -1)
+        self._count(index, -1)
         tree = [flow.source.tile]
         links: list[Link] = []
         targets = {destination.tile for destination in flow.destinations}
         for target in sorted(targets, key=lambda tile: (_distance(flow.source.tile, tile), tile)):
-            branch = self._branch(flow, tree, target)
+            branch = self._branch(flow, self.families[index], tree, target)
             links += branch
             tree += [tile for _, tile in branch]
         self.flows[index] = replace(flow, links=tuple(links))
-        self._count(self.flows[index], +1)
+        self._count(index, +1)
 
-    def _branch(self, flow: Flow, tree: list[Tile], target: Tile) -> list[Link]:
+    def _branch(self, flow: Flow, family: Channel, tree: list[Tile], target: Tile) -> list[Link]:
         """The cheapest links from anywhere in the tree to the target, by A* search."""
-        family = self._family(flow)
         costs = dict.fromkeys(tree, 0)
         parents: dict[Tile, Tile] = {}
         frontier = [(_distance(tile, target) * _HOP_COST, 0, tile) for tile in tree]
@@ -133,14 +145,15 @@ class _Router:
             "stream ports",
         )
 
-    def _cost(self, flow: Flow, family: Hashable, ports: int, load: _Load) -> int:
-        cost = _HOP_COST + load.history + max(0, load.ports_with(flow) - ports) * self.overfull_cost
-        if family not in load.families:
-            if flow.packet is not None:
-                cost += _NEW_PORT_COST
-            if load.circuits + len(load.families) >= ports:
-                cost += _STRANGERS_COST
-        return cost
+    def _cost(self, flow: Flow, family: Channel, ports: int, load: _Load) -> int:
+        cost = _HOP_COST + load.history
+        if flow.packet is not None and family not in load.families:
+            cost += _NEW_PORT_COST
+        excess = load.ports_apart(family) - ports
+        if excess > 0 and not self.exclusive:
+            cost += _STRANGERS_COST
+            excess = load.ports_shared(flow) - ports
+        return cost + max(0, excess) * self.overfull_cost
 
     def _ways_from(self, tile: Tile) -> list[tuple[Tile, int, _Load]]:
         if tile not in self.ways:
@@ -148,17 +161,14 @@ class _Router:
             self.ways[tile] = [(to, ports, self.loads[tile, to]) for to, ports in exits.items()]
         return self.ways[tile]
 
-    def _family(self, flow: Flow) -> Hashable:
-        """Packet flows that take turns at one end anyway lose nothing by sharing a port."""
-        return flow.source if self.flows_by_source[flow.source] > 1 else flow.destinations
-
-    def _count(self, flow: Flow, change: int) -> None:
+    def _count(self, index: int, change: int) -> None:
+        flow = self.flows[index]
         for link in flow.links:
             load = self.loads[link]
             if flow.packet is None:
                 load.circuits += change
             else:
-                _tally(load.families, self._family(flow), change)
+                _tally(load.families, self.families[index], change)
                 _tally(load.streams.setdefault(flow.packet, {}), flow.destinations, change)
 
 

@@ -51,7 +51,9 @@ def allocate_buffers(program: Program) -> Program:
 def route_flows(program: Program) -> Program:
     """Give every flow its path through the switches."""
     steps = (
-        replace(step, flows=route(program.device, step.flows)) if isinstance(step, Stage) else step
+        replace(step, flows=route(program.device, step.flows, exclusive=True))
+        if isinstance(step, Stage)
+        else step
         for step in program.steps
     )
     return replace(program, steps=tuple(steps))

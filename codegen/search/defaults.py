@@ -79,7 +79,7 @@ class _Search:
     def _routes(self, choice: Choice) -> bool:
         try:
             plan = plan_stage(self.space.graph, self.space.group, choice)
-            route(plan.device, flows(plan))
+            route(plan.device, flows(plan), exclusive=True)
         except CapacityError as error:
             self.errors.append((choice, error))
             return False

@@ -8,11 +8,12 @@ from aiesim.device.model import Ports, Tile
 from aiesim.errors import CapacityError, RefusedError
 from aiesim.program.fabric import Channel, Flow
 from aiesim.program.model import Program, Stage
-from aiesim.program.ports import Network, ports_needed
+from aiesim.program.ports import Network, assign_ports
 from aiesim.program.routing import route
 from aiesim.verifier import verify
 
 NPU1 = load_device("npu1")
+ONE_COLUMN = replace(NPU1, columns=1, shim_dma_columns=(0,))
 
 
 def flow(source, *destinations, packet=None):
@@ -21,8 +22,8 @@ def flow(source, *destinations, packet=None):
     return Flow(Channel(Tile(*source[:2]), "MM2S", source[2]), ends, packet)
 
 
-def routed(device, flows):
-    result = route(device, flows)
+def routed(device, flows, **options):
+    result = route(device, flows, **options)
     verify(Program(device, (), (Stage("routes", flows=result),)))
     assert [replace(each, links=()) for each in result] == [replace(f, links=()) for f in flows]
     return result
@@ -62,7 +63,8 @@ def matmul_flows(device, rows, cols):
 )
 def test_whole_arrays_route(name, rows, cols):
     device = load_device(name)
-    assert all(each.links for each in routed(device, matmul_flows(device, rows, cols)))
+    flows = routed(device, matmul_flows(device, rows, cols), exclusive=True)
+    assert all(each.links for each in flows)
 
 
 def test_a_broadcast_is_one_tree():
@@ -102,28 +104,46 @@ def test_given_routes_are_kept_and_counted():
     assert given.links[0] not in other.links
 
 
-def test_packet_flows_share_a_port_unless_their_ids_clash():
-    link = Tile(0, 2), Tile(0, 1)
+def ports_into_mem_tile(device, flows, **options):
+    assigned = assign_ports(Network.of(device), routed(device, flows, **options))
+    return assigned[Tile(0, 2), Tile(0, 1)]
 
-    def ports(*packets):
-        flows = [flow((0, 2 + i, 0), (0, 1, i), packet=p) for i, p in enumerate(packets)]
-        return ports_needed(Network.of(NPU1), routed(NPU1, flows))[link]
 
-    assert ports(0, 1, 2) == 1
-    assert ports(0, 1, 0) == 2
+def results(*ends):
+    """A packet flow from a core channel of column 0 for each (mem tile channel, id)."""
+    return [flow((0, 2 + i // 2, i % 2), (0, 1, to), packet=id) for i, (to, id) in enumerate(ends)]
+
+
+def test_each_family_of_packet_flows_has_a_port():
+    flows = results((0, 0), (1, 1), (0, 2), (2, 3))
+    assert ports_into_mem_tile(NPU1, flows) == [[0, 2], [1], [3]]
+
+
+def test_strangers_go_around_before_they_share():
+    ports = ports_into_mem_tile(NPU1, results(*((i, i) for i in range(5))))
+    assert list(map(len, ports)) == [1, 1, 1, 1]
+
+
+def test_strangers_share_only_when_allowed_and_with_different_ids():
+    device = with_ports(ONE_COLUMN, Ports(north=6, south=2, east=0, west=0))
+    flows = results((0, 7), (1, 8), (2, 7))
+    assert ports_into_mem_tile(device, flows) == [[0], [1, 2]]
+    with pytest.raises(CapacityError, match="needs 3 stream ports and has 2"):
+        route(device, flows, exclusive=True)
+    with pytest.raises(CapacityError, match="needs 3 stream ports and has 2"):
+        route(device, results((0, 7), (1, 7), (2, 7)))
 
 
 def test_a_port_has_only_so_many_packet_rules():
     flows = [flow((0, 2, 0), (0, 1, i), packet=i) for i in range(5)]
-    assert ports_needed(Network.of(NPU1), routed(NPU1, flows))[Tile(0, 2), Tile(0, 1)] == 2
+    assert ports_into_mem_tile(NPU1, flows) == [[0, 1, 2, 3], [4]]
 
 
 def test_too_many_flows_name_the_link():
-    device = replace(NPU1, columns=1, shim_dma_columns=(0,))
     flows = [flow((0, 2 + i // 2, i % 2), (0, 1, i)) for i in range(5)]
     need = r"link from tile \(0, 2\) to tile \(0, 1\) needs 5 stream ports and has 4"
     with pytest.raises(CapacityError, match=need):
-        route(device, flows)
+        route(ONE_COLUMN, flows)
 
 
 def test_an_unreachable_tile_is_refused():
