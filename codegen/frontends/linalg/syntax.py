@@ -70,6 +70,14 @@ class LinalgParser(LocatedParser):
             context.load_dialect(dialect)
         super().__init__(context, text, source)
 
+    def _parse_location(self) -> builtin.LocationAttr:
+        """Skips it. MLIR prints aliases of locations below their uses, which xDSL cannot read."""
+        depth = 0
+        while (token := self._current_token).text and (depth or token.text != ")"):
+            depth += (token.text == "(") - (token.text == ")")
+            self._consume_token()
+        return builtin.UnknownLoc()
+
     def _get_op_by_name(self, name: str) -> type[Operation]:
         name = f"func.{name}" if name in ("return", "call") else name
         name = "builtin.module" if name == "module" else name
