@@ -9,13 +9,17 @@ if TYPE_CHECKING:
     from aiesim.device.loading import load_device
     from aiesim.mlir.parsing import parse_program
     from aiesim.mlir.printing import print_program
+    from aiesim.mlir.stock_options import StockOptions
+    from aiesim.program.kernels import External
     from aiesim.report.model import Report
     from aiesim.simulation import simulate
 else:
     __getattr__ = lazy_getattr(
         __name__,
         {
+            "External": "aiesim.program.kernels",
             "Report": "aiesim.report.model",
+            "StockOptions": "aiesim.mlir.stock_options",
             "load_device": "aiesim.device.loading",
             "parse_program": "aiesim.mlir.parsing",
             "print_program": "aiesim.mlir.printing",
@@ -28,9 +32,11 @@ __version__ = "0.1.0"
 __all__ = [
     "CapacityError",
     "Error",
+    "External",
     "RefusedError",
     "Report",
     "RunError",
+    "StockOptions",
     "load_device",
     "parse_program",
     "print_program",

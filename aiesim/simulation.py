@@ -33,12 +33,13 @@ def simulate(
     inputs: Mapping[str, ArrayLike] | None = None,
     *,
     timing_only: bool = False,
+    seed: int = 0,
     engine: Engine = "compiled",
     trace: bool = False,
     threads: int | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> Result:
-    """Verifies a program and runs it. Inputs that are not given are seeded random values.
+    """Verifies a program and runs it. Inputs that are not given are random, drawn from `seed`.
 
     `timing_only` touches no tensor, and predicts the same cycles. So does `engine="simpy"`, the
     slow reference. `trace` records what each core and channel did when. Kernels run on `threads`
@@ -53,7 +54,7 @@ def simulate(
     from aiesim.engine.execution import execute  # only now, as a refusal need not wait for Numba
 
     try:
-        datapath = None if timing_only else _datapath(program, arrays, threads)
+        datapath = None if timing_only else _datapath(program, arrays, seed, threads)
         measurements = execute(program, datapath, engine, trace, progress)
         outputs = datapath.outputs() if datapath else {}
     except MemoryError:
@@ -74,6 +75,8 @@ def _convert_inputs(
             raise RefusedError(f"the program has no input named {name}; its inputs are {known}")
         tensor = tensors[name]
         arrays[name], warning = convert_array(name, given, tensor.view.dtype)
+        if tensor.shape == (arrays[name].size,):  # foreign programs often take a matrix as flat
+            arrays[name] = arrays[name].reshape(-1)
         if arrays[name].shape != tensor.shape:
             raise RefusedError(
                 f"input {name} has the shape {list(arrays[name].shape)}, and the program needs "
@@ -83,14 +86,16 @@ def _convert_inputs(
     return arrays, warnings
 
 
-def _datapath(program: Program, given: dict[str, Array], threads: int | None) -> Datapath:
+def _datapath(
+    program: Program, given: dict[str, Array], seed: int, threads: int | None
+) -> Datapath:
     from aiesim.cores.datapath import Datapath  # a timing-only run need not import the kernels
     from aiesim.engine.coverage import read_by_shims
 
     check_memory(program)
     needed = read_by_shims(program)  # an inout that nothing reads is an output, and starts as zeros
     missing = {
-        tensor.name: random_array(tensor.name, tensor.shape, tensor.view.dtype)
+        tensor.name: random_array(tensor.name, tensor.shape, tensor.view.dtype, seed)
         for tensor in program.tensors
         if tensor.name not in given
         and (tensor.kind == "input" or (tensor.kind == "inout" and tensor.name in needed))

@@ -47,7 +47,10 @@ def open_program(
 ) -> Program:
     from aiesim.device.loading import load_device
     from aiesim.mlir.parsing import parse_program
+    from aiesim.mlir.stock_options import StockOptions
 
-    if settings or shapes:
-        raise RefusedError(f"{path} is a finished program; --set and --shape change a design")
-    return parse_program(text, source=str(path), device=load_device(device) if device else None)
+    if shapes:
+        raise RefusedError(f"{path} is a finished program, whose shapes --shape cannot change")
+    stock = StockOptions.from_settings(options.overrides(settings))
+    chip = None if device is None else load_device(device)
+    return parse_program(text, source=str(path), device=chip, stock=stock)

@@ -85,6 +85,7 @@ class _TaskChecker:
         self.scope = scope
         self.ids: dict[Channel, range] = {}
         self.footprints: dict[Hashable, _Footprint] = {}
+        self.spans: dict[Hashable, int] = {}
         self.packets: dict[Channel, set[int | None]] = defaultdict(set)
         for flow in scope.stage.flows:
             for channel in (flow.source, *flow.destinations):
@@ -184,9 +185,17 @@ class _TaskChecker:
         elif any(map(any, descriptor.padding)):
             raise refusal(descriptor, f"{who} pads with zeros, which only an MM2S channel can")
 
-        pattern = Pattern(descriptor, dtype, scope.device.spec(channel.tile).dma, who)
-        pattern.check()
-        return _Footprint(dtype, pattern.span, elements)
+        return _Footprint(
+            dtype, self._check_pattern(channel.tile, descriptor, dtype, who), elements
+        )
+
+    def _check_pattern(self, tile: Tile, d: Descriptor, dtype: DType, who: str) -> int:
+        key = tile.row, dtype, d.length, d.dims, d.iteration, d.padding
+        if key not in self.spans:
+            pattern = Pattern(d, dtype, self.scope.device.spec(tile).dma, who)
+            pattern.check()
+            self.spans[key] = pattern.span
+        return self.spans[key]
 
     def _check_packet(self, channel: Channel, descriptor: Descriptor, who: str) -> None:
         packets = self.packets[channel]

@@ -14,7 +14,9 @@ from aiesim_cli import console, models, options, sources
 if TYPE_CHECKING:
     from aiesim.arrays import Array
     from aiesim.program.model import Program
+    from aiesim.report.model import Check
     from aiesim.simulation import Result
+    from codegen.design.model import Design
 
 
 class Engine(StrEnum):
@@ -72,39 +74,29 @@ def run(
     if dtype is not None and not is_model:
         raise RefusedError(f"--dtype is for ONNX models; {path} states its own types")
     arrays = _load_inputs(inputs)
-    with console.progress_bar("Simulating") as progress:
-        how: dict[str, Any] = {
-            "timing_only": timing_only,
-            "engine": engine.value,
-            "trace": out is not None,
-            "threads": threads,
-            "progress": progress,
-        }
-        if is_model:
-            changes, sizes = options.overrides(settings, device), options.shapes(shapes)
-            model = models.run(
-                path, arrays, dtype=dtype, shapes=sizes, overrides=changes, seed=seed, **how
-            )
-        elif text := sources.mlir_aie_text(path):
+    how: dict[str, Any] = {
+        "timing_only": timing_only,
+        "engine": engine.value,
+        "trace": out is not None,
+        "threads": threads,
+        "seed": seed,
+    }
+    if is_model:
+        changes, sizes = options.overrides(settings, device), options.shapes(shapes)
+        how |= {"dtype": dtype, "shapes": sizes, "overrides": changes}
+        check = _run_model(path, arrays, how, as_json, out)
+    else:
+        if text := sources.mlir_aie_text(path):
             program = sources.open_program(path, text, settings, device, shapes)
-            result = _run_program(program, arrays, seed, how)
+            result = _run_program(program, arrays, how)
         else:
             design = sources.open_design(path, settings, device, shapes)
-            from codegen.running import run_design
-
-            finished = run_design(design, arrays, seed=seed, **how)
-            program, result = finished.program, finished.result
-
-    if is_model:
-        models.print_model(model.report, as_json)
-    else:
+            program, result = _run_design(design, arrays, how)
         _print(result, as_json)
-    if out is not None and is_model:
-        for folder, each in zip(models.save_model(out, model), model.runs, strict=True):
-            _save(folder, path, each.program, each.result)
-    elif out is not None:
-        _save(out, path, program, result)
-    check = (model if is_model else result).report.check
+        if out is not None:
+            _save(out, path, program, result)
+            console.note(f"\nWrote {out}; open {out / 'report.html'} in a browser.")
+        check = result.report.check
     if check is not None and not check.passed:
         raise RunError(f"the values are wrong: {check.failure}")
 
@@ -116,18 +108,34 @@ def _load_inputs(inputs: list[str] | None) -> dict[str, Array]:
     return {name: load_array(file) for name, file in files.items()}
 
 
-def _run_program(
-    program: Program, given: dict[str, Array], seed: int, how: dict[str, Any]
-) -> Result:
-    from aiesim.arrays import random_array
+def _run_design(
+    design: Design, arrays: dict[str, Array], how: dict[str, Any]
+) -> tuple[Program, Result]:
+    from codegen.running import run_design
+
+    with console.progress_bar("Simulating") as progress:
+        finished = run_design(design, arrays, progress=progress, **how)
+    return finished.program, finished.result
+
+
+def _run_program(program: Program, arrays: dict[str, Array], how: dict[str, Any]) -> Result:
     from aiesim.simulation import simulate
 
-    drawn = {
-        tensor.name: random_array(tensor.name, tensor.shape, tensor.view.dtype, seed)
-        for tensor in program.tensors
-        if tensor.kind in ("input", "inout") and not (tensor.name in given or how["timing_only"])
-    }
-    return simulate(program, given | drawn, **how)
+    with console.progress_bar("Simulating") as progress:
+        return simulate(program, arrays, progress=progress, **how)
+
+
+def _run_model(
+    path: Path, arrays: dict[str, Array], how: dict[str, Any], as_json: bool, out: Path | None
+) -> Check | None:
+    with console.progress_bar("Simulating") as progress:
+        model = models.run(path, arrays, progress=progress, **how)
+    models.print_model(model.report, as_json)
+    if out is not None:
+        for folder, each in zip(models.save_model(out, model), model.runs, strict=True):
+            _save(folder, path, each.program, each.result)
+        console.note(f"\nWrote {out}, with a folder and a report.html for each design.")
+    return model.report.check
 
 
 def _print(result: Result, as_json: bool) -> None:
@@ -152,4 +160,3 @@ def _save(out: Path, source: Path, program: Program, result: Result) -> None:
         write_atomically(out / "program.mlir", text)
     for notice in write_views(out, result.report, result.trace, text):
         console.note(notice)
-    console.note(f"\nWrote {out}; open {out / 'report.html'} in a browser.")
