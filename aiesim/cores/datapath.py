@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from itertools import count
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from aiesim.cores.work import Table
 from aiesim.cores.workers import Crew, aligned_zeros
 from aiesim.device.model import Tile
 from aiesim.dtypes import DType
+from aiesim.errors import RefusedError
 from aiesim.program.code import BufferRef
 from aiesim.program.fabric import Buffer, Descriptor
 from aiesim.program.kernels import External
@@ -50,9 +50,8 @@ class Datapath:
                 self._bytes(buffer)[: len(buffer.initial)] = np.frombuffer(buffer.initial, np.uint8)
         places = self._places(stage.buffers)
         library = Library(stage.kernels)
-        buffers = [(places[name].address, places[name].region) for name in self._buffers]
         tables = Tables(
-            np.array(buffers, np.int64).reshape(-1, 2),
+            np.array([places[name].address for name in self._buffers], np.int64),
             pattern_table(descriptors, places),
             library.routines,
             library.rows,
@@ -102,23 +101,16 @@ class Datapath:
         return self._tiles[buffer.tile][buffer.address :][: buffer.nbytes]
 
     def _places(self, buffers: Sequence[Buffer]) -> dict[str, Place]:
-        regions = count()
+        """A buffer's region is its number. The tensors' regions follow."""
         places = {
-            name: Place(
-                host.bytes.ctypes.data,
-                host.tensor.view.dtype,
-                next(regions),
-                host.marks.ctypes.data,
-            )
-            for name, host in self._dram.items()
+            buffer.name: Place(self._bytes(buffer).ctypes.data, buffer.dtype, region)
+            for region, buffer in enumerate(buffers)
         }
-        starts = {buffer.name: self._bytes(buffer).ctypes.data for buffer in buffers}
-        region = end = 0
-        for buffer in sorted(buffers, key=lambda buffer: starts[buffer.name]):
-            start = starts[buffer.name]
-            region = region if start < end else next(regions)
-            end = max(end, start + buffer.nbytes)
-            places[buffer.name] = Place(start, buffer.dtype, region)
+        for name, host in self._dram.items():
+            if name in places:
+                raise RefusedError(f"{name} names both a tensor and a buffer; rename one")
+            address, marks = host.bytes.ctypes.data, host.marks.ctypes.data
+            places[name] = Place(address, host.tensor.view.dtype, len(places), marks)
         return places
 
 

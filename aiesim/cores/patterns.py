@@ -22,7 +22,7 @@ class Place(NamedTuple):
 
     address: int
     dtype: DType
-    region: int  # shared by all places that overlap
+    region: int  # its number among the things that tasks wait for
     marks: int = 0  # the address of a byte for each word, set once that word is written
 
 

@@ -13,14 +13,12 @@ from aiesim.cores.work import ARGUMENTS, CALL, COPY, SOURCE, TARGET, Table, argu
 
 # The columns of a task: its rows of the log, and how many tasks must end before it starts.
 FIRST, END, GATE = range(3)
-# The columns of the table of buffers.
-ADDRESS, BUFFER_REGION = range(2)
 
 
 class Tables(NamedTuple):
     """A stage, as compiled code sees it."""
 
-    buffers: Table
+    addresses: Table  # of the buffers
     patterns: Table
     routines: Table
     instructions: Table
@@ -75,4 +73,4 @@ def _region(log: Table, tables: Tables, first: int, access: int) -> int:
     if log[first, 0] == COPY:
         descriptor = log[first + access - 1, TARGET] if access else log[first, SOURCE]
         return int(tables.patterns[descriptor, REGION])
-    return int(tables.buffers[argument(log, first, access), BUFFER_REGION])
+    return argument(log, first, access)

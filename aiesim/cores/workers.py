@@ -15,7 +15,7 @@ from aiesim.cores.native.instructions import execute
 from aiesim.cores.native.memory import raise_counter, raise_counter_from, read_counter
 from aiesim.cores.routines.assembler import FIRST_ARGUMENT, SCRATCH
 from aiesim.cores.routines.library import ARITY, END_ROW, FIRST_ROW, Library
-from aiesim.cores.scheduling import ADDRESS, END, FIRST, GATE, Tables, in_levels, in_order
+from aiesim.cores.scheduling import END, FIRST, GATE, Tables, in_levels, in_order
 from aiesim.cores.work import CALL, SOURCE, TARGET, Table, argument
 
 _CACHE_LINE = 64
@@ -85,7 +85,7 @@ def _work(log: Table, tables: Tables, tasks: Table, counters: int, bases: Table)
     ends up with one thread that works, and none that spins.
     """
     started, ended = counters, counters + _CACHE_LINE
-    buffers, patterns, routines, code, _ = tables
+    addresses, patterns, routines, code, _ = tables
     looks = 0
     while looks < _PATIENCE:
         looks += 1
@@ -98,7 +98,7 @@ def _work(log: Table, tables: Tables, tasks: Table, counters: int, bases: Table)
         kind, subject = log[first, 0], log[first, 1]
         if kind == CALL:
             for index in range(routines[subject, ARITY]):
-                bases[FIRST_ARGUMENT + index] = buffers[argument(log, first, index), ADDRESS]
+                bases[FIRST_ARGUMENT + index] = addresses[argument(log, first, index)]
             for at in range(routines[subject, FIRST_ROW], routines[subject, END_ROW]):
                 execute(
                     code[at, 0],

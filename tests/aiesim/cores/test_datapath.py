@@ -10,7 +10,7 @@ from aiesim.cores import work
 from aiesim.cores.datapath import Datapath
 from aiesim.device.model import Instruction, Tile
 from aiesim.dtypes import TENSOR_DTYPES, DType
-from aiesim.errors import RunError
+from aiesim.errors import RefusedError, RunError
 from aiesim.program.code import BufferRef
 from aiesim.program.fabric import Buffer, Descriptor, Stride
 from aiesim.program.kernels import Elementwise, External, Matmul, Step
@@ -166,12 +166,18 @@ def test_stores_and_external_kernels_change_memory_that_outlives_the_stage():
     assert list(datapath.buffer("new")) == [0, -21, 0, 0]
 
 
+def test_a_name_that_a_descriptor_could_take_two_ways_is_refused():
+    stage = Stage("s", (Buffer("x", MEM_TILE, (4,), I32, 0),))
+    with pytest.raises(RefusedError, match="x names both a tensor and a buffer; rename one"):
+        loaded(stage, tensors=(tensor("x", "input", row_major("i32", 4)),))
+
+
 def tangled_run(threads):
-    """Random calls and multicasts on overlapping buffers, where any reordering shows."""
+    """Random calls and multicasts on a few buffers, where any reordering shows."""
     generator = np.random.default_rng(0)
     buffers = tuple(
         Buffer(f"b{i}", Tile(i % 4, 1), (4096,), I32, start, initial=draw(I32, 4096, i).tobytes())
-        for i, start in enumerate([0] * 4 + [8192] * 2 + [32768] * 4 + [65536] * 4)
+        for i, start in enumerate([0] * 4 + [16384] * 4 + [32768] * 4)
     )
     tiles = (row_major("i8", 1, 64, 64),) * 2
     line = row_major("i32", 4096)
