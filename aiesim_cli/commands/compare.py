@@ -34,7 +34,10 @@ def _load(path: Path) -> Report:
     file = path / "report.json" if path.is_dir() else path
     text = read_text(file, MAX_REPORT_BYTES)
     try:
-        return Report.from_dict(json.loads(text))
+        stored = json.loads(text)
+        if isinstance(stored, dict) and stored.get("kind") == "model":
+            raise RefusedError("is of a whole ONNX model; give a layer's folder, such as design0")
+        return Report.from_dict(stored)
     except (ValueError, RecursionError) as error:
         raise RefusedError(
             f"{file}: is not JSON ({error}); give the report.json that `aiesim run --out` writes"

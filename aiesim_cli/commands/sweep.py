@@ -42,6 +42,8 @@ def sweep(
     from codegen.sweep.points import make_points
     from codegen.sweep.running import Sweep
 
+    if scheduler == "":
+        raise RefusedError("--scheduler is empty; give an address, as in tcp://HOST:8786")
     if scheduler is not None and jobs is not None:
         raise RefusedError("--jobs counts local processes, and --scheduler uses none; give one")
     if out.exists() and not out.is_dir():

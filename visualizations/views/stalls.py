@@ -1,7 +1,7 @@
 """Where the cycles of the cores and the DMA channels go."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from aiesim.device.model import Tile
@@ -39,13 +39,14 @@ class Split:
         return ", ".join(f"{share:.0%} {what}" for share, what in parts)
 
 
-def split(name: str, activities: Iterable[Activity], tile: Tile | None = None) -> Split:
-    cycles = Counter[str]()
-    for activity in activities:
-        cycles[BUSY] += activity.busy
-        cycles.update(activity.waits)
+def _split(name: str, cycles: Counter[str], tile: Tile | None = None) -> Split:
     total = cycles.total()
     return Split(name, {why: cycles[why] / total for why in sorted(+cycles, key=_order)}, tile)
+
+
+def family(reason: str) -> str:
+    """Locks that guard no buffer have a name for each tile, and count as one reason in a mean."""
+    return "a lock" if reason.startswith("lock ") else reason
 
 
 def _order(reason: str) -> tuple[bool, bool, str]:
@@ -54,17 +55,20 @@ def _order(reason: str) -> tuple[bool, bool, str]:
 
 def group_splits(report: Report, stage: int | None = None) -> list[Split]:
     """The mean over each kind of unit, in one stage or over the whole run."""
-    members: dict[str, list[Activity]] = {name: [] for name in GROUPS.values()}
+    groups = {name: Counter[str]() for name in GROUPS.values()}
     for activity in report.activity:
         if stage in (None, activity.stage):
             place = None if activity.tile is None else report.device.row_kinds[activity.tile.row]
-            members[GROUPS[place, activity.kind]].append(activity)
-    return [split(name, group) for name, group in members.items() if group]
+            cycles = groups[GROUPS[place, activity.kind]]
+            cycles[BUSY] += activity.busy
+            for reason, waited in activity.waits.items():
+                cycles[family(reason)] += waited
+    return [_split(name, cycles) for name, cycles in groups.items() if cycles]
 
 
 def unit_splits(report: Report, stage: int) -> list[Split]:
     units = (each for each in by_tile(report) if each.stage == stage)
-    return [split(each.name, [each], each.tile) for each in units]
+    return [_split(u.name, Counter({BUSY: u.busy, **u.waits}), u.tile) for u in units]
 
 
 def by_tile(report: Report) -> list[Activity]:

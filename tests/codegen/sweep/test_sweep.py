@@ -163,6 +163,7 @@ def test_newer_formats_are_refused(sweep, undrawn):
         (["--vary=schedule.tiles.k=8,16"], "did you mean 'tile'?"),
         (["--vary=schedule.tile.k=8,8"], "repeats a value"),
         ([K, "--set=schedule.tile.k=8"], "both set and varied"),
+        ([K, "--scheduler", ""], "--scheduler is empty"),
         ([K, "--jobs=2", "--scheduler=tcp://127.0.0.1"], "give one"),
         ([f"--vary={key}={str(list(range(50)))[1:-1]}" for key in "abc"], "125,000 points"),
     ],
