@@ -57,7 +57,8 @@ class Datapath:
             library.rows,
             regions=len(places),
         )
-        self._crew = Crew(tables, library, min(self._threads, max(1, len(stage.cores))))
+        threads = min(self._threads, max(1, len(stage.cores)))
+        self._crew = Crew(tables, library, (self._tiles, self._dram), threads)
 
     def run(self, log: Table) -> None:
         """Does the work of every row, with the result of doing it in order."""

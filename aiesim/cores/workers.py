@@ -16,7 +16,7 @@ from aiesim.cores.native.memory import raise_counter, raise_counter_from, read_c
 from aiesim.cores.routines.assembler import FIRST_ARGUMENT, SCRATCH
 from aiesim.cores.routines.library import ARITY, END_ROW, FIRST_ROW, Library
 from aiesim.cores.scheduling import END, FIRST, GATE, Tables, in_levels, in_order
-from aiesim.cores.work import CALL, SOURCE, TARGET, Table, argument
+from aiesim.cores.work import CALL, SOURCE, TARGET, Table, argument, new_log
 
 _CACHE_LINE = 64
 _STREAM_WORDS = 4096  # a copy passes through scratch memory in pieces that stay in the L1 cache
@@ -36,45 +36,48 @@ def aligned_zeros(size: int) -> Array:
 class Crew:
     """The threads of a stage. They last for one log, so none is left to trouble a fork."""
 
-    def __init__(self, tables: Tables, library: Library, threads: int) -> None:
+    def __init__(self, tables: Tables, library: Library, memories: object, threads: int) -> None:
         self._tables = tables
-        self._library = library  # it owns what the instructions point at
-        size = max(library.scratch_bytes, _STREAM_WORDS * WORD_BYTES)
-        self._scratch = [
-            aligned_zeros(size)
-            for _ in range(threads if library.scratch_bytes >= _SCRATCH_BYTES_TO_SHARE else 1)
-        ]
-        self._bases = [
-            aligned_zeros(8 * (FIRST_ARGUMENT + library.arity)).view(np.int64)
-            for _ in self._scratch
-        ]
-        for bases, scratch in zip(self._bases, self._scratch, strict=True):
-            bases[SCRATCH] = scratch.ctypes.data
+        # Tables hold bare addresses. A thread that outlives a Ctrl-C keeps their owners alive.
+        self._owners = library, memories
+        count = threads if library.scratch_bytes >= _SCRATCH_BYTES_TO_SHARE else 1
+        self._workspaces = [_workspace(library) for _ in range(count)]
         self._logs_alone = 0
+        in_levels(new_log(0), tables)  # so that no later, larger design has anything to compile
 
     def run(self, log: Table) -> None:
         """Shares the log out, unless threads lately got no more CPU time than one would."""
         self._logs_alone -= 1
-        if len(self._bases) == 1 or len(log) < _ROWS_TO_SHARE or self._logs_alone >= 0:
+        if len(self._workspaces) == 1 or len(log) < _ROWS_TO_SHARE or self._logs_alone >= 0:
             self._run(log, in_order(log), helpers=[])
             return
         tasks = in_levels(log, self._tables)
         cpu, wall = process_time(), perf_counter()
-        self._run(log, tasks, helpers=self._bases[1:])
+        self._run(log, tasks, helpers=self._workspaces[1:])
         if process_time() - cpu < perf_counter() - wall:
             self._logs_alone = _LOGS_ALONE
 
     def _run(self, log: Table, tasks: Table, helpers: Sequence[Table]) -> None:
         counters = aligned_zeros(2 * _CACHE_LINE)
-        shared = (log, self._tables, tasks, counters.ctypes.data)
-        threads = [Thread(target=_work, args=(*shared, bases)) for bases in helpers]
-        try:
-            for thread in threads:
-                thread.start()
-            _work(*shared, self._bases[0])
-        finally:
-            for thread in filter(Thread.is_alive, threads):
-                thread.join()
+
+        def work(workspace: Table) -> None:
+            _work(log, self._tables, tasks, counters.ctypes.data, workspace)
+
+        threads = [Thread(target=work, args=(workspace,)) for workspace in helpers]
+        for thread in threads:
+            thread.start()
+        work(self._workspaces[0])
+        for thread in threads:
+            thread.join()
+
+
+def _workspace(library: Library) -> Table:
+    """One thread's bases, from which a routine's addresses start, and then its scratch memory."""
+    header = (8 * (FIRST_ARGUMENT + library.arity) // _CACHE_LINE + 1) * _CACHE_LINE
+    scratch = max(library.scratch_bytes, _STREAM_WORDS * WORD_BYTES)
+    bases = aligned_zeros(header + scratch).view(np.int64)
+    bases[SCRATCH] = bases.ctypes.data + header
+    return bases
 
 
 @jit.entry
@@ -85,7 +88,6 @@ def _work(log: Table, tables: Tables, tasks: Table, counters: int, bases: Table)
     ends up with one thread that works, and none that spins.
     """
     started, ended = counters, counters + _CACHE_LINE
-    addresses, patterns, routines, code, _ = tables
     looks = 0
     while looks < _PATIENCE:
         looks += 1
@@ -95,27 +97,32 @@ def _work(log: Table, tables: Tables, tasks: Table, counters: int, bases: Table)
         if read_counter(ended) < tasks[task, GATE] or not raise_counter_from(started, task):
             continue
         first = tasks[task, FIRST]
-        kind, subject = log[first, 0], log[first, 1]
-        if kind == CALL:
-            for index in range(routines[subject, ARITY]):
-                bases[FIRST_ARGUMENT + index] = addresses[argument(log, first, index)]
-            for at in range(routines[subject, FIRST_ROW], routines[subject, END_ROW]):
-                execute(
-                    code[at, 0],
-                    bases[code[at, 1]] + code[at, 2],
-                    bases[code[at, 3]] + code[at, 4],
-                    bases[code[at, 5]] + code[at, 6],
-                    bases[code[at, 7]] + code[at, 8],
-                )
+        if log[first, 0] == CALL:
+            _call(log, first, tables, bases)
         else:
-            for done in range(0, subject, _STREAM_WORDS):
-                words = min(_STREAM_WORDS, subject - done)
-                for end in range(first - 1, tasks[task, END]):  # the source, then each target
-                    reads = end < first
-                    row, column = (first, SOURCE) if reads else (end, TARGET)
-                    pattern, run = patterns[log[row, column]], log[row, column + 1]
-                    transfer(
-                        pattern, run, log[row, column + 2] + done, words, bases[SCRATCH], reads
-                    )
+            _copy(log, first, tasks[task, END], tables.patterns, bases[SCRATCH])
         raise_counter(ended)
         looks = 0
+
+
+@jit.inner
+def _call(log: Table, row: int, tables: Tables, bases: Table) -> None:
+    kernel, code = log[row, 1], tables.instructions
+    for index in range(tables.routines[kernel, ARITY]):
+        bases[FIRST_ARGUMENT + index] = tables.addresses[argument(log, row, index)]
+    for at in range(tables.routines[kernel, FIRST_ROW], tables.routines[kernel, END_ROW]):
+        target, x = bases[code[at, 1]] + code[at, 2], bases[code[at, 3]] + code[at, 4]
+        y, count = bases[code[at, 5]] + code[at, 6], bases[code[at, 7]] + code[at, 8]
+        execute(code[at, 0], target, x, y, count)
+
+
+@jit.inner
+def _copy(log: Table, first: int, end: int, patterns: Table, stream: int) -> None:
+    """Reads the source once, and writes each row's target."""
+    for done in range(0, log[first, 1], _STREAM_WORDS):
+        words = min(_STREAM_WORDS, log[first, 1] - done)
+        run, position = log[first, SOURCE + 1], log[first, SOURCE + 2] + done
+        transfer(patterns[log[first, SOURCE]], run, position, words, stream, True)
+        for row in range(first, end):
+            run, position = log[row, TARGET + 1], log[row, TARGET + 2] + done
+            transfer(patterns[log[row, TARGET]], run, position, words, stream, False)

@@ -3,8 +3,10 @@ from itertools import product
 
 import numpy as np
 import pytest
+from numba.core import event
 
 from aiesim.arrays import numpy_dtype
+from aiesim.cores import scheduling, workers
 from aiesim.dtypes import DType
 from aiesim.errors import RefusedError
 from aiesim.program.kernels import Elementwise, Narrowing, Step
@@ -143,3 +145,12 @@ def test_outputs_may_be_the_inputs_buffers_and_arguments_may_be_many():
 def test_a_step_in_a_type_that_lacks_it_is_refused():
     with pytest.raises(RefusedError, match="no step 'tanh' in i32; convert to f32 first"):
         step("tanh", I32, [draw("i32", 4)])
+
+
+def test_new_types_shapes_and_expressions_compile_nothing():
+    step("neg", I32, [draw("i32", 4)])
+    with event.install_recorder("numba:compile") as compilations:
+        step("gelu", F32, [draw("f32", 77)])
+        step("convert", DType.I4, [draw("f16", 5)], DType.F16)
+    assert not compilations.buffer
+    assert len(workers._work.signatures) == len(scheduling._assign_levels.signatures) == 1
