@@ -69,7 +69,8 @@ def run_compiled(
     check, weak = None, tuple[str, ...]()
     if not timing_only:
         narrowing = Narrowing(design.schedule.rounding, design.schedule.saturate)
-        check, weak = check_outputs(workload, compiled, narrowing, arrays, result.outputs)
+        threads = simulate_options.get("threads")
+        check, weak = check_outputs(workload, compiled, narrowing, arrays, result.outputs, threads)
     report = replace(
         result.report, check=check, warnings=(*warnings, *result.report.warnings, *weak)
     )

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Executor
 from itertools import product
 from math import prod
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,6 +20,7 @@ from codegen.reference.products import contract, summation_order
 from codegen.workload.model import Apply, Contract, Expr, Number, Ref, Tensor, Workload, walk
 
 Block = tuple[slice, ...]
+T = TypeVar("T")
 
 _BLOCK_ELEMENTS = 2**17
 _BLOCK_SIDE = 4096
@@ -50,20 +53,24 @@ class Evaluation:
         self.shape = np.broadcast_shapes((1,) * len(self.axes), *shapes)[: len(tensor.dims)]
         self._operand_products: dict[tuple[Contract, str], Bounds] = {}
 
-    def blocks(self) -> Iterator[tuple[Block, Bounds]]:
-        """The tensor, in pieces. A piece is one element wide along dims that it broadcasts to."""
+    def each_block(self, pool: Executor, use: Callable[[Block, Bounds], T]) -> Iterator[T]:
+        """Applies `use` to each piece of the tensor, which is one element wide where it repeats."""
         rank = max(len(self.shape), 1)
-        for block in _split(self.shape):
-            value = convert(self._evaluate(self.expr, block), self.tensor.dtype, self.narrowing)
-            yield block, value.map(lambda array: array.reshape(array.shape[:rank]))
 
-    def whole(self) -> Bounds:
+        @np.errstate(all="ignore")
+        def work(block: Block) -> T:
+            value = convert(self._evaluate(self.expr, block), self.tensor.dtype, self.narrowing)
+            return use(block, value.map(lambda array: array.reshape(array.shape[:rank])))
+
+        return pool.map(work, _split(self.shape))
+
+    def whole(self, pool: Executor) -> Bounds:
         """The tensor in its own type, with its broadcasts left implicit."""
         rank = len(self.shape)
         if isinstance(self.expr, Ref) and self.sources[self.expr.name].dtype is self.tensor.dtype:
             return self.sources[self.expr.name].map(lambda a: a.reshape(a.shape[:rank]))
         value = low = high = np.empty(self.shape or 1, numpy_dtype(self.tensor.dtype))
-        for block, piece in self.blocks():
+        for block, piece in self.each_block(pool, lambda block, piece: (block, piece)):
             if not piece.is_exact and low is high:
                 low, high = value.copy(), value.copy()
             value[block] = piece.value

@@ -114,7 +114,7 @@ def _with_special_values(
 ) -> Bounds:
     """An operand's NaN or infinity decides a sum, unless a sign that it meets is in doubt.
 
-    A sum of finite terms that might overflow on the way can end as anything.
+    If its finite terms might overflow on the way, a sum can end as anything.
     """
 
     def in_doubt(x: Bounds) -> Array:
@@ -126,7 +126,9 @@ def _with_special_values(
         return np.asarray(left.any(axis=2, keepdims=True) | right.any(axis=1, keepdims=True))
 
     a, b = a.held_as(np.float32), b.held_as(np.float32)
-    decided = ~np.isfinite(value) & ~on_either_side(in_doubt(a), in_doubt(b))
+    left, right = (np.nan_to_num(_magnitude(x), posinf=0) for x in (a, b))
+    decided = ~np.isfinite(value) & (left @ right < _F32_MAX / 2)
+    decided &= ~on_either_side(in_doubt(a), in_doubt(b))
     decided |= on_either_side(np.isnan(a.value), np.isnan(b.value))
     result = result.map(lambda array: np.where(decided, result.value, array))
     return forget(result, ~in_range & ~decided)

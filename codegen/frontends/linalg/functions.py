@@ -178,8 +178,8 @@ class Interpreter:
         if name in _MOVES and len(ins) == 1:
             return ins[0]
         if name in CONTRACTIONS:
-            if name.startswith("quantized"):
-                ins = [self.math.centred(*ins[side::2][:2]) for side in (0, 1)]
+            if name.startswith("quantized") and len(ins) == 4:
+                ins = [self.math.centred(ins[side], ins[side + 2]) for side in (0, 1)]
             return self.math.apply("add", [out, self.math.apply("mul", ins)])
         function = option(op, PAYLOAD) or option(op, "kind") or option(op, "fun")
         name = word(function).rpartition(".")[2] if function else name

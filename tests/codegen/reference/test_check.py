@@ -220,6 +220,13 @@ def test_nan_and_infinity_must_be_where_they_belong(value):
         assert not case.passes(C=changed)
 
 
+def test_an_overflow_may_cancel_an_infinity():
+    case = matmul(1, 1, 2, operands="f32")
+    case.inputs = {"A": np.array([[2, 1]], F32), "B": np.array([[3e38], [-np.inf]], F32)}
+    assert case.passes(C=[[np.nan]])
+    assert case.passes(C=[[-np.inf]])
+
+
 @pytest.mark.parametrize(
     ("name", "function"),
     [
