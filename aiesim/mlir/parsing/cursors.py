@@ -74,6 +74,11 @@ class Code:
         self.statements = outer
 
 
+def _check_release(op: Node, port: Port, size: int, held: int) -> None:
+    if size > held:
+        raise op.error(f"gives back {size} objects of @{port.fifo}, and the core holds {held}")
+
+
 class Cursors:
     def __init__(self, tile: Tile, ends: Ends, code: Code) -> None:
         self.tile = tile
@@ -115,8 +120,8 @@ class Cursors:
     def release(self, op: Node) -> None:
         port, size = self._request(op)
         end, held = self.ends[port], self.state[Counter(port, "held")]
-        if isinstance(held, int) and size > held:
-            raise op.error(f"gives back {size} objects of @{port.fifo}, and the core holds {held}")
+        if isinstance(held, int):
+            _check_release(op, port, size, held)
         if end.releases is not None:
             self.code.add(UseLock(end.releases, "release", size * end.credits, line=op.line))
         self._update(op, Counter(port, "held"), "subi", size)
@@ -141,19 +146,23 @@ class Cursors:
 
     def _is_settled(self, op: Node, counter: Counter) -> bool:
         held = self.state[counter]
-        return isinstance(held, int) and self._held_after([op], counter.port, held) is not None
+        return (
+            isinstance(held, int) and self._held_after([op], counter.port, held, True) is not None
+        )
 
-    def _held_after(self, ops: list[Node], port: Port, held: int) -> int | None:
+    def _held_after(self, ops: list[Node], port: Port, held: int, always: bool) -> int | None:
         """None if it depends on the way taken, or on how often a loop runs."""
         for op in ops:
             if op.name in (ACQUIRE, RELEASE) and self._request(op)[0] == port:
                 size = op.get("size", int)
+                if op.name == RELEASE and always:
+                    _check_release(op, port, size, held)
                 held = max(held, size) if op.name == ACQUIRE else held - size
             elif op.regions:
-                ways = {
-                    self._held_after(op.body(i).ops, port, held) for i in range(len(op.regions))
-                }
-                after, *others = ways | ({held} if op.name == "scf.for" else set())
+                is_loop = op.name == "scf.for"
+                bodies = [op.body(index).ops for index in range(len(op.regions))]
+                ways = {self._held_after(body, port, held, always and is_loop) for body in bodies}
+                after, *others = ways | ({held} if is_loop else set())
                 if after is None or others:
                     return None
                 held = after

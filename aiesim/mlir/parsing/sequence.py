@@ -11,7 +11,6 @@ from typing import ClassVar
 from aiesim.device.model import Tile
 from aiesim.mlir.parsing.cores import PREDICATES
 from aiesim.mlir.parsing.descriptors import (
-    as_compiled,
     read_host_chain,
     read_packet,
     read_sizes_and_strides,
@@ -161,13 +160,9 @@ class _SequenceReader:
             port = self._port(op, "alloc")
         tile = port.channel.tile
         written, loop_to = read_host_chain(op)
+        sent = (d if d.packet is not None else replace(d, packet=port.packet) for d in written)
         chain = tuple(
-            as_compiled(
-                self.stage,
-                tile,
-                unfold_iteration(d if d.packet is not None else replace(d, packet=port.packet)),
-            )
-            for d in written
+            simplified(d) if self.stage.foreign else d for d in map(unfold_iteration, sent)
         )
         repeat, token = op.get("repeat_count", int, 0) + 1, op.get("issue_token", bool, False)
         task = Task(port.channel, chain, repeat, loop_to, token, line=op.line)

@@ -107,7 +107,7 @@ class _CoreWriter:
                 yield from self._switch(statement)
 
     def _let(self, let: Let) -> str:
-        source = let.arg_type or let.type
+        source = let.arg_type or self._type(let.result)
         types = ["i1", source, source] if let.op == "select" else [source] * len(let.args)
         operands = self._operands(let.args, types)
         if " " in let.op:

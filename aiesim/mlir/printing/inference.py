@@ -56,6 +56,8 @@ def value_types(body: Sequence[Statement], scope: Scope) -> dict[Var, Type]:
 
     def from_definition(statement: Statement) -> None:
         match statement:
+            case Let(op="select", type="index"):  # or of buffers, for which a Let has no type
+                settle([statement.result], *map(type_of, statement.args[1:]))
             case Let():
                 settle([statement.result], statement.type)
             case Load():
