@@ -123,6 +123,18 @@ def _rewrite(lowered: LoweredStage, who: str) -> Error:
     )
 
 
+def warnings(lowered: LoweredStage) -> tuple[str, ...]:
+    """Some programs do not mind the order of their packets, so a race between them is no error."""
+    actors = map(lowered.machine.actors.__getitem__, range(lowered.first_core))
+    return tuple(
+        f"packets race to {lowered.actor_name(actor.index)}: no lock orders those of "
+        f"{lowered.actor_name(actor.contender)} with another sender's, so the order of their data "
+        "depends on timing"
+        for actor in actors
+        if actor.contender
+    )
+
+
 def list_waits(lowered: LoweredStage) -> str:
     """A line for the host, then for each actor that an earlier line waits for, depth first."""
     lines: dict[int, str] = {}

@@ -11,7 +11,7 @@ from aiesim.errors import RefusedError
 from aiesim.program.model import Program
 
 MAX_EVENTS = 1 << 31  # in one stage; a kernel call and its transfers take about ten
-MAX_EVENTS_WITHOUT_PROGRESS = 1 << 25
+MAX_EVENTS_WITHOUT_PROGRESS = 1 << 24
 MAX_TRACE_SPANS = 100_000
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")

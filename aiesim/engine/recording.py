@@ -8,6 +8,7 @@ import numpy as np
 
 from aiesim.dtypes import WORD_BITS
 from aiesim.engine import tables as t
+from aiesim.engine.diagnosis import warnings
 from aiesim.engine.limits import MAX_TRACE_SPANS
 from aiesim.engine.lowering.stage import LoweredStage
 from aiesim.engine.rows import table_over
@@ -63,10 +64,16 @@ class Recorder:
             _activity(lowered, index, len(self._stages), end, reasons, moved)
             for index in range(machine.actor_count)
         )
-        kernels = tuple(m.KernelUse(*use) for use in lowered.calls.made())
-        self._stages.append(
-            m.StageMeasurements(self._cycle, end - self._cycle, activity, flow_bytes, kernels)
+        measured = m.StageMeasurements(
+            start_cycle=self._cycle,
+            cycles=end - self._cycle,
+            activity=activity,
+            flow_bytes=flow_bytes,
+            tensor_bytes=lowered.transfers.tensor_bytes(),
+            kernels=tuple(m.KernelUse(*use) for use in lowered.calls.made()),
+            warnings=warnings(lowered),
         )
+        self._stages.append(measured)
         self._cycle, self._bin_bits = end, machine.bin_bits
 
     def _collect_spans(self, lowered: LoweredStage, reasons: dict[int, str], end: int) -> None:

@@ -56,6 +56,9 @@ class Actor(Row):
     segment: int  # a sender's words under way
     unready: int  # the receivers that a sender waits for
     feeder: int  # the sender that waits for a receiver
+    last_sender: int  # of a packet to a receiver, and its epoch then
+    last_sender_epoch: int
+    contender: int  # a sender whose packet came after another's only by luck
 
 
 @row
@@ -65,6 +68,7 @@ class Lock(Row):
     value: int
     limit: int
     binary: int
+    is_port: int  # which keeps packets apart, and puts them in no order
     held: int
     releases: int  # so far
     first_waiter: int
@@ -163,10 +167,11 @@ class HostOp(Row):
     ENTER_LOOP,  # jump to target unless a < b; c is the step
     REPEAT_LOOP,  # a += c; jump to target if a < b
     # result = a OP b
-    ADD, SUBTRACT, MULTIPLY, DIVIDE, REMAINDER, AND, EQUAL, UNEQUAL, LESS, AT_MOST, SELECT,
+    ADD, SUBTRACT, MULTIPLY, DIVIDE, REMAINDER, AND, MINIMUM, MAXIMUM, SHIFT_RIGHT,
+    EQUAL, UNEQUAL, LESS, AT_MOST, SELECT,
     ADD_REALS, SUBTRACT_REALS, MULTIPLY_REALS,
     OTHER,  # an operation that Python evaluates
-) = range(26)  # fmt: skip
+) = range(29)  # fmt: skip
 
 
 @row

@@ -75,7 +75,11 @@ def build_report(
         stages=stages,
         activity=tuple(each for stage in measurements.stages for each in stage.activity),
         series=measurements.series,
-        warnings=(*warnings, *_timeout_warning(times)),
+        warnings=(
+            *warnings,
+            *(each for stage in measurements.stages for each in stage.warnings),
+            *_timeout_warning(times),
+        ),
     )
 
 

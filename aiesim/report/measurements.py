@@ -31,7 +31,9 @@ class StageMeasurements:
     cycles: int
     activity: tuple[Activity, ...]
     flow_bytes: tuple[int, ...]  # that each of the stage's flows carried
+    tensor_bytes: int  # of the tensors that it reads or writes
     kernels: tuple[KernelUse, ...]
+    warnings: tuple[str, ...]
 
 
 @dataclass(frozen=True)

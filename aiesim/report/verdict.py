@@ -31,6 +31,15 @@ _FIXED_COST_ADVICE = {
     "host steps": "Avoid the host's copies: use sizes that are multiples of the tile, or list "
     "constant inputs in `schedule.prepacked`.",
 }
+_LESS_TRAFFIC = (
+    "Read less from DRAM: keep an operand in the mem tiles with `schedule.dataflow`, or use larger "
+    "tiles in m and n."
+)
+_LONGER_ROWS = (
+    "Fetch longer rows from DRAM: raise `schedule.l2_k` or the tile's innermost size, or list "
+    "constant inputs in `schedule.prepacked`."
+)
+_NARROWER_TYPES = "Use narrower types: no schedule helps, as the tensors cross DRAM just once."
 
 
 class Times(NamedTuple):
@@ -115,6 +124,9 @@ def _heaviest(loads: list[_Load]) -> _Load:
 
 def _loads(program: Program, stage: StageMeasurements, demand: Demand) -> Iterator[_Load]:
     width = program.device.timing.stream.bytes_per_cycle
+    of_peak = demand.dram_cycles / stage.cycles
+    rereads = demand.dram_bytes > (1 + _NOTABLE) * stage.tensor_bytes
+    less_traffic = _LESS_TRAFFIC if rereads else _NARROWER_TYPES
     for each in stage.activity:
         share = _at_work(each) / stage.cycles
         if each.kind == "core":
@@ -133,28 +145,18 @@ def _loads(program: Program, stage: StageMeasurements, demand: Demand) -> Iterat
             advice = "Do more work for each byte streamed: use larger tiles, or narrower types."
             yield _Load("stream", share, finding, advice)
         elif each.tile and each.tile.row == 0:
-            yield _dram_load(each, share, demand.dram_cycles / stage.cycles)
-    of_peak = demand.dram_cycles / stage.cycles
-    yield _Load("dram", of_peak, f"it runs at {of_peak:.0%} of its peak bandwidth", _LESS_TRAFFIC)
+            yield _dram_load(each, share, of_peak, less_traffic)
+    yield _Load("dram", of_peak, f"it runs at {of_peak:.0%} of its peak bandwidth", less_traffic)
 
 
-_LESS_TRAFFIC = (
-    "Read less from DRAM: keep an operand in the mem tiles with `schedule.dataflow`, or use larger "
-    "tiles in m and n."
-)
-_LONGER_ROWS = (
-    "Fetch longer rows from DRAM: raise `schedule.l2_k` or the tile's innermost size, or list "
-    "constant inputs in `schedule.prepacked`."
-)
-
-
-def _dram_load(shim: Activity, share: float, of_peak: float) -> _Load:
+def _dram_load(shim: Activity, share: float, of_peak: float, less_traffic: str) -> _Load:
     verb = "reads" if shim.kind == "MM2S" else "writes"
     finding = (
         f"{shim.name} {verb} it or waits for it {share:.0%} of the time, and it runs at "
         f"{of_peak:.0%} of its peak bandwidth"
     )
-    return _Load("dram", share, finding, _LESS_TRAFFIC if of_peak > 0.75 * share else _LONGER_ROWS)
+    near_peak = of_peak > (1 - 2 * _NOTABLE) * share
+    return _Load("dram", share, finding, less_traffic if near_peak else _LONGER_ROWS)
 
 
 def _at_work(activity: Activity) -> int:
@@ -188,6 +190,6 @@ def _losses(
         )
     if bound == "compute" and demand.matmul_cycles and _efficiency(demand) < 1 - 2 * _NOTABLE:
         yield "Raise `schedule.tile.k`: every call loads and stores all of its C."
-    if demand.macs < (1 - _NOTABLE) * demand.executed_macs:
+    if bound == "compute" and demand.macs < (1 - _NOTABLE) * demand.executed_macs:
         share = 1 - demand.macs / demand.executed_macs
         yield f"Choose tiles that divide the problem: {share:.0%} of the MACs are padding."

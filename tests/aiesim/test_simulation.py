@@ -15,7 +15,7 @@ from tests.aiesim.engine import rig
     [
         ({"inputs": {"z": [1]}}, "no input named z; its inputs are x"),
         ({"inputs": {"y": [1]}}, "no input named y"),
-        ({"inputs": {"x": np.zeros((8, 8))}}, r"shape \[8, 8\], and the program needs \[64\]"),
+        ({"inputs": {"x": np.zeros((8, 4))}}, r"shape \[8, 4\], and the program needs \[64\]"),
         ({"engine": "fast"}, "no engine 'fast'; use compiled or simpy"),
         ({"threads": 0}, "at least 1 thread"),
     ],
@@ -40,6 +40,7 @@ def test_only_a_lossy_conversion_warns():
 def test_missing_inputs_are_seeded_random_values():
     first, second = (simulate(rig.relay()).outputs["y"] for _ in range(2))
     assert np.array_equal(first, second) and len(set(first)) > 32
+    assert not np.array_equal(simulate(rig.relay(), seed=1).outputs["y"], first)
 
 
 def test_an_inout_that_is_only_written_starts_as_zeros():

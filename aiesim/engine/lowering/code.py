@@ -40,6 +40,9 @@ _OPCODES = {
     "subi": t.SUBTRACT,
     "muli": t.MULTIPLY,
     "andi": t.AND,
+    "minsi": t.MINIMUM,
+    "maxsi": t.MAXIMUM,
+    "shrsi": t.SHIFT_RIGHT,
     **dict.fromkeys(("divsi", "divui", "floordivsi"), t.DIVIDE),
     **dict.fromkeys(("remsi", "remui"), t.REMAINDER),
     **dict.fromkeys(("extsi", "trunci", "index_cast"), t.ADD),  # of register 0, which is zero

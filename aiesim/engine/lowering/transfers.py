@@ -13,6 +13,7 @@ from aiesim.engine.lowering.locks import Locks, Supplier
 from aiesim.engine.rows import Rows, table_of, table_over
 from aiesim.program.fabric import Channel, Descriptor, Flow, Stride, Task
 from aiesim.program.model import Await, Program, Stage
+from aiesim.program.ports import Link, port_numbers
 from aiesim.report.measurements import TOKEN
 
 
@@ -41,7 +42,8 @@ class Transfers:
         self._price_numbers: dict[object, int] = {}
         self._last_tasks: dict[Channel, int] = {}
         self._slots: dict[tuple[Tile, int], int] = {}  # the row that each id was last written with
-        self._flow_numbers = {(f.source, f.packet): self._add_flow(f) for f in stage.flows}
+        routes = zip(stage.flows, port_numbers(program.device, stage.flows), strict=True)
+        self._flow_numbers = {(f.source, f.packet): self._add_flow(f, ports) for f, ports in routes}
         self._shim_ends = [
             number
             for number, flow in enumerate(stage.flows)
@@ -49,6 +51,7 @@ class Transfers:
             if end.tile.row == 0
         ]
         self.planned_dram_words = 0
+        self._used_tensors: set[str] = set()
         for task in stage.tasks:
             self.add_task(task)
             locks.rows[locks.uses[self.actors[task.channel].dequeue].lock].value += 1
@@ -72,7 +75,7 @@ class Transfers:
             feeder=t.NONE,
         )
 
-    def _add_flow(self, flow: Flow) -> int:
+    def _add_flow(self, flow: Flow, ports: dict[Link, int]) -> int:
         stream = self._device.timing.stream
         switches = {flow.source.tile: 1}
         for here, there in flow.links:
@@ -85,13 +88,15 @@ class Transfers:
             sender = self.actors[flow.source].index
             self._port_uses += [self._port(str(each), sender) for each in flow.destinations]
             for here, there in flow.links:
-                self._port_uses.append(self._port(f"the link from {here} to {there}", sender))
+                name = f"port {ports[here, there]} of the link from {here} to {there}"
+                self._port_uses.append(self._port(name, sender))
         row.stop_receiver, row.stop_port = self._receivers.count, len(self._port_uses)
         return self.flows.add(row)
 
     def _port(self, name: str, sender: int) -> int:
         if name not in self._ports:
             lock = self._locks.add(f"{name}, which another packet holds", 1)
+            self._locks.rows[lock].is_port = True
             self._ports[name] = self._locks.count(lock, t.BACK_PRESSURE)
         use = self._ports[name]
         self._locks.suppliers[self._locks.uses[use].lock].append(Supplier(sender, None))
@@ -137,6 +142,7 @@ class Transfers:
         if channel.tile.row == 0:
             bits = self._tensors[source.buffer].view.dtype.bits
             row.price, row.footprint = self._price(channel, source, bits), t.NONE
+            self._used_tensors.add(source.buffer)
             self.planned_dram_words += source.length * bits // WORD_BITS * task.repeat
         else:
             buffer = self._buffers[source.buffer]
@@ -168,6 +174,9 @@ class Transfers:
     def dram_words(self) -> int:
         """How many of `planned_dram_words` have crossed a shim so far."""
         return sum(self.flows[number].words for number in self._shim_ends)
+
+    def tensor_bytes(self) -> int:
+        return sum(self._tensors[name].nbytes for name in self._used_tensors)
 
     def task_of(self, descriptor: int) -> Task:
         tasks = zip(self.tasks, self.task_sources, strict=True)

@@ -57,6 +57,17 @@ def _follow(machine: Machine, actor: Actor, other: int, epoch: int, access: int)
 
 
 @jit.inner
+def note_packet(machine: Machine, sender: Actor, receiver: Actor) -> None:
+    """Notices when nothing but timing puts two senders' packets in order."""
+    last = receiver.last_sender
+    known = machine.knowledge[sender.index * machine.actor_count + last]
+    if last != HOST and last != sender.index and known <= receiver.last_sender_epoch:
+        receiver.contender = sender.index
+    receiver.last_sender = sender.index
+    receiver.last_sender_epoch = sender.epoch
+
+
+@jit.inner
 def inform(machine: Machine, listener: int, speaker: int) -> None:
     """Merges one vector clock into another. Each is an actor's or a recent release's."""
     count = machine.actor_count

@@ -45,7 +45,7 @@ def acquire(machine: Machine, actor: Actor, use_index: int) -> bool:
     supply = ring + (supply & _RING)
     spend(machine, actor, use.reason, machine.releases[supply].cycle)
     spend(machine, actor, LOCKS, actor.clock + use.cycles)
-    if machine.with_values:
+    if machine.with_values and not lock.is_port:
         inform(machine, actor.index, machine.actor_count + supply)
     return True
 
@@ -65,7 +65,7 @@ def release(machine: Machine, actor: Actor, use_index: int) -> None:
     earliest = machine.releases[previous].cycle
     machine.releases[latest].amount = EVERYTHING if use.exact else use.value
     machine.releases[latest].cycle = actor.clock if actor.clock > earliest else earliest
-    if machine.with_values:
+    if machine.with_values and not lock.is_port:
         inform(machine, machine.actor_count + latest, machine.actor_count + previous)
         inform(machine, machine.actor_count + latest, actor.index)
     _wake_waiters(machine, lock)

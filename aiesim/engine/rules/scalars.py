@@ -46,6 +46,12 @@ def compute(machine: Machine, core: Actor, instruction: Instruction) -> int:
         result = a // b
     elif op == t.AND:
         result = a & b
+    elif op == t.MINIMUM:
+        result = a if a < b else b
+    elif op == t.MAXIMUM:
+        result = b if a < b else a
+    elif op == t.SHIFT_RIGHT and 0 <= b < 64:
+        result = a >> b
     elif op == t.EQUAL:
         result = 1 if a == b else 0
     elif op == t.UNEQUAL:

@@ -6,7 +6,7 @@ from aiesim.engine import dram
 from aiesim.engine.rows import as_array
 from aiesim.engine.rules.accounting import plot, spend
 from aiesim.engine.rules.control import BLOCKED, wake
-from aiesim.engine.rules.hazards import inform, touch
+from aiesim.engine.rules.hazards import inform, note_packet, touch
 from aiesim.engine.tables import (
     BACK_PRESSURE,
     DRAM,
@@ -69,6 +69,8 @@ def begin_segment(machine: Machine, sender: Actor) -> int:
     while at < flow.stop_receiver:
         receiver = machine.actors[machine.receivers[at].actor]
         latency = machine.receivers[at].latency
+        if machine.with_values and source.header_words:
+            note_packet(machine, sender, receiver)
         spend(machine, receiver, NO_DATA, offered + latency)
         _take_part(machine, receiver, start + latency, streamed + latency, end + latency, words)
         at += 1

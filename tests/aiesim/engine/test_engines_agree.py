@@ -95,12 +95,14 @@ def assert_all_agree(program):
     ]
     reference = results[0]
     for other in results[1:]:
-        assert other.report == reference.report
+        assert replace(other.report, warnings=()) == replace(reference.report, warnings=())
         assert other.trace == reference.trace
+    assert results[1].report.warnings == reference.report.warnings
     for name, array in reference.outputs.items():
         assert np.array_equal(results[1].outputs[name], array)
     for each in reference.report.activity:
         assert each.busy + sum(each.waits.values()) == reference.report.stages[each.stage].cycles
+    return reference.report
 
 
 @settings(max_examples=30)
@@ -129,4 +131,4 @@ def test_on_what_is_wrong_with_a_broken_program(program, data):
     st.sampled_from(["npu1", "npu2", "ve2802", "vc1902"]),
 )
 def test_on_generated_programs(sizes, device):
-    assert_all_agree(rig.generated(*sizes, device=device))
+    assert not assert_all_agree(rig.generated(*sizes, device=device)).warnings

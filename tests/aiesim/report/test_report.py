@@ -108,7 +108,7 @@ def lasting(cycles):
     [
         ({}, "compute", "core (0, 2) is busy 96% of the time", "Use more cores"),
         ({"kernel": lasting(5)}, "stream", "moves its 4 B a cycle 94% of the time", "larger tiles"),
-        ({"device": rig.retimed(dram={"gb_per_s": 1})}, "dram", "98% of its peak", "Read less"),
+        ({"device": rig.retimed(dram={"gb_per_s": 1})}, "dram", "98% of its peak", "just once"),
         (
             {"device": rig.retimed(dram={"request_ns": 300})},
             "dram",
@@ -135,6 +135,12 @@ def test_the_verdict_names_the_bound_and_its_resource(options, bound, resource, 
 def test_a_single_buffer_that_stalls_the_cores_is_pointed_out():
     report = report_of(rig.generated(2048, 2048, 64, 1, 1, tile=64, buffers={"C": 1}))
     assert any(advice.startswith("Give C_local a depth of 2") for advice in report.advice)
+
+
+def test_an_operand_that_is_read_again_and_again_is_pointed_out():
+    slow = {"base": "npu1", "timing": {"dram": {"gb_per_s": 0.1}}}
+    report = report_of(rig.generated(256, 256, 256, 1, 1, device=slow, tile=32))
+    assert report.bound == "dram" and report.advice[0].startswith("Read less from DRAM")
 
 
 def test_a_time_over_two_seconds_warns():
