@@ -4,19 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 
 from aiesim.device.model import Tile
 from aiesim.errors import CapacityError
 from aiesim.program.fabric import Task
 from codegen.lowering.descriptors import Piece, descriptor, legalise, shortest_cycle
+from codegen.lowering.host import descriptors_per_block
 from codegen.lowering.moves import Script
 from codegen.lowering.rings import Storage
 from codegen.lowering.scripts import scripts
 from codegen.mapping.indexing import innermost_counts
-from codegen.mapping.plan import OUTPUTS, Plan
+from codegen.mapping.plan import Plan
 
 # With fewer, a channel idles while the host rewrites its descriptor.
 _LEAST_FOR_THE_HOST = 2
+# Descriptors that the host writes for a block.
+_LITTLE_FOR_A_CHANNEL = 4
 # Sending the epilogue's inputs again may add this share to the operands' traffic.
 _MOST_RESENT = 1 / 8
 
@@ -29,16 +33,15 @@ class Channels:
 
 
 def assign_descriptors(plan: Plan, storage: Storage) -> Channels:
-    """Choose the longest period at which the most channels need no host."""
-    best: Channels | None = None
+    """Take the longest period that leaves the host little to do, or else the least."""
+    tried: list[Channels] = []
     for period in _periods(plan):
-        channels = _assign(plan, scripts(plan, storage, period), period)
-        if best is None or len(channels.hosted) < len(best.hosted):
-            best = channels
-        if all(script.period is None for script, _ in best.hosted):
-            break
-    assert best is not None
-    return best
+        tried.append(channels := _assign(plan, scripts(plan, storage, period), period))
+        little = _LITTLE_FOR_A_CHANNEL * len(channels.hosted)
+        all_rings_loop = not any(script.cycle for script, _ in channels.hosted)
+        if all_rings_loop and descriptors_per_block(plan, channels.hosted) <= little:
+            return channels
+    return min(tried, key=lambda channels: descriptors_per_block(plan, channels.hosted))
 
 
 def _periods(plan: Plan) -> list[int]:
@@ -48,7 +51,7 @@ def _periods(plan: Plan) -> list[int]:
         for bundle, parts in stream.parts.items():
             nbytes = len(parts) * sum(local.tile_bytes for local in plan.bundles[bundle])
             operand_bytes += nbytes * (bundle.cadence == "step")
-            other_bytes += nbytes * (bundle.cadence != "step" and bundle != OUTPUTS)
+            other_bytes += nbytes * plan.follows_operands(bundle)
     fetches = [plan.fetch_steps(lane) for lane in (0, 1)]
     dma = plan.device.core_tile.dma
 
@@ -60,7 +63,7 @@ def _periods(plan: Plan) -> list[int]:
         )
 
     shorter = filter(is_worthwhile, innermost_counts(plan.tiling.k_steps)) if other_bytes else ()
-    return [steps, *sorted(shorter, reverse=True)]
+    return sorted([steps, *shorter], key=lambda period: (period >= dma.descriptors, -period))
 
 
 def _assign(plan: Plan, all_scripts: Iterable[Script], period: int) -> Channels:
@@ -92,7 +95,9 @@ def _share(plan: Plan, sharing: list[Script], pool: range, channels: Channels) -
         channels.looping.append(Task(channel, chain, loop_to=0))
         free = free[len(chain) :]
     hosted = [script for script in sharing if script.channel not in cycles]
-    variety = [len({move.access for move in script.block(0)}) for script in hosted]
+    variety = [
+        len({move.access for move in islice(script.moves(0), len(pool))}) for script in hosted
+    ]
     spare = len(free) - least * len(hosted)
     for script, kinds in zip(hosted, variety, strict=True):
         share = least + spare * kinds // sum(variety)
@@ -101,9 +106,11 @@ def _share(plan: Plan, sharing: list[Script], pool: range, channels: Channels) -
 
 
 def _cycle(plan: Plan, script: Script, longest: int) -> list[Piece] | None:
-    if script.period is None:
+    """The chain that a channel can loop on, if one has at most `longest` links."""
+    if script.cycle is None:
         return None
-    moves = [move for block in range(script.period) for move in script.block(block)]
-    pieces = list(legalise(moves, plan.device.spec(script.channel.tile).dma))
-    cycle = shortest_cycle(pieces, longest)
+    dma = plan.device.spec(script.channel.tile).dma
+    # A cycle that is far too long is not worth searching for a shorter one.
+    pieces = list(islice(legalise(script.cycle(), dma), longest**2 + 1))
+    cycle = shortest_cycle(pieces, longest) if len(pieces) <= longest**2 else None
     return list(cycle) if cycle else None

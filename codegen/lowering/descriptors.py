@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import product
 from math import prod
@@ -30,14 +30,18 @@ class Run(NamedTuple):
     repeat: int = 1
     advances: Sequence[int] = ()
 
+    @property
+    def pieces(self) -> int:
+        return self.repeat * len(self.chain)
 
-def legalise(moves: Sequence[Move], dma: DmaSpec, start: float = 0) -> Iterator[Piece]:
+
+def legalise(moves: Iterable[Move], dma: DmaSpec) -> Iterator[Piece]:
     """A descriptor takes as many of a move's inner dimensions as it can, and reruns for others."""
     for access, offset, window in moves:
         inner, offsets = _split(access.pattern, access.dtype, dma)
         if len(offsets) == 1:
             whole = access if inner == access.pattern else access._replace(pattern=inner)
-            yield Piece(whole, offset, start + window.start)
+            yield Piece(whole, offset, window.start)
             continue
         middle = access._replace(pattern=inner, acquire=None, release=None)
         ends = {
@@ -45,7 +49,7 @@ def legalise(moves: Sequence[Move], dma: DmaSpec, start: float = 0) -> Iterator[
             len(offsets) - 1: middle._replace(release=access.release),
         }
         for at, shift in enumerate(offsets):
-            yield Piece(ends.get(at, middle), offset + shift, start + window.at(at, len(offsets)))
+            yield Piece(ends.get(at, middle), offset + shift, window.at(at, len(offsets)))
 
 
 @lru_cache(maxsize=1024)
@@ -106,8 +110,15 @@ def fold(pieces: Sequence[Piece], dma: DmaSpec, descriptors: int) -> Iterator[Ru
     plain: list[Piece] = []
     at = 0
     while at < len(pieces):
-        runs = (_run_at(pieces, at, length, dma) for length in range(1, descriptors + 1))
-        run = max(runs, key=lambda each: (each.repeat > 1) * each.repeat * len(each.chain))
+        following = enumerate(pieces[at + 1 : at + 1 + descriptors], 1)
+        lengths = (length for length, later in following if later.access == pieces[at].access)
+        run = Run(pieces[at : at + 1])
+        for length in lengths:
+            longer = _run_at(pieces, at, length, dma)
+            if longer.repeat > 1 and longer.pieces > run.pieces:
+                run = longer
+            if at + run.pieces == len(pieces):
+                break
         if run.repeat > 1:
             yield from [Run(plain)] if plain else []
             yield run
@@ -117,7 +128,7 @@ def fold(pieces: Sequence[Piece], dma: DmaSpec, descriptors: int) -> Iterator[Ru
             if len(plain) == longest_plain:
                 yield Run(plain)
                 plain = []
-        at += run.repeat * len(run.chain)
+        at += run.pieces
     yield from [Run(plain)] if plain else []
 
 

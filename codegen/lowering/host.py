@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from aiesim.errors import CapacityError
 from aiesim.program.fabric import Channel, Stride, Task
 from aiesim.program.model import Await, HostOp
-from codegen.lowering.descriptors import Run, descriptor, fold, legalise
+from codegen.lowering.descriptors import Piece, Run, descriptor, fold, legalise
 from codegen.lowering.moves import Script
 from codegen.mapping.plan import Plan
+
+MOST_TRANSFERS = 3_000_000
 
 
 @dataclass
@@ -26,17 +29,13 @@ def host_sequence(plan: Plan, hosted: Sequence[tuple[Script, range]]) -> tuple[H
 
     The host waits only to free a place in a queue or a descriptor, and at the end for the results.
     """
+    _check_length(plan, hosted)
     queues: list[_Queue] = []
     runs: list[tuple[Run, _Queue]] = []
     for script, ids in hosted:
-        dma = plan.device.spec(script.channel.tile).dma
-        queues.append(_Queue(script.channel, dma.queue_depth, deque(ids)))
-        pieces = [
-            piece
-            for block in range(plan.tiling.block_count)
-            for piece in legalise(script.block(block), dma, block * plan.tiling.steps)
-        ]
-        runs += [(run, queues[-1]) for run in fold(pieces, dma, len(ids))]
+        depth = plan.device.spec(script.channel.tile).dma.queue_depth
+        queues.append(_Queue(script.channel, depth, deque(ids)))
+        runs += [(run, queues[-1]) for run in _runs(plan, script, ids, plan.tiling.block_count)]
     sequence: list[HostOp] = []
     for run, queue in sorted(runs, key=lambda pair: pair[0].chain[0].time):
         while len(queue.tasks) == queue.depth or len(queue.free) < len(run.chain):
@@ -44,9 +43,48 @@ def host_sequence(plan: Plan, hosted: Sequence[tuple[Script, range]]) -> tuple[H
         queue.tasks.append(len(sequence))
         sequence.append(_task(run, queue))
     for script, queue in zip((script for script, _ in hosted), queues, strict=True):
-        if script.period is None and script.channel.direction == "S2MM":
+        if script.shifts and script.channel.direction == "S2MM":
             _await(sequence, queue.tasks[-1])
     return tuple(sequence)
+
+
+def descriptors_per_block(plan: Plan, hosted: Sequence[tuple[Script, range]]) -> int:
+    """What the host writes for the first block, which is at least as much as for a later one."""
+    return sum(len(run.chain) for script, ids in hosted for run in _runs(plan, script, ids, 1))
+
+
+def _runs(plan: Plan, script: Script, ids: range, blocks: int) -> Iterator[Run]:
+    """Long blocks are folded one by one, and once for each phase. Short ones fold together."""
+    dma = plan.device.spec(script.channel.tile).dma
+    by_phase: dict[Hashable, tuple[list[Piece], list[Run]]] = {}
+    pending: list[Piece] = []
+    for block in range(blocks):
+        if (phase := script.phase(block)) not in by_phase:
+            pieces = list(legalise(script.moves(block), dma))
+            by_phase[phase] = pieces, list(fold(pieces, dma, len(ids)))
+        pieces, runs = by_phase[phase]
+        shifts, start = script.shifts(block) if script.shifts else {}, block * plan.tiling.steps
+        if len(pieces) <= len(ids):
+            pending += _shifted(pieces, shifts, start)
+            continue
+        yield from fold(pending, dma, len(ids))
+        yield from (run._replace(chain=_shifted(run.chain, shifts, start)) for run in runs)
+        pending = []
+    yield from fold(pending, dma, len(ids))
+
+
+def _shifted(pieces: Sequence[Piece], shifts: Mapping[str, int], start: int) -> list[Piece]:
+    return [Piece(a, offset + shifts.get(a.buffer, 0), start + time) for a, offset, time in pieces]
+
+
+def _check_length(plan: Plan, hosted: Sequence[tuple[Script, range]]) -> None:
+    transfers = plan.tiling.block_count * descriptors_per_block(plan, hosted)
+    if transfers > MOST_TRANSFERS:
+        raise CapacityError(
+            f"the host would set up {transfers:,} transfers for {plan.group.name}, and the limit "
+            f"is {MOST_TRANSFERS:,}; use larger tiles, more cores or a smaller problem",
+            "host code",
+        )
 
 
 def _await(sequence: list[HostOp], position: int) -> Iterator[int]:

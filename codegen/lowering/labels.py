@@ -188,10 +188,10 @@ def _notes(plan: Plan, period: int) -> Iterator[str]:
     if plan.group.products and asked not in (None, plan.choice.l2_k):
         yield f"l2_k is {plan.choice.l2_k}: {asked} does not divide K into whole fetches"
     for bundle, locals_ in plan.bundles.items():
-        if plan.group.products and bundle.cadence != "step" and bundle != OUTPUTS:
+        if plan.follows_operands(bundle):
             leader = plan.bundles[bundle._replace(cadence="step")][0].name
             names = ", ".join(local.name for local in locals_)
-            yield f"{names} shares the channel of {leader}, after every {period} of its k tiles"
+            yield f"the channel of {leader} also carries {names}, after every {period} k tiles"
     for local in plan.locals:
         if local.home and local.home.tensor in schedule.prepacked and not local.origin:
             yield f"{local.home.tensor} is stored pre-packed; packing it is not timed"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple
@@ -60,11 +60,17 @@ class Move(NamedTuple):
 
 @dataclass(frozen=True)
 class Script:
-    """All that one channel does, block by block."""
+    """All that one channel does, block by block. Blocks of one `phase` make the same moves.
+
+    A channel on a ring does so for ever, in a `cycle`. One on the tensors' homes moves on through
+    them: each block `shifts` its moves, by buffer, and the host must lead.
+    """
 
     channel: Channel
-    block: Callable[[int], list[Move]]
-    period: int | None  # in blocks; None where the addresses move on, and the host must lead
+    moves: Callable[[int], Iterable[Move]]
+    phase: Callable[[int], Hashable]
+    cycle: Callable[[], Iterable[Move]] | None = None
+    shifts: Callable[[int], Mapping[str, int]] | None = None
 
 
 Span = tuple[Access, int]  # an access, and its offset

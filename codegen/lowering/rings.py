@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
-from math import gcd, lcm
 from typing import Literal
 
 from aiesim.device.model import Device, Tile
@@ -43,11 +42,6 @@ class Ring:
         if self.binary:
             return UseLock(self.locks[turn % len(self.locks)], "release", filling)
         return UseLock(self.locks[filling], "release")
-
-    def period(self, turns_per_block: int) -> int:
-        """After how many blocks the ring is back at its first copy."""
-        turns = lcm(*map(len, self.copies.values()))
-        return turns // gcd(turns, turns_per_block)
 
 
 @dataclass(frozen=True)

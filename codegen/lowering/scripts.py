@@ -7,9 +7,8 @@ A direct lane has two: the hub's, on the homes and packing, and the cores'.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from math import lcm
 
 from aiesim.device.model import Tile
 from aiesim.program.fabric import Channel, Flow
@@ -26,7 +25,7 @@ from codegen.lowering.moves import (
 )
 from codegen.lowering.rings import Ring, Side, Storage, resident_buffer
 from codegen.lowering.timetable import Timetable
-from codegen.mapping.indexing import Layout, volume
+from codegen.mapping.indexing import volume
 from codegen.mapping.plan import OUTPUT_LANE, Bundle, Local, Part, Plan, Stream
 
 
@@ -48,21 +47,35 @@ def flows(plan: Plan) -> list[Flow]:
 
 def scripts(plan: Plan, storage: Storage, period: int) -> Iterator[Script]:
     """A script for every channel in use, with the epilogue's inputs every `period` k steps."""
-    timetables = {bundle.lane: Timetable(plan, bundle.lane, period) for bundle in plan.bundles}
+    timetables = {bundle.lane: Timetable.of(plan, bundle.lane, period) for bundle in plan.bundles}
     for (lane, hub), streams in _by_hub(plan).items():
-        writer = _LaneWriter(plan, storage, timetables[lane], streams)
+        times = timetables[lane]
+        writer = _LaneWriter(plan, storage, times, streams)
         if plan.is_staged(lane):
             shim, mem = _shim_link(plan, lane, hub)
-            yield Script(shim, partial(writer.at_home, tuple(streams)), None)
-            yield Script(mem, writer.towards_shim, writer.l2_period)
+            yield writer.at_home(shim, streams)
+            yield _in_l2(mem, writer.towards_shim, times)
         for stream in streams:
             if plan.is_staged(lane):
-                yield Script(stream.channel, partial(writer.packing, stream), writer.l2_period)
+                yield _in_l2(stream.channel, partial(writer.packing, stream), times)
             else:
-                yield Script(stream.channel, partial(writer.at_home, (stream,)), None)
+                yield writer.at_home(stream.channel, [stream])
             for core in stream.cores:
                 moves = partial(writer.in_core, stream, core)
-                yield Script(_core_channel(core, lane), moves, writer.l1_period(core))
+                cycle = partial(moves, times.l1_cycle, 0)
+                yield Script(
+                    _core_channel(core, lane), partial(moves, times), times.l1_phase, cycle
+                )
+
+
+def _in_l2(
+    channel: Channel, moves: Callable[[Timetable, int], Iterator[Move]], times: Timetable
+) -> Script:
+    def cycle() -> Iterator[Move]:
+        shortened, blocks = times.l2_cycle()
+        return (move for block in range(blocks) for move in moves(shortened, block))
+
+    return Script(channel, partial(moves, times), times.l2_phase, cycle)
 
 
 def _by_hub(plan: Plan) -> dict[tuple[int, Tile], list[Stream]]:
@@ -77,14 +90,19 @@ def _core_channel(core: Tile, lane: int) -> Channel:
 
 
 def _shim_link(plan: Plan, lane: int, hub: Tile) -> tuple[Channel, Channel]:
-    """The shim's end and the mem tile's. Lane 1's two chains, the longest, use different pools."""
+    """The shim's end and the mem tile's.
+
+    Even and odd channels have separate descriptors, and the longest chain is the one that sends
+    lane 1 to the cores. So the next longest take the other parity.
+    """
+    senders = [e for e in plan.streams if e.channel.tile == hub and e.lane != OUTPUT_LANE]
+    busy = next((stream.channel.number for stream in senders if stream.lane == 1), 1) % 2
     shim = Tile(hub.col, 0)
     if lane != OUTPUT_LANE:
-        senders = (e.channel for e in plan.streams if e.lane == 1 and e.channel.tile == hub)
-        right = 1 - next((channel.number for channel in senders), 1) % 2
-        return Channel(shim, "MM2S", lane), Channel(hub, "S2MM", right if lane else 1 - right)
-    last = plan.device.spec(hub).dma.mm2s_channels - 1
-    return Channel(shim, "S2MM", 0), Channel(hub, "MM2S", last)
+        return Channel(shim, "MM2S", lane), Channel(hub, "S2MM", 1 - busy if lane else busy)
+    free = range(len(senders), plan.device.spec(hub).dma.mm2s_channels)
+    number = min(free, key=lambda each: each % 2 == busy)
+    return Channel(shim, "S2MM", 0), Channel(hub, "MM2S", number)
 
 
 class _LaneWriter:
@@ -102,40 +120,23 @@ class _LaneWriter:
         self.core_side: Side = "fill" if self.is_output else "drain"
         staged = (e for b in times.bundles for e in plan.bundles[b] if self.is_staged)
         self.in_l2 = {local.name: plan.l2_layout(local) for local in staged}
-        self.homes: dict[str, Layout] = {}  # by buffer
-        self.templates: dict[tuple[Channel, bool], list[Move]] = {}
 
-    @property
-    def l2_period(self) -> int:
-        if self.plan.reuse(self.times.lane):
-            return self.plan.tiling.block_count
-        rings = {b: self.storage.l2[self.streams[0].channel, b] for b in self.times.bundles}
-        return lcm(*(ring.period(self.times.fetches(b)) for b, ring in rings.items()))
-
-    def l1_period(self, core: Tile) -> int:
-        rings = {bundle: self.storage.l1[core, bundle] for bundle in self.times.bundles}
-        return lcm(*(ring.period(self.times.deliveries(b)) for b, ring in rings.items()))
-
-    def in_core(self, stream: Stream, core: Tile, block: int) -> list[Move]:
-        moves: list[Move] = []
-        for event in self.times.delivered(block):
-            bundle, turn = event.bundle, event.turn
-            ring, parts = self.storage.l1[core, bundle], stream.parts[bundle]
+    def in_core(self, stream: Stream, core: Tile, times: Timetable, block: int) -> Iterator[Move]:
+        for event in times.delivered(block):
+            ring, parts = self.storage.l1[core, event.bundle], stream.parts[event.bundle]
             at = next(at for at, part in enumerate(parts) if core in part.cores)
             packet = parts[at].packet if self.is_output else None
             spans = [
-                linear(ring.buffer(local, turn), local.dtype, local.tile_elements, packet)
-                for local in self.plan.bundles[bundle]
+                linear(ring.buffer(local, event.turn), local.dtype, local.tile_elements, packet)
+                for local in self.plan.bundles[event.bundle]
             ]
-            locked = _locked(spans, ring, self.home_side, turn)
-            moves += timed(locked, event.window.part(at, 1, len(parts)))
-        return moves
+            locked = _locked(spans, ring, self.home_side, event.turn)
+            yield from timed(locked, event.window.part(at, 1, len(parts)))
 
-    def packing(self, stream: Stream, block: int) -> list[Move]:
+    def packing(self, stream: Stream, times: Timetable, block: int) -> Iterator[Move]:
         """Between L2 and the cores. A stream of one tensor takes several k tiles in one move."""
-        alone = len(self._pairs(stream, self.times.bundles[0])) == 1
-        moves: list[Move] = []
-        for send in self.times.sent(block, in_bursts=alone):
+        alone = len(self._pairs(stream, times.bundles[0])) == 1
+        for send in times.sent(block, in_bursts=alone):
             ring = self.storage.l2[stream.channel, send.bundle]
             spans = []
             for at, part, local in self._pairs(stream, send.bundle):
@@ -145,13 +146,10 @@ class _LaneWriter:
                 spans.append((access, at * volume(layout.digits) + layout.offset(send.k_index)))
             acquire = ring.acquire(self.core_side, send.turn) if send.first else None
             release = ring.release(self.core_side, send.turn) if send.last else None
-            moves += timed(guarded(spans, acquire, release), send.window)
-        return moves
+            yield from timed(guarded(spans, acquire, release), send.window)
 
-    def towards_shim(self, block: int) -> list[Move]:
-        moves: list[Move] = []
-        for event in self.times.fetched(block):
-            bundle, turn = event.bundle, event.turn
+    def towards_shim(self, times: Timetable, block: int) -> Iterator[Move]:
+        for bundle, turn, window, *_ in times.fetched(block):
             spans: list[Span] = []
             for stream in self.streams:
                 ring, parts = self.storage.l2[stream.channel, bundle], len(stream.parts[bundle])
@@ -160,44 +158,42 @@ class _LaneWriter:
                     for e in self.plan.bundles[bundle]
                 ]
                 spans += _locked(whole, ring, self.home_side, turn)
-            moves += timed(spans, event.window)
-        return moves
+            yield from timed(spans, window)
 
-    def at_home(self, streams: tuple[Stream, ...], block: int) -> list[Move]:
+    def at_home(self, channel: Channel, streams: Sequence[Stream]) -> Script:
         """Every block makes the same moves, from its own corner of each tensor."""
-        key = streams[0].channel, self.times.fetches_operands(block)
-        if key not in self.templates:
-            self.templates[key] = list(self._template(streams, block))
-        corner = self.plan.tiling.blocks[block]
-        shifts = {buffer: layout.offset(corner) for buffer, layout in self.homes.items()}
-        template = self.templates[key]
-        return [Move(access, at + shifts[access.buffer], when) for access, at, when in template]
-
-    def _template(self, streams: tuple[Stream, ...], block: int) -> Iterator[Move]:
         once = {b: joined([*self._home_spans(streams, b)]) for b in self.times.bundles}
-        alone = len(once[self.times.bundles[0]]) == 1
-        for fetch in self.times.fetched(block, in_bursts=alone):
-            spans = []
-            for access, offset in once[fetch.bundle]:
-                layout = self.homes[access.buffer]
-                span = access, offset + layout.offset(fetch.k_index)
-                spans.append(repeated(span, layout.walk(fetch.steps)))
-            yield from timed(spans, fetch.window)
+        locals_ = (local for bundle in once for local in self.plan.bundles[bundle])
+        homes = {_home_buffer(e, streams[0]): e.home.layout for e in locals_ if e.home}
 
-    def _home_spans(self, streams: tuple[Stream, ...], bundle: Bundle) -> Iterator[Span]:
+        def moves(block: int) -> Iterator[Move]:
+            alone = len(once[self.times.bundles[0]]) == 1
+            for fetch in self.times.fetched(block, in_bursts=alone):
+                spans = []
+                for access, offset in once[fetch.bundle]:
+                    layout = homes[access.buffer]
+                    span = access, offset + layout.offset(fetch.k_index)
+                    spans.append(repeated(span, layout.walk(fetch.steps)))
+                yield from timed(spans, fetch.window)
+
+        def shifts(block: int) -> dict[str, int]:
+            corner = self.plan.tiling.blocks[block]
+            return {buffer: layout.offset(corner) for buffer, layout in homes.items()}
+
+        return Script(channel, moves, self.times.fetches_operands, shifts=shifts)
+
+    def _home_spans(self, streams: Sequence[Stream], bundle: Bundle) -> Iterator[Span]:
         for stream in streams:
             pairs = self._pairs(stream, bundle)
             if self.is_staged:  # L2 holds each tensor's parts together
                 pairs.sort(key=lambda pair: self.plan.locals.index(pair[2]))
             for _, part, local in pairs:
-                home, hub = local.home, stream.channel.tile
-                assert home is not None
-                buffer = home.name if home.l2_address is None else resident_buffer(local, hub)
-                self.homes[buffer] = home.layout
+                assert local.home is not None
                 order = self.in_l2[local.name] if self.is_staged else local.layout
+                pattern = local.home.layout.walk(order.digits)
                 packet = None if self.is_staged else self._id(part)
-                access = Access(buffer, local.dtype, home.layout.walk(order.digits), packet)
-                yield access, home.layout.offset(self.plan.tiling.cores[part.cores[0]])
+                access = Access(_home_buffer(local, stream), local.dtype, pattern, packet)
+                yield access, local.home.layout.offset(self.plan.tiling.cores[part.cores[0]])
 
     def _pairs(self, stream: Stream, bundle: Bundle) -> list[tuple[int, Part, Local]]:
         """What a bundle puts on a stream, in order."""
@@ -207,6 +203,12 @@ class _LaneWriter:
     def _id(self, part: Part) -> int | None:
         """The packet id in a hub's descriptor. Only a sender has one."""
         return None if self.is_output else part.packet
+
+
+def _home_buffer(local: Local, stream: Stream) -> str:
+    assert local.home is not None
+    in_dram = local.home.l2_address is None
+    return local.home.name if in_dram else resident_buffer(local, stream.channel.tile)
 
 
 def _locked(spans: Sequence[Span], ring: Ring, side: Side, turn: int) -> list[Span]:

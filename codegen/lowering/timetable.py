@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import lcm
 from typing import NamedTuple
 
 from codegen.lowering.moves import Window
 from codegen.mapping.indexing import Digits, Index, factor_out, indices
-from codegen.mapping.plan import OUTPUT_LANE, OUTPUTS, Bundle, Plan
+from codegen.mapping.plan import OUTPUTS, Bundle, Plan, Reuse
 
 # A k step is cut into slots: the operands' fetch and delivery come first, the outputs' last.
 _SLOTS = 8
@@ -24,6 +27,7 @@ class Event(NamedTuple):
     last: bool = True
 
 
+@dataclass(frozen=True)
 class Timetable:
     """Operands go to the cores at every k step, and other inputs after every `period` steps.
 
@@ -32,23 +36,44 @@ class Timetable:
     and the chain stays short.
     """
 
-    def __init__(self, plan: Plan, lane: int, period: int) -> None:
-        self.plan = plan
-        self.lane = lane
-        self.bundles = [bundle for bundle in plan.bundles if bundle.lane == lane]
-        self.steps = plan.tiling.steps
-        self.k_indices = list(indices(plan.tiling.k_steps))
-        self.reuse = plan.reuse(lane)
-        has_others = lane != OUTPUT_LANE and any(b.cadence != "step" for b in self.bundles)
-        self.period = period if has_others else self.steps
-        self.fetch_steps = plan.fetch_steps(lane)
+    plan: Plan
+    lane: int
+    bundles: tuple[Bundle, ...]
+    steps: int  # in a block
+    period: int
+    fetch_steps: int
+    reuse: Reuse | None
+    k_indices: Sequence[Index]
 
-    def deliveries(self, bundle: Bundle) -> int:
-        """How often in a block a core gets, or gives, the bundle."""
-        return self.steps // self._delivery_interval(bundle)
+    @classmethod
+    def of(cls, plan: Plan, lane: int, period: int) -> Timetable:
+        bundles = tuple(bundle for bundle in plan.bundles if bundle.lane == lane)
+        steps, k_indices = plan.tiling.steps, list(indices(plan.tiling.k_steps))
+        period = period if any(map(plan.follows_operands, bundles)) else steps
+        fetch_steps, reuse = plan.fetch_steps(lane), plan.reuse(lane)
+        return cls(plan, lane, bundles, steps, period, fetch_steps, reuse, k_indices)
 
-    def fetches(self, bundle: Bundle) -> int:
-        return self.steps // self._fetch_interval(bundle)
+    @cached_property
+    def l1_cycle(self) -> Timetable:
+        """With blocks just long enough for a core's rings to be back at their first copies."""
+        depths = (local.depth for bundle in self.bundles for local in self.plan.bundles[bundle])
+        return self._of_length(max(map(self._delivery_interval, self.bundles)) * lcm(*depths))
+
+    def l2_cycle(self) -> tuple[Timetable, int]:
+        """The same for a mem tile's rings, and how many blocks that takes."""
+        depths = {bundle: self.plan.l2_depth(bundle) for bundle in self.bundles}
+        if self.reuse:
+            blocks = lcm(self.reuse.rounds * depths[self.bundles[0]], *depths.values())
+            return self, min(blocks, self.plan.tiling.block_count)
+        return self._of_length(max(map(self._fetch_interval, depths)) * lcm(*depths.values())), 1
+
+    def l1_phase(self, block: int) -> int:
+        return block * self.steps % self.l1_cycle.steps
+
+    def l2_phase(self, block: int) -> Hashable:
+        copies = (self._l2_turn(b, block, 0) % self.plan.l2_depth(b) for b in self.bundles)
+        is_last = self.reuse and self._round(block) == self.reuse.rounds - 1
+        return self.fetches_operands(block), is_last, *copies
 
     def fetches_operands(self, block: int) -> bool:
         return self._round(block) == 0
@@ -73,7 +98,7 @@ class Timetable:
             first = step % interval == 0 and self._round(block) == 0
             last = (step + burst) % interval == 0 and self._round(block) == rounds - 1
             window = window._replace(beats=burst, spacing=1)
-            yield Event(bundle, turn, window, self.k_indices[step], covered, first, last)
+            yield Event(bundle, turn, window, self._k_index(step), covered, first, last)
 
     def fetched(self, block: int, in_bursts: bool = False) -> Iterator[Event]:
         """The transfers with the tensors' homes. On a direct lane they are the deliveries."""
@@ -89,7 +114,11 @@ class Timetable:
             elif self.fetches_operands(block):
                 window = self._window(bundle, step, is_staged)
                 window = window._replace(beats=burst // self.fetch_steps, spacing=self.fetch_steps)
-                yield Event(bundle, turn, window, self.k_indices[step], covered)
+                yield Event(bundle, turn, window, self._k_index(step), covered)
+
+    def _of_length(self, steps: int) -> Timetable:
+        has_period = any(bundle.cadence != "step" for bundle in self.bundles)
+        return replace(self, steps=steps, period=self.period if has_period else steps)
 
     def _order(self, burst: int, chunk: int) -> Iterator[tuple[Bundle, int]]:
         """The operands at every `burst` steps, and the rest at the last step of every `chunk`."""
@@ -99,6 +128,9 @@ class Timetable:
                     yield from ((bundle, step) for step in range(start, start + chunk, burst))
                 else:
                     yield bundle, start + chunk - 1
+
+    def _k_index(self, step: int) -> Index:
+        return self.k_indices[step % len(self.k_indices)]
 
     def _delivery_interval(self, bundle: Bundle) -> int:
         return 1 if bundle.cadence == "step" else self.period

@@ -10,6 +10,9 @@ from aiesim.errors import CapacityError
 from codegen.mapping.indexing import volume
 from codegen.mapping.plan import OUTPUTS, Local, Plan
 
+# A second copy of an epilogue input also repeats the k tiles that come between the two.
+_DESCRIPTORS_FOR_A_DOUBLED_INPUT = 16
+
 
 def privatize(plan: Plan) -> Plan:
     """Give each core room for its own tile of a result, and no more.
@@ -40,7 +43,8 @@ def choose_depths(plan: Plan) -> Plan:
     capacity = l1_capacity(plan.device)
     if l1_bytes(plan.device, locals_) > capacity:
         raise CapacityError(_overflow(plan, locals_), "L1 memory")
-    for bundle in sorted(plan.bundles, key=lambda b: (b.cadence != "step", b != OUTPUTS)):
+    worthwhile = (b for b in plan.bundles if not plan.follows_operands(b) or _has_few_links(plan))
+    for bundle in sorted(worthwhile, key=lambda b: (b.cadence != "step", b != OUTPUTS)):
         doubled = [
             replace(local, depth=2)
             if local.bundle == bundle and local.home and local.home.tensor not in given
@@ -50,6 +54,16 @@ def choose_depths(plan: Plan) -> Plan:
         if l1_bytes(plan.device, doubled) <= capacity:
             locals_ = doubled
     return replace(plan, locals=tuple(locals_))
+
+
+def _has_few_links(plan: Plan) -> bool:
+    """Whether the descriptor chains have room for the epilogue's inputs twice."""
+    links = sum(
+        len(locals_) * (volume(plan.tiling.rows) if bundle.cadence == "private" else 1)
+        for bundle, locals_ in plan.bundles.items()
+        if plan.follows_operands(bundle)
+    )
+    return links <= plan.device.core_tile.dma.descriptors // _DESCRIPTORS_FOR_A_DOUBLED_INPUT
 
 
 def l1_capacity(device: Device) -> int:

@@ -168,6 +168,10 @@ class Plan:
     def accumulator(self, product: Product) -> Local:
         return next(local for local in self.locals if local.sums == product)
 
+    def follows_operands(self, bundle: Bundle) -> bool:
+        """Whether a bundle holds epilogue inputs that share a channel with an operand."""
+        return bool(self.group.products) and bundle.cadence != "step" and bundle != OUTPUTS
+
     def is_staged(self, lane: int) -> bool:
         """Whether a lane passes through buffers in L2, rather than straight from its home."""
         homes = (e.home for e in self.locals if e.home and e.bundle and e.bundle.lane == lane)
@@ -194,6 +198,8 @@ class Plan:
         return factor_out(self.tiling.k_steps, self.fetch_steps(bundle.lane))[1]
 
     def l2_depth(self, bundle: Bundle) -> int:
+        if self.follows_operands(bundle):
+            return min(self.choice.l2_depth, *(local.depth for local in self.bundles[bundle]))
         reuse = self.reuse(bundle.lane) if bundle.cadence == "step" else None
         if reuse is None:
             return self.choice.l2_depth

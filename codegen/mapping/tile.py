@@ -7,12 +7,16 @@ from functools import reduce
 from math import prod
 
 from aiesim.device.model import Device, Tile
+from aiesim.errors import CapacityError
 from codegen.graph.model import Graph, Group, Role
 from codegen.graph.roles import memory_order
 from codegen.mapping.indexing import Digit, Digits, extents, factor_out, innermost_counts, volume
 from codegen.mapping.plan import Choice, Plan
 from codegen.mapping.tiling import BlockLoop, Tiling, shape_tile, spread
 from codegen.schedule import ScheduleError
+
+MOST_BLOCKS = 1_000_000
+MOST_K_TILES = 100_000
 
 
 def tile(graph: Graph, group: Group, choice: Choice) -> Plan:
@@ -37,6 +41,7 @@ def tile(graph: Graph, group: Group, choice: Choice) -> Plan:
         for role, dims in roles.items()
     }
     rows, columns = _deal(tiles, group, choice)
+    _check_size(group, tiles, volume(rows + columns))
     order: tuple[Role, ...] = ("M", "N") if choice.loop_order == "mn" else ("N", "M")
     loops = tuple(
         _block_loop(digit, role, extents((*rows, *columns)).get(digit.dim, digit.step))
@@ -88,6 +93,20 @@ def _check(graph: Graph, group: Group, choice: Choice) -> None:
             )
     if choice.l2_k % choice.k:
         raise refuse(("l2_k",), f"{choice.l2_k} is not a multiple of tile.k, which is {choice.k}")
+
+
+def _check_size(group: Group, tiles: dict[Role, Digits], cores: int) -> None:
+    blocks = volume(tiles["Batch"] + tiles["M"] + tiles["N"]) // cores
+    for count, limit, what in (
+        (blocks, MOST_BLOCKS, "output blocks"),
+        (volume(tiles["K"]), MOST_K_TILES, "k tiles"),
+    ):
+        if count > limit:
+            raise CapacityError(
+                f"{group.name} would have {count:,} {what}, and the limit is {limit:,}; use "
+                "larger tiles or a smaller problem",
+                "host code",
+            )
 
 
 def _phantom(role: Role, group: Group) -> tuple[str, ...]:
