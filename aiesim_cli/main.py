@@ -1,5 +1,7 @@
 """The list of commands, and the one place where errors become messages and exit statuses."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -9,6 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import aiesim
+from aiesim_cli.commands.calibrate import calibrate
 from aiesim_cli.commands.compare import compare
 from aiesim_cli.commands.compile import compile_file
 from aiesim_cli.commands.devices import devices
@@ -16,6 +19,7 @@ from aiesim_cli.commands.examples import examples
 from aiesim_cli.commands.run import run
 from aiesim_cli.commands.schema import schema
 from aiesim_cli.commands.sweep import sweep
+from aiesim_cli.commands.validate import validate
 from aiesim_cli.console import complain
 
 # Plain help starts quicker than rich's, and reads no bracket as markup.
@@ -30,6 +34,8 @@ app.command()(run)
 app.command("compile")(compile_file)
 app.command()(compare)
 app.command()(sweep)
+app.command()(calibrate)
+app.command()(validate)
 app.command()(devices)
 app.command()(examples)
 app.command()(schema)
@@ -61,6 +67,7 @@ def _root(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Runs one command, and exits with its status."""
+    _collect_garbage_rarely()
     try:
         app(arguments, prog_name="aiesim")
     except aiesim.RefusedError as error:
@@ -77,6 +84,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
             f"this is a bug in aiesim: {type(error).__name__}: {error}\n"
             "Run again with AIESIM_TRACEBACK=1 to see where.",
         )
+
+
+def _collect_garbage_rarely() -> None:
+    """A short run would spend much of its time searching Numba's objects for cycles."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _exit(status: Status, message: str) -> NoReturn:

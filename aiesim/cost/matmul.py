@@ -7,12 +7,13 @@
         store it
 
 The core has no interlocks, so a step takes as long as its busiest slot. Shuffles and widenings have
-a slot of their own, but nothing hides those of a register block's first step.
+a slot of their own, but they deepen the pipeline that each register block must fill.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
@@ -35,6 +36,17 @@ def matmul_cycles(
     device: Device, kernel: Matmul, buffers: Sequence[Buffer] | None
 ) -> tuple[float, float]:
     """The cycles of the loop nest, and those that bank conflicts add."""
+    timing = device.timing.kernel
+    cycles, paired_loads = _loop_nest(device, kernel)
+    if buffers is None or timing.load_slots < 2:
+        return cycles, 0.0
+    chance = shared_bank_chance(device, buffers[0], buffers[1])
+    return cycles, paired_loads * chance * timing.bank_conflict_cycles
+
+
+@lru_cache(maxsize=256)
+def _loop_nest(device: Device, kernel: Matmul) -> tuple[float, float]:
+    """Its cycles, and how many of its bundles load from both A and B."""
     timing, instruction = device.timing.kernel, kernel.instruction
     r, s, t = instruction.shape
     batch, m, k = kernel.a.shape
@@ -50,14 +62,10 @@ def matmul_cycles(
             count = batch * row_count * col_count
             loop = steps * _step_cycles(device, instruction, rows, cols, a, b)
             load_and_store = rows * cols * 2 * max(c.transfers, c.moves)
-            fill = timing.block_cycles + rows * a.moves + cols * b.moves
+            fill = timing.block_cycles + max(a.moves, b.moves)
             cycles += count * (fill + load_and_store + loop)
             paired_loads += count * steps * min(rows * a.transfers, cols * b.transfers)
-
-    if buffers is None or timing.load_slots < 2:
-        return cycles, 0.0
-    chance = shared_bank_chance(device, buffers[0], buffers[1])
-    return cycles, paired_loads * chance * timing.bank_conflict_cycles
+    return cycles, paired_loads
 
 
 def _register_blocks(blocks: int, unroll: int) -> list[tuple[int, int]]:

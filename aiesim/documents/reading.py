@@ -22,6 +22,7 @@ MAX_DEPTH = 32
 MAX_VALUES = 100_000  # with aliases expanded
 
 _LOADER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
+_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}"  # comes with text pasted from a web page
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?[0-9]{1,40}(_[0-9]{3}){0,12}")
 _HEXADECIMAL = re.compile(r"0x[0-9a-fA-F]{1,32}")
@@ -52,6 +53,9 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str) -> Refuse
         message += f" ({error.context} from line {error.context_mark.line + 1})"
     if any(re.match(r" *\t", row) for row in text.splitlines()[line : line + 1]):
         message += "; indent with spaces, not tabs"
+    if _NO_BREAK_SPACE in text:
+        pasted = text.count("\n", 0, text.index(_NO_BREAK_SPACE)) + 1
+        message += f"; line {pasted} has a no-break space, so retype its spaces"
     return RefusedError(message)
 
 

@@ -92,12 +92,12 @@ timing:
     shim_read_task_cycles: 325      # EMU
     shim_write_task_cycles: 179     # EMU
   dram:
-    gb_per_s: 27                    # SIL: 26 to 28
+    gb_per_s: 16                    # HIP at this clock, and GEMM has 15; SIL has 27 at 1800 MHz
     line_bytes: 32                  # assumed: as wide as a core's load
     request_bytes: 256              # the longest burst (TM)
     page_bytes: 4096                # the host's page
     request_ns: 7                   # this and the next five: ryzen-8700g's, rounded
-    page_switch_ns: 14
+    page_switch_ns: 13
     page_open_ns: 5
     turnaround_share: 1
     sibling_share: 0.5

@@ -42,8 +42,8 @@ def at(address, nbytes=4096, tile=(0, 2)):
         (matmul("bf16", "bf16", "f32", 64, 64, 64), 16 * (BLOCK + 64 + 8 * 16)),
         (matmul("bf16", "bf16", "bf16", 64, 64, 64), 16 * (BLOCK + 32 + 8 * 16)),
         (matmul("i8", "i8", "i32", 64, 64, 64), 16 * (BLOCK + 64 + 8 * 8)),
-        # Each of 8 operand blocks is split into 3 pieces, for 9 issues a product.
-        (matmul("f32", "f32", "f32", 16, 8, 16), BLOCK + 8 * 3 + 64 + 16 * 9),
+        # Each operand block is split into 3 pieces, for 9 issues a product.
+        (matmul("f32", "f32", "f32", 16, 8, 16), BLOCK + 3 + 64 + 16 * 9),
         # One accumulator: each MAC waits 4 cycles for the one before.
         (matmul("bf16", "bf16", "f32", 4, 64, 4), BLOCK + 4 + 8 * 4),
         # 5x4 instruction blocks are a register block of 4x4 and one of 1x4, which loads 10 vectors.

@@ -1,0 +1,1 @@
+"""Fitting a device's timing constants to measured matmuls, and checking the result."""
