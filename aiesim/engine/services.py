@@ -46,7 +46,7 @@ class Services:
             self._log = new_log(_LOG_ROWS + rows_in_a_step)
             machine.log = table_over(self._log)
             machine.log_rows, machine.log_limit = len(self._log), _LOG_ROWS
-        for number in lowered.code.scalar_buffers:
+        for number in lowered.code.scalar_buffers | lowered.parameter_buffers:
             machine.elements[number].memory = table_over(self._memory(number), ctypes.c_uint8)
 
     def _memory(self, number: int) -> np.ndarray:

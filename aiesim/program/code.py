@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from aiesim.program.fabric import UseLock
@@ -94,3 +95,15 @@ class Switch(Located):
 
 
 Statement = Let | Load | Store | Call | UseLock | For | Switch
+
+
+def walk(body: Iterable[Statement]) -> Iterator[Statement]:
+    """Every statement, each before those that it holds."""
+    for statement in body:
+        yield statement
+        if isinstance(statement, For):
+            yield from walk(statement.body)
+        elif isinstance(statement, Switch):
+            for _, branch in statement.cases:
+                yield from walk(branch.body)
+            yield from walk(statement.default.body)

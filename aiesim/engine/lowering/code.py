@@ -33,6 +33,7 @@ from aiesim.program.code import (
 )
 from aiesim.program.fabric import Buffer, UseLock
 from aiesim.program.model import Stage
+from aiesim.program.source import Located
 
 # The operations that compiled code knows, at least for their common operands.
 _OPCODES = {
@@ -101,14 +102,16 @@ class Code:
 
     def _call(self, call: Call) -> None:
         registers = [self._register(argument) for argument in call.args]
-        choices = zip(registers, map(self._choices, call.args), strict=True)
+        choices = zip(registers, (self._choices(call, each) for each in call.args), strict=True)
         instruction = self._calls.add(call.kernel, [each for each in choices if each[1]])
         self.operands[self._emit(call, instruction)] = registers
 
     def _let(self, let: Let) -> None:
         source = let.arg_type or let.type
         self._check(let, source)
-        types = ("i1", let.type, let.type) if let.op == "select" else (source,) * len(let.args)
+        types = [source] * len(let.args)
+        if let.op == "select":  # which may also choose between buffers
+            types = ["i1", *[let.type if let.type in INTEGER_BITS | FLOAT_TYPES else "index"] * 2]
         registers = list(map(self._register, let.args, types))
         a, b, c = (*(registers[::-1] if let.op in _MIRRORED else registers), 0, 0)[:3]
         if let.op == "select":
@@ -138,7 +141,7 @@ class Code:
             raise self._refusal(let, f"applies {let.op} to values of type {source}")
 
     def _access(self, access: Load | Store) -> None:
-        choices = self._choices(access.buffer)
+        choices = self._choices(access, access.buffer)
         buffer = self._one_form(access, [self._buffers[number] for number in choices])
         self.scalar_buffers.update(choices)
         instruction = t.Instruction(
@@ -231,8 +234,11 @@ class Code:
         self.sources.append(source)
         return self.instructions.add(instruction)
 
-    def _choices(self, value: Value) -> list[int]:
-        return [self._buffer_numbers[name] for name in self._dataflow.buffers(value)]
+    def _choices(self, user: Statement, value: Value) -> list[int]:
+        names = self._dataflow.buffers(value)
+        if names and self._dataflow.may_be_number(value):
+            raise self._refusal(user, f"uses a value that is either {names[0]} or a number")
+        return [self._buffer_numbers[name] for name in names]
 
     def _register(self, value: Value, scalar_type: str | None = None) -> int:
         if isinstance(value, Var):
@@ -240,6 +246,10 @@ class Code:
         if isinstance(value, BufferRef):
             return self._new_register(self._buffer_numbers[value.name])
         scalar_type = scalar_type or ("f32" if isinstance(value, float) else "index")
+        if isinstance(value, float) and scalar_type not in FLOAT_TYPES:
+            raise self._refusal(
+                self._dataflow.core, f"has the float {value} where it needs an integer"
+            )
         bits = encode(value, scalar_type)
         if scalar_type in FLOAT_TYPES:
             return self._new_register(bits, real=True)
@@ -257,6 +267,6 @@ class Code:
         self.registers.append(initial)
         return len(self.registers) - 1
 
-    def _refusal(self, statement: Statement, fault: str) -> RefusedError:
-        where = "" if statement.line is None else f"line {statement.line}: "
+    def _refusal(self, part: Located, fault: str) -> RefusedError:
+        where = "" if part.line is None else f"line {part.line}: "
         return RefusedError(f"{where}core {self._dataflow.core.tile} {fault}")

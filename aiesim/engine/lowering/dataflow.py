@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from aiesim.errors import RefusedError
 from aiesim.program.code import (
@@ -17,26 +17,16 @@ from aiesim.program.code import (
     Switch,
     Value,
     Var,
+    walk,
 )
 from aiesim.program.model import Core
-
-
-def walk(body: Iterable[Statement]) -> Iterator[Statement]:
-    for statement in body:
-        yield statement
-        if isinstance(statement, For):
-            yield from walk(statement.body)
-        elif isinstance(statement, Switch):
-            for _, branch in statement.cases:
-                yield from walk(branch.body)
-            yield from walk(statement.default.body)
 
 
 class Dataflow:
     def __init__(self, core: Core) -> None:
         self.core = core
         self.statements = list(walk(core.body))
-        self._origins: dict[Var, list[Value]] = defaultdict(list)  # what each may be a copy of
+        self._origins: dict[Value, list[Value]] = defaultdict(list)  # what each may be a copy of
         for statement in self.statements:
             for copy, original in _copies(statement):
                 self._origins[copy].append(original)
@@ -52,6 +42,12 @@ class Dataflow:
 
     def buffers(self, value: Value) -> list[str]:
         return [each.name for each in self.originals(value) if isinstance(each, BufferRef)]
+
+    def may_be_number(self, value: Value) -> bool:
+        return any(
+            not isinstance(each, BufferRef) and not self._origins.get(each)
+            for each in self.originals(value)
+        )
 
     def spread(self, data_buffers: set[str]) -> bool:
         """Follows data once through the code, into variables and buffers. Says if any is new."""

@@ -37,6 +37,7 @@ class LoweredStage:
         self.machine = t.Machine(with_values=with_values)
         self.first_core = 1 + len(self.transfers.channels)
         self._buffer_numbers = {buffer.name: index for index, buffer in enumerate(stage.buffers)}
+        self.parameter_buffers: set[int] = set()  # that the host writes words to
 
         host_ops = Rows(t.HostOp)
         for op in stage.sequence:
@@ -74,7 +75,7 @@ class LoweredStage:
                 return t.HostOp(t.SET_LOCK, timing.task_push_cycles, setting)
             case WriteWord():
                 number = self._buffer_numbers[op.buffer]
-                self.code.scalar_buffers.add(number)
+                self.parameter_buffers.add(number)
                 return t.HostOp(
                     t.WRITE_WORD,
                     timing.task_push_cycles,
@@ -91,7 +92,7 @@ class LoweredStage:
         if not any(isinstance(each, Load) for flow in dataflows for each in flow.statements):
             return
         stage = self.stage
-        parameters = {op.buffer for op in stage.sequence if isinstance(op, WriteWord)}
+        parameters = {stage.buffers[number].name for number in self.parameter_buffers}
         data = {
             buffer.name
             for buffer in stage.buffers

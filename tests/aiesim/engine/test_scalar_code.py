@@ -212,8 +212,19 @@ def test_timing_only_follows_parameters_and_needs_no_data():
         (Let(z, "addi", (1,)), "has no scalar operation addi of 1 values"),
         (Let(z, "addf", (1.0, 2.0), "f64"), "computes in f64"),
         (Let(z, "addf", (1, 2), "i32"), "applies addf to values of type i32"),
+        (Let(z, "addi", (1, math.inf)), "has the float inf where it needs an integer"),
     ],
 )
 def test_what_is_not_modelled_is_refused(let, fault):
     with pytest.raises(RefusedError, match=fault):
         simulate(rig.scalar_program([let]))
+
+
+def test_select_chooses_between_buffers_but_not_between_a_buffer_and_a_number():
+    def copying_from(other):
+        body = Let(x, "select", (1, A, other)), Load(y, x, (0,)), Store(y, B, (0,))
+        return simulate(rig.scalar_program(body, 1), {"x": [5]})
+
+    assert copying_from(B).outputs["y"].tolist() == [5]
+    with pytest.raises(RefusedError, match="uses a value that is either a or a number"):
+        copying_from(1000)
