@@ -47,7 +47,7 @@ class FormatOp(Operation):
     traits = OpTraits(tuple)
     elements: ClassVar[list[_Element]]
     result: ClassVar[str]
-    fields: dict[str, Any] | None = None  # stays None in the generic form, which has no names
+    fields: dict[str, Any]
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

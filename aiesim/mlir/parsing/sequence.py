@@ -31,7 +31,7 @@ from aiesim.program.fabric import Channel, Descriptor, Task
 from aiesim.program.model import Await, DramTensor, HostOp, SetLock, WriteWord
 
 SEQUENCE_OPS = ("aie.runtime_sequence", "aiex.runtime_sequence")
-MAX_STEPS = 2_000_000
+MAX_STEPS = 200_000  # in loops: what is written out is limited by the size of the text
 
 _SAME_VALUE = ("index_cast", "index_castui", "extsi", "extui", "trunci")
 _ARITHMETIC: dict[str, Callable[..., int]] = {
@@ -92,7 +92,6 @@ class _SequenceReader:
     def block(self, block: Block) -> list[object]:
         """Reads the ops, and returns what they yield."""
         for op in block.ops:
-            self._count(op)
             if op.name == "scf.yield" and op is block.ops[-1]:
                 return [operand.meaning for operand in op.operands]
             if op.name in REGISTER_OPS:
@@ -101,18 +100,16 @@ class _SequenceReader:
                 self.sequence.append(step)
         return []
 
-    def _count(self, op: Node) -> None:
-        self.steps += 1
-        if self.steps > MAX_STEPS:
-            raise op.error(f"takes the host's sequence beyond {MAX_STEPS:,} steps")
-
     def _for(self, op: Node) -> None:
         start, stop, step = (op.check(bound, int, "each bound") for bound in op.operands[:3])
         if step < 1:
             raise op.error(f"has the step {step}; steps start at 1")
         carried = [operand.meaning for operand in op.operands[3:]]
+        size = sum(1 for _ in op.walk())
         for index in range(start, stop, step):
-            self._count(op)
+            self.steps += size
+            if self.steps > MAX_STEPS:
+                raise op.error(f"takes the host's loops beyond {MAX_STEPS:,} steps")
             op.bind(op.body().args, [index, *carried])
             carried = self.block(op.body())
         op.bind(op.results, carried)

@@ -20,6 +20,7 @@ from aiesim.program.kernels import Elementwise, Matmul, Narrowing, Operation, St
 
 _TYPE = r"(?:[iu]\d+|bf16|f32)"
 _FORM = r"(?:_scalar|_vector|_vectorized)?"
+_DIGEST = r"(?:[0-9a-f]{8}_)?"  # by which IRON tells apart builds of one kernel
 _MATVEC_ROWS = 16  # that the vectorized matvec accumulates at once
 
 
@@ -63,7 +64,7 @@ class StockCall:
 
 def stock_kernel(call: StockCall) -> Matmul | Elementwise:
     for pattern, build in _STOCK.items():
-        if re.fullmatch(pattern, call.name):
+        if re.fullmatch(f"{_DIGEST}({pattern})", call.name):
             kernel = build(call)
             if isinstance(kernel, Elementwise) and call.name.endswith("_scalar"):
                 call.notes.append(f"{call.name} is timed as its vectorized form")
@@ -166,9 +167,10 @@ def _zero(call: StockCall) -> Elementwise:
 
 
 def _fill(call: StockCall) -> Elementwise:
-    value, (type, dtype) = call.args[0], call.op.memref(call.op.operands[-1].type)
-    if len(call.args) != 2 or not isinstance(value, int | float):
+    value = call.args[0] if len(call.args) == 2 else None
+    if not isinstance(value, int | float):
         raise call.op.error("is supported only with a constant and one buffer")
+    type, dtype = call.op.memref(call.op.operands[1].type)
     return _filled(call, _flat(dtype, type.elements), value)
 
 
@@ -184,7 +186,7 @@ def _working_type(dtype: DType) -> DType:
 
 
 def _copy(call: StockCall) -> Elementwise:
-    numbers = {"passThroughLine": 1, "passThroughTile": 2}.get(call.name, 0)
+    numbers = {"passThroughLine": 1, "passThroughTile": 2}.get(call.name.rpartition("_")[2], 0)
     (source, target), sizes = call.arguments(2, numbers)
     if source.dtype.bits != target.dtype.bits:
         raise call.error("as a stock kernel copies between elements of one width")

@@ -68,6 +68,9 @@ class _Parser(LocatedParser):
         self.ssa_values = outer
         return function
 
+    def _parse_generic_operation(self, op_type: type[ir.Operation]) -> ir.Operation:
+        self.raise_error(f"`{op_type.name}` is in MLIR's generic form; print it in the usual one")
+
     def parse_optional_str_literal(self) -> str | None:
         """MLIR escapes what is not ASCII, which xDSL then takes for bytes."""
         if token := self._parse_optional_token(MLIRTokenKind.BYTES_LIT):
@@ -88,8 +91,6 @@ class _Converter:
         self.line = self.parser.lines.get(op, outer_line)
         node = Node(op.name, self.line)
         given = op.fields if isinstance(op, FormatOp) else op.properties | op.attributes
-        if given is None:
-            raise node.error("is in MLIR's generic form; print the file in its usual form")
         node.fields = {
             key: self._plain(value)
             for key, value in given.items()

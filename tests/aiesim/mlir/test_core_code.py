@@ -124,7 +124,10 @@ def test_unsigned_bytes_take_their_sign_from_the_op():
 
 
 def test_a_function_with_a_body_is_inlined():
-    square = "func.func @square(%core: i32) -> i32 {\n%r = arith.muli %core, %core : i32\nreturn %r : i32\n}\n"
+    square = """func.func @square(%core: i32) -> i32 {
+          %r = arith.muli %core, %core : i32
+          return %r : i32
+        }\n"""
     code = "%s = func.call @square(%x) : (i32) -> i32\n%y = func.call @square(%s) : (i32) -> i32"
     assert_array_equal(run(each_element(code, square)), VALUES**4)
 
@@ -139,7 +142,7 @@ def test_fill_and_copy():
 
 
 def test_the_host_sets_a_parameter_and_a_lock():
-    declarations = """%rtp = aie.buffer(%core) {sym_name = "rtp", mem_bank = 2 : i32} : memref<2xi32>
+    declarations = """%rtp = aie.buffer(%core) {sym_name = "rtp", mem_bank = 2} : memref<2xi32>
         %ready = aie.lock(%core)\n"""
     text = each_element(
         "%k = memref.load %rtp[%c1] : memref<2xi32>\n%y = arith.muli %x, %k : i32", declarations

@@ -24,7 +24,8 @@ WHOLE = "memref<64xi32>"
 DRAIN, WAIT = memcpy("y", WHOLE, "out", 15, (1, 1, 1, 64)), "aiex.npu.dma_wait {symbol = @out}\n"
 RECEIVE = DRAIN + WAIT
 TRANSPOSED = VALUES.reshape(2, 4, 8).transpose(0, 2, 1).ravel()
-OLD_DIMS = "[<size = 2, stride = 32>, <size = 1, stride = 0>, <size = 8, stride = 1>, <size = 4, stride = 8>]"
+OLD_DIMS = """[<size = 2, stride = 32>, <size = 1, stride = 0>,
+    <size = 8, stride = 1>, <size = 4, stride = 8>]"""
 
 
 def task(descriptor, head="aiex.dma_configure_task_for @in"):

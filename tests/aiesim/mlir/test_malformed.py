@@ -84,7 +84,7 @@ ENDLESS = """%c0 = arith.constant 0 : index
         (with_attribute("dense<0> : tensor<99999999999xi32>"), "at most 16,777,216 elements"),
         (with_attribute("1 : i99999999999"), "at most 1024 bits"),
         (with_attribute("#a60", ALIASES), "expand to too much"),
-        (design(THROUGH_MEM, sequence(ENDLESS)), "beyond 2,000,000 steps"),
+        (design(THROUGH_MEM, sequence(ENDLESS)), "beyond 200,000 steps"),
         (design('%t = "aie.tile"() <{col = 1, row = 2}> : () -> index\n'), "generic form"),
         ("module {\n  llvm.func @core_0_2() {\n  }\n}", "line 2: `llvm.func` is a core's code"),
     ],

@@ -166,6 +166,13 @@ def test_an_unknown_kernel_says_how_to_supply_it():
     assert "aiesim.External('shift', function, cycles)" in message
 
 
+def test_the_prefix_that_iron_gives_a_kernel():
+    text = calling("passThroughLine", ["memref<32xi16>"] * 2, numbers=[32])
+    assert_array_equal(
+        run(text.replace("@passThroughLine", '@"09ab12cd_passThroughLine"'), A[0]), A[0]
+    )
+
+
 def test_a_name_that_disagrees_with_its_types():
     text = IRON_MATMUL.replace("@matmul_i16_i32", "@matmul_i8_i32")
     assert "is not named for its types, i16 x i16 to i32" in refusal(text, at="func.call @matmul")
