@@ -19,6 +19,7 @@ from aiesim_cli.commands.examples import examples
 from aiesim_cli.commands.run import run
 from aiesim_cli.commands.schema import schema
 from aiesim_cli.commands.sweep import sweep
+from aiesim_cli.commands.tune import tune
 from aiesim_cli.commands.validate import validate
 from aiesim_cli.console import complain
 
@@ -33,6 +34,7 @@ app = typer.Typer(
 app.command()(run)
 app.command("compile")(compile_file)
 app.command()(compare)
+app.command()(tune)
 app.command()(sweep)
 app.command()(calibrate)
 app.command()(validate)

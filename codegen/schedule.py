@@ -54,6 +54,7 @@ class Mapping:
     l2_depth: int | None = None
     dataflow: Dataflow | None = None
     loop_order: Literal["mn", "nm"] | None = None  # of the output blocks, outer loop first
+    on_chip: bool | None = None  # keep the result in the mem tiles; None does if it is faster
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,6 @@ class Schedule(Mapping):
     saturate: bool = False
     bfp16: bool = False
     prepacked: tuple[str, ...] = ()  # constant inputs, stored in the order that cores take them
-    on_chip: bool | None = None  # keep intermediates in the mem tiles; None does if it is faster
     passes: Passes = Passes()
     stages: dict[str, Mapping] = field(default_factory=dict)
 
@@ -81,4 +81,5 @@ class Schedule(Mapping):
             own.l2_depth or self.l2_depth,
             own.dataflow or self.dataflow,
             own.loop_order or self.loop_order,
+            self.on_chip if own.on_chip is None else own.on_chip,
         )

@@ -28,6 +28,7 @@ PUBLIC = {
         "generate": "design, sizes",
         "load_design": "source, overrides",
         "run_design": "design, inputs, *, sizes, timing_only, seed, **simulate_options",
+        "tune": "design, *, budget, keep, progress",
     },
 }
 
@@ -36,6 +37,7 @@ FLAGS = {
     "--seed",
     "compile": "--output -o --set --shape --device --dump-passes",
     "compare": "",
+    "tune": "--output -o --budget --keep --set --shape --device --json",
     "sweep": "--vary --out --set --shape --device --scheduler --jobs",
     "calibrate": "--device --output -o --machine",
     "validate": "--device --machine --cross-validate --out --json",

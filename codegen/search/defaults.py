@@ -4,107 +4,143 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from math import inf
+from typing import NamedTuple
 
 from aiesim.errors import CapacityError
 from aiesim.program.routing import route
 from codegen.graph.model import Graph, Group
 from codegen.lowering.scripts import flows
-from codegen.mapping.plan import Choice
+from codegen.mapping.plan import Choice, Plan
 from codegen.mapping.planning import plan_stage
 from codegen.schedule import Cores
+from codegen.search.cuts import Cuts
 from codegen.search.estimate import estimate
+from codegen.search.sketch import promising
 from codegen.search.space import Space
 from codegen.search.suggestions import way_out
+from codegen.search.work import Work
 
-_STARTING_TILES = 10
-_MOST_ESTIMATES = 120
-_ROW_BYTES = 512  # DRAM rows longer than this gain little
+_MOST_PLANS = 24
+_MOST_REFUSALS = 24
+_MOST_ROUTINGS = 3
+# A host step costs memory and a busy CPU as well, so it has to save this share of the time.
+_HOST_STEP_PENALTY = 0.1
 
 
-def choose_stage(space: Space) -> tuple[Choice, float]:
-    """The choice with the best estimate, and that estimate. Fewer cores, if wires run out."""
-    try:
-        return _Search(space).best()
-    except CapacityError as error:
-        choice = space.choice(1, 1, 1)
-        is_wiring = error.resource not in ("L1 memory", "on-chip layout", "hubs")
-        if space.has_tile or not is_wiring or choice.rows * choice.cols == 1:
-            raise
-        rows, cols = choice.rows, choice.cols
-        fewer = Cores(rows, cols * 3 // 4) if cols >= rows else Cores(rows * 3 // 4, cols)
-        return choose_stage(replace(space, given=replace(space.given, cores=fewer)))
+class Estimated(NamedTuple):
+    choice: Choice
+    cycles: float
 
 
 def space_of(graph: Graph, group: Group, on_chip: Iterable[str] = ()) -> Space:
-    return Space(graph, group, graph.schedule.of_stage(group.name), frozenset(on_chip))
+    """What a design leaves open. One that gives a tile gets the stock dataflow for the rest."""
+    given = graph.schedule.of_stage(group.name)
+    has_tile = any((given.tile.m, given.tile.n, given.tile.k))
+    return Space(graph, group, given, Cores(), frozenset(on_chip), is_stock=has_tile)
 
 
-class _Search:
-    """Estimates some promising tiles, then climbs from the best, one change at a time."""
+def choose_stage(space: Space, most_plans: int = _MOST_PLANS) -> Estimated:
+    """The choice with the best estimate. It has fewer cores if wires run out, and may do so."""
+    try:
+        return _best(space, most_plans)
+    except CapacityError as error:
+        rows, cols, given = space.rows[-1], space.cols[-1], space.given.cores
+        needs_other_tile = space.is_stock and error.resource == "L2 memory"
+        if error.resource == "L1 memory" or needs_other_tile or space.on_chip:
+            raise
+        fewer = [Cores(rows, cols * 3 // 4)] * (cols > 1 and not (space.is_stock and given.cols))
+        lower = [Cores(rows * 3 // 4, cols)] * (rows > 1 and not (space.is_stock and given.rows))
+        options = fewer + lower if cols >= rows else lower + fewer
+        if not options:
+            raise
+        # Without a tile, `cores` too is only the most that a design gets.
+        kept = given if space.is_stock else Cores()
+        smaller = replace(space, most=options[0], given=replace(space.given, cores=kept))
+        return choose_stage(smaller, most_plans)
+
+
+def _best(space: Space, most_plans: int) -> Estimated:
+    search = Estimates(space)
+    cuts = Cuts.of_tiles(space)
+    fitting = cuts.where(cuts.l1_room >= 0)
+    if len(fitting) and len(cuts) * len(space.rows) * len(space.cols) > 1:
+        search.add_fitting(
+            promising(fitting.on_arrays(*map(_halvings, (space.rows, space.cols)))), most_plans // 2
+        )
+    if not search.ranking():
+        search.add([space.choice(*(sides[0] for sides in space.sides.values()))])
+    for best in search.ranking()[:1]:
+        search.improve_feed(best.choice, most_plans // 2)
+    for best in search.ranking()[:_MOST_ROUTINGS]:
+        if search.is_routable(best.choice):
+            return best
+    choice, error = [*search.refused.items()][-1]
+    raise way_out(space, choice, error)
+
+
+def _halvings(line: list[int]) -> list[int]:
+    return [length for length in line if length.bit_count() == 1 or length == line[-1]]
+
+
+class Estimates:
+    """The choices of a space that were planned: their estimates, or why they were refused."""
 
     def __init__(self, space: Space) -> None:
         self.space = space
-        self.estimates: dict[Choice, float] = {}
-        self.errors: list[tuple[Choice, CapacityError]] = []
+        self.plans: dict[Choice, Plan] = {}
+        self.cycles: dict[Choice, float] = {}
+        self.refused: dict[Choice, CapacityError] = {}
 
-    def best(self) -> tuple[Choice, float]:
-        tiles = self.space.ranked_tiles()
-        for count, tile in enumerate(tiles, 1):
-            self._try(self._starts(*tile))
-            if count >= _STARTING_TILES and min(self.estimates.values()) < inf:
-                break
-        best = None
-        while len(self.estimates) < _MOST_ESTIMATES and best != (best := self._ranking()[0]):
-            self._try(self._neighbours(best))
-        for choice in self._ranking()[:_STARTING_TILES]:
-            if self.estimates[choice] < inf and self._routes(choice):
-                return choice, self.estimates[choice]
-        choice, error = self.errors[-1]
-        raise way_out(self.space, choice, error)
-
-    def _ranking(self) -> Sequence[Choice]:
-        return sorted(self.estimates, key=self.estimates.__getitem__)
-
-    def _try(self, choices: Iterable[Choice]) -> None:
-        for choice in (choice for choice in choices if choice not in self.estimates):
+    def of(self, choice: Choice) -> float:
+        if choice not in self.cycles:
             try:
-                self.estimates[choice] = estimate(
-                    plan_stage(self.space.graph, self.space.group, choice)
-                )
+                self.plans[choice] = plan_stage(self.space.graph, self.space.group, choice)
+                self.cycles[choice] = estimate(Work(self.plans[choice]))
             except CapacityError as error:
-                self.estimates[choice] = inf
-                self.errors.append((choice, error))
+                self.cycles[choice], self.refused[choice] = inf, error
+        return self.cycles[choice]
 
-    def _routes(self, choice: Choice) -> bool:
+    def add(self, choices: Iterable[Choice]) -> None:
+        for choice in choices:
+            self.of(choice)
+
+    def add_fitting(self, choices: Iterator[Choice], count: int) -> None:
+        """The first that fit, each with the plainest feed if its own does not."""
+        for choice in islice(choices, count + _MOST_REFUSALS):
+            if self.of(choice) == inf and self.refused[choice].resource == "L2 memory":
+                plain = self.space.choice(choice.m, choice.n, choice.k)
+                self.of(replace(plain, rows=choice.rows, cols=choice.cols))
+            if len(self.plans) >= count:
+                break
+
+    def improve_feed(self, choice: Choice, most_plans: int) -> Choice:
+        """Climb through the ways to feed a cut, one change at a time."""
+        limit, best = len(self.cycles) + most_plans, None
+        while choice != best:
+            best = choice
+            for other in self.space.other_feeds(best):
+                if (other in self.cycles or len(self.cycles) < limit) and self.of(other) < self.of(
+                    choice
+                ):
+                    choice = other
+        return choice
+
+    def ranking(self) -> Sequence[Estimated]:
+        return [Estimated(each, self.cycles[each]) for each in sorted(self.plans, key=self._score)]
+
+    def is_routable(self, choice: Choice) -> bool:
+        plan, cores = self.plans[choice], self.space.given.cores
+        if self.space.is_stock and cores.rows and cores.cols:
+            return True  # nothing could be done about it, and the router will say so itself
         try:
-            plan = plan_stage(self.space.graph, self.space.group, choice)
             route(plan.device, flows(plan), exclusive=True)
         except CapacityError as error:
-            self.errors.append((choice, error))
-            return False
-        return True
+            self.refused[choice] = error
+        return choice not in self.refused
 
-    def _starts(self, m: int, n: int, k: int) -> Iterator[Choice]:
-        choice = self.space.choice(m, n, k)
-        yield choice
-        if not self.space.has_tile:
-            yield replace(choice, l2_k=self._long_fetch(k))
-
-    def _long_fetch(self, k: int) -> int:
-        lengths = self.space.fetch_lengths(k)
-        return max((each for each in lengths if each <= _ROW_BYTES // 2), default=lengths[0])
-
-    def _neighbours(self, choice: Choice) -> Iterator[Choice]:
-        if not self.space.has_tile:
-            yield from self.space.dataflows(choice)
-            yield from (replace(choice, l2_k=each) for each in self.space.fetch_lengths(choice.k))
-        for role, sides in self.space.sides.items():
-            at = sides.index(choice.tile[role])
-            for side in sides[max(0, at - 2) : at + 3]:
-                m, n, k = {**choice.tile, role: side}.values()
-                lengths = [self.space.choice(m, n, k).l2_k]
-                if not self.space.has_tile:
-                    lengths = self.space.fetch_lengths(k)
-                l2_k = min(lengths, key=lambda each: abs(each - choice.l2_k))
-                yield replace(choice, m=m, n=n, k=k, l2_k=l2_k)
+    def _score(self, choice: Choice) -> float:
+        device, locals_ = self.space.graph.device, self.plans[choice].locals
+        cycles = self.cycles[choice] + device.timing.host.dispatch_us * device.clock_mhz
+        return cycles * (1 + _HOST_STEP_PENALTY * sum(bool(local.origin) for local in locals_))

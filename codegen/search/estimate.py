@@ -1,160 +1,204 @@
 """A quick estimate of a planned stage's cycles, for choosing among plans without simulating.
 
-It is never reported. Each block takes as long as the slowest of its cores, its streams and DRAM,
-and to that come the waits that no buffer hides.
+It is never reported. Each block takes as long as the slowest of its cores, its streams, DRAM and
+the host, and to that come the first operands' way in, the last results' way out, and the waits
+that no buffer hides.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Mapping
+from functools import cached_property
 
-import numpy as np
+from aiesim.engine.dram import peak_bytes_per_cycle
+from codegen.mapping.plan import OUTPUT_LANE, OUTPUTS, Bundle
+from codegen.search.feeding import serving_cycles, transfers
+from codegen.search.work import Work
 
-from aiesim.cost import kernel_cost
-from aiesim.device.model import Tile
-from aiesim.engine import dram
-from aiesim.program.fabric import Channel
-from codegen.mapping.indexing import extents, factor_out, only, volume
-from codegen.mapping.kernels import Invocation, kernels
-from codegen.mapping.plan import OUTPUT_LANE, OUTPUTS, Bundle, Local, Plan
-
-# Scalar and lock operations around the kernels of one k step.
-_STEP_OPERATIONS = 12
+# Around the kernels of one k step: to choose the buffers, and to take and give their locks.
+_STEP_OPERATIONS = 10
+_CHAINS_IN_A_MEM_TILE = 4
 
 
-class _Transfer(NamedTuple):
-    """What one shim channel moves of one tensor, for a block that finds nothing resident."""
-
-    price: tuple[int, ...]
-    nbytes: int
-    share: float  # of the blocks that move it
+def estimate(work: Work) -> float:
+    """Host copies included."""
+    return _Estimate(work).total()
 
 
-def estimate(plan: Plan) -> float:
-    tiling, timing = plan.tiling, plan.device.timing
-    calls = kernels(plan)
-    step = _cycles(plan, calls.each_step) + _STEP_OPERATIONS * timing.core.scalar_op_cycles
-    single = [b for b, locals_ in plan.bundles.items() if min(e.depth for e in locals_) == 1]
-    step += max((_delivery(plan, b) for b in single if b.cadence == "step"), default=0)
-    compute = _cycles(plan, calls.before + calls.after) + tiling.steps * step
+class _Estimate:
+    def __init__(self, work: Work) -> None:
+        self.work, self.plan, self.timing = work, work.plan, work.plan.device.timing
+        self.steps, self.blocks = work.plan.tiling.steps, work.plan.tiling.block_count
+        self.width = self.timing.stream.bytes_per_cycle
+        self.inputs = [bundle for bundle in work.plan.bundles if bundle != OUTPUTS]
+        self.transfers = transfers(work)
 
-    transfers = list(_transfers(plan))
-    streams = max(_lane_cycles(plan, lane) for lane in {bundle.lane for bundle in plan.bundles})
-    feed = max(streams, _dram_cycles(transfers, steady=True), _host_cycles(plan))
-    first_feed = max(feed, _dram_cycles(transfers, steady=False))
-    drain = _delivery(plan, OUTPUTS)
-    block = max(compute, feed)
-    if OUTPUTS in single:  # while a core waits for its tile to leave, only the buffers fill
-        ahead = plan.choice.l2_depth * plan.choice.l2_k // plan.choice.k + 2
-        block = max(compute + drain, feed, feed * (1 - ahead / tiling.steps) + drain)
+    def total(self) -> float:
+        later = {bundle: self._later_share(bundle) for bundle in self.inputs}
+        feed = max(self._dram({**later, OUTPUTS: 1}), self._streams(later))
+        leaving = max(self._dram({OUTPUTS: 1}), self._streams({OUTPUTS: 1}))
+        steady = max(self._block(feed, leaving), self._host_cycles())
+        end = self._drain + leaving * self.plan.is_staged(OUTPUT_LANE)
+        blocks = self._first_block() + (self.blocks - 1) * steady + self._refills(steady)
+        return self._start() + blocks + end + self.timing.host.await_cycles + self.work.copies
 
-    fill = first_feed * max(map(plan.fetch_steps, (0, 1))) / tiling.steps + streams / tiling.steps
-    tail = min(compute / tiling.steps, feed) + drain + _lane_cycles(plan, OUTPUT_LANE)
-    refills = _refill_cycles(plan, block, first_feed)
-    return fill + tiling.block_count * block + refills + tail + _copy_cycles(plan)
+    def _first_block(self) -> float:
+        """Its first operands came before it, and nothing leaves during it."""
+        rest = {e: 1 - (e in self.work.operands) / self.work.fetches(e) for e in self.inputs}
+        feed = max([self._dram(rest), *(share * self._link(e) for e, share in rest.items())])
+        steps = self._fetch_steps * max([self._step, *map(self._delivery, self.work.operands)])
+        return max(
+            self._compute,
+            max(feed + steps, self._streams(dict.fromkeys(rest, 0))) + self.work.after,
+        )
 
+    def _later_share(self, bundle: Bundle) -> float:
+        """Of the blocks after the first, those that fetch a bundle."""
+        fetching = self.blocks * self.work.fetched_share(bundle)
+        return (fetching - 1) / max(1, self.blocks - 1)
 
-def _cycles(plan: Plan, invocations: Iterable[Invocation]) -> int:
-    return sum(kernel_cost(plan.device, kernel).cycles for kernel, _ in invocations)
+    @cached_property
+    def _step(self) -> float:
+        work, core = self.work, self.timing.core
+        waits = [
+            self._delivery(e) for e in self.inputs if e.cadence == "step" and work.is_single(e)
+        ]
+        looping = _STEP_OPERATIONS * core.scalar_op_cycles + core.loop_iteration_cycles
+        return work.step + looping + max(waits, default=0)
 
+    @cached_property
+    def _compute(self) -> float:
+        return self.work.before + self.steps * self._step + self.work.after
 
-def _delivery(plan: Plan, bundle: Bundle) -> float:
-    """The cycles in which the busiest stream passes a bundle to, or from, all of its cores."""
-    parts = max(len(stream.parts.get(bundle, ())) for stream in plan.streams)
-    stream, dma = plan.device.timing.stream, plan.device.timing.dma
-    locals_ = plan.bundles[bundle]
-    moving = sum(local.tile_bytes for local in locals_) / stream.bytes_per_cycle
-    return parts * (moving + len(locals_) * dma.chaining_cycles + 2 * dma.lock_cycles)
+    @cached_property
+    def _drain(self) -> float:
+        return self._delivery(OUTPUTS)
 
+    def _start(self) -> float:
+        """Until the last core has its first operands."""
+        work = self.work
+        channels = sum(len(work.shims[bundle]) or self._hubs for bundle in work.operands)
+        issue = channels * self._task_cycles
+        shares = {bundle: 1 / work.fetches(bundle) for bundle in work.operands}
+        alone = max((self._link(e) / work.fetches(e) for e in shares), default=0)
+        # The first channels have DRAM to themselves while the host starts the others.
+        fetched = max(issue + alone, issue / 2 + self._dram(shares))
+        staged = [bundle for bundle in work.operands if self.plan.is_staged(bundle.lane)]
+        delivery = max(map(self._delivery, staged), default=0)
+        return self.timing.dma.shim_read_task_cycles + fetched + delivery
 
-def _lane_cycles(plan: Plan, lane: int) -> float:
-    """For one block, on the busiest of the streams between hubs and cores, or shims and hubs."""
-    to_cores = 0.0
-    by_hub: dict[Tile, float] = {}
-    for bundle in (bundle for bundle in plan.bundles if bundle.lane == lane):
-        times = plan.tiling.steps if bundle.cadence == "step" else 1
-        to_cores += times * _delivery(plan, bundle)
-        nbytes = sum(local.tile_bytes for local in plan.bundles[bundle])
-        cycles = times * _share(plan, bundle) * nbytes / plan.device.timing.stream.bytes_per_cycle
-        for stream in plan.streams:
-            hub = stream.channel.tile
-            by_hub[hub] = by_hub.get(hub, 0) + cycles * len(stream.parts.get(bundle, ()))
-    return max(to_cores, *by_hub.values())
+    def _block(self, feed: float, leaving: float) -> float:
+        work, depth = self.work, self.plan.choice.l2_depth
+        stall = self._stall()
+        if depth == 1 and self.plan.is_staged(OUTPUT_LANE):
+            # Filling and emptying a buffer in L2 take turns.
+            leaving += self._drain
+            feed = max(feed, self.steps / self._fetch_steps * self._single_l2_turn(feed))
+        # While the cores pause between blocks, or results hold the bus, only the buffers help.
+        ahead = min(1, ((depth - 0.5) * self._fetch_steps + 1) / self.steps)
+        idle = stall + work.before + work.after
+        writing = work.dram_bytes(OUTPUTS) / peak_bytes_per_cycle(self.plan.device)
+        writing *= self.timing.dram.turnaround_share * (self._fetch_steps < self.steps)
+        starved = max(0, writing - self._compute * ahead)
+        return max(self._compute + stall + starved, feed + max(0, idle - feed * ahead), leaving)
 
+    def _stall(self) -> float:
+        """What a core waits for its single buffers between two blocks."""
+        work = self.work
+        waits = [0.0]
+        if work.is_single(OUTPUTS):
+            sums_in_output = any(local.sums for local in self.plan.bundles[OUTPUTS])
+            waits.append(self._drain - (0 if sums_in_output else self._compute - work.after))
+        if not self.plan.group.products:
+            waits += [self._delivery(bundle) for bundle in self.inputs if work.is_single(bundle)]
+        return max(waits)
 
-def _share(plan: Plan, bundle: Bundle) -> float:
-    reuse = plan.reuse(bundle.lane) if bundle.cadence == "step" else None
-    return 1 / reuse.rounds if reuse else 1
+    def _single_l2_turn(self, feed: float) -> float:
+        fetch = feed * self._fetch_steps / self.steps
+        delivery = max(map(self._delivery, self.work.operands), default=0)
+        emptying = max(
+            self._fetch_steps * delivery, (self._fetch_steps - 2) * self._step + delivery
+        )
+        return fetch + emptying
 
+    @property
+    def _fetch_steps(self) -> int:
+        return min(map(self.plan.fetch_steps, (0, 1)))
 
-def _transfers(plan: Plan) -> Iterator[_Transfer]:
-    parts: dict[tuple[int, Bundle], int] = {}
-    for stream in plan.streams:
-        for bundle, each in stream.parts.items():
-            key = stream.channel.tile.col, bundle
-            parts[key] = parts.get(key, 0) + len(each)
-    patterns = {local.name: _dram_pattern(plan, local) for local in plan.locals if local.home}
-    for (col, bundle), count in parts.items():
-        is_output = bundle == OUTPUTS
-        shim = Channel(Tile(col, 0), "S2MM" if is_output else "MM2S", bundle.lane % OUTPUT_LANE)
-        for local in plan.bundles[bundle]:
-            if local.home and local.home.l2_address is None:
-                nbytes, pattern = patterns[local.name]
-                price = dram.price(plan.device, shim, 0, nbytes, pattern, local.dtype.bits)
-                yield _Transfer(price, count * nbytes, _share(plan, bundle))
+    def _refills(self, steady: float) -> float:
+        """What the later blocks that fetch a resident operand take beyond the others."""
+        cycles = 0.0
+        for bundle in self.work.operands:
+            if reuse := self.plan.reuse(bundle.lane):
+                alone = max(self._dram({bundle: 1}), self._link(bundle))
+                later = self.blocks // reuse.rounds - 1
+                if reuse.panels > 1:
+                    cycles += later * max(0, alone - steady)
+                elif self.plan.panel_depth == 1:
+                    cycles += later * max(0, alone - self._step)
+        return cycles
 
+    def _link(self, bundle: Bundle) -> float:
+        """For a block that fetches a bundle, on the stream of the busiest shim."""
+        tiles = max(self.work.shims[bundle].values(), default=0) * self.work.fetches(bundle)
+        return tiles * self.work.fetch_bytes[bundle] / self.width
 
-def _dram_pattern(plan: Plan, local: Local) -> tuple[int, tuple[tuple[int, int], ...]]:
-    """The bytes of one core's tiles in a block, and the order in which they are addressed."""
-    assert local.home and local.bundle
-    order = (plan.l2_layout(local) if plan.is_staged(local.bundle.lane) else local.layout).digits
-    nbytes = local.dtype.bytes_of(volume(order))
-    if local.bundle.cadence == "step":
-        fetches = factor_out(plan.tiling.k_steps, plan.fetch_steps(local.bundle.lane))[0]
-        order, nbytes = only(fetches, extents(order)) + order, nbytes * volume(fetches)
-    return nbytes, local.home.layout.walk(order)
+    def _dram(self, shares: Mapping[Bundle, float]) -> float:
+        """For a share of each bundle's traffic in a block."""
+        moving = (each for each in self.transfers if shares.get(each.bundle))
+        return serving_cycles([each.scaled(shares[each.bundle]) for each in moving])
 
+    def _streams(self, shares: Mapping[Bundle, float]) -> float:
+        """For one block, on the busiest stream, if a share of each bundle has to be fetched."""
+        lanes = [0.0] * (OUTPUT_LANE + 1)
+        for bundle, share in shares.items():
+            if self.plan.is_staged(bundle.lane):
+                lanes[bundle.lane] += share * self._link(bundle)
+        to_cores = (self.work.deliveries(bundle) * self._delivery(bundle) for bundle in shares)
+        return max([*lanes, *to_cores])
 
-def _dram_cycles(transfers: list[_Transfer], steady: bool) -> float:
-    """For one block. The second of two is the one that meets the other channels' traffic."""
-    prices = np.array([each.price for each in transfers], np.int64)
-    state = np.zeros(dram.STATE_FIELDS, np.int64)
-    amounts = [round(nbytes * (share if steady else 1)) for _, nbytes, share in transfers]
-    first, second = (
-        [dram.serve(state, prices, row, 0, nbytes) for row, nbytes in enumerate(amounts)]
-        for _ in range(2)
-    )
-    return max((b - a for a, b in zip(first, second, strict=True)), default=0)
+    def _delivery(self, bundle: Bundle) -> float:
+        """The cycles in which the busiest stream passes a bundle to, or from, all of its cores."""
+        dma, links = self.timing.dma, len(self.plan.bundles[bundle])
+        each = self.work.tile_bytes(bundle) / self.width + links * dma.chaining_cycles
+        return self.work.packets(bundle) * (each + 2 * dma.lock_cycles)
 
+    @property
+    def _hubs(self) -> int:
+        return len({stream.channel.tile for stream in self.plan.streams})
 
-def _host_cycles(plan: Plan) -> float:
-    """For one block, where descriptors cannot repeat and the host writes one for every packet."""
-    if plan.device.shim_tile.dma.task_repeats > 1:
-        return 0
-    host = plan.device.timing.host
-    descriptors = sum(
-        count * (plan.tiling.steps if bundle.cadence == "step" and count > 1 else 1)
-        for stream in plan.streams
-        for bundle, parts in stream.parts.items()
-        for count in [len(parts) * len(plan.bundles[bundle])]
-    )
-    return descriptors * (host.descriptor_write_cycles + host.task_push_cycles)
+    @property
+    def _task_cycles(self) -> int:
+        return self.timing.host.descriptor_write_cycles + self.timing.host.task_push_cycles
 
+    def _host_cycles(self) -> float:
+        """For one block."""
+        plan, work = self.plan, self.work
+        task = self._task_cycles + self.timing.host.await_cycles
+        if plan.device.shim_tile.dma.task_repeats == 1:  # so each packet needs a descriptor
+            return self._task_cycles * sum(
+                count * (work.deliveries(bundle) if count > 1 else 1)
+                for stream in plan.streams
+                for bundle, parts in stream.parts.items()
+                for count in [len(parts) * len(plan.bundles[bundle])]
+            )
+        # One task covers the innermost loop over blocks, if that takes even steps.
+        loops = [loop.starts for loop in plan.tiling.block_loops if len(loop.starts) > 1]
+        starts = loops[-1] if loops else (0, 1)
+        tasks = (1 + (starts[-1] != starts[1] * (len(starts) - 1))) / len(starts)
+        cycles = (
+            task * tasks * sum(len(work.shims[e]) * work.fetched_share(e) for e in plan.bundles)
+        )
+        return cycles + sum(self._hosted_sends(bundle) for bundle in work.operands)
 
-def _refill_cycles(plan: Plan, block: float, first_feed: float) -> float:
-    """What the blocks that fetch a resident operand take beyond the others."""
-    cycles = 0.0
-    for reuse in filter(None, map(plan.reuse, (0, 1))):
-        fetching = plan.tiling.block_count // reuse.rounds
-        if reuse.panels > 1:
-            cycles += fetching * max(0, first_feed - block)
-        elif plan.panel_depth == 1:
-            cycles += (fetching - 1) * first_feed
-    return cycles
-
-
-def _copy_cycles(plan: Plan) -> float:
-    homes = ((e.dtype, home) for e in plan.locals if e.origin for home in (e.origin, e.home))
-    nbytes = sum(dtype.bytes_of(home.layout.span) for dtype, home in homes if home)
-    return nbytes * plan.device.clock_mhz / plan.device.timing.host.copy_gb_per_s / 1000
+    def _hosted_sends(self, bundle: Bundle) -> float:
+        """A mem tile with too few descriptors for a resident operand gets them from the host."""
+        plan = self.plan
+        reuse, mem_tile = plan.reuse(bundle.lane), plan.device.mem_tile
+        if not (reuse and mem_tile):
+            return 0
+        chain = reuse.rounds * plan.l2_depth(bundle)
+        if chain <= mem_tile.dma.descriptors // _CHAINS_IN_A_MEM_TILE:
+            return 0
+        streams = sum(bundle in stream.parts for stream in plan.streams)
+        return streams * self.timing.host.descriptor_write_cycles * (reuse.panels > 1)

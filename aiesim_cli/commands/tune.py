@@ -1,0 +1,122 @@
+"""`aiesim tune`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from aiesim.errors import RefusedError
+from aiesim_cli import console, options, sources
+
+if TYPE_CHECKING:
+    from codegen.schedule import Mapping
+    from codegen.search.tuning.result import Candidate, Tuning
+
+ROWS_SHOWN = 10
+_COLUMNS = "#", "Time", "Cycles", "Cores", "m,n,k", "Dataflow", "L2", "Single"
+
+
+def tune(
+    file: options.DesignFile,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Write the fastest design here."),
+    ] = None,
+    budget: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Simulate at most N candidates.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY", help="Leave this key of the schedule as it is, as in tile.k."),
+    ] = None,
+    settings: options.Settings = None,
+    shapes: options.Shapes = None,
+    device: options.DeviceName = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Search for the schedule with the least predicted time."""
+    from codegen.search.tuning import tuner
+
+    options.refuse_overwriting(file, output)
+    if output is not None and output.is_dir():
+        raise RefusedError(f"-o {output}: is a folder; give a file, such as best.yaml")
+    design = sources.open_design(file, settings, device, shapes)
+    keys = [key for item in keep or () for key in item.split(",")]
+    with console.progress_bar("Tuning") as progress:
+        tuning = tuner.tune(design, budget=budget, keep=keys, progress=progress)
+    try:
+        if output is not None:
+            _write(tuning, output)
+    finally:  # a file that cannot be written should not lose the search
+        if as_json:
+            console.show_json(tuning.to_dict())
+        else:
+            _print(tuning)
+    if not as_json:
+        console.note(f"Wrote {output}." if output else "To keep the fastest, add -o best.yaml.")
+
+
+def _write(tuning: Tuning, output: Path) -> None:
+    import yaml
+
+    from aiesim.documents.files import write_atomically
+
+    heading = f"# Written by `aiesim tune`, which predicted {tuning.report.cycles:,} cycles.\n"
+    data = tuning.design.to_dict()
+    text = yaml.safe_dump(data, sort_keys=False, default_flow_style=None, allow_unicode=True)
+    write_atomically(output, heading + text)
+
+
+def _print(tuning: Tuning) -> None:
+    from visualizations.terminal import line
+    from visualizations.text import count, duration
+
+    shown = [
+        (rank, candidate)
+        for rank, candidate in enumerate(tuning.ranking, 1)
+        if rank <= ROWS_SHOWN or candidate is tuning.baseline
+    ]
+    console.show_table(
+        _COLUMNS,
+        (row for rank, each in shown for row in _rows(rank, each, each is tuning.baseline)),
+    )
+    best = tuning.report.time_us
+    sentences = ["L2 is l2_depth x l2_k. Single names the buffers of depth 1 in L1.", ""]
+    sentences += [f"The fastest is predicted to take {duration(best)}."]
+    if tuning.baseline:
+        given = tuning.baseline.report.time_us
+        gain = f"{given / best:.3f}x as long" if given > best else "no longer"
+        sentences[-1] += f" The design as given (*) takes {duration(given)}, {gain}."
+    proof = "; no other can be faster" if tuning.is_optimal else ""
+    sentences.append(f"Simulated {count(len(tuning.ranking), 'candidate')}{proof}.")
+    if tuning.rejected:
+        reasons = (f"{number:,} for {reason}" for reason, number in tuning.rejected.items())
+        sentences.append(f"Rejected {', '.join(reasons)}.")
+    for sentence in (*sentences, *tuning.notes):
+        console.show(line(sentence))
+
+
+def _rows(rank: int, candidate: Candidate, is_given: bool) -> Iterator[list[str]]:
+    """With several stages, each has a row under that of their total."""
+    from visualizations.text import duration
+
+    schedule, report = candidate.design.schedule, candidate.report
+    totals = [f"{rank}{'*' * is_given}", duration(report.time_us), f"{report.cycles:,}"]
+    yield totals if schedule.stages else [*totals, *_cells(schedule)]
+    for (name, mapping), stage in zip(schedule.stages.items(), report.stages, strict=False):
+        place = " in L2" if mapping.on_chip else ""
+        yield ["", f" {name}{place}", f"{stage.cycles:,}", *_cells(mapping)]
+
+
+def _cells(mapping: Mapping) -> list[str]:
+    tile, dataflow = mapping.tile, str(mapping.dataflow or "")
+    return [
+        f"{mapping.cores.rows}x{mapping.cores.cols}",
+        ",".join(str(side) for side in (tile.m, tile.n, tile.k) if side),
+        f"{dataflow} {mapping.loop_order}" if dataflow.endswith("resident") else dataflow,
+        "x".join(str(factor) for factor in (mapping.l2_depth, mapping.l2_k) if factor),
+        " ".join(name for name, depth in mapping.buffers.items() if depth == 1),
+    ]

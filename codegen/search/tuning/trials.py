@@ -1,0 +1,113 @@
+"""Trials: every candidate that the tuner has judged, and the one place where it simulates."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from math import inf
+
+from aiesim.errors import CapacityError, RunError
+from aiesim.report.model import Report
+from aiesim.simulation import simulate
+from codegen.graph.model import Graph
+from codegen.mapping.plan import Choice, Plan
+from codegen.pipeline import compile_choices
+from codegen.search.bounds import plan_bound
+from codegen.search.chains import plan_together
+from codegen.search.work import Work
+
+Choices = tuple[Choice, ...]  # one for each stage
+
+TOO_SLOW = "a lower bound"
+_REPEATED = "repeating another"
+_FAILED = "failing in simulation"
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    choices: Choices  # with every depth named
+    report: Report
+
+    @property
+    def cycles(self) -> float:
+        """All of the time that a schedule can change."""
+        copying_us = sum(step.time_us for step in self.report.host_steps)
+        return self.report.cycles + copying_us * self.report.device.clock_mhz
+
+
+class Trials:
+    def __init__(self, graph: Graph, on_simulation: Callable[[], None]) -> None:
+        self.graph = graph
+        self.simulated: list[Trial] = []  # the fastest first, and of equals the earliest
+        self.rejected: Counter[str] = Counter()
+        self._on_simulation = on_simulation
+        self._judged: dict[Choices, Trial | None] = {}
+        self._programs: set[Hashable] = set()
+        self._stage_cycles: dict[Hashable, int] = {}
+
+    @property
+    def best_cycles(self) -> float:
+        return self.simulated[0].cycles if self.simulated else inf
+
+    def judge(self, choices: Sequence[Choice]) -> Trial | None:
+        """Simulate a candidate, unless it is refused, repeats another or cannot win."""
+        key = tuple(choices)
+        if key not in self._judged:
+            try:
+                outcome = self._outcome(key)
+            except CapacityError as error:
+                outcome = error.resource
+            except RunError:
+                outcome = _FAILED
+            if isinstance(outcome, str):
+                self.rejected[outcome] += 1
+            self._judged[key] = outcome if isinstance(outcome, Trial) else None
+        return self._judged[key]
+
+    def simulate(self, choices: Sequence[Choice]) -> Report:
+        return simulate(compile_choices(self.graph, choices).program, timing_only=True).report
+
+    def _outcome(self, choices: Choices) -> Trial | str:
+        plans = plan_together(self.graph, self.graph.groups, choices)
+        stages = tuple(map(_signature, plans))
+        if stages in self._programs:
+            return _REPEATED
+        if sum(map(self._least_cycles, plans, stages)) >= self.best_cycles:
+            return TOO_SLOW
+        self._programs.add(stages)
+        choices = tuple(map(_completed, plans))
+        report = self.simulate(choices)
+        self._stage_cycles |= zip(stages, (stage.cycles for stage in report.stages), strict=True)
+        trial = self._judged[choices] = Trial(choices, report)
+        self.simulated = sorted([*self.simulated, trial], key=lambda each: each.cycles)
+        self._on_simulation()
+        return trial
+
+    def _least_cycles(self, plan: Plan, signature: Hashable) -> float:
+        work, known = Work(plan), self._stage_cycles.get(signature)
+        return plan_bound(work) if known is None else known + work.copies
+
+
+def _completed(plan: Plan) -> Choice:
+    depths = {local.home.tensor: local.depth for local in plan.locals if local.home}
+    differs = any(local.home and depths[local.home.tensor] != local.depth for local in plan.locals)
+    # A tensor with two buffers of different depths has no name for that, and is left open.
+    return plan.choice if differs else replace(plan.choice, buffers=tuple(sorted(depths.items())))
+
+
+def _signature(plan: Plan) -> Hashable:
+    """Equal for plans that become the same stage."""
+    tiling = plan.tiling
+    loops = tuple(loop for loop in tiling.block_loops if len(loop.starts) > 1)
+    streams = tuple((stream.channel, *stream.parts.items()) for stream in plan.streams)
+    feeds = tuple(
+        (
+            plan.fetch_steps(bundle.lane),
+            plan.l2_depth(bundle),
+            reuse if reuse and reuse.rounds > 1 else None,
+        )
+        for bundle in plan.bundles
+        for reuse in [plan.reuse(bundle.lane)]
+    )
+    return plan.group.name, tiling.rows, tiling.columns, loops, plan.locals, streams, feeds
