@@ -2,7 +2,8 @@
 
 A route names links, and no port numbers. North-south traffic keeps its number through a mem tile,
 but that never costs a port: a column's flows are intervals on a line, and intervals can always
-be numbered with as many numbers as overlap at the busiest point.
+be numbered with as many numbers as overlap at the busiest point. Packet flows that share a port
+on one side of a mem tile and not on the other are held only to the count of ports.
 """
 
 from __future__ import annotations
