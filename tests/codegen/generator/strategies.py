@@ -1,0 +1,171 @@
+"""Hypothesis strategies for designs."""
+
+from typing import get_args
+
+from hypothesis import strategies as st
+
+from aiesim.device.loading import load_device
+from codegen.schedule import Dataflow
+
+DTYPES = ["i4", "i8", "u8", "i16", "i32", "bf16", "f16", "f32"]
+
+# Nothing in it is as on a real chip: smaller memories, other banks, odd instruction shapes.
+INVENTED = {
+    "base": "npu1",
+    "name": "invented",
+    "columns": 3,
+    "core_rows": 6,
+    "core": {
+        "instructions": [
+            {"a": "i8", "b": "i8", "accumulator": "i32", "shape": [3, 4, 8]},
+            {"a": "bf16", "b": "bf16", "accumulator": "f32", "shape": [2, 6, 5]},
+        ]
+    },
+    "core_tile": {"memory": {"bytes": 16384, "banks": 2}, "dma": {"descriptors": 10}},
+    "mem_tile": {
+        "memory": {"bytes": 65536},
+        "dma": {"mm2s_channels": 4, "s2mm_channels": 4, "dimensions": 3, "descriptors": 24},
+    },
+    "shim_tile": {"dma": {"wrap_bits": 4, "step_bits": 10, "iterations": 5, "queue_depth": 2}},
+}
+DEVICES = ["npu1", "npu2", "vc1902", "ve2802", INVENTED]
+
+dtypes = st.sampled_from(DTYPES)
+sizes = st.one_of(st.integers(1, 20), st.sampled_from([8, 16, 24, 32, 48, 64, 96, 128]))
+small_sizes = st.sampled_from([1, 2, 3, 4, 8])
+
+
+@st.composite
+def machines(draw):
+    """The `device` and the `schedule` of a design."""
+    name = draw(st.sampled_from(DEVICES))
+    device = load_device(name)
+    schedule = {
+        "rounding": draw(st.sampled_from(["nearest_even", "floor"])),
+        "saturate": draw(st.booleans()),
+        "accumulate": draw(st.sampled_from(["wide", "wide", "output"])),
+        "bfp16": name == "npu2" and draw(st.booleans()),
+    }
+    if draw(st.integers(0, 4)):
+        rows, cols = draw(st.integers(1, device.core_rows)), draw(st.integers(1, device.columns))
+        schedule["cores"] = {"rows": rows, "cols": cols}
+    return {"device": name, "schedule": schedule}
+
+
+@st.composite
+def tensors(draw, dims, all_sizes):
+    """A tensor over these dims, in any order, and now and then with gaps between its rows."""
+    order = draw(st.permutations(dims))
+    tensor = {"dims": order, "dtype": draw(dtypes)}
+    if order and not draw(st.integers(0, 5)):
+        strides, stride = [], draw(st.sampled_from([1, 1, 2]))
+        for dim in reversed(order):
+            strides.insert(0, stride)
+            stride = stride * all_sizes[dim] + draw(st.sampled_from([0, 1, 8]))
+        tensor["strides"] = strides
+    return tensor
+
+
+@st.composite
+def contractions(draw):
+    """One contraction, of any dims, layouts, sizes and types, with or without an added input."""
+    counts = {"b": (0, 1), "m": (0, 2), "n": (0, 2), "k": (1, 2)}
+    roles = {r: [f"{r}{i}" for i in range(draw(st.integers(*n)))] for r, n in counts.items()}
+    dims = {
+        dim: draw(sizes if at == 0 and role != "b" else small_sizes)
+        for role, names in roles.items()
+        for at, dim in enumerate(names)
+    }
+    result = roles["b"] + roles["m"] + roles["n"]
+    inputs = {
+        "A": draw(tensors(roles["b"] + roles["m"] + roles["k"], dims)),
+        "B": draw(tensors(roles["b"] + roles["k"] + roles["n"], dims)),
+    }
+    value = "A @ B"
+    if draw(st.booleans()):
+        inputs["D"] = draw(tensors([dim for dim in result if draw(st.booleans())], dims))
+        value += " + D"
+    outputs = {"C": {**draw(tensors(result, dims)), "value": value}}
+    return {**draw(machines()), "workload": {"dims": dims, "inputs": inputs, "outputs": outputs}}
+
+
+@st.composite
+def graphs(draw):
+    """A few layers, each a product, a gated product, a pointwise step or a broadcast."""
+    dims = {"m": draw(sizes), "d0": draw(sizes)}
+    inputs, definitions, current = {}, {}, ["m", "d0"]
+
+    def new_input(of):
+        name = f"in{len(inputs)}"
+        inputs[name] = draw(tensors(of, dims))
+        return name
+
+    def some_input(of):
+        return new_input([dim for dim in of if draw(st.booleans())])
+
+    def weights(of):
+        form = draw(st.sampled_from(["{}", "{}", "({} * {})", "({} - {})"]))
+        return form.format(new_input(of), *(some_input(of) for _ in range(form.count("{") - 1)))
+
+    def epilogue(value):
+        form = draw(st.sampled_from(["{}", "relu({})", "{} + {}", "maximum({}, {})", "({}) >> 2"]))
+        return form.format(value, *(some_input(current) for _ in range(form.count("{") - 1)))
+
+    last = new_input(current)
+    for layer in range(1, draw(st.integers(2, 4))):
+        kind = draw(st.sampled_from(["product", "product", "gated", "pointwise", "broadcast"]))
+        value = last
+        if kind in ("product", "gated"):
+            summed = [current[-1], f"d{layer}"]
+            dims[summed[1]], current = draw(sizes), [*current[:-1], summed[1]]
+            value = f"{last} @ {weights(summed)}"
+            if kind == "gated":
+                value = f"relu({value}) * ({last} @ {weights(summed)})"
+        elif kind == "broadcast":
+            dims[f"b{layer}"], current = draw(small_sizes), [f"b{layer}", *current]
+        last = f"T{layer}"
+        definitions[last] = {**draw(tensors(current, dims)), "value": epilogue(value)}
+    returned = [name for name in definitions if name == last or not draw(st.integers(0, 3))]
+    workload = {
+        "dims": dims,
+        "inputs": inputs,
+        "temporaries": {name: each for name, each in definitions.items() if name not in returned},
+        "outputs": {name: definitions[name] for name in returned},
+    }
+    machine = draw(machines())
+    switches = ("fold_broadcast", "assign_layouts")
+    machine["schedule"]["passes"] = {name: bool(draw(st.integers(0, 3))) for name in switches}
+    return {**machine, "workload": workload}
+
+
+@st.composite
+def schedules(draw):
+    """Many small tiles, under any dataflow and depths, with inputs that share the channels."""
+    machine = draw(machines())
+    dims = {"b": draw(st.integers(1, 2)), **{e: 8 * draw(st.integers(1, 13)) for e in "mnk"}}
+    batch = draw(st.sampled_from([[], ["b"]]))
+    inputs = {
+        "A": {"dims": ["b", *draw(st.permutations("mk"))], "dtype": "i8"},
+        "B": {"dims": [*batch, *draw(st.permutations("kn"))], "dtype": "i8"},
+    }
+    value = "A @ B"
+    for name, own in {"row": ["m"], "column": ["n"], "each": ["m", "n"]}.items():
+        if draw(st.booleans()):
+            inputs[name] = {"dims": own, "dtype": "i32"}
+            value += f" + {name}"
+    outputs = {"C": {"dims": ["b", "m", "n"], "dtype": "i32", "value": value}}
+    if draw(st.booleans()):
+        outputs["D"] = {"dims": ["b", "n", "m"], "dtype": "i8", "value": "C >> 9"}
+    device = load_device(machine["device"])
+    cores = machine["schedule"].get("cores", {"rows": 4, "cols": 3})
+    machine["schedule"] |= {
+        "cores": {"rows": cores["rows"], "cols": min(cores["cols"], 8)},
+        "tile": {"m": 12 if machine["device"] is INVENTED else 8, "n": 8, "k": 8},
+        "buffers": {name: draw(st.integers(1, 2 + (not device.binary_locks))) for name in inputs},
+        "l2_k": 8 * draw(st.integers(1, 6)),
+        "l2_depth": draw(st.integers(1, 3)),
+        "dataflow": draw(st.sampled_from(get_args(Dataflow))),
+        "loop_order": draw(st.sampled_from(["mn", "nm"])),
+        "prepacked": draw(st.sampled_from([[], ["B"]])),
+    }
+    return {**machine, "workload": {"dims": dims, "inputs": inputs, "outputs": outputs}}

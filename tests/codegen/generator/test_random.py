@@ -1,0 +1,34 @@
+"""Every drawn design compiles, passes the verifier and matches the reference.
+
+For a long run: DRAWS=2000 pytest tests/codegen/generator/test_random.py
+"""
+
+import os
+
+from hypothesis import HealthCheck, given, settings
+
+from codegen.design.loading import load_design
+from tests.codegen.generator.rig import checked
+from tests.codegen.generator.strategies import contractions, graphs, schedules
+
+draws = settings(
+    max_examples=int(os.getenv("DRAWS", "60")), suppress_health_check=list(HealthCheck)
+)
+
+
+@draws
+@given(contractions())
+def test_any_contraction(drawn):
+    checked(load_design(drawn))
+
+
+@draws
+@given(graphs())
+def test_any_small_graph(drawn):
+    checked(load_design(drawn))
+
+
+@draws
+@given(schedules())
+def test_any_schedule(drawn):
+    checked(load_design(drawn))
