@@ -75,6 +75,7 @@ class _CodeChecker:
         self.scope = scope
         self.who = f"core {core.tile}"
         self.reach = scope.device.reach(core.tile)
+        self.carried: dict[int, _Variables] = {}  # by loop, or nested ones would start over
 
     def check_block(self, body: Iterable[Statement], variables: _Variables) -> None:
         """Checks the statements, and adds what they define to `variables`."""
@@ -122,7 +123,10 @@ class _CodeChecker:
         self._check_numbers(loop, (loop.start, loop.stop, loop.step), variables)
         if isinstance(loop.step, int | float) and loop.step < 1:
             raise refusal(loop, f"{self.who} has a loop with step {loop.step}; steps start at 1")
-        carried = {c.var.name: self._choices(loop, c.initial, variables) for c in loop.carried}
+        carried = self.carried.setdefault(id(loop), {})
+        for each in loop.carried:
+            initial = self._choices(loop, each.initial, variables)
+            carried[each.var.name] = carried.get(each.var.name, initial) | initial
         # Carried buffers rotate, so the body is checked until it has seen all that each may be.
         while True:
             inner = {**variables, **carried, loop.var.name: _NUMBER}
@@ -130,7 +134,7 @@ class _CodeChecker:
             grown = {c.var.name: self._any_of(loop, (c.var, c.next), inner) for c in loop.carried}
             if grown == carried:
                 break
-            carried = grown
+            carried.update(grown)
         variables.update({c.result.name: carried[c.var.name] for c in loop.carried})
 
     def _check_switch(self, switch: Switch, variables: _Variables) -> None:

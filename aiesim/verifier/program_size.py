@@ -7,9 +7,9 @@ with the problem, and errs on the small side so as to refuse nothing that would 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
-from aiesim.program.code import Call, For, Statement, Switch
+from aiesim.program.code import Call, Statement, walk
 from aiesim.program.kernels import Elementwise, Kernel
 
 BUNDLE_BYTES = 16
@@ -19,7 +19,7 @@ _ELEMENTWISE_BUNDLES = 8  # and one more for each step
 
 
 def program_bytes(body: Iterable[Statement], kernels: Mapping[str, Kernel]) -> int:
-    statements = list(_flattened(body))
+    statements = list(walk(body))
     calls = [statement for statement in statements if isinstance(statement, Call)]
     bundles = _START_UP_BUNDLES + len(statements) + sum(len(call.args) for call in calls)
     bundles += sum(_kernel_bundles(kernels[name]) for name in {call.kernel for call in calls})
@@ -30,14 +30,3 @@ def _kernel_bundles(kernel: Kernel) -> int:
     if isinstance(kernel, Elementwise):
         return _ELEMENTWISE_BUNDLES + len(kernel.steps)
     return _MATMUL_BUNDLES
-
-
-def _flattened(body: Iterable[Statement]) -> Iterator[Statement]:
-    for statement in body:
-        yield statement
-        if isinstance(statement, For):
-            yield from _flattened(statement.body)
-        elif isinstance(statement, Switch):
-            for _, branch in statement.cases:
-                yield from _flattened(branch.body)
-            yield from _flattened(statement.default.body)

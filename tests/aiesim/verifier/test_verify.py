@@ -113,6 +113,14 @@ def rotating(second):
     return running(loop, buffers=(LOCAL, second))
 
 
+def nested_rotations(depth):
+    body = ()
+    for level in range(depth):
+        carried = Carried(Var(f"b{level}"), BufferRef("local"), BufferRef("other"), Var("last"))
+        body = (For(Var(f"i{level}"), 0, 2, 1, body, (carried,)),)
+    return running(*body, buffers=(LOCAL, replace(LOCAL, name="other", address=2048)))
+
+
 ACCEPTED = {
     "the base": program(),
     "a contiguous transfer has no wrap limit": transfer("bf16", (32, 2048), (2048, 1)),
@@ -130,6 +138,7 @@ ACCEPTED = {
         negating("local", "local"), buffers=(replace(LOCAL, tile=Tile(0, 3)),), tasks=()
     ),
     "buffers rotate": rotating(replace(LOCAL, name="other", address=2048)),
+    "deep loops take no exponential time": nested_rotations(40),
     "packet flows share both ends": program(flows=packet_flows(0, 31)),
 }
 
