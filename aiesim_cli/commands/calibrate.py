@@ -47,9 +47,9 @@ def calibrate(
     from codegen.calibration.machine_file import machine_text
 
     note_assumed_bfp16(gemms, start)
-    with console.progress_bar("Calibrating") as progress:
-        fitted = fitting.calibrate(gemms, start, progress)
     name = gemms[0].machine or output.stem
+    with console.progress_bar("Calibrating") as progress:
+        fitted = fitting.calibrate([replace(row, machine=name) for row in gemms], start, progress)
     if name != start.name:
         fitted = replace(fitted, name=name, description=f"Calibrated, starting from {start.name}")
     write_atomically(output, machine_text(fitted))

@@ -82,8 +82,8 @@ class _Fitter:
             raise RefusedError(
                 f"calibration needs more than {SPARE_MEASUREMENTS} measurements, not {len(gemms)}"
             )
-        evaluations = count()
-        self.tick = lambda: progress(min(0.99, next(evaluations) / expected_evaluations))
+        self.progress = progress
+        self.shares_done = (min(0.99, done / expected_evaluations) for done in count())
         self.start = before_calibration(device)
         self.keys = [each.key for each in constants]
         self.least = np.log([each.least for each in constants])
@@ -122,7 +122,7 @@ class _Fitter:
         scale = np.array(wholes_us) / excerpts_us(anchor)
 
         def residuals(point: Vector) -> Vector:
-            self.tick()
+            self.progress(next(self.shares_done))
             predicted = self._device(point).timing.host.dispatch_us + scale * excerpts_us(point)
             return np.concatenate([np.log(predicted / measured), self.pull * (point - self.origin)])
 

@@ -17,6 +17,7 @@ def test_a_calibrated_file_validates_to_the_error_that_it_claims(cli):
     status, out, _ = cli("calibrate", "mine.csv", "--device", "npu1", "-o", "laptop.yaml")
     device = load_device("laptop.yaml")
     assert (status, device.name, device.calibration.measurements) == (0, "laptop", 4)
+    assert device.calibration.machine == "laptop"
     assert f"Mean error: {device.calibration.mean_error_percent:.1f}%" in out
 
     status, out, _ = cli("validate", "mine.csv", "--device", "laptop.yaml", "--json")
