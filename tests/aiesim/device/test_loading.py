@@ -2,6 +2,8 @@ import json
 from dataclasses import replace
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from aiesim.device.loading import builtin_names, device_to_dict, fingerprint, load_device
 from aiesim.device.timing import Calibration
@@ -106,3 +108,30 @@ def test_a_senseless_device_is_refused(changes, message):
 def test_without_mem_rows_there_is_no_mem_tile():
     device = load_device({"base": "npu1", "mem_rows": 0})
     assert (device.mem_tile, device.first_core_row) == (None, 1)
+
+
+def key_paths(data, path=()):
+    items = data.items() if isinstance(data, dict) else enumerate(data)
+    for key, value in items:
+        yield (*path, key)
+        if isinstance(value, dict | list):
+            yield from key_paths(value, (*path, key))
+
+
+ODD_VALUES = [None, 0, -1, 3, 0.5, 10**400, float("inf"), True, "", "x", [], [0], {}, {1: 2}]
+
+
+@settings(max_examples=400)
+@given(
+    st.sampled_from(list(key_paths(device_to_dict(load_device("ryzen-8700g"))))),
+    st.sampled_from(ODD_VALUES),
+)
+def test_any_changed_key_gives_a_device_that_loads_back_or_a_refusal(path, value):
+    for key in reversed(path):
+        value = {key: value}
+    try:
+        device = load_device({"base": "ryzen-8700g", **value})
+    except RefusedError as error:
+        assert str(error).startswith("device: ") or ".yaml:" in str(error)
+    else:
+        assert load_device(device_to_dict(device)) == device
