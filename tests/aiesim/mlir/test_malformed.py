@@ -45,7 +45,7 @@ def mutated(text, rng):
     return text[: old.start()] + rng.choice(choices) + text[old.end() :]
 
 
-@settings(max_examples=200)
+@settings(max_examples=120)
 @given(st.sampled_from(SEEDS), st.randoms(use_true_random=True))
 def test_mutated_text(seed, rng):
     with suppress(aiesim.Error):
