@@ -1,7 +1,7 @@
 """Runs Xenova/all-MiniLM-L6-v2 end to end in bf16, and compares it with onnxruntime in f32.
 
 pip install huggingface_hub onnx onnxruntime
-python benchmarks/minilm.py [--device npu2] [--file onnx/model_quantized.onnx]
+python benchmarks/minilm.py [--device npu2]
 """
 
 import argparse
@@ -46,9 +46,8 @@ def least_cosine(a: Array, b: Array) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="npu1")
-    parser.add_argument("--file", default="onnx/model.onnx")
     arguments = parser.parse_args()
-    model, inputs = hf_hub_download(REPOSITORY, arguments.file), tokenized()
+    model, inputs = hf_hub_download(REPOSITORY, "onnx/model.onnx"), tokenized()
 
     started = time.process_time()
     run = run_model(model, inputs, dtype="bf16", overrides={"device": arguments.device})

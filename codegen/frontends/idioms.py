@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import reduce
-from math import isclose, sqrt
+from math import isclose, nan, sqrt
 from typing import cast
 
 from aiesim.program.kernels import Operation
@@ -32,7 +32,7 @@ def arguments(expr: Expr, op: Operation) -> tuple[Expr, ...]:
 
 
 def is_number(expr: Expr, value: float) -> bool:
-    return isinstance(expr, Number) and expr.value == value
+    return _number(expr) == value
 
 
 def recognised(expr: Expr) -> Expr:
@@ -57,11 +57,16 @@ def recognised(expr: Expr) -> Expr:
 
 
 def selection(larger: Expr, smaller: Expr, if_so: Expr, otherwise: Expr) -> Expr | None:
-    """`larger > smaller ? if_so : otherwise`, if it is a maximum, a minimum or a leaky relu."""
+    """`larger > smaller ? if_so : otherwise`, if it is an extreme, a clip or a leaky relu."""
     if (if_so, otherwise) == (larger, smaller):
         return recognised(call("maximum", larger, smaller))
     if (if_so, otherwise) == (smaller, larger):
         return call("minimum", larger, smaller)
+    # The second half of a clip may compare the value as it was before the first half.
+    if if_so == smaller and _bound(otherwise, "maximum", larger) <= _number(smaller):
+        return call("minimum", otherwise, smaller)
+    if if_so == larger and _bound(otherwise, "minimum", smaller) >= _number(larger):
+        return call("maximum", otherwise, larger)
     for x, zero, above, below in (
         (larger, smaller, if_so, otherwise),
         (smaller, larger, otherwise, if_so),
@@ -70,6 +75,17 @@ def selection(larger: Expr, smaller: Expr, if_so: Expr, otherwise: Expr) -> Expr
         if is_number(zero, 0) and above == x and slopes:
             return leaky_relu(x, slopes[0])
     return None
+
+
+def _bound(expr: Expr, op: Operation, x: Expr) -> float:
+    """The number in `op(x, number)`; NaN if `expr` is not that."""
+    if op == "maximum" and expr == call("relu", x):
+        return 0
+    return next((_number(other) for same, other in _either_order(expr, op) if same == x), nan)
+
+
+def _number(expr: Expr) -> float:
+    return expr.value if isinstance(expr, Number) else nan
 
 
 def _gelu(expr: Expr) -> Expr | None:

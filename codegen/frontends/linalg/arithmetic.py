@@ -28,6 +28,11 @@ from codegen.workload.model import Apply, Expr, Number, Ref, children
 
 _WHOLE_FROM = 2.0**23  # an f32 this large has no fraction
 _HIGHEST_POWER = 4
+_JUST_UNDER_HALF = 0.5 - 2.0**-25  # adding a half would round this very number up to 1
+_ABOUT_I64 = (
+    "i64 is supported only where the low 32 bits decide the result: in sums, products and "
+    "constant shifts that are then truncated to the bits that remain"
+)
 
 
 def _operation(op: Operation) -> Callable[..., Expr]:
@@ -50,6 +55,15 @@ def _floor(x: Expr) -> Expr:
     return call("shr", x, Number(0))
 
 
+def _symmetric(x: Expr, of_magnitude: Callable[[Expr], Expr]) -> Expr:
+    """A rounding of magnitudes, applied with the sign kept."""
+    return call("sub", *(of_magnitude(call("relu", side)) for side in (x, call("neg", x))))
+
+
+def _round(x: Expr) -> Expr:
+    return _symmetric(x, lambda size: _floor(call("add", size, Number(_JUST_UNDER_HALF))))
+
+
 # By a function's names in arith, in math and in linalg: its arity, and what it is.
 _FUNCTIONS: dict[str, tuple[int, Callable[..., Expr]]] = {
     "addf addi add": (2, _operation("add")),
@@ -70,6 +84,7 @@ _FUNCTIONS: dict[str, tuple[int, Callable[..., Expr]]] = {
     "square": (1, lambda x: call("mul", x, x)),
     "reciprocal": (1, lambda x: call("div", Number(1.0), x)),
     "floor": (1, _floor),
+    "round": (1, _round),
     "ceil": (1, lambda x: call("neg", _floor(call("neg", x)))),
 }
 FUNCTIONS = {name: entry for names, entry in _FUNCTIONS.items() for name in names.split()}
@@ -87,13 +102,23 @@ _FITS_IN = {
 def constant(value: float, dtype: DType) -> Term:
     """`value`, rounded or wrapped to `dtype`."""
     with np.errstate(all="ignore"):
-        held = np.array(value).astype(numpy_dtype(dtype))
+        held = np.array(value).astype(numpy_dtype(DType.I32 if dtype is DType.I64 else dtype))
     if not dtype.is_float:
         return Term(Number(int(held)), dtype)
     number = float(held)
     if math.isfinite(number):
         return Term(Number(number), dtype, whole=number.is_integer())
     return Term(call("div", Number(float(np.nan_to_num(np.sign(number)))), Number(0.0)), dtype)
+
+
+def _right_bits(name: str, args: Sequence[Term]) -> int:
+    right = min(arg.right_bits for arg in args)
+    if name in _WRAP_LATER or name == "shli":
+        return right
+    count = args[-1].expr
+    if name == "shrsi" and isinstance(count, Number) and 0 <= count.value < right:
+        return right - int(count.value)
+    raise UnsupportedError(_ABOUT_I64)
 
 
 class Arithmetic:
@@ -110,13 +135,17 @@ class Arithmetic:
         if len(args) != arity:
             raise UnsupportedError(f"{name} takes {arity} operands, not {len(args)}")
         dtype = args[0].dtype
+        if dtype is DType.I64:
+            return Term(build(*self._operands(args)), dtype, right_bits=_right_bits(name, args))
         if name == "div" and not dtype.is_float:
             raise UnsupportedError("a design has no integer division; shift instead")
         if name not in _WRAP_LATER:
             args = [self._wrapped(arg) for arg in args]
         expr = idioms.recognised(build(*self._operands(args)))
         keeps_whole = isinstance(expr, Apply) and expr.op in _KEEPS_WHOLE
-        whole = name in ("floor", "ceil") or (keeps_whole and all(arg.whole for arg in args))
+        whole = name in ("floor", "ceil", "round") or (
+            keeps_whole and all(arg.whole for arg in args)
+        )
         return Term(expr, dtype, whole)
 
     def centred(self, operand: Term, zero_point: Term) -> Term:
@@ -146,6 +175,10 @@ class Arithmetic:
     def cast(self, term: Term, dtype: DType, unsigned: bool = False) -> Term:
         if term.dtype is dtype:
             return term
+        if term.dtype is DType.I64 and (dtype.is_float or dtype.bits > term.right_bits):
+            raise UnsupportedError(_ABOUT_I64)
+        if dtype is DType.I64 and term.dtype.is_float:
+            raise UnsupportedError(_ABOUT_I64)
         term = self.rounded(term)
         is_unsigned = unsigned and not term.dtype.is_float
         expr = self._unsigned(term) if is_unsigned else self._signed(term)
@@ -153,14 +186,13 @@ class Arithmetic:
             return constant(expr.value if dtype.is_float else int(expr.value), dtype)
         if term.dtype.is_float and not dtype.is_float and not term.whole:
             (x,) = self._operands([self.shared(term)])
-            toward_zero = [_floor(call("relu", side)) for side in (x, call("neg", x))]
-            expr = call("sub", *toward_zero)
+            expr = _symmetric(x, _floor)
         return self.rounded(Term(expr, dtype, whole=term.whole or not term.dtype.is_float))
 
     def rounded(self, term: Term) -> Term:
         """The term with no more range or precision than its type has."""
         held = self.tensors.type_of(term.expr)
-        fits = term.dtype in (held, DType.F32, *_FITS_IN.get(held, ()))
+        fits = term.dtype in (held, DType.F32, DType.I64, *_FITS_IN.get(held, ()))
         is_pending = isinstance(term.expr, Apply) and not children(term.expr)
         if (
             fits
@@ -186,6 +218,8 @@ class Arithmetic:
         return exprs
 
     def _wrapped(self, term: Term) -> Term:
+        if term.dtype is DType.I64:
+            raise UnsupportedError(_ABOUT_I64)
         return term if term.dtype.is_float else self.rounded(term)
 
     def _signed(self, term: Term) -> Expr:
@@ -199,7 +233,7 @@ class Arithmetic:
     def _unsigned(self, term: Term) -> Expr:
         """An i8 argument that is first read this way becomes a u8 input."""
         bits = term.dtype.bits
-        if isinstance(term.expr, Number):
+        if isinstance(term.expr, Number) and bits < DType.I32.bits:
             return Number(int(term.expr.value) % 2**bits)
         if isinstance(term.expr, Ref) and term.dtype is DType.I8:
             tensor = self.tensors.stored[term.expr.name]
@@ -208,7 +242,7 @@ class Arithmetic:
             return (
                 term.expr if tensor.dtype is DType.U8 else self.tensors.convert(term.expr, DType.U8)
             )
-        if bits == DType.I32.bits:
+        if bits >= DType.I32.bits:
             raise UnsupportedError("a design has no unsigned 32-bit type")
         sign = call("shr", term.expr, Number(bits - 1))
         return call("sub", term.expr, call("mul", sign, Number(2**bits)))

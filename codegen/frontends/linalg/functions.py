@@ -4,32 +4,48 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
-from xdsl.dialects import arith, builtin, func, tensor
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.dialects import arith, func
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import DiagnosticException
 
-from aiesim.dtypes import TENSOR_DTYPES, DType
+from aiesim.dtypes import DType
 from aiesim.mlir.text import TextError
-from codegen.frontends.linalg.arithmetic import FUNCTIONS, Arithmetic, constant
+from codegen.frontends.linalg.arithmetic import FUNCTIONS, Arithmetic
 from codegen.frontends.linalg.loops import CONTRACTIONS, LoopNest, loop_nest
+from codegen.frontends.linalg.meanings import (
+    Meaning,
+    as_values,
+    constant_op,
+    dtype_of,
+    element_type,
+    new_axes,
+    scalar_dtype_of,
+    tensor_op,
+    undefined,
+)
 from codegen.frontends.linalg.structured import run_nest
-from codegen.frontends.linalg.syntax import PAYLOAD, LinalgParser, StructuredOp, option, word
-from codegen.frontends.linalg.tensors import UNDEFINED, Dim, Tensors, Term, UnsupportedError, Value
-from codegen.workload.model import Apply, walk
+from codegen.frontends.linalg.syntax import (
+    PAYLOAD,
+    CastOp,
+    CompareOp,
+    DispatchRegionOp,
+    LinalgParser,
+    StructuredOp,
+    option,
+    word,
+)
+from codegen.frontends.linalg.tensors import Dim, Tensors, Term, UnsupportedError, Value
+from codegen.workload.model import walk
 
 MAX_OPERATIONS = 20_000  # with calls inlined
 MAX_CALL_DEPTH = 32
 
 _MOST_NODES_INLINE = 24  # a longer expression becomes a temporary
 _MOST_NODES = 1000
-_CASTS = {"extf", "truncf", "extsi", "extui", "trunci", "sitofp", "uitofp", "fptosi", "fptoui"}
 _MOVES = {"fill", "copy", "broadcast", "transpose"}
 _BY_ATTRIBUTE = {"elementwise", "elemwise_unary", "elemwise_binary"}
 
-# What an SSA value stands for. An index is a number, or the size of a dim.
-Meaning = Value | Dim | int
 Scope = dict[SSAValue, Meaning]
 
 
@@ -47,10 +63,10 @@ class Interpreter:
         try:
             block = _only_block(function)
             arguments = [
-                self.tensors.argument(f"arg{at}", _new_axes(arg.type), _dtype(arg.type))
+                self.tensors.argument(f"arg{at}", new_axes(arg.type), dtype_of(arg.type))
                 for at, arg in enumerate(block.args)
             ]
-            return _values(self.run_block(block, arguments, {}))
+            return as_values(self.run_block(block, arguments, {}))
         except UnsupportedError as error:
             raise self.refusal(function, error) from None
 
@@ -93,21 +109,24 @@ class Interpreter:
         if self.operations > MAX_OPERATIONS:
             raise UnsupportedError(f"the function runs more than {MAX_OPERATIONS:,} operations")
         if isinstance(op, StructuredOp):
-            return self.structured(op, _values(operands), scope)
+            return self.structured(op, as_values(operands), scope)
         if isinstance(op, func.CallOp):
             return self.call(op, operands)
+        if isinstance(op, DispatchRegionOp):
+            results = self.run_block(_only_block(op), [], scope)
+            return _counted(results, op)
         op.verify(verify_nested_ops=False)
         if isinstance(op, arith.ConstantOp):
-            return [_constant(op)]
+            return [constant_op(op)]
         if op.dialect_name() == "tensor":
-            return [_tensor_op(op, operands)]
+            return [tensor_op(op, operands)]
         if op.dialect_name() not in ("arith", "math") or len(op.results) != 1:
             raise UnsupportedError("this operation is not supported")
-        values = _values(operands)
+        values = as_values(operands)
         rank = max(len(value.axes) for value in values)
         if rank == 0:
             return [Value((), self.scalar(op, [value.term for value in values]))]
-        values.append(Value(tuple(Dim(None) for _ in range(rank)), _undefined(DType.F32)))
+        values.append(Value(tuple(Dim(None) for _ in range(rank)), undefined(DType.F32)))
         nest = loop_nest(op, [len(value.axes) for value in values])
         return run_nest(self.math, nest, values, 1, lambda terms: [self.scalar(op, terms[:-1])])
 
@@ -121,22 +140,20 @@ class Interpreter:
         self.depth += 1
         results = self.run_block(_only_block(callee), operands, {})
         self.depth -= 1
-        if len(results) != len(op.results):
-            raise UnsupportedError(f"@{name} has {len(results)} results, not {len(op.results)}")
-        return results
+        return _counted(results, op)
 
     def scalar(self, op: Operation, terms: list[Term]) -> Term:
         name = op.name.partition(".")[2]
-        if name in _CASTS:
-            return self.math.cast(terms[0], _dtype(op.results[0].type), unsigned="ui" in name)
+        if isinstance(op, CastOp):
+            return self.math.cast(
+                terms[0], scalar_dtype_of(op.results[0].type), unsigned="ui" in name
+            )
         if name == "select":
             return self.math.select(*terms)
-        if not isinstance(op, arith.CmpfOp | arith.CmpiOp):
+        if not isinstance(op, CompareOp):
             return self.math.apply(name, terms)
-        is_float = isinstance(op, arith.CmpfOp)
-        names = arith.CMPF_COMPARISON_OPERATIONS if is_float else arith.CMPI_COMPARISON_OPERATIONS
-        predicate = dict(enumerate(names)).get(op.predicate.value.data, "")
-        if predicate[1:] not in ("gt", "ge", "lt", "le") or not (is_float or predicate[0] == "s"):
+        predicate = str(op.predicate)
+        if predicate[1:] not in ("gt", "ge", "lt", "le") or (name, predicate[0]) == ("cmpi", "u"):
             raise UnsupportedError(f"the predicate {predicate} is not supported")
         return self.math.greater(*(terms if predicate[1] == "g" else terms[::-1]))
 
@@ -151,7 +168,7 @@ class Interpreter:
         operands = [
             operand
             if _is_read(op, nest, at)
-            else replace(operand, term=_undefined(operand.term.dtype))
+            else replace(operand, term=undefined(operand.term.dtype))
             for at, operand in enumerate(operands)
         ]
 
@@ -160,10 +177,10 @@ class Interpreter:
                 return [self.named(op, name, terms[:-1], terms[-1])]
             block = _only_block(op)
             taken = terms[: len(block.args)] if name == "map" else terms  # its outs are optional
-            yielded = _values(self.run_block(block, [Value((), term) for term in taken], scope))
+            yielded = as_values(self.run_block(block, [Value((), term) for term in taken], scope))
             self.tensors.line = self.parser.lines.get(op)
             types = [each.type for each in block.last_op.operands] if block.last_op else []
-            if types != [_element_type(result.type) for result in op.results]:
+            if types != [element_type(result.type) for result in op.results]:
                 raise UnsupportedError("what its body yields does not have the types of its outs")
             return [value.term for value in yielded]
 
@@ -192,90 +209,10 @@ def _is_read(op: StructuredOp, nest: LoopNest, at: int) -> bool:
     return bool(nest.summed) or at < len(op.operands) - len(op.results)
 
 
-def _tensor_op(op: Operation, operands: list[Meaning]) -> Meaning:
-    result = op.results[0].type if op.results else None
-    if isinstance(op, tensor.EmptyOp):
-        dtype = DType.I32 if _element_type(op.tensor.type) == builtin.i1 else _dtype(op.tensor.type)
-        return Value(_new_axes(op.tensor.type, operands), _undefined(dtype))
-    source = _values(operands[:1])[0] if operands else None
-    if source and isinstance(op, tensor.DimOp) and operands[1] in range(len(source.axes)):
-        return dict[Meaning, Dim](enumerate(source.axes))[operands[1]]
-    if source and isinstance(op, tensor.SplatOp):
-        return Value(_new_axes(op.result.type, operands[1:]), source.term)
-    if source and isinstance(op, tensor.ExtractOp) and all(a.root.size == 1 for a in source.axes):
-        return Value((), source.term)
-    if (
-        source
-        and result
-        and isinstance(op, tensor.CastOp | tensor.CollapseShapeOp | tensor.ExpandShapeOp)
-    ):
-        return Value(_reshaped(source.axes, _new_axes(result)), source.term)
-    raise UnsupportedError("this operation is not supported")
-
-
-def _reshaped(old: Sequence[Dim], new: Sequence[Dim]) -> tuple[Dim, ...]:
-    """The new axes, which may only add and drop axes of size 1."""
-    if len(old) != len(new):
-        old = [axis for axis in old if axis.root.size != 1]
-    kept = [axis for axis in new if axis.size != 1 or len(old) == len(new)]
-    if len(kept) != len(old):
-        raise UnsupportedError("only axes of size 1 may be added or dropped")
-    for before, after in zip(old, kept, strict=True):
-        before.take_size(after)
-    same = dict(zip(kept, old, strict=True))
-    return tuple(same.get(axis, axis) for axis in new)
-
-
-def _constant(op: arith.ConstantOp) -> Meaning:
-    value: Any = op.value
-    if isinstance(op.result.type, builtin.IndexType):
-        return int(value.value.data)
-    dtype = _dtype(op.result.type)
-    if isinstance(value, builtin.IntegerAttr | builtin.FloatAttr):
-        return Value((), constant(value.value.data, dtype))
-    axes = _new_axes(op.result.type)
-    if not isinstance(value, builtin.DenseIntOrFPElementsAttr) or not value.is_splat():
-        raise UnsupportedError(
-            "its elements differ, and a design holds no data; make it an argument"
-        )
-    element: Any = next(iter(value.iter_values()))
-    return Value(axes, constant(element, dtype))
-
-
-def _new_axes(type_: Attribute, dynamic_sizes: Sequence[Meaning] = ()) -> tuple[Dim, ...]:
-    given = iter(dynamic_sizes)
-    axes = []
-    for size in type_.get_shape() if isinstance(type_, builtin.TensorType) else ():
-        known = next(given, None) if size == builtin.DYNAMIC_INDEX else size
-        if isinstance(known, int) and known < 1:
-            raise UnsupportedError(f"{type_} has no elements")
-        axes.append(Dim(known) if isinstance(known, int) else Dim(None))
-        if isinstance(known, Dim):
-            axes[-1].take_size(known)
-    return tuple(axes)
-
-
-def _dtype(type_: Attribute) -> DType:
-    element = str(_element_type(type_))
-    if element not in TENSOR_DTYPES:
-        supported = ", ".join(dtype for dtype in TENSOR_DTYPES if dtype is not DType.U8)
-        raise UnsupportedError(f"the type {type_} is not supported: use tensors of {supported}")
-    return DType(element)
-
-
-def _element_type(type_: Attribute) -> Attribute:
-    return type_.element_type if isinstance(type_, builtin.TensorType) else type_
-
-
-def _undefined(dtype: DType) -> Term:
-    return Term(Apply(UNDEFINED, ()), dtype)
-
-
-def _values(meanings: Sequence[Meaning]) -> list[Value]:
-    values = [meaning for meaning in meanings if isinstance(meaning, Value)]
-    if len(values) < len(meanings):
-        raise UnsupportedError("an index may only give the size of a tensor")
-    return values
+def _counted(results: list[Meaning], op: Operation) -> list[Meaning]:
+    if len(results) != len(op.results):
+        raise UnsupportedError(f"its body returns {len(results)} values, not {len(op.results)}")
+    return results
 
 
 def _only_block(op: Operation) -> Block:

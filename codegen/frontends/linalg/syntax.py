@@ -14,6 +14,7 @@ from xdsl.context import Context
 from xdsl.dialects import arith, builtin, func, math, tensor
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.parser import Parser
+from xdsl.utils.exceptions import VerifyException
 
 from aiesim.mlir.located import LocatedParser
 
@@ -23,10 +24,20 @@ _SAME_AS: dict[str, type[Operation]] = {
     "util.func": func.FuncOp,
     "util.call": func.CallOp,
     "util.return": func.ReturnOp,
+    "flow.return": func.ReturnOp,
     "linalg.yield": func.ReturnOp,
     "arith.maxf": arith.MaximumfOp,
     "arith.minf": arith.MinimumfOp,
 }
+_CASTS = {
+    "arith.extf", "arith.extsi", "arith.extui", "arith.truncf", "arith.trunci",
+    "arith.sitofp", "arith.uitofp", "arith.fptosi", "arith.fptoui",
+}  # fmt: skip
+_PREDICATES = {
+    "arith.cmpf": arith.CMPF_COMPARISON_OPERATIONS,
+    "arith.cmpi": arith.CMPI_COMPARISON_OPERATIONS,
+}
+_HARMLESS_FLAGS = ("fastmath", "overflow", "nneg", "to_nearest_even")
 _KEYWORDS = {"kind", "indexing_maps", "permutation", "dimensions"}
 _NOT_STRUCTURED = {"linalg.index", "linalg.pack", "linalg.unpack", "linalg.softmax"}
 _PAYLOAD = re.compile(r"\{\s*(?:arith|math)\.")
@@ -63,6 +74,92 @@ class StructuredOp(Operation):
         )
 
 
+class CastOp(Operation):
+    """Any cast of `arith`. xDSL's own do not all take tensors."""
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        position, name = parser.pos, parser.parse_unresolved_operand()
+        _parse_flags_and_colon(parser)
+        operands = parser.resolve_operands([name], [parser.parse_type()], position)
+        parser.parse_keyword("to")
+        return cls.create(operands=operands, result_types=[parser.parse_type()])
+
+    def verify_(self) -> None:
+        if (len(self.operands), len(self.results)) != (1, 1):
+            raise VerifyException("a cast has one operand and one result")
+
+
+class CompareOp(Operation):
+    """`arith.cmpf` or `arith.cmpi`. xDSL's own give a scalar for tensors."""
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        position, predicates = parser.pos, _PREDICATES[cls.name]
+        number = predicates.index(parser.parse_keyword_in(predicates))
+        parser.parse_punctuation(",")
+        names = parser.parse_comma_separated_list(
+            parser.Delimiter.NONE, parser.parse_unresolved_operand
+        )
+        _parse_flags_and_colon(parser)
+        compared = parser.parse_type()
+        shape = compared.shape if isinstance(compared, builtin.TensorType) else None
+        return cls.create(
+            operands=parser.resolve_operands(names, [compared] * 2, position),
+            result_types=[builtin.i1 if shape is None else builtin.TensorType(builtin.i1, shape)],
+            properties={"predicate": builtin.IntegerAttr(number, 64)},
+        )
+
+    def verify_(self) -> None:
+        if len(self.operands) != 2 or not self.predicate:
+            raise VerifyException("a comparison has a predicate and two operands")
+
+    @property
+    def predicate(self) -> str | None:
+        given = option(self, "predicate")
+        number = given.value.data if isinstance(given, builtin.IntegerAttr) else -1
+        return dict(enumerate(_PREDICATES[self.name])).get(number)
+
+
+class SelectOp(Operation):
+    """xDSL's own takes no tensor as its condition."""
+
+    name = "arith.select"
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        position, listed = parser.pos, parser.Delimiter.NONE
+        names = parser.parse_comma_separated_list(listed, parser.parse_unresolved_operand)
+        _parse_flags_and_colon(parser)
+        *given, chosen = parser.parse_comma_separated_list(listed, parser.parse_type)
+        types = [*(given or [builtin.i1]), chosen, chosen]
+        operands = parser.resolve_operands(names, types, position)
+        return cls.create(operands=operands, result_types=[chosen])
+
+    def verify_(self) -> None:
+        if len(self.operands) != 3:
+            raise VerifyException("a select has three operands")
+
+
+class DispatchRegionOp(Operation):
+    """IREE's way to ask for its body to be fused."""
+
+    name = "flow.dispatch.region"
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        def parse_type_and_sizes() -> Attribute:
+            result = parser.parse_type()
+            parser.parse_optional_comma_separated_list(
+                parser.Delimiter.BRACES, parser.parse_operand
+            )
+            return result
+
+        parser.parse_punctuation("->")
+        types = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_type_and_sizes)
+        return cls.create(result_types=types, regions=[parser.parse_region()])
+
+
 class LinalgParser(LocatedParser):
     def __init__(self, text: str, source: str) -> None:
         context = Context(allow_unregistered=True)  # for attributes; ops must be known
@@ -81,10 +178,15 @@ class LinalgParser(LocatedParser):
     def _get_op_by_name(self, name: str) -> type[Operation]:
         name = f"func.{name}" if name in ("return", "call") else name
         name = "builtin.module" if name == "module" else name
+        for own in (SelectOp, DispatchRegionOp):
+            if name == own.name:
+                return own
         if name in _SAME_AS:
             return _SAME_AS[name]
         if name.startswith("linalg.") and name not in _NOT_STRUCTURED:
-            return _structured(name)
+            return _named(StructuredOp, name)
+        if name in _CASTS or name in _PREDICATES:
+            return _named(CastOp if name in _CASTS else CompareOp, name)
         return super()._get_op_by_name(name)
 
 
@@ -99,8 +201,8 @@ def word(attribute: Attribute) -> str:
 
 
 @cache
-def _structured(name: str) -> type[Operation]:
-    return type(name, (StructuredOp,), {"name": name})
+def _named(kind: type[Operation], name: str) -> type[Operation]:
+    return type(name, (kind,), {"name": name})
 
 
 def _parse_options(parser: Parser) -> dict[str, Attribute]:
@@ -120,6 +222,15 @@ def _parse_options(parser: Parser) -> dict[str, Attribute]:
             options |= more
         else:
             return options
+
+
+def _parse_flags_and_colon(parser: Parser) -> None:
+    while flag := parser.parse_optional_identifier():
+        if flag not in _HARMLESS_FLAGS:
+            parser.raise_error(f"the flag {flag} is not supported")
+        parser.parse_optional_comma_separated_list(parser.Delimiter.ANGLE, parser.parse_identifier)
+    parser.parse_optional_attr_dict()
+    parser.parse_punctuation(":")
 
 
 def _parse_operands(parser: Parser, keyword: str) -> list[SSAValue]:

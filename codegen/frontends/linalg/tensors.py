@@ -85,6 +85,7 @@ class Term:
     expr: Expr
     dtype: DType
     whole: bool = False  # a float that is known to be an integer
+    right_bits: int = 32  # an i64 is computed in i32, so only its low bits are right
 
 
 @dataclass(frozen=True)
@@ -127,6 +128,8 @@ class Tensors:
     def define(self, expr: Expr, dtype: DType, dims: Sequence[Dim]) -> Ref:
         if problem := unfinished(expr):
             raise UnsupportedError(problem)
+        if dtype is DType.I64:
+            raise UnsupportedError("a tensor cannot hold an i64")
         name = self._fresh_name("t")
         self.stored[name] = Stored(kept_apart(dims), dtype, self.line, name, expr)
         return Ref(name)

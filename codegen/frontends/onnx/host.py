@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
+from onnx.version_converter import convert_version
 
 from aiesim.errors import RefusedError
 from codegen.frontends.onnx.loading import first_lines
+
+# Before this opset they flatten their input, but the evaluator runs them as if they did not.
+_CHANGED_IN = {"Softmax": 13, "LogSoftmax": 13, "Hardmax": 13}
 
 
 def node_name(node: onnx.NodeProto) -> str:
@@ -41,7 +46,7 @@ def run_on_host(
             [helper.make_empty_tensor_value_info(name) for name in outputs],
         )
         with np.errstate(all="ignore"):
-            results = ReferenceEvaluator(graph, opsets=dict(opsets)).run(None, feeds)
+            results = _evaluator(graph, opsets).run(None, feeds)
     except MemoryError:
         raise
     except Exception as error:  # whatever NumPy raises for the node's operands
@@ -50,6 +55,18 @@ def run_on_host(
         kind = ".".join(filter(None, (node.domain, node.op_type)))
         raise RefusedError(f"node {node_name(node)} ({kind}) cannot run: {reason}") from None
     return dict(zip(outputs, results, strict=True))
+
+
+def _evaluator(graph: onnx.GraphProto, opsets: Mapping[str, int]) -> ReferenceEvaluator:
+    """A node is first upgraded if the evaluator has only later versions of its operator."""
+    node = graph.node[0]
+    if node.domain:
+        return ReferenceEvaluator(graph, opsets=dict(opsets))
+    if opsets[""] >= _CHANGED_IN.get(node.op_type, 0):
+        with suppress(RuntimeError):
+            return ReferenceEvaluator(graph, opsets=dict(opsets))
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opsets[""])])
+    return ReferenceEvaluator(convert_version(model, onnx.defs.onnx_opset_version()))
 
 
 def _described(name: str, value: object) -> onnx.ValueInfoProto:

@@ -24,8 +24,8 @@ func.func private @times(%a: !f, %b: !f) -> !f {
   return %c : !f
 }
 
-func.func @accumulate$into(%a$0: !h, %b: !h, %c: !f) -> !f {
-  %0 = linalg.matmul ins(%a$0, %b : !h, !h) outs(%c : !f) -> !f
+func.func @accumulate$into(%a$0: tensor<8x8xf16>, %b: !b, %c: !f) -> !f {
+  %0 = linalg.matmul ins(%a$0, %b : tensor<8x8xf16>, !b) outs(%c : !f) -> !f
   return %0 : !f
 }
 
@@ -222,4 +222,47 @@ func.func @unit_axes(%a: !f, %row: tensor<1x8xf32>, %unused: !f) -> tensor<1x8x8
 func.func @row_sums(%a: !f, %start: !v) -> !v {
   %0 = linalg.reduce { arith.addf } ins(%a : !f) outs(%start : !v) dimensions = [1]
   return %0 : !v
+}
+
+func.func @multiplier_and_clip(%a: !b, %b: !b) -> (!b, !b) {
+  %multiplier = arith.constant 5000000011 : i64
+  %shift = arith.constant 20 : i64
+  %half = arith.constant 0.5 : f32
+  %low = arith.constant -20.0 : f32
+  %high = arith.constant 50.0 : f32
+  %r:2 = flow.dispatch.region -> (!b, !b) {
+    %0:2 = linalg.generic {indexing_maps = [#id, #id, #id, #id], iterator_types = ["parallel", "parallel"]}
+        ins(%a, %b : !b, !b) outs(%a, %b : !b, !b) {
+    ^bb0(%x: i8, %y: i8, %o0: i8, %o1: i8):
+      %1 = arith.extsi %x : i8 to i64
+      %2 = arith.muli %1, %multiplier : i64
+      %3 = arith.shrsi %2, %shift : i64
+      %scaled = arith.trunci %3 : i64 to i8
+      %4 = arith.sitofp %y : i8 to f32
+      %5 = arith.mulf %4, %half : f32
+      %6 = math.round %5 : f32
+      %under = arith.cmpf ult, %6, %low : f32
+      %over = arith.cmpf ugt, %6, %high : f32
+      %7 = arith.select %under, %low, %6 : f32
+      %8 = arith.select %over, %high, %7 : f32
+      %clipped = arith.fptosi %8 : f32 to i8
+      linalg.yield %scaled, %clipped : i8, i8
+    } -> (!b, !b)
+    flow.return %0#0, %0#1 : !b, !b
+  }
+  return %r#0, %r#1 : !b, !b
+}
+
+func.func @whole_tensors(%a: !b, %b: !f) -> (!b, !f) {
+  %zeros = arith.constant dense<0.0> : !f
+  %0 = arith.extsi %a : !b to !i
+  %1 = arith.muli %0, %0 overflow<nsw> : !i
+  %2 = arith.cmpi slt, %1, %0 : !i
+  %3 = arith.select %2, %0, %1 : tensor<8x8xi1>, !i
+  %4 = arith.trunci %3 : !i to !b
+  %5 = arith.sitofp %a : !b to !f
+  %6 = arith.mulf %5, %b fastmath<contract> : !f
+  %7 = arith.cmpf ogt, %6, %zeros : !f
+  %8 = arith.select %7, %6, %zeros : tensor<8x8xi1>, !f
+  return %4, %8 : !b, !f
 }

@@ -21,18 +21,8 @@ def iree():
     return runtime.load_vm_flatbuffer(binary, driver="local-sync")
 
 
-def to_iree(array, module):
-    """Its Python binding takes neither bf16 nor, for a signless type, u8."""
-    if array.dtype.name != "bfloat16":
-        return array.view(np.int8) if array.dtype == np.uint8 else array
-    device = module._context.config.device
-    return device.allocator.allocate_buffer_copy(
-        memory_type=runtime.MemoryType.DEVICE_LOCAL,
-        allowed_usage=runtime.BufferUsage.DEFAULT,
-        device=device,
-        buffer=array.view(np.int16),
-        element_type=runtime.HalElementType.BFLOAT_16,
-    )
+def signless(array):
+    return array.view(np.int8) if array.dtype == np.uint8 else array
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -42,7 +32,7 @@ def test_values_equal_those_of_iree(iree, name):
     run = run_design(design, unread)
     assert run.result.report.check.passed
     arrays = run.inputs | unread
-    expected = iree[name](*(to_iree(arrays[key], iree) for key in sorted(arrays) if "_" not in key))
+    expected = iree[name](*(signless(arrays[key]) for key in sorted(arrays) if "_" not in key))
     expected = expected if isinstance(expected, tuple) else (expected,)
     assert len(expected) == len(run.result.outputs)
     for index, wanted in enumerate(expected):
@@ -173,6 +163,16 @@ def test_a_file_as_windows_saves_it(load):
         (function("%r = call @f(%a, %b, %c) : (!t, !t, !t) -> !t"), "calls nest more than 32 deep"),
         (function("%r = call @g(%a) : (!t) -> !t"), "the file has no body for @g"),
         (generic("%y = math.sqrt %x : f32"), "line 4: `math.sqrt`: a design has no function for"),
+        (
+            function(
+                "%wide = arith.extsi %a : !t to tensor<8xi64>",
+                "%by = arith.constant dense<1> : tensor<8xi64>",
+                "%half = arith.shrsi %wide, %by : tensor<8xi64>",
+                "%r = arith.trunci %half : tensor<8xi64> to !t",
+                t="tensor<8xi32>",
+            ),
+            "line 6: `arith.trunci`: i64 is supported only where the low 32 bits decide",
+        ),
         (generic("%y = math.erf %x : f32"), "`math.erf` is supported only within gelu"),
         (generic("%i = linalg.index 0 : index"), "line 4: `linalg.index` is not a supported"),
         (generic("%y = arith.negf %x : f32", maps=("i + j, j", "i, j")), "the index (d0 + d1) is"),

@@ -143,6 +143,15 @@ def test_dynamic_quantisation():
     assert placement(report) == (["MatMulInteger Cast Mul Relu"], ["DynamicQuantizeLinear"])
 
 
+def test_operators_of_an_old_opset():
+    nodes = "w = DequantizeLinear(q, scale) p = MatMul(x, w) y = Softmax(p)"
+    inputs = "float[2, 4, 8] x, int8[8, 8] q"
+    model = onnx.load(save(inputs, "float[2, 4, 8] y", nodes, "float scale = {0.01}"))
+    model.opset_import[0].version = 11
+    onnx.save(model, "m.onnx")
+    assert placement(compare("m.onnx")) == (["MatMul"], ["DequantizeLinear", "Softmax"])
+
+
 def test_the_user_chooses_the_type():
     path = save("float[8, 32] a, float[32, 8] b", "float[8, 8] y", "y = MatMul(a, b)")
     report = compare(path, tolerance=0.05, dtype="BFloat16", overrides={"device": "npu2"})
