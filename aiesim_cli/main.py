@@ -69,7 +69,8 @@ def _root(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Runs one command, and exits with its status."""
-    _collect_garbage_rarely()
+    if arguments is None:  # the process is ours, and ends with the command
+        _collect_garbage_rarely()
     try:
         app(arguments, prog_name="aiesim")
     except aiesim.RefusedError as error:

@@ -1,5 +1,6 @@
 """Settings and fixtures for every test."""
 
+import signal
 from typing import NamedTuple
 
 import pytest
@@ -10,6 +11,9 @@ from aiesim_cli.main import main
 # The same draws on every run, and no deadline, since a first call may compile.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# A runner started in the background ignores SIGINT, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 class Finished(NamedTuple):
