@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 from math import inf
@@ -66,16 +66,14 @@ def _best(space: Space, most_plans: int) -> Estimated:
     cuts = Cuts.of_tiles(space)
     fitting = cuts.where(cuts.l1_room >= 0)
     if len(fitting) and len(cuts) * len(space.rows) * len(space.cols) > 1:
-        search.add_fitting(
-            promising(fitting.on_arrays(*map(_halvings, (space.rows, space.cols)))), most_plans // 2
-        )
-    if not search.ranking():
-        search.add([space.choice(*(sides[0] for sides in space.sides.values()))])
-    for best in search.ranking()[:1]:
-        search.improve_feed(best.choice, most_plans // 2)
-    for best in search.ranking()[:_MOST_ROUTINGS]:
-        if search.is_routable(best.choice):
-            return best
+        arrays = fitting.on_arrays(_halvings(space.rows), _halvings(space.cols))
+        search.add_fitting(promising(arrays), most_plans // 2)
+    if not search.plans:
+        search.of(space.choice(*(sides[0] for sides in space.sides.values())))
+    if search.plans:
+        search.improve_feed(min(search.plans, key=search.score), most_plans // 2)
+    if best := search.best_that_routes():
+        return best
     choice, error = [*search.refused.items()][-1]
     raise way_out(space, choice, error)
 
@@ -102,16 +100,11 @@ class Estimates:
                 self.cycles[choice], self.refused[choice] = inf, error
         return self.cycles[choice]
 
-    def add(self, choices: Iterable[Choice]) -> None:
-        for choice in choices:
-            self.of(choice)
-
     def add_fitting(self, choices: Iterator[Choice], count: int) -> None:
         """The first that fit, each with the plainest feed if its own does not."""
         for choice in islice(choices, count + _MOST_REFUSALS):
             if self.of(choice) == inf and self.refused[choice].resource == "L2 memory":
-                plain = self.space.choice(choice.m, choice.n, choice.k)
-                self.of(replace(plain, rows=choice.rows, cols=choice.cols))
+                self.of(self._plainly_fed(choice))
             if len(self.plans) >= count:
                 break
 
@@ -127,20 +120,25 @@ class Estimates:
                     choice = other
         return choice
 
-    def ranking(self) -> Sequence[Estimated]:
-        return [Estimated(each, self.cycles[each]) for each in sorted(self.plans, key=self._score)]
+    def best_that_routes(self) -> Estimated | None:
+        cores = self.space.given.cores
+        # With the tile and the cores given, there is no other way, and the router will say so.
+        has_other_ways = not (self.space.is_stock and cores.rows and cores.cols)
+        for choice in sorted(self.plans, key=self.score)[:_MOST_ROUTINGS]:
+            try:
+                if has_other_ways:
+                    route(self.space.graph.device, flows(self.plans[choice]), exclusive=True)
+                return Estimated(choice, self.cycles[choice])
+            except CapacityError as error:
+                self.refused[choice] = error
+        return None
 
-    def is_routable(self, choice: Choice) -> bool:
-        plan, cores = self.plans[choice], self.space.given.cores
-        if self.space.is_stock and cores.rows and cores.cols:
-            return True  # nothing could be done about it, and the router will say so itself
-        try:
-            route(plan.device, flows(plan), exclusive=True)
-        except CapacityError as error:
-            self.refused[choice] = error
-        return choice not in self.refused
+    def _plainly_fed(self, choice: Choice) -> Choice:
+        plain = self.space.choice(choice.m, choice.n, choice.k)
+        dataflow = "split_n" if choice.dataflow == "split_n" else plain.dataflow
+        return replace(plain, rows=choice.rows, cols=choice.cols, dataflow=dataflow)
 
-    def _score(self, choice: Choice) -> float:
+    def score(self, choice: Choice) -> float:
         device, locals_ = self.space.graph.device, self.plans[choice].locals
         cycles = self.cycles[choice] + device.timing.host.dispatch_us * device.clock_mhz
         return cycles * (1 + _HOST_STEP_PENALTY * sum(bool(local.origin) for local in locals_))

@@ -9,15 +9,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cached_property
+from math import hypot
 
 from aiesim.engine.dram import peak_bytes_per_cycle
 from codegen.mapping.plan import OUTPUT_LANE, OUTPUTS, Bundle
 from codegen.search.feeding import serving_cycles, transfers
+from codegen.search.hosting import ring_descriptors, shim_descriptors
 from codegen.search.work import Work
 
 # Around the kernels of one k step: to choose the buffers, and to take and give their locks.
 _STEP_OPERATIONS = 10
-_CHAINS_IN_A_MEM_TILE = 4
 
 
 def estimate(work: Work) -> float:
@@ -37,9 +38,12 @@ class _Estimate:
         later = {bundle: self._later_share(bundle) for bundle in self.inputs}
         feed = max(self._dram({**later, OUTPUTS: 1}), self._streams(later))
         leaving = max(self._dram({OUTPUTS: 1}), self._streams({OUTPUTS: 1}))
-        steady = max(self._block(feed, leaving), self._host_cycles())
+        waits = ring_descriptors(self.work) * (self._task_cycles + self.timing.host.await_cycles)
+        steady = max(self._block(feed, leaving), shim_descriptors(self.work) * self._task_cycles)
+        # A channel that waits for the host holds up others, so the two times overlap only in part.
+        first, steady = (hypot(each, waits) for each in (self._first_block(), steady))
         end = self._drain + leaving * self.plan.is_staged(OUTPUT_LANE)
-        blocks = self._first_block() + (self.blocks - 1) * steady + self._refills(steady)
+        blocks = first + (self.blocks - 1) * steady + self._refills(steady)
         return self._start() + blocks + end + self.timing.host.await_cycles + self.work.copies
 
     def _first_block(self) -> float:
@@ -47,10 +51,8 @@ class _Estimate:
         rest = {e: 1 - (e in self.work.operands) / self.work.fetches(e) for e in self.inputs}
         feed = max([self._dram(rest), *(share * self._link(e) for e, share in rest.items())])
         steps = self._fetch_steps * max([self._step, *map(self._delivery, self.work.operands)])
-        return max(
-            self._compute,
-            max(feed + steps, self._streams(dict.fromkeys(rest, 0))) + self.work.after,
-        )
+        sending = self._streams(dict.fromkeys(rest, 0))
+        return max(self._compute, max(feed + steps, sending) + self.work.after)
 
     def _later_share(self, bundle: Bundle) -> float:
         """Of the blocks after the first, those that fetch a bundle."""
@@ -170,35 +172,3 @@ class _Estimate:
     @property
     def _task_cycles(self) -> int:
         return self.timing.host.descriptor_write_cycles + self.timing.host.task_push_cycles
-
-    def _host_cycles(self) -> float:
-        """For one block."""
-        plan, work = self.plan, self.work
-        task = self._task_cycles + self.timing.host.await_cycles
-        if plan.device.shim_tile.dma.task_repeats == 1:  # so each packet needs a descriptor
-            return self._task_cycles * sum(
-                count * (work.deliveries(bundle) if count > 1 else 1)
-                for stream in plan.streams
-                for bundle, parts in stream.parts.items()
-                for count in [len(parts) * len(plan.bundles[bundle])]
-            )
-        # One task covers the innermost loop over blocks, if that takes even steps.
-        loops = [loop.starts for loop in plan.tiling.block_loops if len(loop.starts) > 1]
-        starts = loops[-1] if loops else (0, 1)
-        tasks = (1 + (starts[-1] != starts[1] * (len(starts) - 1))) / len(starts)
-        cycles = (
-            task * tasks * sum(len(work.shims[e]) * work.fetched_share(e) for e in plan.bundles)
-        )
-        return cycles + sum(self._hosted_sends(bundle) for bundle in work.operands)
-
-    def _hosted_sends(self, bundle: Bundle) -> float:
-        """A mem tile with too few descriptors for a resident operand gets them from the host."""
-        plan = self.plan
-        reuse, mem_tile = plan.reuse(bundle.lane), plan.device.mem_tile
-        if not (reuse and mem_tile):
-            return 0
-        chain = reuse.rounds * plan.l2_depth(bundle)
-        if chain <= mem_tile.dma.descriptors // _CHAINS_IN_A_MEM_TILE:
-            return 0
-        streams = sum(bundle in stream.parts for stream in plan.streams)
-        return streams * self.timing.host.descriptor_write_cycles * (reuse.panels > 1)

@@ -12,7 +12,7 @@ import numpy as np
 from aiesim.device.model import Device, Tile
 from aiesim.engine import dram
 from aiesim.program.fabric import Channel, Stride
-from codegen.mapping.indexing import Pattern, factor_out, only
+from codegen.mapping.indexing import Pattern, factor_out, only, simplify
 from codegen.mapping.plan import OUTPUT_LANE, OUTPUTS, Bundle, Local, Plan
 from codegen.search.work import Work
 
@@ -36,11 +36,11 @@ def transfers(work: Work) -> list[Transfer]:
     plan, found = work.plan, []
     for bundle, shims in work.shims.items():
         for local in plan.bundles[bundle] if shims else ():
-            pattern, bits = _pattern(plan, local), local.dtype.bits
-            nbytes = local.dtype.bytes_of(_elements(pattern))
+            nbytes, pattern = _pattern(plan, local)
+            length, bits = local.dtype.bytes_of(_elements(pattern)), local.dtype.bits
             for col, tiles in shims.items():
                 channel = _shim_channel(col, bundle.lane)
-                price = dram.price(plan.device, channel, 0, nbytes, pattern, bits)
+                price = dram.price(plan.device, channel, 0, length, pattern, bits)
                 found.append(Transfer(bundle, price, tiles * nbytes))
     return found
 
@@ -82,14 +82,28 @@ def _shim_channel(col: int, lane: int) -> Channel:
     return Channel(Tile(col, 0), "S2MM" if lane == OUTPUT_LANE else "MM2S", lane % OUTPUT_LANE)
 
 
-def _pattern(plan: Plan, local: Local) -> Pattern:
-    """The order in which one core's tiles of a block are addressed."""
+def _pattern(plan: Plan, local: Local) -> tuple[int, Pattern]:
+    """The bytes of one core's tiles in a block, and what a shim's descriptor takes at a time."""
     assert local.home and local.bundle
-    order = (plan.l2_layout(local) if plan.is_staged(local.bundle.lane) else local.layout).digits
+    home, is_staged = local.home.layout, plan.is_staged(local.bundle.lane)
+    part = home.walk((plan.l2_layout(local) if is_staged else local.layout).digits)
+    fetches: Pattern = ()
     if local.bundle.cadence == "step":
-        fetches = factor_out(plan.tiling.k_steps, plan.fetch_steps(local.bundle.lane))[0]
-        order = only(fetches, local.dims) + order
-    return local.home.layout.walk(order)
+        steps = factor_out(plan.tiling.k_steps, plan.fetch_steps(local.bundle.lane))[0]
+        fetches = home.walk(only(steps, local.dims))
+    pattern = simplify(fetches + (_parts(plan, local) if is_staged else ()) + part)
+    nbytes = local.dtype.bytes_of(_elements(fetches + part))
+    return nbytes, pattern[-plan.device.shim_tile.dma.dimensions :]
+
+
+def _parts(plan: Plan, local: Local) -> Pattern:
+    """From one core's tile to the next, among those that a hub serves."""
+    assert local.home and local.bundle
+    streams = [stream for stream in plan.streams if local.bundle in stream.parts]
+    own = (stream for stream in streams if stream.channel.tile == streams[0].channel.tile)
+    cores = [part.cores[0] for stream in own for part in stream.parts[local.bundle]]
+    offsets = [local.home.layout.offset(plan.tiling.cores[core]) for core in cores[:2]]
+    return (Stride(len(cores), max(offsets) - min(offsets)),)
 
 
 def _elements(pattern: Pattern) -> int:

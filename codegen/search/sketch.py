@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
 from typing import NamedTuple
 
@@ -22,8 +23,8 @@ from codegen.search.work import copy_cycles
 
 _FIRST_LOOK = 256
 _MARGIN = 1.25  # of the best sketch, beyond which a cut's lower bound rules it out
-_FETCH_BYTES = 512  # longer rows gain little
-_LEAST_FETCHES = 4  # with fewer, the cores wait too long for the first
+_OF_A_FAMILY = 2
+_FETCH_BYTES = 64, 512  # shorter rows waste the bus, and longer ones gain little
 _RESIDENT = {"a_resident": (0,), "b_resident": (1,), "resident": (0, 1)}
 
 
@@ -43,10 +44,15 @@ def promising(cuts: Cuts) -> Iterator[Choice]:
     rates = elementwise_rates(cuts.space)
     first = _Sketch(cuts.where(np.argsort(bounds, kind="stable")[:_FIRST_LOOK]), rates)
     sketch = _Sketch(cuts.where(bounds <= max(_MARGIN * first.cycles.min(), bounds.min())), rates)
+    seen: Counter[Choice] = Counter()
     for index in np.argsort(sketch.cycles.min(axis=0), kind="stable"):
-        dataflow, order = cuts.space.flows[sketch.cycles[:, index].argmin()]
-        l2_k = int(sketch.l2_k[index])
-        yield replace(sketch.cuts.choice(index), dataflow=dataflow, loop_order=order, l2_k=l2_k)
+        (dataflow, order), is_long = sketch.feeds[sketch.cycles[:, index].argmin()]
+        l2_k = int(sketch.fetch_lengths[is_long][index])
+        choice = sketch.cuts.choice(index)
+        # Tiles that differ only in k tend to look alike, and would crowd out the others.
+        seen[family := replace(choice, k=0, l2_k=0)] += 1
+        if seen[family] <= _OF_A_FAMILY:
+            yield replace(choice, dataflow=dataflow, loop_order=order, l2_k=l2_k)
 
 
 def cycles_by_rows(space: Space) -> dict[tuple[int, int], float]:
@@ -72,28 +78,28 @@ class _Sketch:
         self.cores = {role: -(-cuts.tiles[role] // each) for role, each in cuts.rounds.items()}
         shim_share = len(self.device.shim_dma_columns) / self.device.columns
         self.hubs = np.ceil(cuts.cols * shim_share)
+        self.feeds = [(flow, is_long) for flow in self.space.flows for is_long in (True, False)]
         self.lanes: dict[tuple[int, str], _Lane] = {}
 
     @cached_property
     def cycles(self) -> Floats:
-        """By flow and cut."""
-        return np.stack([self._cycles(flow) for flow in self.space.flows])
+        """By feed and cut."""
+        return np.stack([self._cycles(*feed) for feed in self.feeds])
 
     @cached_property
-    def l2_k(self) -> Integers:
+    def fetch_lengths(self) -> tuple[Integers, Integers]:
+        """A short l2_k, and a long one."""
         bits = min((e.tensor.dtype.bits for e in self.cuts.moved if e.is_operand), default=8)
         sides, at = np.unique(self.cuts.sides["K"], return_inverse=True)
         options = [self.space.fetch_lengths(k) for k in sides.tolist()]
-        share = np.where(self.cuts.blocks < _LEAST_FETCHES, _LEAST_FETCHES, 1)
-        chosen = np.zeros(len(self.cuts), np.int64)
-        for parts in (1, _LEAST_FETCHES):
-            most = min(_FETCH_BYTES * 8 // bits, self.space.sizes["K"] // parts)
-            longest = [max((e for e in each if e <= most), default=each[0]) for each in options]
-            chosen = np.where(share == parts, np.array(longest)[at], chosen)
-        return chosen
+        short, long = (
+            np.array([max((e for e in each if e <= most), default=each[0]) for each in options])[at]
+            for most in (nbytes * 8 // bits for nbytes in _FETCH_BYTES)
+        )
+        return short, long
 
-    def _cycles(self, flow: Flow) -> Floats:
-        left, right = (self._operand(side, flow) for side in (0, 1))
+    def _cycles(self, flow: Flow, is_long: bool) -> Floats:
+        left, right = (self._operand(side, flow, is_long) for side in (0, 1))
         lanes = left, right, self._outputs
         bus = sum(lane.bus for lane in lanes)
         # Channels slow each other down, so the sum of squares is nearer than the largest.
@@ -157,25 +163,29 @@ class _Sketch:
         host = self.device.timing.host
         return host.descriptor_write_cycles + host.task_push_cycles
 
-    def _operand(self, side: int, flow: Flow) -> _Lane:
-        is_outer = flow.loop_order == ("nm" if side else "mn")
-        is_kept = side in _RESIDENT.get(flow.dataflow, ())
-        kept = ("panel" if is_outer else "whole") if is_kept else "nothing"
+    def _operand(self, side: int, flow: Flow, is_long: bool) -> _Lane:
+        moved = [each for each in self.cuts.moved if each.lane == side]
+        if side not in _RESIDENT.get(flow.dataflow, ()):
+            kept = "a long fetch" if is_long else "a short fetch"
+            make = partial(self._lane, moved, side, self.fetch_lengths[is_long])
+        else:
+            kept = "panel" if flow.loop_order == ("nm" if side else "mn") else "whole"
+            make = partial(self._resident, moved, side, kept)
         if (side, kept) not in self.lanes:
-            self.lanes[side, kept] = self._keeping(side, kept)
+            self.lanes[side, kept] = make()
         return self.lanes[side, kept]
 
-    def _keeping(self, side: int, kept: str) -> _Lane:
-        moved, k = [each for each in self.cuts.moved if each.lane == side], self.cuts.sides["K"]
-        if kept == "nothing":
-            return self._lane(moved, side, self.l2_k)
+    def _resident(self, moved: list[Moved], side: int, kept: str) -> _Lane:
         own, other = (self.cuts.rounds[role] for role in (("M", "N"), ("N", "M"))[side])
-        lane = self._lane(moved, side, self.steps * k)
+        lane = self._lane(moved, side, self.steps * self.cuts.sides["K"])
         panel = lane.l2_bytes / self.space.l2_depths[0]
         fetch = np.maximum(lane.bus, lane.channel)
         memory = self.device.mem_tile and self.device.mem_tile.memory
         is_single = (kept == "panel") & (3 * panel > (memory.bytes if memory else 0))
         stalls = fetch * is_single * (own - 1) / own / other
+        if side and any(each.lane is None for each in self.cuts.moved):
+            # With the epilogue's inputs between its rounds, the host has to lead the channel.
+            stalls = stalls + (other > 2) * self._copies(side) * self._task_cycles
         l2_bytes = panel * (own if kept == "whole" else 1)
         return _Lane(lane.bus / other, lane.channel / other, fetch, stalls, l2_bytes)
 

@@ -15,12 +15,14 @@ from codegen.search.sketch import promising
 from codegen.search.space import Space
 from codegen.search.tuning.trials import TOO_SLOW, Choices, Trials
 
-_CUTS_ESTIMATED = 6  # for each one that is simulated
+_CUTS_ESTIMATED = 8  # for each one that is simulated
 _MOST_EXPLORED = 128
 _PLANS_FOR_A_FEED = 12
 _SIMULATIONS_FOR_A_LEADER = 12
 _LEAST_LEADERS = 3
-_ESTIMATE_TOLERANCE = 1.15
+# How much worse than a leader's an estimate may be, for its choice to be simulated.
+_TOLERATED_SHARE = 0.05
+_TOLERATED_CYCLES = 2000
 _CANDIDATES_FOR_A_SIMULATION = 16  # most are rejected without one
 
 
@@ -101,7 +103,7 @@ class StageSearch:
             *space.other_depths(leader),
             *space.other_cuts(leader),
         )
-        limit = _ESTIMATE_TOLERANCE * estimate(leader)
+        limit = (1 + _TOLERATED_SHARE) * estimate(leader) + _TOLERATED_CYCLES
         near = (e for e in others if estimate(e) <= limit or e in self.estimates.refused)
         return sorted(near, key=estimate)
 

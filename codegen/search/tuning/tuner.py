@@ -20,7 +20,7 @@ from codegen.search.tuning.stage import StageSearch
 from codegen.search.tuning.trials import Trial, Trials
 
 # The default budget, for each stage. A short run is cheap to simulate, and harder to estimate.
-_SIMULATIONS = 48
+_SIMULATIONS = 24
 _SIMULATIONS_IF_SHORT = 128
 _SHORT_CYCLES = 20_000
 # With no budget given, a search goes on to the end if no more candidates than this remain.

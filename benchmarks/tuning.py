@@ -1,0 +1,164 @@
+"""Prints what the defaults, the tuner and the dataflows achieve. Times on a chip are predictions.
+
+python -m benchmarks.tuning [--budget N] [defaults] [stock] [dataflows] [exhaustive] [published]
+"""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import product as combinations
+from statistics import geometric_mean
+from time import process_time
+
+import aiesim
+import codegen
+from aiesim.report.model import Report
+from benchmarks.measuring import best_seconds, numpy_matmul
+from benchmarks.tuning_problems import VARIED, Design, product
+from codegen.calibration.designs import gemm_design
+from codegen.calibration.measurements import GEMMS, Gemm, read_measurements
+
+_Rows = Iterator[Sequence[str]]
+_NUMERICS = ("accumulate", "bfp16")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Measure the defaults and the tuner.")
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(_PARTS)}; by default all")
+    parser.add_argument("--budget", type=int, help="simulations for each search")
+    options = parser.parse_args()
+    if unknown := [name for name in options.parts if name not in _PARTS]:
+        parser.error(f"there is no part {unknown[0]}")
+    _predict(product("npu1", 8, 8, 8))  # so that no figure includes loading the engine
+    for name in options.parts or _PARTS:
+        _show(_PARTS[name](options.budget))
+
+
+def defaults(budget: int | None) -> _Rows:
+    yield "Problem", "Default (us)", "Tuned (us)", "Ratio", "Dispatch aside"
+    ratios = []
+    for name, design in VARIED.items():
+        default, tuned = _predict(design), _tuned(design, budget)
+        ratios.append((default.time_us / tuned.time_us, _busy_us(default) / _busy_us(tuned)))
+        yield name, f"{default.time_us:,.1f}", f"{tuned.time_us:,.1f}", *_times(ratios[-1])
+    means = map(geometric_mean, zip(*ratios, strict=True))
+    yield "Geometric mean (target: at most 1.15x)", "", "", *_times(means)
+
+
+def stock(budget: int | None) -> _Rows:
+    yield "2048 cubed, bf16 to f32, ryzen-8700g", "Measured", "Target"
+    design = product("ryzen-8700g", 2048, 2048, 2048, tile={"m": 64, "k": 64, "n": 32})
+    gain = _predict(design).time_us / _tuned(design, budget).time_us
+    yield "Predicted gain over the stock 64x64x32 (m, k, n)", f"{gain:.2f}x", "at least 1.35x"
+    (matmul,) = best_seconds([numpy_matmul(2048, 2048, 2048)], rounds=3)
+    start = process_time()
+    _tuned(design, budget)
+    seconds = process_time() - start
+    cost = f"{seconds / matmul:.0f}x ({seconds:.1f} s against {matmul:.3f} s)"
+    yield "Tuning, over numpy.matmul on one thread", cost, "at most 100x"
+
+
+def dataflows(budget: int | None) -> _Rows:
+    yield "On ryzen-8700g, bf16", "Predicted (us)", "DRAM reads over one of each operand", "Bound"
+    tile = {"m": 64, "n": 64, "k": 64}
+    m, n, k = 1024, 1024, 512
+    schedules: dict[str, Design] = {
+        name: {"dataflow": name}
+        for name in ("output_stationary", "a_resident", "b_resident", "resident")
+    }
+    schedules["output_stationary, B prepacked"] = {"prepacked": ["B"]}
+    for name, schedule in schedules.items():
+        report = _predict(product("ryzen-8700g", m, n, k, tile=tile, **schedule))
+        reads = report.traffic.l3_to_l2 / (2 * (m + n) * k)
+        yield f"{m}x{n}x{k}, {name}", f"{report.time_us:,.1f}", f"{reads:.2f}x", report.bound
+    yield ("",) * 4
+    yield "1x4096x4096, no schedule", "Predicted (us)", "Of the DRAM bound (target: 85%)", "Bound"
+    devices = ("npu1", "npu2", "ryzen-7940hs", "ryzen-8700g", "ryzen-ai-350", "ryzen-ai-max-395")
+    for device, types, b_dims in combinations(devices, ("bf16 f32", "i8 i32"), ("kn", "nk")):
+        report = _predict(product(device, 1, 4096, 4096, types, b_dims=b_dims))
+        nbytes = 4096 * 4097 * (1 if "i8" in types else 2) + 4096 * 4
+        bound_us = nbytes / aiesim.load_device(device).timing.dram.gb_per_s / 1000
+        case = f"{device}, {types.split()[0]}, B[{', '.join(b_dims)}]"
+        yield case, f"{report.time_us:,.1f}", f"{bound_us / _busy_us(report):.1%}", report.bound
+
+
+def exhaustive(budget: int | None) -> _Rows:
+    yield "On 2x2 cores of npu1", "Designs", "Their fewest cycles", "Tuned", "Simulated"
+    for m, n, k in ((16, 16, 32), (32, 32, 16), (8, 64, 32)):
+        design = product("npu1", m, n, k, cores={"rows": 2, "cols": 2})
+        cycles = [_predict({**design, "schedule": each}).cycles for each in _grid(m, n, k)]
+        tuning = codegen.tune(codegen.load_design(design), budget=budget)
+        figures = len(cycles), min(cycles), tuning.report.cycles, len(tuning.ranking)
+        yield f"{m}x{n}x{k}", *(f"{figure:,}" for figure in figures)
+
+
+def published(budget: int | None) -> _Rows:
+    yield "Problem (m x n x k)", "Designs", "Their best (us)", "Tuned (us)", "Gain"
+    problems: dict[str, list[Design]] = {}
+    for row in read_measurements(GEMMS, Gemm):
+        sizes = f"{row.m}x{row.n}x{row.k} {row.in_dtype} to {row.out_dtype}"
+        design = gemm_design(row, aiesim.load_device(row.machine))
+        problems.setdefault(f"{row.machine} {sizes}, B {row.b_layout}", []).append(design)
+    gains = []
+    for name, designs in problems.items():
+        theirs = min(_predict(design).time_us for design in designs)
+        numerics = {key: designs[0]["schedule"][key] for key in _NUMERICS}
+        ours = _tuned({**designs[0], "schedule": numerics}, budget).time_us
+        gains.append(theirs / ours)
+        yield name, str(len(designs)), f"{theirs:,.1f}", f"{ours:,.1f}", f"{gains[-1]:.3f}x"
+    yield "Least (target: at least 1x)", "", "", "", f"{min(gains):.3f}x"
+    yield "Geometric mean", "", "", "", f"{geometric_mean(gains):.3f}x"
+
+
+def _grid(m: int, n: int, k: int) -> Iterator[Design]:
+    """Every array and unpadded tile, with two dataflows, each l2_k, and one or two buffers."""
+    sides = (
+        [side for side in range(unit, size + 1, unit) if size % side == 0]
+        for size, unit in ((m, 4), (n, 4), (k, 8))
+    )
+    flows = ("output_stationary", "resident")
+    for rows, cols, *tile, dataflow, depth in combinations((1, 2), (1, 2), *sides, flows, (1, 2)):
+        for l2_k in {tile[2], k} if dataflow == flows[0] else [k]:
+            yield {
+                "cores": {"rows": rows, "cols": cols},
+                "tile": dict(zip("mnk", tile, strict=True)),
+                "dataflow": dataflow,
+                "l2_k": l2_k,
+                "buffers": dict.fromkeys("ABC", depth),
+            }
+
+
+def _predict(design: Design) -> Report:
+    return aiesim.simulate(codegen.generate(codegen.load_design(design)), timing_only=True).report
+
+
+def _tuned(design: Design, budget: int | None) -> Report:
+    return codegen.tune(codegen.load_design(design), budget=budget).report
+
+
+def _busy_us(report: Report) -> float:
+    """The array's time and the host's copies."""
+    reconfiguration = sum(stage.reconfiguration_us for stage in report.stages)
+    return report.time_us - report.dispatch_us - reconfiguration
+
+
+def _times(ratios: Iterable[float]) -> list[str]:
+    return [f"{ratio:.3f}x" for ratio in ratios]
+
+
+def _show(rows: _Rows) -> None:
+    """A Markdown table, row by row."""
+    header = next(rows)
+    print("|", " | ".join(header), "|\n" + "|---" * len(header) + "|")
+    for row in rows:
+        print("|", " | ".join(row), "|", flush=True)
+    print()
+
+
+_PARTS: dict[str, Callable[[int | None], _Rows]] = {
+    part.__name__: part for part in (defaults, stock, dataflows, exhaustive, published)
+}
+
+if __name__ == "__main__":
+    main()

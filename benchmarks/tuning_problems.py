@@ -1,0 +1,83 @@
+"""The designs that benchmarks/tuning.py runs. None of them has a tile."""
+
+from __future__ import annotations
+
+from typing import Any
+
+Design = dict[str, Any]
+
+
+def product(
+    device: str,
+    m: int,
+    n: int,
+    k: int,
+    types: str = "bf16 f32",
+    *,
+    value: str = "A @ B",
+    b_dims: str = "kn",
+    batch: int = 1,
+    **schedule: object,
+) -> Design:
+    """C[m, n] from A[m, k], B and, if `value` names it, a bias along n."""
+    operands, result = types.split()
+    outer = ["b"] * (batch > 1)
+    inputs = {
+        "A": {"dims": [*outer, "m", "k"], "dtype": operands},
+        "B": {"dims": [*outer, *b_dims], "dtype": operands},
+    }
+    if "bias" in value:
+        inputs["bias"] = {"dims": ["n"], "dtype": "f32" if "f" in operands else "i32"}
+    return {
+        "device": device,
+        "workload": {
+            "dims": {**dict.fromkeys(outer, batch), "m": m, "n": n, "k": k},
+            "inputs": inputs,
+            "outputs": {"C": {"dims": [*outer, "m", "n"], "dtype": result, "value": value}},
+        },
+        "schedule": schedule,
+    }
+
+
+def mlp(device: str, m: int, k: int, hidden: int, n: int, **schedule: object) -> Design:
+    return {
+        "device": device,
+        "workload": {
+            "dims": {"m": m, "k": k, "h": hidden, "n": n},
+            "inputs": {
+                "X": {"dims": ["m", "k"], "dtype": "bf16"},
+                "W1": {"dims": ["k", "h"], "dtype": "bf16"},
+                "W2": {"dims": ["h", "n"], "dtype": "bf16"},
+            },
+            "temporaries": {"H": {"dims": ["m", "h"], "dtype": "bf16", "value": "relu(X @ W1)"}},
+            "outputs": {"Y": {"dims": ["m", "n"], "dtype": "f32", "value": "H @ W2"}},
+        },
+        "schedule": schedule,
+    }
+
+
+_BIAS = "A @ B + bias"
+
+# Sizes are m x n x k.
+VARIED = {
+    "tiny": product("npu1", 64, 64, 64),
+    "ragged": product("npu1", 100, 300, 70),
+    "small cube": product("ryzen-8700g", 256, 256, 256),
+    "bias": product("npu1", 1024, 1024, 512, value=_BIAS),
+    "large cube": product("ryzen-8700g", 2048, 2048, 2048),
+    "i8": product("ryzen-8700g", 1024, 1024, 1024, "i8 i32"),
+    "i8 to i8": product("ryzen-7940hs", 1344, 1344, 896, "i8 i8", b_dims="nk"),
+    "i16": product("npu1", 512, 512, 512, "i16 i32"),
+    "tall": product("ryzen-8700g", 8192, 64, 256),
+    "wide": product("npu2", 64, 4096, 512, "i8 i32"),
+    "deep": product("npu1", 128, 128, 8192),
+    "shallow": product("npu2", 1024, 1024, 32, "bf16 bf16"),
+    "matrix-vector": product("ryzen-ai-350", 1, 4096, 4096, "i8 i32", b_dims="nk"),
+    "gelu layer": product("npu1", 128, 1536, 384, value="gelu(A @ B + bias)", b_dims="nk"),
+    "batched": product("ryzen-ai-350", 128, 128, 64, "bf16 bf16", batch=12, bfp16=True),
+    "bfp16": product("ryzen-ai-350", 768, 3072, 768, "bf16 bf16", value=_BIAS, bfp16=True),
+    "BitNet layer": product("ryzen-ai-max-395", 512, 2560, 2560, "i8 i32"),
+    "two layers": mlp("npu1", 256, 256, 1024, 256),
+    "AIE1": product("vc1902", 256, 256, 256, "i8 i32"),
+    "AIE-ML": product("ve2802", 512, 768, 512, "i8 i32", value=_BIAS),
+}
