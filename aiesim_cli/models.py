@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from codegen.frontends.onnx.report import LayerReport, ModelReport
     from codegen.frontends.onnx.running import ModelRun
 
-_HEADER = ("Layer", "Nodes", "Bound", "Design", "Batch x M x N x K", "Time", "Utilization")
+_HEADER = ("Layer", "Nodes", "Bound", "Design", "BxMxNxK", "Time", "Utilization")
 
 
 def run(path: Path, inputs: dict[str, Array], **options: Any) -> ModelRun:
@@ -78,7 +78,7 @@ def _row(model: ModelReport, layer: LayerReport) -> tuple[str, ...]:
 
     sizes, report = model.designs[layer.design].workload().sizes, layer.report
     batch = prod(size for dim, size in sizes.items() if dim not in ("m", "n", "k"))
-    shape = " x ".join(map(str, (batch, *(sizes.get(dim, 1) for dim in "mnk"))))
+    shape = "x".join(map(str, (batch, *(sizes.get(dim, 1) for dim in "mnk"))))
     figures = (duration(report.time_us), f"{report.utilization:.1%}")
     return layer.name, " ".join(layer.ops), report.bound, str(layer.design), shape, *figures
 

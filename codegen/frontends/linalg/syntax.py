@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from xdsl.context import Context
 from xdsl.dialects import arith, builtin, func, math, tensor
-from xdsl.ir import Attribute, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Operation, OpTraits, Region, SSAValue
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import VerifyException
 
@@ -43,7 +43,11 @@ _NOT_STRUCTURED = {"linalg.index", "linalg.pack", "linalg.unpack", "linalg.softm
 _PAYLOAD = re.compile(r"\{\s*(?:arith|math)\.")
 
 
-class StructuredOp(Operation):
+class _OwnOp(Operation):
+    traits = OpTraits(lambda: ())  # xDSL's verifier asks every op for them
+
+
+class StructuredOp(_OwnOp):
     """Any linalg op with `ins` and `outs`. Its last operands are the `outs`, one per result."""
 
     @classmethod
@@ -74,7 +78,7 @@ class StructuredOp(Operation):
         )
 
 
-class CastOp(Operation):
+class CastOp(_OwnOp):
     """Any cast of `arith`. xDSL's own do not all take tensors."""
 
     @classmethod
@@ -90,7 +94,7 @@ class CastOp(Operation):
             raise VerifyException("a cast has one operand and one result")
 
 
-class CompareOp(Operation):
+class CompareOp(_OwnOp):
     """`arith.cmpf` or `arith.cmpi`. xDSL's own give a scalar for tensors."""
 
     @classmethod
@@ -121,7 +125,7 @@ class CompareOp(Operation):
         return dict(enumerate(_PREDICATES[self.name])).get(number)
 
 
-class SelectOp(Operation):
+class SelectOp(_OwnOp):
     """xDSL's own takes no tensor as its condition."""
 
     name = "arith.select"
@@ -141,7 +145,7 @@ class SelectOp(Operation):
             raise VerifyException("a select has three operands")
 
 
-class DispatchRegionOp(Operation):
+class DispatchRegionOp(_OwnOp):
     """IREE's way to ask for its body to be fused."""
 
     name = "flow.dispatch.region"

@@ -15,10 +15,9 @@ SHAPES = {"dynamic": {"arg0": (3, 5, 8)}}
 
 
 @pytest.fixture(scope="module")
-def iree():
+def compiled_by_iree():
     flags = ["--iree-llvmcpu-target-cpu=generic", "--iree-llvmcpu-enable-ukernels=none"]
-    binary = compiler.compile_file(str(FUNCTIONS), target_backends=["llvm-cpu"], extra_args=flags)
-    return runtime.load_vm_flatbuffer(binary, driver="local-sync")
+    return compiler.compile_file(str(FUNCTIONS), target_backends=["llvm-cpu"], extra_args=flags)
 
 
 def signless(array):
@@ -26,7 +25,8 @@ def signless(array):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_values_equal_those_of_iree(iree, name):
+def test_values_equal_those_of_iree(compiled_by_iree, name):
+    iree = runtime.load_vm_flatbuffer(compiled_by_iree, driver="local-sync")
     design = load_design(FUNCTIONS, {"function": name}).with_shapes(SHAPES.get(name, {}))
     unread = {argument: np.ones((8, 8), np.float32) for argument in design.unread}
     run = run_design(design, unread)
