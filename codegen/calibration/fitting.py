@@ -44,7 +44,7 @@ def calibrate(
     calibration = Calibration(
         machine=gemms[0].machine or device.name,
         measurements=len(gemms),
-        mean_error_percent=round(mean_error_percent(comparisons), 2),
+        mean_error_percent=round(mean_error_percent(comparisons), 3),
         fingerprint=fingerprint(fitted),
         fitted=tuple(Fitted(key, value_of(fitter.start, key)) for key in fitter.keys),
     )

@@ -22,7 +22,7 @@ def test_a_calibrated_file_validates_to_the_error_that_it_claims(cli):
 
     status, out, _ = cli("validate", "mine.csv", "--device", "laptop.yaml", "--json")
     error = json.loads(out)["gemm"]["by_machine"]["laptop"]
-    assert (status, round(error, 2)) == (0, device.calibration.mean_error_percent)
+    assert (status, round(error, 3)) == (0, device.calibration.mean_error_percent)
 
 
 def test_validate_prints_and_plots_the_shipped_rows_of_a_machine(cli):

@@ -11,7 +11,7 @@ timing:
 calibration:
   machine: ryzen-7940hs
   measurements: 5
-  mean_error_percent: 1.94
+  mean_error_percent: 1.938
   fingerprint: sha256-e78aac6500f2de34
   fitted:
   - {key: timing.dram.gb_per_s, start: 15.0}

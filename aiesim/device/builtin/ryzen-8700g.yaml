@@ -13,7 +13,7 @@ timing:
 calibration:
   machine: ryzen-8700g
   measurements: 36
-  mean_error_percent: 3.76
+  mean_error_percent: 3.756
   fingerprint: sha256-87b64705b028d798
   fitted:
   - {key: timing.dram.gb_per_s, start: 27.0}

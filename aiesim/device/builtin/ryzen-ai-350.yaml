@@ -11,7 +11,7 @@ timing:
 calibration:
   machine: ryzen-ai-350
   measurements: 5
-  mean_error_percent: 1.85
+  mean_error_percent: 1.849
   fingerprint: sha256-ddd9a96b59a8b7c7
   fitted:
   - {key: timing.dram.gb_per_s, start: 50.0}

@@ -12,7 +12,7 @@ timing:
 calibration:
   machine: ryzen-ai-max-395
   measurements: 33
-  mean_error_percent: 4.95
+  mean_error_percent: 4.947
   fingerprint: sha256-6e84d593cbfbc677
   fitted:
   - {key: timing.dram.gb_per_s, start: 56.0}
