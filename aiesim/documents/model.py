@@ -79,8 +79,9 @@ class Document:
 
 def suggestion(word: object, choices: Iterable[str]) -> str:
     """`did you mean 'tile'?` if a choice is close to the word, and otherwise all the choices."""
-    by_lower_case = {choice.lower(): choice for choice in choices}
+    distinct = dict.fromkeys(choices)
+    by_lower_case = {choice.lower(): choice for choice in distinct}
     close = difflib.get_close_matches(str(word).lower(), by_lower_case, n=1)
     if close:
         return f"did you mean {by_lower_case[close[0]]!r}?"
-    return f"choose from {', '.join(by_lower_case.values())}"
+    return f"choose from {', '.join(distinct)}"
