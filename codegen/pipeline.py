@@ -65,8 +65,10 @@ def build_graph(
         if dump:
             dump(graph_pass.__name__, dumping.graph_text(graph))
     stages = [group.name for group in graph.groups]
-    for name in (name for name in schedule.stages if name not in stages):
-        raise ScheduleError(("stages", name), f"there is no such stage; {suggestion(name, stages)}")
+    for name in schedule.stages:
+        if name not in stages:
+            problem = f"there is no such stage; {suggestion(name, stages)}"
+            raise ScheduleError(("stages", name), problem)
     return graph
 
 

@@ -142,6 +142,6 @@ def needs_exact_k(product: Product, computed: dict[str, Tensor]) -> bool:
         ops = {node.op for node in walk(value) if isinstance(node, Apply)}
         return "div" in ops or any(map(divides, names_in(value)))
 
-    prepared = [side.name for side in (product.lhs, product.rhs) if side.name in computed]
+    prepared = [name for _, name in product.operands if name in computed]
     shares_exponents = product.instruction.bfp16 and bool(prepared)
     return len(prepared) == 2 or shares_exponents or any(map(divides, prepared))

@@ -19,7 +19,7 @@ from aiesim.dtypes import DType
 from aiesim.program.fabric import Stride
 from aiesim.program.kernels import Elementwise, View
 from codegen.graph.minimise import Term, minimise
-from codegen.graph.model import Graph, Group, Role
+from codegen.graph.model import RIGHT, Graph, Group, Role
 from codegen.graph.roles import memory_order
 from codegen.workload.model import Tensor
 
@@ -91,7 +91,7 @@ class _Builder:
 
     def add_operand(self, group: Group, side: int, name: str) -> None:
         operand = self.tensors[name]
-        native = _innermost(group, operand_role(group, side))
+        native = _innermost(group, _innermost_role(group, side))
         if name in group.computed:
             loop = self._add_loop(group, name, operand, group.reads(name))
             self._anchor(loop, native, operand, operand.dtype)
@@ -131,9 +131,9 @@ class _Builder:
         return -(-elements * _transposing_cycles(self.graph.device, dtype) // _SAMPLE_SIDE**2)
 
 
-def operand_role(group: Group, side: int) -> Role:
+def _innermost_role(group: Group, side: int) -> Role:
     """The role that the instruction wants innermost in an operand."""
-    return "N" if side and not group.products[0].instruction.b_transposed else "K"
+    return "N" if side == RIGHT and not group.products[0].instruction.b_transposed else "K"
 
 
 def _packed_dim(group: Group, operand: str | None) -> str | None:
@@ -143,7 +143,7 @@ def _packed_dim(group: Group, operand: str | None) -> str | None:
     if operand is None:
         return _innermost(group, "N") or _innermost(group, "M")
     side = next(side for side, name in group.operands if name == operand)
-    return _innermost(group, operand_role(group, side)) or _innermost(group, "K")
+    return _innermost(group, _innermost_role(group, side)) or _innermost(group, "K")
 
 
 def _innermost(group: Group, role: Role) -> str | None:

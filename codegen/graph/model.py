@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from itertools import count
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from aiesim.device.model import Device, Instruction
 from aiesim.dtypes import DType
@@ -14,6 +14,13 @@ from codegen.workload.model import Apply, Contract, Expr, Ref, Tensor, Workload,
 
 Role = Literal["Batch", "M", "N", "K"]
 ROLES: tuple[Role, ...] = ("Batch", "M", "N", "K")
+
+LEFT, RIGHT = SIDES = (0, 1)
+
+
+class Operand(NamedTuple):
+    side: int
+    name: str
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,10 @@ class Product(Contract):
     instruction: Instruction
     stored: DType  # the type of the sum between k tiles
     origin: tuple[str, Contract] = field(compare=False)  # as the design wrote it
+
+    @property
+    def operands(self) -> tuple[Operand, Operand]:
+        return Operand(LEFT, self.lhs.name), Operand(RIGHT, self.rhs.name)
 
 
 @dataclass(frozen=True)
@@ -44,10 +55,10 @@ class Group:
         return self.outputs[0].name
 
     @property
-    def operands(self) -> tuple[tuple[int, str], ...]:
-        """Each operand, with its side: 0 on the left and 1 on the right."""
-        sides = (pair for p in self.products for pair in enumerate((p.lhs.name, p.rhs.name)))
-        return tuple(sorted(dict.fromkeys(sides), key=lambda pair: pair[0]))
+    def operands(self) -> tuple[Operand, ...]:
+        """Those on the left come first."""
+        found = dict.fromkeys(operand for product in self.products for operand in product.operands)
+        return tuple(sorted(found, key=lambda operand: operand.side))
 
     def reads(self, operand: str | None) -> tuple[str, ...]:
         """The stored tensors behind an operand or, for None, behind the epilogue."""

@@ -20,7 +20,7 @@ def name_operands(graph: Graph) -> Graph:
     """
     namer = _Namer(graph)
     for tensor in graph.workload.definitions:
-        namer.define(tensor, narrow=graph.schedule.accumulate == "output")
+        namer.define(tensor)
     definitions = (tensor for tensor in namer.tensors.values() if tensor.value is not None)
     return graph.redefine(definitions)
 
@@ -30,7 +30,8 @@ class _Namer:
         self.graph = graph
         self.tensors = {tensor.name: tensor for tensor in graph.workload.inputs}
 
-    def define(self, tensor: Tensor, narrow: bool) -> None:
+    def define(self, tensor: Tensor) -> None:
+        narrow = self.graph.schedule.accumulate == "output"
         stored = tensor.dtype if narrow else None
         value = self._lower(value_of(tensor), tensor, stored)
         if not narrow and self._wraps(tensor, value):
@@ -59,7 +60,7 @@ class _Namer:
         products = products_in(value)
 
         def move_out(expr: Expr) -> Expr:
-            if isinstance(expr, Product) and len({shape(expr), shape(products[-1])}) > 1:
+            if isinstance(expr, Product) and shape(expr) != shape(products[-1]):
                 return self._name(expr, owner, "term")
             return expr
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Literal
 
 from aiesim.program.allocation import allocate
 from aiesim.program.fabric import Stride
@@ -14,7 +15,7 @@ from codegen.graph.model import Graph
 from codegen.lowering.channels import assign_descriptors
 from codegen.lowering.core_code import core_program
 from codegen.lowering.host import host_sequence
-from codegen.lowering.labels import is_padding, stage_labels
+from codegen.lowering.labels.stage import stage_labels
 from codegen.lowering.rings import lay_out_storage
 from codegen.lowering.scripts import flows
 from codegen.mapping.indexing import only
@@ -44,18 +45,20 @@ def allocate_buffers(program: Program) -> Program:
         stacks = {core.tile: core.stack_bytes for core in stage.cores}
         return replace(stage, buffers=allocate(program.device, stage.buffers, stacks))
 
-    steps = (allocated(step) if isinstance(step, Stage) else step for step in program.steps)
-    return replace(program, steps=tuple(steps))
+    return _with_stages(program, allocated)
 
 
 def route_flows(program: Program) -> Program:
     """Give every flow its path through the switches."""
-    steps = (
-        replace(step, flows=route(program.device, step.flows, exclusive=True))
-        if isinstance(step, Stage)
-        else step
-        for step in program.steps
-    )
+
+    def routed(stage: Stage) -> Stage:
+        return replace(stage, flows=route(program.device, stage.flows, exclusive=True))
+
+    return _with_stages(program, routed)
+
+
+def _with_stages(program: Program, change: Callable[[Stage], Stage]) -> Program:
+    steps = (change(step) if isinstance(step, Stage) else step for step in program.steps)
     return replace(program, steps=tuple(steps))
 
 
@@ -85,7 +88,7 @@ def _stage(plan: Plan) -> Stage:
 
 def _copy(plan: Plan, local: Local) -> HostCopy:
     assert local.home and local.origin
-    padded, tensor = is_padding(plan, local), local.home.tensor
+    padded, tensor = plan.is_padded(local), local.home.tensor
     if local.bundle == OUTPUTS:
         what = f"unpack and crop {tensor}" if padded else f"unpack {tensor}"
         return HostCopy(what, local.home.name, local.origin.name)
@@ -103,10 +106,7 @@ def _dram_tensor(graph: Graph, home: Home) -> DramTensor:
     extents = shape = graph.workload.shape(tensor)
     if home.tensor in graph.written.tensors and not graph.is_temporary(home.tensor):
         shape = graph.written.shape(graph.written.tensors[home.tensor])
-    view = View(tensor.dtype, axes)
+    kind: Literal["input", "output", "scratch"] = "input" if tensor.value is None else "output"
     if home.name != home.tensor or graph.is_temporary(home.name):
-        return DramTensor(home.name, "scratch", shape, extents, view, layout.span)
-    is_input = tensor.value is None
-    return DramTensor(
-        home.name, "input" if is_input else "output", shape, extents, view, layout.span
-    )
+        kind = "scratch"
+    return DramTensor(home.name, kind, shape, extents, View(tensor.dtype, axes), layout.span)

@@ -9,13 +9,14 @@ from itertools import islice
 from aiesim.device.model import Tile
 from aiesim.errors import CapacityError
 from aiesim.program.fabric import Task
-from codegen.lowering.descriptors import Piece, descriptor, legalise, shortest_cycle
+from codegen.lowering.descriptors import Piece, descriptor, legalise
+from codegen.lowering.folding import shortest_cycle
 from codegen.lowering.host import descriptors_per_block
 from codegen.lowering.moves import Script
 from codegen.lowering.rings import Storage
 from codegen.lowering.scripts import scripts
 from codegen.mapping.indexing import innermost_counts
-from codegen.mapping.plan import Plan
+from codegen.mapping.plan import INPUT_LANES, Plan
 
 # With fewer, a channel idles while the host rewrites its descriptor.
 _LEAST_FOR_THE_HOST = 2
@@ -36,7 +37,8 @@ def assign_descriptors(plan: Plan, storage: Storage) -> Channels:
     """Take the longest period that leaves the host little to do, or else the least."""
     tried: list[Channels] = []
     for period in _periods(plan):
-        tried.append(channels := _assign(plan, scripts(plan, storage, period), period))
+        channels = _assign(plan, scripts(plan, storage, period), period)
+        tried.append(channels)
         little = _LITTLE_FOR_A_CHANNEL * len(channels.hosted)
         all_rings_loop = not any(script.cycle for script, _ in channels.hosted)
         if all_rings_loop and descriptors_per_block(plan, channels.hosted) <= little:
@@ -52,7 +54,7 @@ def _periods(plan: Plan) -> list[int]:
             nbytes = len(parts) * sum(local.tile_bytes for local in plan.bundles[bundle])
             operand_bytes += nbytes * (bundle.cadence == "step")
             other_bytes += nbytes * plan.follows_operands(bundle)
-    fetches = [plan.fetch_steps(lane) for lane in (0, 1)]
+    fetches = [plan.fetch_steps(lane) for lane in INPUT_LANES]
     dma = plan.device.core_tile.dma
 
     def is_worthwhile(period: int) -> bool:

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 from aiesim.errors import CapacityError
 from aiesim.program.fabric import Channel, Stride, Task
 from aiesim.program.model import Await, HostOp
-from codegen.lowering.descriptors import Piece, Run, descriptor, fold, legalise
+from codegen.lowering.descriptors import Piece, descriptor, legalise
+from codegen.lowering.folding import Run, fold
 from codegen.lowering.moves import Script
 from codegen.mapping.plan import Plan
 

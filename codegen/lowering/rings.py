@@ -148,7 +148,7 @@ def _resident_buffers(plan: Plan) -> Iterator[Buffer]:
     for stream in plan.streams:
         for local in (local for bundle in stream.parts for local in plan.bundles[bundle]):
             home, hub = local.home, stream.channel.tile
-            if home and home.l2_address is not None:
+            if home and local.is_on_chip:
                 name, allocation = resident_buffer(local, hub), f"{local.name}_shared"
                 shape = (home.layout.span,)
                 yield Buffer(name, hub, shape, local.dtype, home.l2_address, allocation)

@@ -12,6 +12,7 @@ from functools import partial
 
 from aiesim.device.model import Tile
 from aiesim.program.fabric import Channel, Flow
+from codegen.graph.model import RIGHT
 from codegen.lowering.moves import (
     Access,
     Move,
@@ -93,13 +94,14 @@ def _shim_link(plan: Plan, lane: int, hub: Tile) -> tuple[Channel, Channel]:
     """The shim's end and the mem tile's.
 
     Even and odd channels have separate descriptors, and the longest chain is the one that sends
-    lane 1 to the cores. So the next longest take the other parity.
+    the right operand to the cores. So the next longest take the other parity.
     """
     senders = [e for e in plan.streams if e.channel.tile == hub and e.lane != OUTPUT_LANE]
-    busy = next((stream.channel.number for stream in senders if stream.lane == 1), 1) % 2
+    busy = next((stream.channel.number for stream in senders if stream.lane == RIGHT), 1) % 2
     shim = Tile(hub.col, 0)
     if lane != OUTPUT_LANE:
-        return Channel(shim, "MM2S", lane), Channel(hub, "S2MM", 1 - busy if lane else busy)
+        receiver = 1 - busy if lane == RIGHT else busy
+        return Channel(shim, "MM2S", lane), Channel(hub, "S2MM", receiver)
     free = range(len(senders), plan.device.spec(hub).dma.mm2s_channels)
     number = min(free, key=lambda each: each % 2 == busy)
     return Channel(shim, "S2MM", 0), Channel(hub, "MM2S", number)
@@ -207,8 +209,7 @@ class _LaneWriter:
 
 def _home_buffer(local: Local, stream: Stream) -> str:
     assert local.home is not None
-    in_dram = local.home.l2_address is None
-    return local.home.name if in_dram else resident_buffer(local, stream.channel.tile)
+    return resident_buffer(local, stream.channel.tile) if local.is_on_chip else local.home.name
 
 
 def _locked(spans: Sequence[Span], ring: Ring, side: Side, turn: int) -> list[Span]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from aiesim.device.model import Device
 from aiesim.errors import CapacityError
-from codegen.mapping.indexing import volume
+from codegen.mapping.indexing import round_up, volume
 from codegen.mapping.plan import OUTPUTS, Local, Plan
 
 # A second copy of an epilogue input also repeats the k tiles that come between the two.
@@ -43,6 +43,9 @@ def choose_depths(plan: Plan) -> Plan:
     capacity = l1_capacity(plan.device)
     if l1_bytes(plan.device, locals_) > capacity:
         raise CapacityError(_overflow(plan, locals_), "L1 memory")
+    for members in replace(plan, locals=tuple(locals_)).bundles.values():
+        depth = min(local.depth for local in members)
+        check_lock_value(plan.device, members[0], depth, "a core", "buffers")
     worthwhile = (b for b in plan.bundles if not plan.follows_operands(b) or _has_few_links(plan))
     for bundle in sorted(worthwhile, key=lambda b: (b.cadence != "step", b != OUTPUTS)):
         doubled = [
@@ -66,6 +69,16 @@ def _has_few_links(plan: Plan) -> bool:
     return links <= plan.device.core_tile.dma.descriptors // _DESCRIPTORS_FOR_A_DOUBLED_INPUT
 
 
+def check_lock_value(device: Device, local: Local, depth: int, place: str, key: str) -> None:
+    """Counting locks count the copies of a buffer. Binary locks come one to a copy."""
+    if not device.binary_locks and depth > device.max_lock_value:
+        raise CapacityError(
+            f"{depth} copies of {local.name} in {place} would share a lock, and a lock of "
+            f"{device.name} counts to {device.max_lock_value}; change `schedule.{key}`",
+            "locks",
+        )
+
+
 def l1_capacity(device: Device) -> int:
     assert device.core_tile.memory is not None
     return device.core_tile.memory.bytes
@@ -76,7 +89,7 @@ def l1_bytes(device: Device, locals_: Sequence[Local]) -> int:
     assert device.core_tile.memory is not None
     unit = device.core_tile.memory.alignment_bytes
     copies = [(1, device.core.stack_bytes), *((local.depth, local.nbytes) for local in locals_)]
-    return sum(depth * -(-nbytes // unit) * unit for depth, nbytes in copies)
+    return sum(depth * round_up(nbytes, unit) for depth, nbytes in copies)
 
 
 def _overflow(plan: Plan, locals_: Sequence[Local]) -> str:

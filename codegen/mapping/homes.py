@@ -34,7 +34,7 @@ def pack_all(plans: Sequence[Plan]) -> list[Plan]:
             if _extra_work(_users(repacked, name)) <= _extra_work(users):
                 homes, packed = trial, repacked
                 break
-        if name in resident and any(not _is_on_chip(local) for _, local in _users(packed, name)):
+        if name in resident and not all(local.is_on_chip for _, local in _users(packed, name)):
             raise CapacityError(f"DMAs cannot move {name} in whole words", "on-chip layout")
     return packed
 
@@ -51,10 +51,6 @@ def written_home(graph: Graph, tensor: Tensor) -> Home:
 def _users(plans: Sequence[Plan], name: str) -> _Users:
     moved = ((plan, local) for plan in plans for local in plan.locals)
     return [(plan, local) for plan, local in moved if local.home and local.home.tensor == name]
-
-
-def _is_on_chip(local: Local) -> bool:
-    return local.home is not None and local.home.l2_address is not None
 
 
 def _extra_work(users: _Users) -> tuple[int, int]:

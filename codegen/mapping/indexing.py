@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise, product
 from math import gcd, prod
 from typing import NamedTuple
@@ -80,6 +81,10 @@ def innermost_counts(digits: Digits) -> list[int]:
     return counts
 
 
+def round_up(number: int, unit: int) -> int:
+    return -(-number // unit) * unit
+
+
 def divisors(number: int) -> list[int]:
     small = [each for each in range(1, int(number**0.5) + 1) if number % each == 0]
     return sorted({*small, *(number // each for each in small)})
@@ -112,34 +117,44 @@ class Layout:
 
     @property
     def span(self) -> int:
-        return 1 + sum((digit.size - 1) * stride for digit, stride in self._pairs())
+        return 1 + sum((digit.size - 1) * stride for digit, stride in self._pairs)
 
     def stride(self, digit: Digit) -> int:
         """How far a round moves in memory; 0 along a dim that the tensor lacks."""
-        for own, stride in self._pairs():
+        for own, stride in self._pairs:
             if own.dim == digit.dim and own.step <= digit.step < own.reach:
                 if digit.step % own.step:
                     raise MisalignedError
                 return digit.step // own.step * stride
         return 0
 
-    def walk(self, digits: Iterable[Digit]) -> Pattern:
+    def walk(self, nest: Iterable[Digit]) -> Pattern:
         """The access pattern that visits elements in the order of a loop nest."""
-        return simplify(Stride(each.size, self.stride(each)) for each in cut(digits, self.digits))
+        digits = tuple(nest)
+        if digits not in self._walks:
+            pieces = cut(digits, self.digits)
+            self._walks[digits] = simplify(Stride(each.size, self.stride(each)) for each in pieces)
+        return self._walks[digits]
 
     def offset(self, index: Index) -> int:
-        return sum(
-            index.get(digit.dim, 0) // digit.step % digit.size * stride
-            for digit, stride in self._pairs()
-        )
+        total = 0
+        for (dim, size, step), stride in self._pairs:
+            total += index.get(dim, 0) // step % size * stride
+        return total
 
     def order_within(self, box: Digits) -> Digits:
         """The digits of a box of the tensor, in the order that they have in memory."""
         whole = (Digit(dim, extent) for dim, extent in extents(box).items())
         return tuple(sorted(cut(whole, self.digits), key=lambda digit: -self.stride(digit)))
 
-    def _pairs(self) -> Iterator[tuple[Digit, int]]:
-        return zip(self.digits, self.strides, strict=True)
+    @cached_property
+    def _pairs(self) -> tuple[tuple[Digit, int], ...]:
+        return tuple(zip(self.digits, self.strides, strict=True))
+
+    @cached_property
+    def _walks(self) -> dict[Digits, Pattern]:
+        """Lowering asks for the same few, again for every transfer."""
+        return {}
 
 
 def simplify(pattern: Iterable[Stride]) -> Pattern:

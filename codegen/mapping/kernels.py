@@ -9,7 +9,7 @@ from typing import NamedTuple
 from aiesim.dtypes import DType
 from aiesim.program.fabric import Stride
 from aiesim.program.kernels import Elementwise, Matmul, Narrowing, Step, View
-from codegen.graph.model import Product, Role, value_of
+from codegen.graph.model import Operand, Product, Role, value_of
 from codegen.mapping.indexing import Digit, Digits, cut
 from codegen.mapping.pack import packed_order, walk_order
 from codegen.mapping.plan import Local, Plan, Use
@@ -36,8 +36,8 @@ class Kernels:
 
 def kernels(plan: Plan) -> Kernels:
     group = plan.group
-    prepared = [operand for operand in group.operands if operand[1] in group.computed]
-    prologues = (_map(plan, operand, [group.computed[operand[1]]]) for operand in prepared)
+    prepared = [operand for operand in group.operands if operand.name in group.computed]
+    prologues = (_map(plan, operand, [group.computed[operand.name]]) for operand in prepared)
     matmuls = (_matmul(plan, product) for product in group.products)
     epilogue = _map(plan, None, group.outputs)
     return Kernels(
@@ -65,8 +65,7 @@ def _strides(local: Local, digits: Digits) -> tuple[Stride, ...]:
 
 
 def _matmul(plan: Plan, product: Product) -> Invocation:
-    sides = enumerate((product.lhs.name, product.rhs.name))
-    a, b = (plan.local(Use(name, (side, name))) for side, name in sides)
+    a, b = (plan.local(Use(operand.name, operand)) for operand in product.operands)
     c = plan.accumulator(product)
 
     def view(local: Local, *roles: Role) -> View:
@@ -88,12 +87,10 @@ def _zero(plan: Plan, local: Local) -> Invocation:
     return Invocation(kernel, (local,))
 
 
-def _map(plan: Plan, operand: tuple[int, str] | None, results: Sequence[Tensor]) -> Invocation:
+def _map(plan: Plan, operand: Operand | None, results: Sequence[Tensor]) -> Invocation:
     """The kernel that prepares an operand or, for None, the epilogue."""
-    sources: dict[Expr, Local] = {
-        Ref(name): plan.local(Use(name, operand))
-        for name in plan.group.reads(operand and operand[1])
-    }
+    read = plan.group.reads(operand.name if operand else None)
+    sources: dict[Expr, Local] = {Ref(name): plan.local(Use(name, operand)) for name in read}
     if operand is None:
         sources |= {product: plan.accumulator(product) for product in plan.group.products}
     targets = {tensor.name: plan.local(Use(tensor.name, operand)) for tensor in results}

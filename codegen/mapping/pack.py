@@ -8,7 +8,7 @@ from math import gcd, lcm
 
 from aiesim.device.model import Device
 from aiesim.dtypes import DType
-from codegen.graph.model import Product, fresh_name
+from codegen.graph.model import LEFT, RIGHT, Operand, Product, fresh_name
 from codegen.mapping.indexing import (
     Digit,
     Digits,
@@ -20,7 +20,7 @@ from codegen.mapping.indexing import (
     only,
     volume,
 )
-from codegen.mapping.plan import FILLER, OUTPUTS, Bundle, Home, Local, Plan, Use
+from codegen.mapping.plan import FILLER, INPUT_LANES, OUTPUTS, Bundle, Home, Local, Plan, Use
 
 
 def pack(plan: Plan, homes: Mapping[str, Home]) -> Plan:
@@ -31,8 +31,8 @@ def pack(plan: Plan, homes: Mapping[str, Home]) -> Plan:
     DMAs do the packing. What they cannot take from a tensor's home, the host first copies out.
     """
     packer = _Packer(plan, homes)
-    for side, name in plan.group.operands:
-        packer.add_operand(side, name)
+    for operand in plan.group.operands:
+        packer.add_operand(operand)
     for tensor in plan.group.outputs:
         packer.add_moved(Use(tensor.name), OUTPUTS)
     for product in plan.group.products:
@@ -47,14 +47,14 @@ def packed_order(plan: Plan, side: int | None) -> Digits:
     outer, inner = plan.tiling.outer, plan.tiling.inner
     if side is None:
         return outer["Batch"] + outer["N"] + outer["M"] + inner["M"] + inner["N"]
-    if side == 0:
+    if side == LEFT:
         return outer["Batch"] + outer["K"] + outer["M"] + inner["M"] + inner["K"]
     transposed = plan.group.products[0].instruction.b_transposed
     block = inner["N"] + inner["K"] if transposed else inner["K"] + inner["N"]
     return outer["Batch"] + outer["N"] + outer["K"] + block
 
 
-def walk_order(plan: Plan, operand: tuple[int, str] | None) -> Digits:
+def walk_order(plan: Plan, operand: Operand | None) -> Digits:
     """The order in which a core walks the tensors behind an operand, or those of the epilogue."""
     side, name = operand or (None, None)
     if name in plan.group.loop_orders:
@@ -96,13 +96,14 @@ class _Packer:
         self.tensors = plan.graph.workload.tensors
         self.locals: list[Local] = []
 
-    def add_operand(self, side: int, name: str) -> None:
+    def add_operand(self, operand: Operand) -> None:
+        side, name = operand
         for source in self.plan.group.reads(name):
-            self.add_moved(Use(source, (side, name)), Bundle(side, "step"))
+            self.add_moved(Use(source, operand), Bundle(side, "step"))
         if name in self.plan.group.computed:
             tensor = self.tensors[name]
             order = only(packed_order(self.plan, side), tensor.dims)
-            self.locals.append(self._local(name, Use(name, (side, name)), tensor.dtype, order))
+            self.locals.append(self._local(name, Use(name, operand), tensor.dtype, order))
 
     def add_sum(self, product: Product) -> None:
         """A sum accumulates in an output's own buffer, if one has its type and layout."""
@@ -132,16 +133,15 @@ class _Packer:
         """An epilogue input follows the operand that goes to the same cores as it does."""
         plan = self.plan
         if not plan.group.products:
-            loads = [self._bytes_in(lane) for lane in (0, 1)]
-            return Bundle(loads.index(min(loads)), "private")
+            return Bundle(min(INPUT_LANES, key=self._bytes_in), "private")
         dealt = only(plan.tiling.rows + plan.tiling.columns, self.tensors[name].dims)
         varies = {digit.dim for digit in dealt}
         if varies <= {*plan.group.roles["N"]}:
-            return Bundle(1, "shared")
+            return Bundle(RIGHT, "shared")
         left_is_on_chip = plan.group.products[0].lhs.name in plan.choice.on_chip
         if varies <= {*plan.group.roles["M"]} and not left_is_on_chip:
-            return Bundle(0, "shared")
-        return Bundle(1, "private")
+            return Bundle(LEFT, "shared")
+        return Bundle(RIGHT, "private")
 
     def _bytes_in(self, lane: int) -> int:
         return sum(e.nbytes for e in self.locals if e.bundle and e.bundle.lane == lane)
@@ -151,7 +151,8 @@ class _Packer:
         dims = self.tensors[use.tensor].dims if use else tuple(extents(order))
         roles = sum(bool(only(self.plan.tiling.tile(role), dims)) for role in self.plan.choice.tile)
         shape = (1,) * roles + tuple(digit.size for digit in order)
-        name = fresh_name(stem, (local.name for local in self.locals))
+        others = (name for name in self.tensors if not (use and name == use.tensor))
+        name = fresh_name(stem, (*others, *(local.name for local in self.locals)))
         return Local(name, use, dtype, dims, Layout.dense(order), shape or (1,))
 
     def _deliverable(self, wanted: Digits, home: Home, dtype: DType) -> Digits | None:

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from aiesim.device.model import Device, Tile
 from aiesim.dtypes import DType
 from aiesim.program.fabric import Channel
-from codegen.graph.model import Graph, Group, Product, Role
+from codegen.graph.model import LEFT, RIGHT, SIDES, Graph, Group, Operand, Product, Role
 from codegen.mapping.indexing import Digits, Layout, factor_out, only, volume
 from codegen.mapping.tiling import Tiling
 from codegen.schedule import Dataflow
@@ -18,7 +18,12 @@ from codegen.schedule import Dataflow
 # A digit that rounds a tile up to what a DMA can move. No design can name a dim so.
 FILLER = "(filler)"
 
+# A lane is one of a core's DMA channels. Each operand takes the input lane of its side.
+INPUT_LANES = SIDES
 OUTPUT_LANE = 2
+
+OWN_ROLES: dict[int, Role] = {LEFT: "M", RIGHT: "N"}  # what one operand alone carries
+_RESIDENT_LANES = {"a_resident": (LEFT,), "b_resident": (RIGHT,), "resident": INPUT_LANES}
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,11 @@ class Choice:
         return {"M": self.m, "N": self.n, "K": self.k}
 
     @property
+    def block_roles(self) -> tuple[Role, Role]:
+        """Of the loops over output blocks, the outer first."""
+        return ("M", "N") if self.loop_order == "mn" else ("N", "M")
+
+    @property
     def transposed(self) -> bool:
         """Whether M runs along the columns, so that a mem tile holds whole rows of a result."""
         return bool(self.on_chip)
@@ -61,9 +71,8 @@ class Home:
 class Bundle(NamedTuple):
     """Tiles that travel together, under one set of locks.
 
-    Lanes 0 and 1 are a core's two input channels. Operands come for every `step` along K. Other
-    inputs follow them: `shared` ones are the same for all the cores that share an operand, and
-    `private` ones differ from core to core.
+    Operands come for every `step` along K. Other inputs follow them: `shared` ones are the same
+    for all the cores that share an operand, and `private` ones differ from core to core.
     """
 
     lane: int
@@ -74,10 +83,10 @@ OUTPUTS = Bundle(OUTPUT_LANE, "private")
 
 
 class Use(NamedTuple):
-    """A tensor, as read for an operand (its side and name) or, with None, in the epilogue."""
+    """A tensor, as read for an operand or, with None, in the epilogue."""
 
     tensor: str
-    operand: tuple[int, str] | None = None
+    operand: Operand | None = None
 
 
 @dataclass(frozen=True)
@@ -96,6 +105,11 @@ class Local:
     home: Home | None = None
     origin: Home | None = None  # where a host step copies `home` from, or to
     shuffled: bool = False  # a DMA cannot deliver the layout that the core wants
+
+    @property
+    def is_on_chip(self) -> bool:
+        """Whether the whole tensor lies in the mem tiles."""
+        return self.home is not None and self.home.l2_address is not None
 
     @property
     def nbytes(self) -> int:
@@ -168,22 +182,24 @@ class Plan:
     def accumulator(self, product: Product) -> Local:
         return next(local for local in self.locals if local.sums == product)
 
+    def is_padded(self, local: Local) -> bool:
+        return any(map(self.tiling.is_padded, local.dims))
+
     def follows_operands(self, bundle: Bundle) -> bool:
         """Whether a bundle holds epilogue inputs that share a channel with an operand."""
         return bool(self.group.products) and bundle.cadence != "step" and bundle != OUTPUTS
 
     def is_staged(self, lane: int) -> bool:
         """Whether a lane passes through buffers in L2, rather than straight from its home."""
-        homes = (e.home for e in self.locals if e.home and e.bundle and e.bundle.lane == lane)
-        return self.device.mem_rows > 0 and all(home.l2_address is None for home in homes)
+        on_chip = (local.bundle for local in self.locals if local.is_on_chip)
+        return self.device.mem_rows > 0 and not any(e and e.lane == lane for e in on_chip)
 
     def reuse(self, lane: int) -> Reuse | None:
-        resident = {"a_resident": (0,), "b_resident": (1,), "resident": (0, 1)}
-        if lane not in resident.get(self.choice.dataflow, ()) or not self.is_staged(lane):
+        if lane not in _RESIDENT_LANES.get(self.choice.dataflow, ()) or not self.is_staged(lane):
             return None
-        blocks = self.tiling.blocks_along("M"), self.tiling.blocks_along("N")
-        is_outer_loop = self.choice.loop_order == ("nm" if lane else "mn")
-        return Reuse(1 if is_outer_loop else blocks[lane], blocks[1 - lane])
+        own, other = OWN_ROLES[lane], OWN_ROLES[RIGHT if lane == LEFT else LEFT]
+        panels = 1 if own == self.choice.block_roles[0] else self.tiling.blocks_along(own)
+        return Reuse(panels, self.tiling.blocks_along(other))
 
     def fetch_steps(self, lane: int) -> int:
         """How many k tiles a lane brings into L2 at a time."""

@@ -10,11 +10,11 @@ from typing import TypeVar
 from aiesim.device.model import Device, Tile
 from aiesim.errors import CapacityError
 from aiesim.program.fabric import Channel
+from codegen.graph.model import LEFT, RIGHT
 from codegen.mapping.indexing import volume
-from codegen.mapping.plan import OUTPUT_LANE, Bundle, Part, Plan, Stream
+from codegen.mapping.mem_tiles import fit_mem_tiles
+from codegen.mapping.plan import INPUT_LANES, OUTPUT_LANE, OWN_ROLES, Bundle, Part, Plan, Stream
 from codegen.mapping.tile import first_column
-
-INPUT_LANES = (0, 1)
 
 _Cores = tuple[Tile, ...]
 _Item = TypeVar("_Item")
@@ -28,6 +28,7 @@ def connect(plan: Plan) -> Plan:
     """
     device = plan.device
     territories = {lane: _territories(plan, lane) for lane in {b.lane for b in plan.bundles}}
+    _check_channels(device, sum(lane in territories for lane in INPUT_LANES))
     packet_ids = cycle(range(device.packet_ids))
     streams: list[Stream] = []
     for hub in sorted({hub for each in territories.values() for hub in each}):
@@ -36,7 +37,22 @@ def connect(plan: Plan) -> Plan:
         for lane, channels in _channels(device, hub, sets).items():
             for channel, shared in zip(channels, _chunks(sets[lane], len(channels)), strict=False):
                 streams.append(_stream(plan, lane, channel, shared, packet_ids))
-    return _fit_l2(replace(plan, streams=tuple(streams)))
+    return fit_mem_tiles(replace(plan, streams=tuple(streams)))
+
+
+def _check_channels(device: Device, inputs: int) -> None:
+    """Each input lane needs a channel in every tile that it passes, and so do the outputs."""
+    needs = [("core tile", device.core_tile, inputs, 1), ("shim tile", device.shim_tile, 1, inputs)]
+    if device.mem_tile:
+        needs.append(("mem tile", device.mem_tile, len(INPUT_LANES) + 1, inputs + 1))
+    for kind, spec, receivers, senders in needs:
+        if spec.dma.s2mm_channels < receivers or spec.dma.mm2s_channels < senders:
+            raise CapacityError(
+                f"a {kind} needs {receivers} S2MM and {senders} MM2S channels for this workload, "
+                f"and one of {device.name} has {spec.dma.s2mm_channels} and "
+                f"{spec.dma.mm2s_channels}",
+                "DMA channels",
+            )
 
 
 def _territories(plan: Plan, lane: int) -> dict[Tile, _Cores]:
@@ -45,7 +61,8 @@ def _territories(plan: Plan, lane: int) -> dict[Tile, _Cores]:
     columns = range(tiling.origin.col, tiling.origin.col + volume(tiling.columns))
     rows = range(tiling.origin.row, tiling.origin.row + volume(tiling.rows))
     hubs = _hubs(device, columns)
-    if lane != int(plan.choice.transposed) or not plan.group.products:
+    lane_along_rows = RIGHT if plan.choice.transposed else LEFT
+    if lane != lane_along_rows or not plan.group.products:
         if plan.choice.on_chip and len(hubs) < len(columns):
             raise CapacityError("a tensor stays on the chip only with a hub a column", "hubs")
         shares = zip(hubs, _chunks(columns, len(hubs)), strict=False)
@@ -82,7 +99,7 @@ def _same_tiles(plan: Plan, lane: int, cores: _Cores) -> list[_Cores]:
     """The sets of cores that share a lane's operand."""
     if lane == OUTPUT_LANE or not plan.group.products:
         return [(core,) for core in cores]
-    dims = plan.group.roles["N" if lane else "M"]
+    dims = plan.group.roles[OWN_ROLES[lane]]
     sets: dict[tuple[int, ...], list[Tile]] = {}
     for core in cores:
         sets.setdefault(tuple(plan.tiling.cores[core].get(d, 0) for d in dims), []).append(core)
@@ -97,7 +114,7 @@ def _channels(device: Device, hub: Tile, sets: dict[int, list[_Cores]]) -> dict[
     senders = min(spec.dma.mm2s_channels - is_mem_tile, spec.ports.north)
     lanes = sorted((lane for lane in sets if lane != OUTPUT_LANE), key=lambda e: len(sets[e]))
     if senders < len(lanes) or receivers < 1:
-        raise CapacityError(f"tile {hub} has too few DMA channels to serve cores", "DMA channels")
+        raise CapacityError(f"tile {hub} has too few stream ports to serve cores", "DMA channels")
     counts: dict[int, int] = {}
     for at, lane in enumerate(lanes):
         share = (senders - sum(counts.values())) // (len(lanes) - at)
@@ -132,50 +149,3 @@ def _stream(
     ids = {cores: next(packet_ids) if len(distinct) > 1 else None for cores in distinct}
     parts = {b: tuple(Part(cores, ids[cores]) for cores in each) for b, each in by_bundle.items()}
     return Stream(lane, channel, parts)
-
-
-def _fit_l2(plan: Plan) -> Plan:
-    """Check the mem tiles' capacity. A resident panel is doubled if there is room."""
-    memory = plan.device.mem_tile and plan.device.mem_tile.memory
-    if not memory:
-        return plan
-    is_resident = any(plan.reuse(lane) for lane in INPUT_LANES)
-    for panel_depth in (2, 1) if is_resident else (1,):
-        plan = replace(plan, panel_depth=panel_depth)
-        hub, need = max(_l2_bytes(plan, memory.alignment_bytes).items(), key=lambda pair: pair[1])
-        if need <= memory.bytes:
-            break
-    else:
-        raise CapacityError(
-            f"the buffers of {plan.group.name} need {need:,} B in mem tile {hub}, which has "
-            f"{memory.bytes:,} B: {need - memory.bytes:,} B short",
-            "L2 memory",
-        )
-    deepest = max(map(plan.l2_depth, plan.bundles))
-    if deepest > max(plan.device.max_lock_value, 2):
-        raise CapacityError(
-            f"{deepest} buffers in a mem tile would share a lock, which counts to "
-            f"{plan.device.max_lock_value}",
-            "locks",
-        )
-    return plan
-
-
-def _l2_bytes(plan: Plan, unit: int) -> dict[Tile, int]:
-    def aligned(nbytes: int) -> int:
-        return -(-nbytes // unit) * unit
-
-    resident = sum(
-        aligned(local.dtype.bytes_of(local.home.layout.span))
-        for local in plan.locals
-        if local.home and local.home.l2_address is not None
-    )
-    staged = {b: locals_ for b, locals_ in plan.bundles.items() if plan.is_staged(b.lane)}
-    sizes = {b: [plan.l2_part_bytes(local) for local in locals_] for b, locals_ in staged.items()}
-    depths = {bundle: plan.l2_depth(bundle) for bundle in staged}
-    need = dict.fromkeys((stream.channel.tile for stream in plan.streams), resident)
-    for stream in plan.streams:
-        for bundle, parts in stream.parts.items():
-            copy = sum(aligned(len(parts) * size) for size in sizes.get(bundle, ()))
-            need[stream.channel.tile] += copy * depths.get(bundle, 0)
-    return need

@@ -10,7 +10,15 @@ from aiesim.device.model import Device, Tile
 from aiesim.errors import CapacityError
 from codegen.graph.model import Graph, Group, Role
 from codegen.graph.roles import memory_order
-from codegen.mapping.indexing import Digit, Digits, extents, factor_out, innermost_counts, volume
+from codegen.mapping.indexing import (
+    Digit,
+    Digits,
+    extents,
+    factor_out,
+    innermost_counts,
+    round_up,
+    volume,
+)
 from codegen.mapping.plan import Choice, Plan
 from codegen.mapping.tiling import BlockLoop, Tiling, shape_tile, spread
 from codegen.schedule import ScheduleError
@@ -42,10 +50,9 @@ def tile(graph: Graph, group: Group, choice: Choice) -> Plan:
     }
     rows, columns = _deal(tiles, group, choice)
     _check_size(group, tiles, volume(rows + columns))
-    order: tuple[Role, ...] = ("M", "N") if choice.loop_order == "mn" else ("N", "M")
     loops = tuple(
         _block_loop(digit, role, extents((*rows, *columns)).get(digit.dim, digit.step))
-        for role in ("Batch", *order)
+        for role in ("Batch", *choice.block_roles)
         for digit in tiles[role]
     )
     origin = Tile(first_column(graph.device, volume(columns)), graph.device.first_core_row)
@@ -89,7 +96,7 @@ def _check(graph: Graph, group: Group, choice: Choice) -> None:
                 ("tile", role.lower()),
                 f"{size} is not a multiple of {unit}: the instruction for {group.name} on "
                 f"{device.name} is {sizes['M']}x{sizes['K']}x{sizes['N']} (m, k, n); "
-                f"try {-(-size // unit) * unit}",
+                f"try {round_up(size, unit)}",
             )
     if choice.l2_k % choice.k:
         raise refuse(("l2_k",), f"{choice.l2_k} is not a multiple of tile.k, which is {choice.k}")
@@ -129,7 +136,9 @@ def _word_extents(graph: Graph, group: Group) -> dict[str, int]:
 def _deal(tiles: dict[Role, Digits], group: Group, choice: Choice) -> tuple[Digits, Digits]:
     """The digits that run along the rows, and along the columns."""
     if choice.transposed:
-        return spread(tiles["N"], choice.rows), spread(tiles["M"], choice.cols, exact=True)
+        # No lock orders two cores' writes to a mem tile, so a result that stays repeats no tile.
+        rows = spread(tiles["N"], choice.rows, exact=group.name in choice.on_chip)
+        return rows, spread(tiles["M"], choice.cols, exact=True)
     if not group.products:
         along_columns = along_rows = tiles["M"] + tiles["N"]
     else:

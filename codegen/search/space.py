@@ -57,6 +57,9 @@ class Space:
         """The tile sizes worth trying, for each role, rising."""
         tile, is_product = self.given.tile, bool(self.group.products)
         given: dict[Role, int | None] = {"M": tile.m, "N": tile.n, "K": tile.k}
+        is_flat = not (is_product or self.group.roles["M"])
+        if is_flat and tile.m and tile.n and self.sizes["N"] % (tile.m * tile.n) == 0:
+            given["N"] = tile.m * tile.n  # the rows were merged into one
         return {
             role: ([size] if size else self._sides(role))
             if is_product or self.group.roles[role]

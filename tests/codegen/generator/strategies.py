@@ -169,3 +169,30 @@ def schedules(draw):
         "prepacked": draw(st.sampled_from([[], ["B"]])),
     }
     return {**machine, "workload": {"dims": dims, "inputs": inputs, "outputs": outputs}}
+
+
+@st.composite
+def chains(draw):
+    """Two or three layers in small tiles, so that an intermediate on the chip has many blocks."""
+    layers = draw(st.integers(2, 3))
+    dims = {f"d{at}": 16 * draw(st.integers(1, 7)) for at in range(layers + 1)}
+    dims |= {"b": draw(st.integers(1, 2)), "m": draw(st.sampled_from([1, 13, 16, 48, 80]))}
+    batch = draw(st.sampled_from([[], ["b"]]))
+    inputs, definitions = {"T0": {"dims": ["b", "m", "d0"], "dtype": "i8"}}, {}
+    for at in range(1, layers + 1):
+        own = ["b", "m", f"d{at}"]
+        weights = draw(st.permutations([f"d{at - 1}", f"d{at}"]))
+        inputs[f"W{at}"] = {"dims": [*batch, *weights], "dtype": "i8"}
+        inputs[f"E{at}"] = {"dims": [dim for dim in own if draw(st.booleans())], "dtype": "i32"}
+        value = f"(T{at - 1} @ W{at} >> 8) + E{at}"
+        definitions[f"T{at}"] = {"dims": own, "dtype": "i8", "value": value}
+    outputs = dict([definitions.popitem()])
+    schedule = {
+        "cores": {"rows": draw(st.integers(1, 4)), "cols": draw(st.integers(1, 4))},
+        "tile": {role: draw(st.sampled_from([16, 8])) for role in "mnk"},
+        "dataflow": draw(st.sampled_from(get_args(Dataflow))),
+        "loop_order": draw(st.sampled_from(["mn", "nm"])),
+    }
+    workload = {"dims": dims, "inputs": inputs, "temporaries": definitions, "outputs": outputs}
+    device = draw(st.sampled_from(["npu1", "npu2", "ve2802"]))
+    return {"device": device, "workload": workload, "schedule": schedule}

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from aiesim.device.loading import load_device
 from aiesim.dtypes import DType
 from aiesim.program.fabric import Stride, UseLock
-from codegen.lowering.descriptors import fold, legalise
+from codegen.lowering.descriptors import legalise
+from codegen.lowering.folding import fold
 from codegen.lowering.moves import Access, Move, Window
 
 TAKE, GIVE = UseLock("free", "acquire_ge"), UseLock("full", "release")

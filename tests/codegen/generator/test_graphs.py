@@ -161,3 +161,28 @@ def test_nested_products_and_products_of_two_shapes_become_stages():
 
 def test_a_shared_operand_is_fetched_once():
     assert report_of(load_design("shared_operand")).traffic.l3_to_l2 == 2 * 256 * (256 + 2 * 128)
+
+
+def test_attention_keeps_scores_on_the_chip_whose_tiles_do_not_fill_the_rows():
+    dims = {"b": 2, "h": 2, "s": 32, "t": 48, "d": 16, "e": 16}
+    inputs = "Q[b s h d] i8", "K[b t h d] i8", "V[b t h e] i8"
+    layers = "S[b h s t] i8 = Q @ K >> 12", "O[b s h e] i32 = S @ V"
+    schedule = {"cores": (2, 2), "tile": (16, 16, 16), "on_chip": True}
+    run = checked(design(dims, *inputs, *layers, temporaries="S", **schedule))
+    q, k, v = (wide(run, name) for name in "QKV")
+    scores = np.einsum("bshd,bthd->bhst", q, k) // 2**12
+    np.testing.assert_array_equal(run.result.outputs["O"], np.einsum("bhst,bthe->bshe", scores, v))
+    assert run.result.report.l3_scratch_bytes == 0
+
+
+def test_a_tensor_may_be_both_operands_and_a_residual():
+    tensors = "X[m k] i8", "S[m] i32 = X @ X", "Y[m k] i32 = S + X"
+    run = checked(design({"m": 16, "k": 32}, *tensors))
+    x = wide(run, "X")
+    np.testing.assert_array_equal(run.result.outputs["Y"], (x * x).sum(1, keepdims=True) + x)
+
+
+def test_a_pointwise_tile_keeps_its_size_where_its_dims_merge():
+    tensors = "A[m n] bf16", "C[m n] f32 = relu(A)"
+    report = report_of(design({"m": 64, "n": 64}, *tensors, tile=(16, 32, 8)))
+    assert sizes(report) == {"A_local": 16 * 32 * 2, "C_local": 16 * 32 * 4}

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 
 from codegen.design.loading import load_design
 from tests.codegen.generator.rig import checked
-from tests.codegen.generator.strategies import contractions, graphs, schedules
+from tests.codegen.generator.strategies import chains, contractions, graphs, schedules
 
 draws = settings(
     max_examples=int(os.getenv("DRAWS", "60")), suppress_health_check=list(HealthCheck)
@@ -31,4 +31,10 @@ def test_any_small_graph(drawn):
 @draws
 @given(schedules())
 def test_any_schedule(drawn):
+    checked(load_design(drawn))
+
+
+@draws
+@given(chains())
+def test_any_chain_with_a_tile(drawn):
     checked(load_design(drawn))

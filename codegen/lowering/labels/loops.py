@@ -1,0 +1,48 @@
+"""The loop nest that the report shows, with the memory that serves each loop."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+
+from aiesim.program.labels import LoopLabel
+from codegen.graph.model import Role
+from codegen.mapping.plan import Bundle, Plan
+
+
+def loop_nest(plan: Plan) -> Iterator[LoopLabel]:
+    """Blocks, fetches along K, the k tiles of a fetch, rows, columns, and the kernel."""
+    tiling, sizes = plan.tiling, plan.graph.workload.sizes
+    for loop in tiling.block_loops:
+        if loop.dim in sizes:
+            levels = _levels(plan, _resident_across(plan, loop.role))
+            yield LoopLabel(loop.dim, len(loop.starts), "time", levels)
+    all_in_l2 = _levels(plan, plan.bundles)
+    if plan.group.products:
+        k, fetched = "*".join(plan.group.roles["K"]), plan.choice.l2_k // plan.choice.k
+        held = [each for each in plan.bundles if each.cadence != "step" or plan.reuse(each.lane)]
+        yield LoopLabel(k, tiling.steps // fetched, "time", _levels(plan, held))
+        if fetched > 1:
+            yield LoopLabel(k, fetched, "time", all_in_l2)
+    yield from (LoopLabel(digit.dim, digit.size, "rows", all_in_l2) for digit in tiling.rows)
+    yield from (LoopLabel(digit.dim, digit.size, "columns", all_in_l2) for digit in tiling.columns)
+    for dim, extent in tiling.tile_extents.items():
+        if dim in sizes and extent > 1:
+            yield LoopLabel(dim, extent, "kernel", dict.fromkeys(all_in_l2, "L1"))
+
+
+def _resident_across(plan: Plan, role: Role) -> list[Bundle]:
+    """The operands of which L2 holds all that a loop over blocks takes."""
+    is_inner = role == plan.choice.block_roles[-1]
+    reuses = {each: plan.reuse(each.lane) for each in plan.bundles if each.cadence == "step"}
+    return [
+        bundle
+        for bundle, reuse in reuses.items()
+        if reuse and role != "Batch" and (is_inner or reuse.panels > 1)
+    ]
+
+
+def _levels(plan: Plan, held: Collection[Bundle]) -> dict[str, str]:
+    """L2 for the bundles that the mem tiles hold throughout a loop, and its home for the rest."""
+    in_l2 = held if plan.device.mem_rows else ()
+    moved = (local for local in plan.locals if local.bundle)
+    return {e.name: "L2" if e.is_on_chip or e.bundle in in_l2 else "L3" for e in moved}

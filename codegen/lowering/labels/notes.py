@@ -1,0 +1,86 @@
+"""The decisions that a user should know of, in words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from codegen.mapping.indexing import is_contiguous, only, volume
+from codegen.mapping.pack import walk_order
+from codegen.mapping.plan import OUTPUTS, Local, Plan
+
+
+def conversions(plan: Plan) -> Iterator[str]:
+    """The layout conversions that no DMA can do."""
+    for local in plan.locals:
+        if local.shuffled:
+            yield f"a core shuffles {local.name}: a DMA cannot split the words that it lies in"
+        if local.origin and not plan.is_padded(local):
+            yield f"the host repacks {local.name}"
+        if _is_walked_out_of_order(plan, local):
+            yield f"a core converts {local.name} between the packed order and row-major"
+
+
+def _is_walked_out_of_order(plan: Plan, local: Local) -> bool:
+    """Whether a loop in an order of its own reads a sum, or writes an operand."""
+    operand = local.use.operand if local.use else None
+    is_packed = local.sums or (operand and not local.home)
+    if not is_packed or (operand.name if operand else None) not in plan.group.loop_orders:
+        return False
+    return not is_contiguous(local.layout.walk(walk_order(plan, operand)))
+
+
+def notes(plan: Plan, period: int) -> Iterator[str]:
+    yield from _wasted_work(plan)
+    yield from _unmet_keys(plan)
+    every = f"{period} k tiles" if period > 1 else "k tile"
+    for bundle, locals_ in plan.bundles.items():
+        if plan.follows_operands(bundle):
+            leader = plan.bundles[bundle._replace(cadence="step")][0].name
+            names = ", ".join(local.name for local in locals_)
+            yield f"the channel of {leader} also carries {names}, after every {every}"
+    yield from dict.fromkeys(_homes(plan))
+
+
+def _wasted_work(plan: Plan) -> Iterator[str]:
+    tiling = plan.tiling
+    for dim, extent in tiling.tile_extents.items():
+        if tiling.is_padded(dim) and dim in plan.graph.workload.sizes:
+            padded = tiling.tiles_along(dim) * extent
+            yield f"{dim} is padded from {tiling.sizes[dim]:,} to {padded:,}"
+    dealt = tiling.rows + tiling.columns
+    for loop in tiling.block_loops:
+        done = len(loop.starts) * volume(only(dealt, [loop.dim]))
+        if repeats := done - tiling.tiles_along(loop.dim):
+            yield f"the last block along {loop.dim} is not full, so {repeats} of its tiles repeat"
+
+
+def _unmet_keys(plan: Plan) -> Iterator[str]:
+    """What a schedule asks for, and this stage has no use for or cannot have."""
+    graph, asked = plan.graph, plan.graph.schedule.of_stage(plan.group.name)
+    if not plan.device.mem_rows:
+        needs_mem_tiles = {
+            "dataflow": asked.dataflow not in (None, "output_stationary", "split_n"),
+            "l2_k": asked.l2_k not in (None, plan.choice.k),
+            "l2_depth": asked.l2_depth not in (None, 2),
+        }
+        for key in filter(needs_mem_tiles.get, needs_mem_tiles):
+            yield f"{key} has no effect: {plan.device.name} has no mem tiles"
+    elif plan.group.products and asked.l2_k not in (None, plan.choice.l2_k):
+        yield f"l2_k is {plan.choice.l2_k}: {asked.l2_k} does not divide K into whole fetches"
+    defined = {tensor.name for tensor in graph.written.definitions}
+    stored = {tensor.name for group in graph.groups for tensor in group.outputs}
+    for name in asked.buffers:
+        if name in defined - stored:
+            yield f"buffers.{name} has no effect: {name} is fused, so no DMA moves it"
+
+
+def _homes(plan: Plan) -> Iterator[str]:
+    for local in plan.locals:
+        if local.is_on_chip and local.bundle == OUTPUTS:
+            yield f"{local.name} stays in the mem tiles"
+        home = local.origin or local.home
+        if home and home.tensor in plan.graph.schedule.prepacked:
+            if home.form == "tiles":
+                yield f"{home.tensor} is stored pre-packed; packing it is not timed"
+            else:
+                yield f"{home.tensor} is not pre-packed: its uses take it in different orders"

@@ -1,0 +1,55 @@
+"""A stage's labels, gathered."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from math import prod
+from typing import Any
+
+from aiesim.device.model import Tile
+from aiesim.program.labels import StageLabels
+from codegen.graph.roles import written_roles
+from codegen.lowering.labels.loops import loop_nest
+from codegen.lowering.labels.notes import conversions, notes
+from codegen.lowering.labels.tensors import allocations, tensor_label
+from codegen.mapping.indexing import volume
+from codegen.mapping.plan import Plan
+from codegen.mapping.tile import first_column, role_sizes
+
+
+def stage_labels(plan: Plan, period: int) -> StageLabels:
+    return StageLabels(
+        macs=len(plan.group.products) * prod(role_sizes(plan.graph, plan.group).values()),
+        roles={**written_roles(plan.graph.written)},
+        schedule=_schedule_keys(plan),
+        tensors={local.name: tensor_label(plan, local) for local in plan.locals if local.home},
+        allocations=tuple(allocations(plan)),
+        loops=tuple(loop_nest(plan)),
+        conversions=tuple(conversions(plan)),
+        idle_cores=tuple(_idle_cores(plan)),
+        notes=tuple(notes(plan, period)),
+    )
+
+
+def _schedule_keys(plan: Plan) -> dict[str, Any]:
+    """The schedule that gives this stage again."""
+    choice, name = plan.choice, plan.group.name
+    hand_over = {"on_chip": name in choice.on_chip} if plan.graph.is_temporary(name) else {}
+    return {
+        "cores": {"rows": choice.rows, "cols": choice.cols},
+        "tile": {"m": choice.m, "n": choice.n, "k": choice.k},
+        "buffers": {local.home.tensor: local.depth for local in plan.locals if local.home},
+        "l2_k": choice.l2_k,
+        "l2_depth": choice.l2_depth,
+        "dataflow": choice.dataflow,
+        "loop_order": choice.loop_order,
+        **hand_over,
+    }
+
+
+def _idle_cores(plan: Plan) -> Iterator[Tile]:
+    asked, tiling = plan.graph.schedule.of_stage(plan.group.name).cores, plan.tiling
+    rows, cols = asked.rows or volume(tiling.rows), asked.cols or volume(tiling.columns)
+    first = first_column(plan.device, cols)
+    cores = (Tile(first + c, tiling.origin.row + r) for c in range(cols) for r in range(rows))
+    return (core for core in cores if core not in tiling.cores)
