@@ -18,7 +18,6 @@ from aiesim.cores.work import Table
 from aiesim.cores.workers import Crew, aligned_zeros
 from aiesim.device.model import Tile
 from aiesim.dtypes import DType
-from aiesim.errors import RefusedError
 from aiesim.program.code import BufferRef
 from aiesim.program.fabric import Buffer, Descriptor
 from aiesim.program.kernels import External
@@ -108,8 +107,6 @@ class Datapath:
             for region, buffer in enumerate(buffers)
         }
         for name, host in self._dram.items():
-            if name in places:
-                raise RefusedError(f"{name} names both a tensor and a buffer; rename one")
             address, marks = host.bytes.ctypes.data, host.marks.ctypes.data
             places[name] = Place(address, host.tensor.view.dtype, len(places), marks)
         return places

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from aiesim.program.kernels import Elementwise, Kernel, Matmul, View
+from typing import get_args
+
+from aiesim.dtypes import DType
+from aiesim.program.kernels import Elementwise, Kernel, Matmul, Operation, Step, View
 from aiesim.verifier.scope import Scope, refusal
 
 _BINARY = {"add", "sub", "mul", "div", "shr", "minimum", "maximum"}
+_ONLY_IN_F32 = {"div", "gelu", "silu", "sigmoid", "tanh"}
 
 
 def parameters(kernel: Matmul | Elementwise) -> tuple[View, ...]:
@@ -46,12 +50,28 @@ def _check_matmul(kernel: Matmul) -> None:
         f"multiplies A {a} by B {b} into C {c}; as (batch, m, k), (batch, k, n) and "
         "(batch, m, n) they must agree",
     )
+    _check_distinct(kernel, "C", kernel.c)
+
+
+def _check_distinct(kernel: Kernel, name: str, view: View) -> None:
+    """Each element that a kernel writes needs a place of its own."""
+    span = 1
+    for stride, size in sorted((stride, size) for axis in view.axes for size, stride in axis):
+        _require(
+            kernel,
+            size == 1 or stride >= span,
+            f"has a layout of {name} that overlaps itself: it has a stride of {stride}, and needs "
+            f"at least {span} there",
+        )
+        span += (size - 1) * stride
 
 
 def _check_elementwise(kernel: Elementwise) -> None:
     shapes = [list(view.shape) for view in parameters(kernel)]
     _require(kernel, bool(kernel.outputs), "has no output")
     _require(kernel, shapes.count(shapes[0]) == len(shapes), f"maps over unequal shapes {shapes}")
+    for view in kernel.outputs:
+        _check_distinct(kernel, "an output", view)
 
     types = [view.dtype for view in kernel.inputs]
     for step in kernel.steps:
@@ -66,6 +86,11 @@ def _check_elementwise(kernel: Elementwise) -> None:
             step.op == "convert" or all(types[arg] == step.dtype for arg in step.args),
             f"has a step '{step.op}' in {step.dtype} with an argument of another type; convert it",
         )
+        _require(
+            kernel,
+            _exists(step),
+            f"has a step '{step.op}' in {step.dtype}, which cores lack; convert to f32 first",
+        )
         types.append(step.dtype)
     results = [types[result] if 0 <= result < len(types) else None for result in kernel.results]
     _require(
@@ -73,6 +98,13 @@ def _check_elementwise(kernel: Elementwise) -> None:
         results == [view.dtype for view in kernel.outputs],
         "must give each output one value of that output's type",
     )
+
+
+def _exists(step: Step) -> bool:
+    if step.op not in get_args(Operation):
+        return step.op in ("constant", "convert")
+    wide_integer = step.dtype in (DType.I32, DType.I64)
+    return step.dtype is DType.F32 or (wide_integer and step.op not in _ONLY_IN_F32)
 
 
 def _require(kernel: Kernel, condition: bool, fault: str) -> None:

@@ -29,6 +29,8 @@ def _extent(scope: Scope, buffer: Buffer, stack: int) -> tuple[Tile, int, int, s
     """Checks a buffer by itself, and gives the addresses that it takes."""
     who, tile, start, size = f"buffer {buffer.name}", buffer.tile, buffer.address, buffer.nbytes
     scope.check_tile(buffer, who, tile)
+    if buffer.name in scope.tensors:
+        raise refusal(buffer, f"{buffer.name} names both a tensor and a buffer; rename one")
     memory = memory_of(scope.device, buffer)
     if min(buffer.shape, default=1) < 1:
         raise refusal(buffer, f"{who} has the shape {list(buffer.shape)}; sizes start at 1")

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from aiesim.cores.native.instructions import OPCODES
 from aiesim.cores.routines.assembler import Address, Assembler, Vector, offsets_of
 from aiesim.cores.routines.conversion import convert
 from aiesim.dtypes import DType
-from aiesim.errors import RefusedError
 from aiesim.program.kernels import Elementwise, Narrowing, Step
 
 
@@ -43,8 +41,4 @@ def _lower_step(
             op, operands = "maximum", [*operands, code.constant(0, operands[0])]
         case _:
             op = step.op
-    if f"{op} {step.dtype}" not in OPCODES:
-        raise RefusedError(
-            f"a kernel has no step '{step.op}' in {step.dtype}; convert to f32 first"
-        )
     return code.apply(f"{op} {step.dtype}", step.dtype, *operands)

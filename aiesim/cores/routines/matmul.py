@@ -9,7 +9,6 @@ from aiesim.cores.native.multiply import COLUMNS, ROWS
 from aiesim.cores.routines.assembler import Assembler, Offsets, Vector, offsets_of
 from aiesim.cores.routines.conversion import convert
 from aiesim.dtypes import DType
-from aiesim.errors import RefusedError
 from aiesim.program.kernels import Matmul
 
 _A, _B, _C = range(3)
@@ -19,8 +18,6 @@ def lower_matmul(code: Assembler, kernel: Matmul) -> None:
     c_offsets = offsets_of(kernel.c)
     order = np.argsort(c_offsets, axis=None, kind="stable")
     stored = c_offsets.ravel()[order]
-    if not np.diff(stored).all():
-        raise RefusedError(f"kernel {kernel.name} puts several elements of C in the same place")
     sums, sum_offsets = _multiply(code, kernel)
     sums = code.take(sums, sum_offsets.ravel()[order])
     in_f32 = kernel.c.dtype.is_float or kernel.instruction.accumulator.is_float

@@ -6,21 +6,22 @@ from collections.abc import Iterator, Sequence
 
 from aiesim.mlir.printing.scope import Scope
 from aiesim.mlir.spelling import MemRef, Type
-from aiesim.program.code import BufferRef, For, Let, Load, Statement, Store, Switch, Value, Var
-
-
-def _walk(body: Sequence[Statement]) -> Iterator[Statement]:
-    for statement in body:
-        yield statement
-        if isinstance(statement, For):
-            yield from _walk(statement.body)
-        elif isinstance(statement, Switch):
-            for branch in (*(case for _, case in statement.cases), statement.default):
-                yield from _walk(branch.body)
+from aiesim.program.code import (
+    BufferRef,
+    For,
+    Let,
+    Load,
+    Statement,
+    Store,
+    Switch,
+    Value,
+    Var,
+    walk,
+)
 
 
 def variables(body: Sequence[Statement]) -> Iterator[Var]:
-    for statement in _walk(body):
+    for statement in walk(body):
         match statement:
             case Let() | Load():
                 yield statement.result
@@ -35,7 +36,7 @@ def variables(body: Sequence[Statement]) -> Iterator[Var]:
 def value_types(body: Sequence[Statement], scope: Scope) -> dict[Var, Type]:
     """Each variable takes the type of what defines it or, if that is only numbers, of a use."""
     types: dict[Var, Type] = {}
-    statements = list(_walk(body))
+    statements = list(walk(body))
 
     def type_of(value: Value) -> Type | None:
         if isinstance(value, BufferRef):

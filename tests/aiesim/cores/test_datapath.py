@@ -10,7 +10,7 @@ from aiesim.cores import work
 from aiesim.cores.datapath import Datapath
 from aiesim.device.model import Instruction, Tile
 from aiesim.dtypes import TENSOR_DTYPES, DType
-from aiesim.errors import RefusedError, RunError
+from aiesim.errors import RunError
 from aiesim.program.code import BufferRef
 from aiesim.program.fabric import Buffer, Descriptor, Stride
 from aiesim.program.kernels import Elementwise, External, Matmul, Step
@@ -164,12 +164,6 @@ def test_stores_and_external_kernels_change_memory_that_outlives_the_stage():
     datapath.call_external(scale, [BufferRef("old"), 7])
     datapath.load_stage(Stage("second", (Buffer("new", MEM_TILE, (4,), DType.I16, 64),)), [])
     assert list(datapath.buffer("new")) == [0, -21, 0, 0]
-
-
-def test_a_name_that_a_descriptor_could_take_two_ways_is_refused():
-    stage = Stage("s", (Buffer("x", MEM_TILE, (4,), I32, 0),))
-    with pytest.raises(RefusedError, match="x names both a tensor and a buffer; rename one"):
-        loaded(stage, tensors=(tensor("x", "input", row_major("i32", 4)),))
 
 
 def tangled_run(threads):

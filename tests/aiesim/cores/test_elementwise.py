@@ -8,7 +8,6 @@ from numba.core import event
 from aiesim.arrays import numpy_dtype
 from aiesim.cores import scheduling, workers
 from aiesim.dtypes import DType
-from aiesim.errors import RefusedError
 from aiesim.program.kernels import Elementwise, Narrowing, Step
 from tests.aiesim.cores.rig import assert_same, call, converted, draw, row_major, view
 
@@ -140,11 +139,6 @@ def test_outputs_may_be_the_inputs_buffers_and_arguments_may_be_many():
     assert_same(
         np.array(call(kernel, views, arrays, [0, 1, 2, 3] * 2)), np.roll(arrays, -1, axis=0)
     )
-
-
-def test_a_step_in_a_type_that_lacks_it_is_refused():
-    with pytest.raises(RefusedError, match="no step 'tanh' in i32; convert to f32 first"):
-        step("tanh", I32, [draw("i32", 4)])
 
 
 def test_new_types_shapes_and_expressions_compile_nothing():

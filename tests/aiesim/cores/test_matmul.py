@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from aiesim.arrays import numpy_dtype
 from aiesim.device.model import Instruction
 from aiesim.dtypes import TENSOR_DTYPES, DType
-from aiesim.errors import RefusedError
 from aiesim.program.kernels import Matmul, Narrowing
 from tests.aiesim.cores.rig import assert_same, call, converted, draw, row_major, view
 
@@ -149,11 +148,3 @@ def test_bfp16_shares_an_exponent_among_eight_values_of_k(rounding, views):
     a, b, c = operands(views)
     actual = multiply(views, (a, b, c), "f32", Narrowing(rounding), bfp16=True)
     assert_close_to_product(actual, in_blocks(a), in_blocks(b.swapaxes(1, 2)).swapaxes(1, 2), c)
-
-
-def test_a_c_that_overlaps_itself_is_refused():
-    views = (*plain("i8", "i8", "i32", 2, 2, 2)[:2], view("i32", [(1, 0)], [(2, 0)], [(2, 1)]))
-    with pytest.raises(
-        RefusedError, match="kernel mm puts several elements of C in the same place"
-    ):
-        multiply(views, operands(views), "i32")

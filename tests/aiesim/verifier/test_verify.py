@@ -328,3 +328,29 @@ def test_the_first_generation_shim_is_linear_and_wants_16_bytes():
         check(Descriptor(0, "i32", 0, 16, (Stride(2, 16), Stride(8, 1))))
     with pytest.raises(RefusedError, match="multiples of 16 bytes"):
         check(Descriptor(0, "i32", 2, 64))
+
+
+def test_a_name_that_a_descriptor_could_take_two_ways_is_refused():
+    with pytest.raises(RefusedError, match="i32 names both a tensor and a buffer; rename one"):
+        verify(adding(buffers=Buffer("i32", CORE, (4,), DType.I32, 4096)))
+
+
+@pytest.mark.parametrize(("op", "dtype"), [("tanh", "i32"), ("neg", "bf16"), ("cos", "f32")])
+def test_a_step_in_a_type_that_lacks_it_is_refused(op, dtype):
+    view = linear(DType(dtype), 8)
+    kernel = Elementwise("f", (view,), (view,), (Step(op, view.dtype, (0,)),), (1,))
+    with pytest.raises(RefusedError, match=f"kernel f has a step '{op}' in {dtype}, which cores"):
+        verify(adding(kernels=kernel))
+
+
+def test_a_written_view_that_overlaps_itself_is_refused():
+    def matrix(dtype, row_stride):
+        return View(dtype, ((), (Stride(4, row_stride),), (Stride(4, 1),)))
+
+    operand, folded = matrix(DType.I8, 4), matrix(DType.I32, 3)
+    product = Matmul("mm", operand, operand, folded, NPU1.core.instructions[0])
+    with pytest.raises(RefusedError, match=r"C that overlaps itself: .* 3, and needs at least 4"):
+        verify(adding(kernels=product))
+    copy = Elementwise("copy", (matrix(DType.I32, 4),), (folded,), (), (0,))
+    with pytest.raises(RefusedError, match="kernel copy has a layout of an output that overlaps"):
+        verify(adding(kernels=copy))
