@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 from aiesim.arrays import Array, convert_array, random_array
 from aiesim.engine import SCHEDULERS, Engine
 from aiesim.engine.limits import check_memory
-from aiesim.errors import RefusedError
+from aiesim.errors import RefusedError, RunError
 from aiesim.program.model import Program
 from aiesim.report.building import build_report
 from aiesim.report.model import Report, Trace
@@ -53,14 +54,35 @@ def simulate(
     arrays, warnings = _convert_inputs(program, inputs or {})
     from aiesim.engine.execution import execute  # only now, as a refusal need not wait for Numba
 
-    try:
+    def run(program: Program) -> Result:
         datapath = None if timing_only else _datapath(program, arrays, seed, threads)
         measurements = execute(program, datapath, engine, trace, progress)
         outputs = datapath.outputs() if datapath else {}
+        return Result(outputs, build_report(program, measurements, warnings), measurements.trace)
+
+    try:
+        return run(program)
     except MemoryError:
         advice = "use a smaller problem" if timing_only else "use --timing-only"
         raise RefusedError(f"this machine has too little free memory; {advice}") from None
-    return Result(outputs, build_report(program, measurements, warnings), measurements.trace)
+    except RunError as error:
+        if all(stage.labels.schedule and stage.line is None for stage in program.stages):
+            _add_lines(error, program, run)
+        raise
+
+
+def _add_lines(error: RunError, generated: Program, run: Callable[[Program], Result]) -> None:
+    """A generated program has no lines. Its text has, and fails in the same way."""
+    from aiesim.mlir.parsing import parse_program
+    from aiesim.mlir.printing import print_program
+
+    try:
+        with suppress(RefusedError):  # what the text cannot say keeps its first message
+            run(parse_program(print_program(generated)))
+    except RunError as located:
+        if "line " in str(located):
+            note = "The lines are those of the text that `aiesim compile` writes."
+            error.args = (f"{located}\n{note}",)
 
 
 def _convert_inputs(
@@ -75,7 +97,7 @@ def _convert_inputs(
             raise RefusedError(f"the program has no input named {name}; its inputs are {known}")
         tensor = tensors[name]
         arrays[name], warning = convert_array(name, given, tensor.view.dtype)
-        if tensor.shape == (arrays[name].size,):  # foreign programs often take a matrix as flat
+        if program.foreign and tensor.shape == (arrays[name].size,):
             arrays[name] = arrays[name].reshape(-1)
         if arrays[name].shape != tensor.shape:
             raise RefusedError(

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from aiesim.engine import SCHEDULERS, Engine
+from aiesim.engine.audit import audit
 from aiesim.engine.coverage import Coverage
 from aiesim.engine.lowering.footprints import NOTHING_WRITTEN
 from aiesim.engine.lowering.stage import LoweredStage
@@ -73,8 +74,9 @@ class _Execution:
         self.recorder.attach(lowered.machine)
         self._scheduler.schedule(lowered.machine, services.serve)
         services.flush()
+        warnings = audit(lowered, self._program.foreign)
         self.coverage.after_stage(lowered.transfers)
-        self.recorder.collect(lowered)
+        self.recorder.collect(lowered, warnings)
         self._written = lowered.footprints.written()
         self._report_progress(1.0)
         self._stages_done += 1

@@ -8,7 +8,6 @@ import numpy as np
 
 from aiesim.dtypes import WORD_BITS
 from aiesim.engine import tables as t
-from aiesim.engine.diagnosis import warnings
 from aiesim.engine.limits import MAX_TRACE_SPANS
 from aiesim.engine.lowering.stage import LoweredStage
 from aiesim.engine.rows import table_over
@@ -50,7 +49,7 @@ class Recorder:
             self._span_rows = np.zeros((machine.span_room, len(t.Span._fields_)), np.int64)
             machine.spans = table_over(self._span_rows, t.Span)
 
-    def collect(self, lowered: LoweredStage) -> None:
+    def collect(self, lowered: LoweredStage, warnings: tuple[str, ...]) -> None:
         machine = lowered.machine
         end = machine.actors[t.HOST].clock
         reasons = _REASONS | {number: name for name, number in lowered.locks.reasons.items()}
@@ -71,7 +70,7 @@ class Recorder:
             flow_bytes=flow_bytes,
             tensor_bytes=lowered.transfers.tensor_bytes(),
             kernels=tuple(m.KernelUse(*use) for use in lowered.calls.made()),
-            warnings=warnings(lowered),
+            warnings=warnings,
         )
         self._stages.append(measured)
         self._cycle, self._bin_bits = end, machine.bin_bits

@@ -11,10 +11,11 @@ import numpy as np
 from aiesim.cores.work import call_rows, new_log
 from aiesim.engine import arithmetic, limits
 from aiesim.engine import tables as t
-from aiesim.engine.diagnosis import diagnose, list_waits
+from aiesim.engine.diagnosis import diagnose
 from aiesim.engine.faults import CoreError, DeadlockError
 from aiesim.engine.lowering.stage import LoweredStage
 from aiesim.engine.rows import table_over
+from aiesim.engine.waits import list_waits, only_spins, placed
 from aiesim.errors import Error
 from aiesim.program.code import BufferRef, Call, Let
 from aiesim.program.kernels import External
@@ -85,6 +86,8 @@ class Services:
     def _check_progress(self) -> None:
         machine, transfers = self._machine, self._lowered.transfers
         machine.checkpoint = machine.events + self._events_per_checkpoint
+        if only_spins(self._lowered):
+            raise DeadlockError(f"deadlock by cycle {machine.now:,}:{list_waits(self._lowered)}")
         words, pc = transfers.dram_words(), machine.actors[t.HOST].pc
         if (words, pc) != self._latest_progress:
             self._latest_progress, self._events_at_progress = (words, pc), machine.events
@@ -131,6 +134,5 @@ class Services:
             raise self._core_error(call, fault) from error
 
     def _core_error(self, statement: Let | Call, fault: str) -> CoreError:
-        who = self._lowered.actor_name(self._machine.culprit)
-        where = "" if statement.line is None else f" (line {statement.line})"
-        return CoreError(f"{who}{where} at cycle {self._machine.cycle:,} {fault}")
+        who = placed(self._lowered.actor_name(self._machine.culprit), statement)
+        return CoreError(f"{who} at cycle {self._machine.cycle:,} {fault}")

@@ -95,9 +95,15 @@ class HostCopy(Located):
 
 @dataclass(frozen=True, slots=True)
 class Program:
+    """A `foreign` one came from another tool, and says less of what it means.
+
+    Its flat arguments may stand for matrices, and it may not mind the order of its packets.
+    """
+
     device: Device
     tensors: tuple[DramTensor, ...]
     steps: tuple[Stage | HostCopy, ...]
+    foreign: bool = False
 
     @property
     def stages(self) -> tuple[Stage, ...]:

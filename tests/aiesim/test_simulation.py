@@ -6,6 +6,8 @@ import pytest
 
 from aiesim.engine import limits
 from aiesim.errors import RefusedError
+from aiesim.mlir.parsing import parse_program
+from aiesim.mlir.printing import print_program
 from aiesim.simulation import simulate
 from tests.aiesim.engine import rig
 
@@ -82,3 +84,11 @@ def test_progress_rises_to_one():
     shares = []
     simulate(rig.pipeline(tiles=500_000), timing_only=True, progress=shares.append)
     assert len(shares) > 2 and shares == sorted(set(shares)) and shares[-1] == 1
+
+
+def test_only_a_foreign_program_takes_a_matrix_for_a_flat_argument():
+    matrix = np.arange(64).reshape(8, 8)
+    with pytest.raises(RefusedError, match=r"shape \[8, 8\], and the program needs \[64\]"):
+        simulate(rig.relay(64), {"x": matrix})
+    saved = print_program(replace(rig.relay(64), foreign=True))
+    assert np.array_equal(simulate(parse_program(saved), {"x": matrix}).outputs["y"], range(64))

@@ -94,7 +94,8 @@ def _read_module(
     stages = [read_stage(op, setting) for op in devices]
     if foreign:
         tensors = _by_direction(tensors, stages[0])
-    return Program(device, tuple(tensors), _steps(module, stages))
+    foreign = module.get("aiesim.foreign", bool, foreign)
+    return Program(device, tuple(tensors), _steps(module, stages), foreign)
 
 
 def _read_device(module: Node, ops: list[Node], override: Device | None) -> tuple[Device, int]:
@@ -115,7 +116,7 @@ def _read_device(module: Node, ops: list[Node], override: Device | None) -> tupl
         raise module.error("has no `aie.device`")
     for op, name in zip(ops, names, strict=True):
         whole = partition[1] if (partition := _PARTITION.fullmatch(name)) else name
-        known = ", ".join(device.mlir_name for device in devices)
+        known = ", ".join(dict.fromkeys(device.mlir_name for device in devices))
         devices = [device for device in devices if device.mlir_name in (name, whole)]
         if not devices:
             raise op.error(f"names {name}; use {known}, or give a device with --device")

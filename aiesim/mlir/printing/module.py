@@ -51,6 +51,8 @@ def _module_attributes(program: Program) -> dict[str, object]:
     if not _is_builtin(program.device) or not program.stages:
         entries["aiesim.device"] = device_to_dict(program.device)
     entries["aiesim.tensors"] = program.tensors
+    if program.foreign:
+        entries["aiesim.foreign"] = True
     copies, stages = [], 0
     for step in program.steps:
         if isinstance(step, HostCopy):

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +19,7 @@ from aiesim.mlir.printing import print_program
 from aiesim.program.code import BufferRef, Call, For, Let, Load, Store, Var
 from aiesim.program.fabric import Buffer, Descriptor, Flow, Lock, Stride, Task
 from aiesim.program.kernels import External
-from aiesim.program.model import Await, Program
+from aiesim.program.model import Await, Core, Program
 from aiesim.simulation import simulate
 from tests.aiesim.engine import rig
 from tests.aiesim.engine.rig import DEVICE, I32, MEM, SHIM, give, mm2s, s2mm, take
@@ -68,6 +69,17 @@ def test_a_deadlock_gives_the_lines_of_a_parsed_program(message):
     assert f"core (0, 2) (line {acquire + 1}) waits for lock A_local_full_0_2" in text
 
 
+def test_a_generated_program_fails_with_the_lines_of_its_text(message):
+    program = rig.generated(16, 16, 64, 1, 1)
+    (stage,) = program.stages
+    starved = [replace(lock, initial=0) if lock.tile == rig.CORE else lock for lock in stage.locks]
+    program = rig.with_stage(program, locks=tuple(starved))
+    text = message(DeadlockError, program)
+    line, lock = re.search(r"core \(0, 2\) \(line (\d+)\) waits for lock (\w+)", text).groups()
+    assert f"use_lock(%{lock}, Acquire" in print_program(program).splitlines()[int(line) - 1]
+    assert text.endswith("the text that `aiesim compile` writes.")
+
+
 def test_a_deadlock_names_a_core_that_has_ended_and_a_channel_without_a_task(message):
     assert "core (0, 2) has reached the end" in message(DeadlockError, rig.pipeline(loops=3))
     unfed = rig.with_stage(rig.relay(), sequence=(rig.drain(64), Await(s2mm(SHIM))))
@@ -81,15 +93,45 @@ def test_a_deadlock_names_the_receiver_that_holds_up_a_stream(message):
     assert "waits for S2MM 0 of tile (0, 1) to take its data, after 0 of 64 words" in text
 
 
+def test_a_core_that_releases_the_wrong_lock_and_finishes_on_stale_data_is_pointed_out():
+    lines = print_program(rig.generated(16, 16, 64, 1, 1))
+    wrong = lines.replace("%A_local_free_0_2, Release", "%A_local_full_0_2, Release")
+    (warning,) = simulate(parse_program(wrong)).report.warnings
+    assert warning.startswith("data was left undelivered")
+    assert warning.endswith("was waiting for lock A_local_free_0_2")
+
+
 def test_cores_may_loop_for_ever():
     x = np.arange(256)
     assert np.array_equal(simulate(rig.pipeline(loops=FOREVER), {"x": x}).outputs["y"], x + 1)
 
 
-def test_a_core_that_spins_while_the_host_waits_is_stopped(message, monkeypatch):
+def test_a_core_that_spins_while_the_host_waits_is_a_deadlock(message, monkeypatch):
+    monkeypatch.setattr("aiesim.engine.compiled.EVENTS_PER_CHECKPOINT", 1000)
+    spin = For(Var("i"), 0, FOREVER, 1, (For(Var("j"), 0, 3, 1, ()),))
+    text = message(DeadlockError, rig.scalar_program([spin]))
+    assert text.startswith("deadlock by cycle") and "core (0, 2) loops for ever" in text
+
+
+def test_a_long_loop_that_ends_is_no_deadlock(monkeypatch):
+    monkeypatch.setattr("aiesim.engine.compiled.EVENTS_PER_CHECKPOINT", 10)
+    body = [For(Var("i"), 0, 10_000, 1, ()), Call("add_one", (A, B))]
+    program = rig.scalar_program(body, kernels=[External("add_one", rig.add_one, 1)])
+    assert simulate(program, {"x": np.arange(4)}).outputs["y"].tolist() == [1, 2, 3, 4]
+
+
+def test_a_core_that_spins_beside_the_work_is_normal(monkeypatch):
+    monkeypatch.setattr("aiesim.engine.compiled.EVENTS_PER_CHECKPOINT", 1)
+    spinner = Core(rig.CORE, (For(Var("i"), 0, FOREVER, 1, ()),), 1024)
+    program = rig.with_stage(rig.relay(1024), cores=(spinner,))
+    assert np.array_equal(simulate(program, {"x": np.arange(1024)}).outputs["y"], np.arange(1024))
+
+
+def test_a_core_that_spins_on_its_own_lock_is_stopped(message, monkeypatch):
     monkeypatch.setattr(limits, "MAX_EVENTS_WITHOUT_PROGRESS", 1000)
     monkeypatch.setattr("aiesim.engine.compiled.EVENTS_PER_CHECKPOINT", 1000)
-    text = message(DeadlockError, rig.scalar_program([For(Var("i"), 0, FOREVER, 1, ())]))
+    spin = For(Var("i"), 0, FOREVER, 1, (give("a_full"), take("a_full")))
+    text = message(DeadlockError, rig.scalar_program([spin]))
     assert text.startswith("no progress by cycle") and "core (0, 2) keeps running" in text
 
 
@@ -206,6 +248,20 @@ def test_sixteen_transfers_without_a_wait_overflow_the_queue(message):
     assert "pushes a task on MM2S 0 of tile (0, 0), which runs one and has its limit of 4" in text
 
 
+def test_tiny_transfers_without_a_wait_overflow_the_queue_however_fast_they_drain(message):
+    def in_pieces(count):
+        quick = rig.retimed(dma={"shim_read_task_cycles": 0})
+        fills = [rig.fill(1, id=i, offset=i) for i in range(count)]
+        sequence = *fills, rig.drain(count, id=0), Await(s2mm(SHIM))
+        return rig.with_stage(rig.relay(count, quick), sequence=sequence)
+
+    assert simulate(in_pieces(5), {"x": range(5)}).outputs["y"].tolist() == [0, 1, 2, 3, 4]
+    assert message(QueueOverflowError, in_pieces(16)).startswith(
+        "queue overflow: the host (step 6 of its sequence) pushes 6 tasks on MM2S 0 of tile (0, 0) "
+        "with no wait between them"
+    )
+
+
 def test_a_descriptor_rewritten_while_its_task_is_queued(message):
     sequence = rig.fill(32), rig.fill(32, id=2, offset=32), rig.drain(64, id=2)
     assert message(RaceError, rig.with_stage(rig.relay(), sequence=sequence)) == (
@@ -254,15 +310,16 @@ def test_time_has_a_limit(message):
         ((96, 16, 32, 3, 1), {"device": "vc1902"}),
     ],
 )
-def test_deleting_any_lock_operation_gives_a_diagnosis_or_the_right_values(sizes, options):
+def test_deleting_any_lock_operation_gives_a_diagnosis_or_the_right_values(
+    sizes, options, monkeypatch
+):
+    monkeypatch.setattr("aiesim.simulation._add_lines", lambda *_: None)  # slow, and tested above
     program = rig.generated(*sizes, **options)
     expected = simulate(program).outputs["C"]
     diagnoses = []
     for steps in rig.without_each_lock_operation(program.steps):
         try:
-            result = simulate(replace(program, steps=steps))
-            right = np.array_equal(result.outputs["C"], expected)
-            assert right or result.report.warnings[0].startswith("packets race")
+            assert np.array_equal(simulate(replace(program, steps=steps)).outputs["C"], expected)
         except (RunError, RefusedError) as error:
             diagnoses.append(type(error))
     assert len(diagnoses) >= 15

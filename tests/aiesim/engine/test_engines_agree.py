@@ -84,7 +84,7 @@ def broadcasts(draw):
         ],
     )
     tensors = rig.tensor("x", "input", total), rig.tensor("y", "output", total * len(tiles))
-    return Program(device, tensors, (main,))
+    return Program(device, tensors, (main,), foreign=True)
 
 
 def assert_all_agree(program):

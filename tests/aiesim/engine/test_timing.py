@@ -127,7 +127,7 @@ def test_packets_take_turns_and_pay_for_a_header(run):
         ],
         sequence=[Await(s2mm(SHIM))],
     )
-    result = run(Program(DEVICE, (rig.tensor("y", "output", 400),), (main,)))
+    result = run(Program(DEVICE, (rig.tensor("y", "output", 400),), (main,), foreign=True))
     assert np.array_equal(result.outputs["y"], np.repeat([0, 1, 0, 1], 100))
     assert result.report.warnings[0].startswith("packets race to S2MM 0 of tile (0, 0): no lock")
     # The farther sender's 4 more cycles show twice: it starts only when the other has finished.
