@@ -52,6 +52,11 @@ class Demand:
         )
 
     @property
+    def efficiency(self) -> float:
+        """The share of peak inside matmul calls, of which there must be some."""
+        return self.executed_macs / self.matmul_cycles / self.core_peak
+
+    @property
     def compute_cycles(self) -> float:
         """For the useful MACs, at peak."""
         peak = self.cores * self.core_peak

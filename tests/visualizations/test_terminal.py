@@ -8,10 +8,13 @@ from dataclasses import replace
 import pytest
 from rich.console import Console
 
+import aiesim
+import codegen
 from aiesim.report.model import Check
 from visualizations.comparison import comparison
 from visualizations.summary import summary
 from visualizations.text import duration, printable
+from visualizations.views import facts
 
 
 def printed(renderable):
@@ -122,3 +125,10 @@ def test_compare_refuses_what_is_no_report(cli, tmp_path, content, message):
     status, _, err = cli("compare", "a.json", "a.json")
     assert status == 2
     assert message in err
+
+
+def test_work_without_a_matmul_shows_busy_time_and_no_utilization():
+    report = aiesim.simulate(codegen.generate(codegen.load_design("pointwise"))).report
+    share, measure = facts.core_load(report)
+    assert 0 < float(share.rstrip("%")) <= 100 and measure.startswith("busy time on ")
+    assert "utilization" not in facts.headline(report)

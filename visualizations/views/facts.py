@@ -15,12 +15,19 @@ def cores_used(report: Report) -> int:
     return max((stage.cores for stage in report.stages), default=0)
 
 
+def core_load(report: Report) -> tuple[str, str]:
+    """A percentage and what it is. Utilization counts MACs, so work without any has busy time."""
+    cores = count(cores_used(report), "core")
+    available = sum(stage.cores * stage.cycles for stage in report.stages)
+    if report.macs or not available:
+        return percent(report.utilization), f"utilization of {cores}"
+    busy = sum(each.busy for each in report.activity if each.kind == "core")
+    return percent(busy / available), f"busy time on {cores}"
+
+
 def headline(report: Report) -> str:
-    return (
-        f"Predicted {duration(report.time_us)} on {report.device.name}: "
-        f"{percent(report.utilization)} utilization of {count(cores_used(report), 'core')}, "
-        f"bound by {BOUNDS[report.bound]}"
-    )
+    load = " ".join(core_load(report))
+    return f"Predicted {duration(report.time_us)} on {report.device.name}: {load}"
 
 
 def check(report: Report) -> str:

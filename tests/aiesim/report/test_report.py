@@ -155,3 +155,25 @@ def test_the_devices_accuracy_is_stated():
     summary = report_of(rig.relay(device=measured)).device
     assert summary.mean_error_percent == 4.25
     assert "off by 4.2% on average, over 12 measurements of a laptop" in summary.accuracy
+
+
+def advice_on(*sizes, device="npu1", timing=(), **options):
+    device = {"base": device, "timing": {"host": {"dispatch_us": 0}, **dict(timing)}}
+    return " ".join(report_of(rig.generated(*sizes, device=device, **options)).advice)
+
+
+def test_advice_on_host_copies_mentions_padding_only_if_there_is_some():
+    whole, ragged = (advice_on(m, 256, 64, 8, 8, device="vc1902", tile=32) for m in (256, 250))
+    assert "schedule.prepacked" in whole and "multiples of the tile" not in whole
+    assert "multiples of the tile" in ragged
+
+
+def test_advice_names_no_mem_tiles_on_a_device_without_them():
+    slow = {"dram": {"gb_per_s": 0.1}}
+    advice = advice_on(128, 128, 128, 1, 1, device="vc1902", timing=slow, tile=32)
+    assert "Read less from DRAM" in advice and "mem tiles" not in advice
+
+
+def test_a_larger_k_is_advised_only_while_the_problem_has_more():
+    assert "schedule.tile.k" in advice_on(256, 256, 128, 1, 1, tile=64)
+    assert "schedule.tile.k" not in advice_on(256, 256, 64, 1, 1, tile=64)
