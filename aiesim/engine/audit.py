@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 
 from aiesim.engine import tables as t
 from aiesim.engine.faults import QueueOverflowError, RaceError
@@ -20,7 +20,7 @@ def audit(lowered: LoweredStage, foreign: bool) -> tuple[str, ...]:
     races = tuple(_packet_races(lowered))
     if races and not foreign:
         raise RaceError(f"race: {races[0]}; let the senders take turns by a lock")
-    return *races, *islice(_undelivered(lowered), 1)
+    return *races, *islice(chain(_undelivered(lowered), _unread(lowered)), 1)
 
 
 def _check_queues(lowered: LoweredStage) -> None:
@@ -65,3 +65,17 @@ def _undelivered(lowered: LoweredStage) -> Iterator[str]:
                 f"{party(lowered, receiver.feeder)} had more to send, and {party(lowered, index)} "
                 f"was waiting for {lowered.locks.names[receiver.awaited]}"
             )
+
+
+def _unread(lowered: LoweredStage) -> Iterator[str]:
+    """So was data that a core's tile received and nothing took. A mem tile may keep its own."""
+    locks, stage = lowered.machine.locks, lowered.stage
+    raised = {each.name for row, each in enumerate(stage.locks) if locks[row].value > each.initial}
+    for task in stage.tasks if raised else ():
+        if task.channel.direction == "S2MM" and lowered.device.kind(task.channel.tile) == "core":
+            for each in task.chain:
+                if each.release and each.release.lock in raised:
+                    yield (
+                        f"data was left unread: {placed(str(task.channel), each)} released lock "
+                        f"{each.release.lock}, and nothing had acquired it when the host finished"
+                    )

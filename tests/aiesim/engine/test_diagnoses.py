@@ -101,6 +101,16 @@ def test_a_core_that_releases_the_wrong_lock_and_finishes_on_stale_data_is_point
     assert warning.endswith("was waiting for lock A_local_free_0_2")
 
 
+def test_a_tile_of_input_that_no_core_takes_is_pointed_out():
+    program = rig.pipeline()
+    *fills, drain, wait = program.steps[0].sequence
+    surplus = rig.with_stage(program, sequence=(rig.fill(64, id=2), *fills, drain, wait))
+    assert simulate(surplus).report.warnings == (
+        "data was left unread: S2MM 0 of tile (0, 2) released lock a_full, and nothing had "
+        "acquired it when the host finished",
+    )
+
+
 def test_cores_may_loop_for_ever():
     x = np.arange(256)
     assert np.array_equal(simulate(rig.pipeline(loops=FOREVER), {"x": x}).outputs["y"], x + 1)
