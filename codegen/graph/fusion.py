@@ -23,10 +23,17 @@ def fuse(graph: Graph) -> Graph:
 
     An elementwise temporary that follows no product floats: it is computed wherever it is used.
     """
-    fuser = _Fuser(graph)
+    return replace(graph, groups=_groups(graph, never_floating=set()))
+
+
+def _groups(graph: Graph, never_floating: set[str]) -> tuple[Group, ...]:
+    """If an operand may not float after all, start again: all its users must follow its stage."""
+    fuser = _Fuser(graph, never_floating)
     for tensor in graph.workload.definitions:
         fuser.place(tensor)
-    return replace(graph, groups=tuple(fuser.finish(stage) for stage in fuser.stages))
+    if leaking := fuser.leaking_operands():
+        return _groups(graph, never_floating | leaking)
+    return tuple(fuser.finish(stage) for stage in fuser.stages)
 
 
 @dataclass
@@ -39,8 +46,9 @@ class _Stage:
 
 
 class _Fuser:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, never_floating: set[str]) -> None:
         self.graph = graph
+        self.never_floating = never_floating
         self.tensors = graph.workload.tensors
         self.stages: list[_Stage] = []
         self.stage_of: dict[str, int] = {}
@@ -48,16 +56,17 @@ class _Fuser:
 
     def place(self, tensor: Tensor) -> None:
         value = value_of(tensor)
-        for product in products_in(value):
-            if self._padding_would_leak(product):
-                self._store(product.lhs.name)
-                self._store(product.rhs.name)
         is_broadcast = {*tensor.dims} != {*self.graph.workload.dims_of(value)}
-        may_float = self.graph.is_temporary(tensor.name) and not is_broadcast
-        if may_float and not products_in(value) and not self._follows_a_stage(tensor):
-            self.floating[tensor.name] = tensor
-        else:
+        may_float = self.graph.is_temporary(tensor.name) and tensor.name not in self.never_floating
+        if not may_float or is_broadcast or products_in(value) or self._follows_a_stage(tensor):
             self._add(tensor)
+        else:
+            self.floating[tensor.name] = tensor
+
+    def leaking_operands(self) -> set[str]:
+        products = (product for stage in self.stages for product in stage.products)
+        leaking = filter(self._padding_would_leak, products)
+        return {name for product in leaking for _, name in product.operands} & {*self.floating}
 
     def finish(self, stage: _Stage) -> Group:
         others = (m for other in self.stages if other is not stage for m in other.members)
@@ -90,10 +99,6 @@ class _Fuser:
             self.stages.append(_Stage())
         self.stages[index].members.append(tensor)
         self.stage_of[tensor.name] = index
-
-    def _store(self, name: str) -> None:
-        if name in self.floating:
-            self._add(self.floating.pop(name))
 
     def _needs(self, tensor: Tensor) -> tuple[str, ...]:
         return leaves(map(Ref, names_in(value_of(tensor))), self.floating)

@@ -97,14 +97,17 @@ def _share(plan: Plan, sharing: list[Script], pool: range, channels: Channels) -
         channels.looping.append(Task(channel, chain, loop_to=0))
         free = free[len(chain) :]
     hosted = [script for script in sharing if script.channel not in cycles]
-    variety = [
-        len({move.access for move in islice(script.moves(0), len(pool))}) for script in hosted
-    ]
+    variety = [_variety(script, len(pool)) for script in hosted] if len(hosted) > 1 else [1]
     spare = len(free) - least * len(hosted)
-    for script, kinds in zip(hosted, variety, strict=True):
+    for script, kinds in zip(hosted, variety, strict=False):
         share = least + spare * kinds // sum(variety)
         channels.hosted.append((script, free[:share]))
         free = free[share:]
+
+
+def _variety(script: Script, most: int) -> int:
+    """How many different descriptors a channel's first moves take."""
+    return len({move.access for move in islice(script.moves(0), most)})
 
 
 def _cycle(plan: Plan, script: Script, longest: int) -> list[Piece] | None:

@@ -50,7 +50,7 @@ class Tiling:
     def is_padded(self, dim: str) -> bool:
         return self.sizes[dim] % self.tile_extents[dim] != 0
 
-    @property
+    @cached_property
     def steps(self) -> int:
         """The k tiles in a block. A pointwise stage has one step, with no operands."""
         return volume(self.k_steps)

@@ -196,3 +196,28 @@ def chains(draw):
     workload = {"dims": dims, "inputs": inputs, "temporaries": definitions, "outputs": outputs}
     device = draw(st.sampled_from(["npu1", "npu2", "ve2802"]))
     return {"device": device, "workload": workload, "schedule": schedule}
+
+
+@st.composite
+def tangles(draw):
+    """Each tensor is made of any that came before: diamonds, squares, residuals and scalars."""
+    dims = {dim: draw(st.sampled_from([16, 13, 8, 2, 1])) for dim in "abc"}
+    inputs = {name: draw(tensors(list(name.lower()), dims)) for name in ("AB", "BC")}
+    known, definitions, used = {"AB": {*"ab"}, "BC": {*"bc"}}, {}, set()
+    for at in range(draw(st.integers(2, 5))):
+        x, y = (draw(st.sampled_from([*known][::-1])) for _ in "xy")
+        summed = {dim for dim in sorted(known[x] & known[y]) if draw(st.booleans())}
+        forms = ["{} @ {}", "relu({}) @ {}", "{} @ relu({})"] if summed else ["{} - {}"]
+        known[f"T{at}"] = (known[x] | known[y]) - summed
+        value = draw(st.sampled_from(forms)).format(x, y)
+        definitions[f"T{at}"] = {**draw(tensors(sorted(known[f"T{at}"]), dims)), "value": value}
+        used |= {x, y}
+    hidden = [name for name in definitions if name in used and draw(st.integers(0, 3)) < 3]
+    inputs = {name: each for name, each in inputs.items() if name in used}
+    workload = {
+        "dims": {dim: size for dim, size in dims.items() if any(dim in known[e] for e in inputs)},
+        "inputs": inputs,
+        "temporaries": {name: definitions[name] for name in hidden},
+        "outputs": {name: each for name, each in definitions.items() if name not in hidden},
+    }
+    return {**draw(machines()), "workload": workload}

@@ -186,3 +186,12 @@ def test_a_pointwise_tile_keeps_its_size_where_its_dims_merge():
     tensors = "A[m n] bf16", "C[m n] f32 = relu(A)"
     report = report_of(design({"m": 64, "n": 64}, *tensors, tile=(16, 32, 8)))
     assert sizes(report) == {"A_local": 16 * 32 * 2, "C_local": 16 * 32 * 4}
+
+
+def test_an_operand_that_is_stored_for_its_padding_comes_before_all_its_users():
+    inputs = "X[m k] i8", "W[k n] i8"
+    layers = "T[m k] i8 = X >> 1", "Y[m n] i32 = T @ W", "Z[m] i32 = relu(T) @ T"
+    run = checked(design({"m": 8, "k": 13, "n": 8}, *inputs, *layers, temporaries="T"))
+    t = wide(run, "X") // 2
+    np.testing.assert_array_equal(run.result.outputs["Y"], t @ wide(run, "W"))
+    np.testing.assert_array_equal(run.result.outputs["Z"], (np.maximum(t, 0) * t).sum(1))

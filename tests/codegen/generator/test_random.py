@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 
 from codegen.design.loading import load_design
 from tests.codegen.generator.rig import checked
-from tests.codegen.generator.strategies import chains, contractions, graphs, schedules
+from tests.codegen.generator.strategies import chains, contractions, graphs, schedules, tangles
 
 draws = settings(
     max_examples=int(os.getenv("DRAWS", "60")), suppress_health_check=list(HealthCheck)
@@ -37,4 +37,10 @@ def test_any_schedule(drawn):
 @draws
 @given(chains())
 def test_any_chain_with_a_tile(drawn):
+    checked(load_design(drawn))
+
+
+@draws
+@given(tangles())
+def test_any_graph_that_uses_its_tensors_again(drawn):
     checked(load_design(drawn))
