@@ -22,7 +22,6 @@ MAX_DEPTH = 32
 MAX_VALUES = 100_000  # with aliases expanded
 
 _LOADER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
-_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}"  # comes with text pasted from a web page
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?[0-9]{1,40}(_[0-9]{3}){0,12}")
 _HEXADECIMAL = re.compile(r"0x[0-9a-fA-F]{1,32}")
@@ -35,7 +34,8 @@ def read_document(path: Path) -> Document:
 
 def parse_document(text: str, source: str) -> Document:
     """Parse a whole file, or one value such as `64` or `{m: 64}`. Empty text gives None."""
-    builder = _Builder(yaml.parse(text, Loader=_LOADER), source)
+    text = text.replace("\N{NO-BREAK SPACE}", " ")  # comes with text pasted from a web page
+    builder = _Builder(text, source)
     try:
         root = builder.root()
     except yaml.MarkedYAMLError as error:
@@ -53,9 +53,6 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str) -> Refuse
         message += f" ({error.context} from line {error.context_mark.line + 1})"
     if any(re.match(r" *\t", row) for row in text.splitlines()[line : line + 1]):
         message += "; indent with spaces, not tabs"
-    if _NO_BREAK_SPACE in text:
-        pasted = text.count("\n", 0, text.index(_NO_BREAK_SPACE)) + 1
-        message += f"; line {pasted} has a no-break space, so retype its spaces"
     return RefusedError(message)
 
 
@@ -65,8 +62,9 @@ class _Node(NamedTuple):
 
 
 class _Builder:
-    def __init__(self, events: Iterator[yaml.Event], source: str) -> None:
-        self.events = events
+    def __init__(self, text: str, source: str) -> None:
+        self.events: Iterator[yaml.Event] = yaml.parse(text, Loader=_LOADER)
+        self.rows = text.removeprefix("\ufeff").splitlines()
         self.source = source
         self.anchors: dict[str | None, _Node] = {}
         self.values = 0
@@ -117,13 +115,31 @@ class _Builder:
         while not isinstance(event := next(self.events), yaml.MappingEndEvent):
             if not isinstance(event, yaml.ScalarEvent):
                 raise self.error(event, "a key must be a plain name")
+            following = next(self.events)
+            self.refuse_lone_key(event, following)
             if event.value in node.data:
                 first = node.lines[event.value,]
                 raise self.error(event, f"{event.value}: is given twice, first on line {first}")
-            value = self.node(next(self.events), depth)
+            value = self.node(following, depth)
             node.lines.update(_lines_under(event.value, _line(event), value))
             node.data[event.value] = value.data
         return self.with_merge_key_resolved(node) if "<<" in node.data else node
+
+    def refuse_lone_key(self, key: yaml.ScalarEvent, value: yaml.Event) -> None:
+        """Between braces YAML takes a key with no colon, so `{m: 1,024}` would make m 1."""
+        end = key.end_mark
+        if not isinstance(value, yaml.ScalarEvent) or value.value or value.style or end is None:
+            return
+        rest = "".join(self.rows[end.line : end.line + 1])[end.column :]
+        if rest.lstrip().startswith(":"):
+            return
+        if re.fullmatch(r"\w+\s*[:=].+", key.value):
+            raise self.error(key, f"{key.value}: write `key: value`, with a colon and a space")
+        raise self.error(
+            key,
+            f"`{key.value}` stands alone, as a comma ends a value between braces; write a number "
+            'as 1024, a list as [m, k], and other text in quotes, as in "clip(x, 0, 6)"',
+        )
 
     def with_merge_key_resolved(self, node: _Node) -> _Node:
         """Inherited keys take the line of the `<<`. Own keys win, and then earlier parents."""

@@ -98,8 +98,6 @@ def _key_path(data: Any, mistake: ErrorDetails) -> KeyPath:
 def _explain(model: type, path: KeyPath, mistake: ErrorDetails) -> str:
     kind, given = mistake["type"], mistake["input"]
     if kind in _UNKNOWN_KEY:
-        if re.fullmatch(r"\w+[:=].+", str(path[-1])):
-            return "unknown key; write `key: value`, with a colon and a space"
         return f"unknown key; {suggestion(path[-1], _keys_at(model, path[:-1]))}"
     if kind == "missing":
         return "is missing"

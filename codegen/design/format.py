@@ -9,7 +9,6 @@ from typing import Any
 from pydantic import ConfigDict
 
 from aiesim.documents.model import Document, KeyPath, suggestion
-from aiesim.documents.reading import MAX_DEPTH
 from aiesim.documents.validation import validate
 from codegen.schedule import Schedule
 from codegen.workload.sizes import MAX_SIZE
@@ -38,7 +37,6 @@ def read_design_file(document: Document) -> DesignFile:
         problem = "is empty" if document.data is None else "is not a design"
         raise document.error((), f"{problem}; a design has the keys device, workload and schedule")
     document.check_version("version", VERSION)
-    _refuse_values_cut_at_commas(document)
     design = validate(replace(document, data=_without_empty_sections(document.data)), DesignFile)
     for keys, number in _leaves(asdict(design.schedule), ("schedule",)):
         if type(number) is int and not 1 <= number <= MAX_SIZE:
@@ -75,18 +73,8 @@ def _without_empty_sections(data: Mapping[str, Any], depth: int = 0) -> dict[str
     }
 
 
-def _refuse_values_cut_at_commas(document: Document) -> None:
-    """Between braces, YAML reads `value: clip(x, 0, 9)` as a value and two more keys."""
-    for keys, value in _leaves(document.data.get("workload"), ("workload",)):
-        if keys[3:] == ("value",) and str(value).count("(") > str(value).count(")"):
-            tensor = document.data["workload"][keys[1]][keys[2]]
-            if any(")" in str(key) for key in tensor):
-                problem = 'is cut at a comma; put the value in quotes, as in value: "clip(x, 0, 9)"'
-                raise document.error(keys, problem)
-
-
 def _leaves(data: object, keys: KeyPath) -> Iterator[tuple[KeyPath, object]]:
-    if isinstance(data, Mapping) and len(keys) < MAX_DEPTH:
+    if isinstance(data, Mapping):
         for key, item in data.items():
             yield from _leaves(item, (*keys, key))
     else:

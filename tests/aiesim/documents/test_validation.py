@@ -65,7 +65,7 @@ def test_dtypes_have_their_usual_spellings(spelling, dtype):
         ("tensors:\n", ":1: tensors: must be a mapping of keys to values, not empty"),
         (
             "tensors: {A: {dtype:i8}}\n",
-            ":1: tensors.A.dtype:i8: unknown key; write `key: value`, with a colon and a space",
+            ":1: dtype:i8: write `key: value`, with a colon and a space",
         ),
         (
             "tensors: {A: {dtype: i64}}\n",

@@ -13,6 +13,7 @@ from aiesim.dtypes import DType
 from aiesim.errors import RefusedError
 from codegen.design.examples import examples
 from codegen.design.loading import load_design
+from codegen.running import run_design
 from codegen.schedule import Schedule, TileSizes
 
 CLEAN = """\
@@ -63,6 +64,8 @@ def test_a_design():
         CLEAN.replace("npu1", "NPU1").replace("bf16", "BFloat16").replace("f32", "FP32"),
         CLEAN.replace("A: {", "A: &a {").replace("[k, n], dtype: bf16", "[k, n], <<: *a"),
         CLEAN.replace("  outputs:", "  temporaries:\n  outputs:") + "  passes:\n  buffers:\n",
+        CLEAN.replace(" ", "\N{NO-BREAK SPACE}"),
+        CLEAN.replace("cols: 2}", "cols: 2}  # \N{SNOWMAN}\n  passes : ").replace("\n", "\r"),
         json.dumps(yaml.safe_load(CLEAN)),
     ],
 )
@@ -84,7 +87,11 @@ def test_a_dim_may_have_any_name(name):
         ("tile:", "tiles:", "d.yaml:12: schedule.tiles: unknown key; did you mean 'tile'?"),
         ("m: 8", "m: 0", "d.yaml:12: schedule.tile.m: must be from 1 to 2,147,483,647, not 0"),
         ("m: 8", "m: big", "d.yaml:12: schedule.tile.m: must be a whole number, not 'big'"),
-        ("m: 8", "m:8", "d.yaml:12: schedule.tile.m:8: unknown key; write `key: value`"),
+        ("m: 8", "m:8", "d.yaml:12: m:8: write `key: value`, with a colon and a space"),
+        ("m: 32", "m = 32", "d.yaml:3: m = 32: write `key: value`"),
+        ("m: 32", "m: 1,024", "d.yaml:3: `024` stands alone, as a comma ends a value"),
+        ("[k, n]", "k, n", "d.yaml:6: `n` stands alone"),
+        ("A @ B + bias", "clip(A @ B, 0, 0)", "d.yaml:9: `0` stands alone"),
         ("m: 32", "m: -1", "d.yaml:3: workload.dims.m: the size of m is -1"),
         ("m: 32", "m: null", "d.yaml:3: workload.dims.m: no size is known for m"),
         ("[n], dtype: f32", "[n], dtype: f23", "d.yaml:7: workload.inputs.bias.dtype: cannot be"),
@@ -96,7 +103,7 @@ def test_a_dim_may_have_any_name(name):
         ("cores: {rows: 2, cols: 2}", "buffers: {a: 1}", "d.yaml:11: schedule.buffers.a: there is"),
         ("cores: {rows: 2, cols: 2}", "prepacked: [C]", "schedule.prepacked.0: there is no input"),
         ("device", "version: 2\ndevice", "d.yaml:1: version: this release reads formats up to 1"),
-        ("A @ B + bias", "relu(A @ B, bias)", 'put the value in quotes, as in value: "'),
+        ("A @ B + bias", "relu(A @ B, bias)", 'other text in quotes, as in "clip(x, 0, 6)"'),
         (CLEAN, "# nothing", "d.yaml: is empty"),
         (CLEAN, "[1, 2]", "d.yaml: is not a design"),
     ],
@@ -104,6 +111,18 @@ def test_a_dim_may_have_any_name(name):
 )
 def test_a_mistake_gets_file_line_and_key(old, new, message):
     assert message in refusal(CLEAN.replace(old, new))
+
+
+def test_a_design_of_the_first_release_still_opens():
+    """The file is version 1 of the format, has every key, and is never changed."""
+    design = load_design(Path(__file__).with_name("version_1.yaml"))
+    assert (design.device.name, design.device.clock_mhz) == ("npu2", 1500)
+    assert design.schedule.tile == TileSizes(16, 16, 16)
+    run = run_design(design, sizes={"m": 32})
+    assert run.result.report.check.passed
+    x, w, bias = (run.inputs[name].astype(float) for name in ("X", "W", "bias"))
+    hidden = np.clip(x @ w.T + bias, 0, 6)
+    np.testing.assert_allclose(run.result.outputs["Y"], hidden @ w, atol=0.5)
 
 
 def test_overrides():
