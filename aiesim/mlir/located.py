@@ -11,8 +11,10 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import (
     DenseIntOrFPElementsAttr,
     IntegerType,
+    LocationAttr,
     ModuleOp,
     RankedStructure,
+    UnknownLoc,
     UnregisteredOp,
 )
 from xdsl.ir import Operation, TypeAttribute
@@ -29,7 +31,7 @@ class LocatedParser(Parser):
     """Parses one file. After `read()`, `lines` has the line of every operation in the text."""
 
     def __init__(self, context: Context, text: str, source: str) -> None:
-        text = text.removeprefix("\ufeff")
+        text = text.removeprefix("\ufeff").replace("\N{NO-BREAK SPACE}", " ")  # from a web page
         check_limits(text, source)
         self.source = source
         self.lines: dict[Operation, int] = {}
@@ -53,7 +55,10 @@ class LocatedParser(Parser):
         return 1 + bisect_left(self._newlines, position)
 
     def _located(self, error: ParseError) -> TextError:
-        return TextError(error.msg, self.line_at(error.span.start), self.source)
+        reason = error.msg
+        if error.span.start >= len(error.span.input.content):
+            reason = "the file ends too early; is a closing brace missing?"
+        return TextError(reason, self.line_at(error.span.start), self.source)
 
     def parse_operation(self) -> Operation:
         line = self.line_at(self.pos)
@@ -67,6 +72,14 @@ class LocatedParser(Parser):
             named_at = self.lexer.input.content.rfind(name, 0, self.pos)
             self.raise_error(f"`{name}` is not a supported operation", max(named_at, 0))
         return found
+
+    def _parse_location(self) -> LocationAttr:
+        """Skips it. MLIR prints aliases of locations below their uses, which xDSL cannot read."""
+        depth = 0
+        while (token := self._current_token).text and (depth or token.text != ")"):
+            depth += (token.text == "(") - (token.text == ")")
+            self._consume_token()
+        return UnknownLoc()
 
     # A few characters can otherwise ask xDSL for gigabytes.
 

@@ -104,7 +104,7 @@ def constant(value: float, dtype: DType) -> Term:
     with np.errstate(all="ignore"):
         held = np.array(value).astype(numpy_dtype(DType.I32 if dtype is DType.I64 else dtype))
     if not dtype.is_float:
-        return Term(Number(int(held)), dtype)
+        return Term(Number(int(held)), dtype, whole=dtype is DType.I64 and int(held) == value)
     number = float(held)
     if math.isfinite(number):
         return Term(Number(number), dtype, whole=number.is_integer())
@@ -175,6 +175,8 @@ class Arithmetic:
     def cast(self, term: Term, dtype: DType, unsigned: bool = False) -> Term:
         if term.dtype is dtype:
             return term
+        if term.dtype is DType.I64 and dtype.is_float and term.whole:
+            return self.cast(replace(term, dtype=DType.I32), dtype, unsigned)
         if term.dtype is DType.I64 and (dtype.is_float or dtype.bits > term.right_bits):
             raise UnsupportedError(_ABOUT_I64)
         if dtype is DType.I64 and term.dtype.is_float:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from xdsl.dialects import arith, func
+from xdsl.dialects import arith, builtin, cf, func
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import DiagnosticException
 
@@ -15,11 +15,13 @@ from codegen.frontends.linalg.arithmetic import FUNCTIONS, Arithmetic
 from codegen.frontends.linalg.loops import CONTRACTIONS, LoopNest, loop_nest
 from codegen.frontends.linalg.meanings import (
     Meaning,
+    SameSize,
     as_values,
     constant_op,
     dtype_of,
     element_type,
     new_axes,
+    same_size,
     scalar_dtype_of,
     tensor_op,
     undefined,
@@ -56,6 +58,7 @@ class Interpreter:
         self.tensors = Tensors()
         self.math = Arithmetic(self.tensors)
         self.operations = self.depth = 0
+        self.asserted: list[tuple[Operation, SameSize]] = []
 
     def run(self, function: func.FuncOp) -> list[Value]:
         """The function's results, in terms of the inputs arg0, arg1 and so on."""
@@ -66,9 +69,14 @@ class Interpreter:
                 self.tensors.argument(f"arg{at}", new_axes(arg.type), dtype_of(arg.type))
                 for at, arg in enumerate(block.args)
             ]
-            return as_values(self.run_block(block, arguments, {}))
+            results = as_values(self.run_block(block, arguments, {}))
         except UnsupportedError as error:
             raise self.refusal(function, error) from None
+        for op, sizes in self.asserted:
+            if not sizes.is_certain:
+                reason = "the function's shapes do not ensure this, and a design asserts nothing"
+                raise self.refusal(op, UnsupportedError(reason))
+        return results
 
     def refusal(self, op: Operation, error: Exception) -> TextError:
         reason = str(error).strip().splitlines()[0]
@@ -118,8 +126,12 @@ class Interpreter:
         op.verify(verify_nested_ops=False)
         if isinstance(op, arith.ConstantOp):
             return [constant_op(op)]
+        if any(element_type(result.type) == builtin.f64 for result in op.results):
+            raise UnsupportedError("an f64 may only be a constant that is then narrowed")
         if op.dialect_name() == "tensor":
             return [tensor_op(op, operands)]
+        if isinstance(op, cf.AssertOp) or not all(isinstance(each, Value) for each in operands):
+            return self.on_sizes(op, operands)
         if op.dialect_name() not in ("arith", "math") or len(op.results) != 1:
             raise UnsupportedError("this operation is not supported")
         values = as_values(operands)
@@ -129,6 +141,18 @@ class Interpreter:
         values.append(Value(tuple(Dim(None) for _ in range(rank)), undefined(DType.F32)))
         nest = loop_nest(op, [len(value.axes) for value in values])
         return run_nest(self.math, nest, values, 1, lambda terms: [self.scalar(op, terms[:-1])])
+
+    def on_sizes(self, op: Operation, operands: list[Meaning]) -> list[Meaning]:
+        if op.name == "arith.index_cast":
+            return operands
+        if isinstance(op, CompareOp) and op.predicate == "eq":
+            return [same_size(operands)]
+        if not isinstance(op, cf.AssertOp):
+            raise UnsupportedError("an index may only give the size of a tensor")
+        if not isinstance(operands[0], SameSize):
+            raise UnsupportedError("it may only assert that two sizes are equal")
+        self.asserted.append((op, operands[0]))
+        return []
 
     def call(self, op: func.CallOp, operands: list[Meaning]) -> list[Meaning]:
         name = op.callee.root_reference.data

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from xdsl.dialects import arith, builtin, tensor
@@ -10,11 +11,34 @@ from xdsl.ir import Attribute, Operation
 
 from aiesim.dtypes import TENSOR_DTYPES, DType
 from codegen.frontends.linalg.arithmetic import constant
+from codegen.frontends.linalg.reshapes import Groups, cast_axes, collapse_axes, expand_axes
 from codegen.frontends.linalg.tensors import UNDEFINED, Dim, Term, UnsupportedError, Value
 from codegen.workload.model import Apply
 
+
+@dataclass(frozen=True)
+class SameSize:
+    """The comparison of two sizes that torch-mlir asserts before an op with dynamic shapes."""
+
+    left: Dim
+    right: Dim
+
+    @property
+    def is_certain(self) -> bool:
+        left, right = self.left.root, self.right.root
+        return left is right or (left.size is not None and left.size == right.size)
+
+
 # What an SSA value stands for. An index is a number, or the size of a dim.
-Meaning = Value | Dim | int
+Meaning = Value | Dim | int | SameSize
+
+
+def same_size(operands: Sequence[Meaning]) -> SameSize:
+    sizes = [Dim(each) if isinstance(each, int) else each for each in operands]
+    match sizes:
+        case [Dim() as left, Dim() as right]:
+            return SameSize(left, right)
+    raise UnsupportedError("a size may be compared only with another, or with a constant index")
 
 
 def tensor_op(op: Operation, operands: list[Meaning]) -> Meaning:
@@ -31,33 +55,25 @@ def tensor_op(op: Operation, operands: list[Meaning]) -> Meaning:
         return Value(new_axes(op.result.type, operands[1:]), source.term)
     if source and isinstance(op, tensor.ExtractOp) and all(a.root.size == 1 for a in source.axes):
         return Value((), source.term)
-    if (
-        source
-        and result
-        and isinstance(op, tensor.CastOp | tensor.CollapseShapeOp | tensor.ExpandShapeOp)
-    ):
-        return Value(_reshaped(source.axes, new_axes(result)), source.term)
+    if source and result and isinstance(op, tensor.CastOp):
+        return Value(cast_axes(source.axes, new_axes(result)), source.term)
+    if source and isinstance(op, tensor.CollapseShapeOp):
+        return Value(collapse_axes(source.axes, _groups(op)), source.term)
+    if source and result and isinstance(op, tensor.ExpandShapeOp):
+        return Value(expand_axes(source.axes, new_axes(result), _groups(op)), source.term)
     raise UnsupportedError("this operation is not supported")
 
 
-def _reshaped(old: Sequence[Dim], new: Sequence[Dim]) -> tuple[Dim, ...]:
-    """The new axes, which may only add and drop axes of size 1."""
-    if len(old) != len(new):
-        old = [axis for axis in old if axis.root.size != 1]
-    kept = [axis for axis in new if axis.size != 1 or len(old) == len(new)]
-    if len(kept) != len(old):
-        raise UnsupportedError("only axes of size 1 may be added or dropped")
-    for before, after in zip(old, kept, strict=True):
-        before.take_size(after)
-    same = dict(zip(kept, old, strict=True))
-    return tuple(same.get(axis, axis) for axis in new)
+def _groups(op: tensor.CollapseShapeOp | tensor.ExpandShapeOp) -> Groups:
+    return [[axis.value.data for axis in group] for group in op.reassociation]
 
 
 def constant_op(op: arith.ConstantOp) -> Meaning:
     value: Any = op.value
     if isinstance(op.result.type, builtin.IndexType):
         return int(value.value.data)
-    dtype = scalar_dtype_of(op.result.type)
+    # torch-mlir writes a Python float as an f64, and narrows it where it is used.
+    dtype = DType.F32 if op.result.type == builtin.f64 else scalar_dtype_of(op.result.type)
     if isinstance(value, builtin.IntegerAttr | builtin.FloatAttr):
         return Value((), constant(value.value.data, dtype))
     axes = new_axes(op.result.type)

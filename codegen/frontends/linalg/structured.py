@@ -8,6 +8,7 @@ from dataclasses import replace
 from codegen.frontends import idioms
 from codegen.frontends.linalg.arithmetic import Arithmetic
 from codegen.frontends.linalg.loops import Indexing, LoopNest
+from codegen.frontends.linalg.reshapes import joined_again, split_loops
 from codegen.frontends.linalg.tensors import (
     ACCUMULATOR,
     Dim,
@@ -26,6 +27,17 @@ def run_nest(
     math: Arithmetic, nest: LoopNest, operands: Sequence[Value], outs: int, body: Body
 ) -> list[Value]:
     """Operands that the body does not read must not hold a tensor: they only give sizes."""
+    split, operands, became = split_loops(math.tensors, nest, operands)
+    results = _run(math, split, operands, outs, body)
+    return [
+        joined_again(result, [1 if loop is None else len(became[loop]) for loop in indexing])
+        for result, indexing in zip(results, nest.indexings[-outs:], strict=True)
+    ]
+
+
+def _run(
+    math: Arithmetic, nest: LoopNest, operands: Sequence[Value], outs: int, body: Body
+) -> list[Value]:
     tensors = math.tensors
     loops = kept_apart(Dim(None) for _ in range(nest.count))
     # What is computed goes first, so that where something must be copied, it is an input.

@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any, Self
 
 from xdsl.context import Context
-from xdsl.dialects import arith, builtin, func, math, tensor
+from xdsl.dialects import arith, builtin, cf, func, math, tensor
 from xdsl.ir import Attribute, Operation, OpTraits, Region, SSAValue
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import VerifyException
@@ -26,12 +26,13 @@ _SAME_AS: dict[str, type[Operation]] = {
     "util.return": func.ReturnOp,
     "flow.return": func.ReturnOp,
     "linalg.yield": func.ReturnOp,
+    "cf.assert": cf.AssertOp,
     "arith.maxf": arith.MaximumfOp,
     "arith.minf": arith.MinimumfOp,
 }
 _CASTS = {
     "arith.extf", "arith.extsi", "arith.extui", "arith.truncf", "arith.trunci",
-    "arith.sitofp", "arith.uitofp", "arith.fptosi", "arith.fptoui",
+    "arith.sitofp", "arith.uitofp", "arith.fptosi", "arith.fptoui", "arith.index_cast",
 }  # fmt: skip
 _PREDICATES = {
     "arith.cmpf": arith.CMPF_COMPARISON_OPERATIONS,
@@ -164,6 +165,22 @@ class DispatchRegionOp(_OwnOp):
         return cls.create(result_types=types, regions=[parser.parse_region()])
 
 
+class GlobalOp(_OwnOp):
+    """torch-mlir declares a random seed in every module. Ops that would read it are refused."""
+
+    name = "ml_program.global"
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        while parser.parse_optional_keyword_in({"private", "public", "mutable"}):
+            pass
+        parser.parse_symbol_name()
+        parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, parser.parse_attribute)
+        parser.parse_punctuation(":")
+        parser.parse_type()
+        return cls.create()
+
+
 class LinalgParser(LocatedParser):
     def __init__(self, text: str, source: str) -> None:
         context = Context(allow_unregistered=True)  # for attributes; ops must be known
@@ -171,18 +188,10 @@ class LinalgParser(LocatedParser):
             context.load_dialect(dialect)
         super().__init__(context, text, source)
 
-    def _parse_location(self) -> builtin.LocationAttr:
-        """Skips it. MLIR prints aliases of locations below their uses, which xDSL cannot read."""
-        depth = 0
-        while (token := self._current_token).text and (depth or token.text != ")"):
-            depth += (token.text == "(") - (token.text == ")")
-            self._consume_token()
-        return builtin.UnknownLoc()
-
     def _get_op_by_name(self, name: str) -> type[Operation]:
         name = f"func.{name}" if name in ("return", "call") else name
         name = "builtin.module" if name == "module" else name
-        for own in (SelectOp, DispatchRegionOp):
+        for own in (SelectOp, DispatchRegionOp, GlobalOp):
             if name == own.name:
                 return own
         if name in _SAME_AS:

@@ -42,6 +42,7 @@ class Dim:
     role: str = "d"  # the stem of its name
     merged_into: Dim | None = None
     groups: set[object] = field(default_factory=set)  # dims that share a group must stay apart
+    parts: tuple[Dim, ...] = ()  # of a collapsed axis, which only stands for them
 
     @property
     def root(self) -> Dim:
@@ -84,7 +85,7 @@ class Term:
 
     expr: Expr
     dtype: DType
-    whole: bool = False  # a float that is known to be an integer
+    whole: bool = False  # a float that is known to be an integer, or an i64 known to be an i32
     right_bits: int = 32  # an i64 is computed in i32, so only its low bits are right
 
 

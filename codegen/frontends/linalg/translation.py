@@ -104,6 +104,8 @@ class _Writer:
 
     def _store(self, result: Value) -> str:
         """The tensor that holds a result: the one that it names, if that will do."""
+        if any(axis.parts for axis in result.axes):
+            raise UnsupportedError("a result has a collapsed axis; return it expanded again")
         expr, roots = result.term.expr, [axis.root for axis in result.axes]
         dtype = result.term.dtype
         if isinstance(expr, Ref) and expr.name not in self.names:

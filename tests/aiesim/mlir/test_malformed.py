@@ -102,3 +102,15 @@ def test_the_size_limit(monkeypatch):
 def test_telling_the_two_kinds_of_mlir_apart():
     assert is_mlir_aie(DOUBLER)
     assert not is_mlir_aie('// for aie.device\nfunc.func @aie.f() attributes {a = "aie.tile"} {}')
+
+
+def test_text_as_it_is_pasted_or_printed_with_locations():
+    located = DOUBLER.replace("aie.end", "aie.end loc(#loc1)") + '\n#loc1 = loc("f"("a.py":1:2))'
+    assert "aie.end loc" in located
+    for text in (located, DOUBLER.replace(" ", "\N{NO-BREAK SPACE}")):
+        assert aiesim.parse_program(text) == aiesim.parse_program(DOUBLER)
+
+
+def test_an_unknown_device_lists_each_known_one_once():
+    text = re.sub(r"aie.device\(\w+\)", "aie.device(npu9)", DOUBLER)
+    assert refusal(text).count("npu1") == 1

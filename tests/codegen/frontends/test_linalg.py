@@ -214,3 +214,113 @@ def test_commands_take_a_linalg_file(cli):
     np.save("x.npy", np.ones((2, 3, 8), np.float32))
     assert cli("run", *chosen, "--input", "arg0=x.npy", "--out", "out").status == 0
     assert np.load("out/result0.npy").shape == (2, 3, 4)
+
+
+TORCH = """\
+module attributes {torch.debug_module_name = "Scores"} {
+  ml_program.global private mutable @global_seed(dense<0> : tensor<i64>) : tensor<i64>
+  func.func @forward(%a: tensor<?x?xf32>, %b: tensor<?x?xf32>) -> tensor<?x?xf32> {
+    %zero = arith.constant 0.000000e+00 : f32
+    %scale = arith.constant 1.000000e-01 : f64
+    %six = arith.constant 6 : i64
+    %c0 = arith.constant 0 : index
+    %c1 = arith.constant 1 : index
+    %m = tensor.dim %a, %c0 : tensor<?x?xf32>
+    %n = tensor.dim %b, %c1 : tensor<?x?xf32>
+    %ka = tensor.dim %a, %c1 : tensor<?x?xf32>
+    %kb = tensor.dim %b, %c0 : tensor<?x?xf32>
+    %left = arith.index_cast %ka : index to i64
+    %right = arith.index_cast %kb : index to i64
+    %same = arith.cmpi eq, %left, %right : i64
+    cf.assert %same, "mismatching contracting dimension"
+    %e = tensor.empty(%m, %n) : tensor<?x?xf32>
+    %z = linalg.fill ins(%zero : f32) outs(%e : tensor<?x?xf32>) -> tensor<?x?xf32>
+    %p = linalg.matmul ins(%a, %b : tensor<?x?xf32>, tensor<?x?xf32>)
+        outs(%z : tensor<?x?xf32>) -> tensor<?x?xf32>
+    %r = linalg.map ins(%p : tensor<?x?xf32>) outs(%e : tensor<?x?xf32>) (%x: f32) {
+      %s = arith.truncf %scale : f64 to f32
+      %t = arith.sitofp %six : i64 to f32
+      %u = arith.mulf %x, %s : f32
+      %y = arith.addf %u, %t : f32
+      linalg.yield %y : f32
+    }
+    return %r : tensor<?x?xf32>
+  }
+}
+"""
+
+
+@pytest.mark.parametrize("space", [" ", "\N{NO-BREAK SPACE}"])
+def test_what_torch_mlir_prints_around_a_product(load, space):
+    run = run_design(load(TORCH.replace(" ", space)), sizes={"m": 5, "n": 7, "k": 8})
+    a, b = run.inputs.values()
+    np.testing.assert_allclose(run.result.outputs["result0"], a @ b * 0.1 + 6, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("index_cast %kb", "index_cast %n", "line 16: `cf.assert`: the function's shapes do not"),
+        ("cmpi eq", "cmpi sgt", "line 15: `arith.cmpi`: an index may only give the size"),
+        ("constant 6 :", "constant 6000000000 :", "line 23: `arith.sitofp`: i64 is supported only"),
+        ("%c0 =", "%q = arith.negf %scale : f64 %c0 =", "line 7: `arith.negf`: an f64 may only be"),
+        ("  }\n}\n", "  }\n", "the file ends too early; is a closing brace missing?"),
+    ],
+)
+def test_what_is_refused_of_it(load, old, new, message):
+    with pytest.raises(RefusedError, match=re.escape(message)):
+        load(TORCH.replace(old, new))
+
+
+LINEAR = """\
+!x = tensor<2x5x8xi32>
+!flat = tensor<10x8xi32>
+!w = tensor<8x8xi32>
+func.func @f(%x: !x, %w: !w, %skip: !x, %other: !flat) -> !x {
+  %zero = arith.constant dense<0> : !flat
+  %a = tensor.collapse_shape %x [[0, 1], [2]] : !x into !flat
+  %p = linalg.matmul ins(%a, %w : !flat, !w) outs(%zero : !flat) -> !flat
+  %s = tensor.collapse_shape %skip [[0, 1], [2]] : !x into !flat
+  %q = arith.addi %p, %s : !flat
+  %r = tensor.expand_shape %q [[0, 1], [2]] output_shape [2, 5, 8] : !flat into !x
+  return %r : !x
+}
+"""
+
+
+def test_a_linear_layer_on_a_collapsed_batch(load):
+    run = run_design(load(LINEAR))
+    x, w, skip = run.inputs.values()
+    np.testing.assert_array_equal(run.result.outputs["result0"], x @ w + skip)
+
+
+def test_a_sum_over_collapsed_axes(load):
+    text = function(
+        "%x = tensor.collapse_shape %a [[0], [1, 2]] : tensor<8x2x3xi32> into tensor<8x6xi32>",
+        "%y = tensor.collapse_shape %b [[0, 1], [2]] : tensor<2x3x8xi32> into tensor<6x8xi32>",
+        "%r = linalg.matmul ins(%x, %y : tensor<8x6xi32>, tensor<6x8xi32>) outs(%c : !t) -> !t",
+        arguments="%a: tensor<8x2x3xi32>, %b: tensor<2x3x8xi32>, %c: !t",
+        t="tensor<8x8xi32>",
+    )
+    run = run_design(load(text))
+    a, b, c = run.inputs.values()
+    np.testing.assert_array_equal(run.result.outputs["result0"], np.tensordot(a, b) + c)
+    with pytest.raises(RefusedError, match=r"line 5: `linalg\.matmul`: its shapes disagree"):
+        load(text.replace("<2x3x8x", "<3x2x8x"))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("%p, %s", "%p, %other", "line 9: `arith.addi`: operands that share a loop must be"),
+        ("%r : !x", "%q : !flat", "line 11: `func.return`: a result has a collapsed axis"),
+        (
+            "[2, 5, 8] : !flat into !x\n  return %r",
+            "[5, 2, 8] : !flat into tensor<5x2x8xi32>\n  return %x",
+            "line 10: `tensor.expand_shape`: an axis may be split only into those",
+        ),
+    ],
+)
+def test_reshapes_that_a_design_cannot_follow(load, old, new, message):
+    with pytest.raises(RefusedError, match=re.escape(message)):
+        load(LINEAR.replace(old, new))
