@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -14,17 +15,19 @@ from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 from aiesim.arrays import Array
 from aiesim.program.kernels import Narrowing
 from aiesim.report.model import Check
-from codegen.compiled import Compiled
+from codegen.compiled import Compiled, Reduction
 from codegen.reference.bounds import Bounds
 from codegen.reference.evaluation import Block, Evaluation
 from codegen.workload.model import Workload
 
 _MOST_THREADS = 8  # each holds a block's operands
+_WIDEST = 0.04  # of a typical element: bounds that are further apart are loose
+_MOST_LOOSE = 0.25  # of an output; well under a half, as relu makes half of the elements exact
 
 
 class _Tally(NamedTuple):
     wrong: int
-    loose: int  # elements whose bounds are further apart than the element is from zero
+    loose: int  # elements whose bounds are too far apart
     max_error: float  # over the elements where that is a number
     first: tuple[tuple[int, ...], str] | None  # a wrong element's index, and what is wrong with it
 
@@ -43,6 +46,7 @@ def check_outputs(
     """
     known = {each.name: Bounds.exactly(each.dtype, inputs[each.name]) for each in workload.inputs}
     tallies = {}
+    widest = min([_WIDEST, *map(_share_of_a_tile, compiled.reductions.values())])
     workers = min(threads or os.cpu_count() or 1, _MOST_THREADS)
     # Blocks are too small for BLAS's own threads, which would mostly wait for each other.
     with threadpool_limits(1), ThreadPoolExecutor(workers) as pool, np.errstate(all="ignore"):
@@ -51,7 +55,7 @@ def check_outputs(
             if tensor.name in workload.outputs:
                 output = outputs[tensor.name]
                 tallies[tensor.name] = _total(
-                    evaluation.each_block(pool, partial(_compare, output))
+                    evaluation.each_block(pool, partial(_compare, output, widest))
                 )
                 known[tensor.name] = Bounds.exactly(tensor.dtype, output)
             else:
@@ -59,21 +63,23 @@ def check_outputs(
     failures = (_failure(name, outputs[name], tally, compiled) for name, tally in tallies.items())
     failure = next(filter(None, failures), None)
     check = Check(failure is None, max(tally.max_error for tally in tallies.values()), failure)
-    warnings = (_warning(name, outputs[name], tally) for name, tally in tallies.items())
+    warnings = (_warning(name, outputs[name], tally, widest) for name, tally in tallies.items())
     return check, tuple(filter(None, warnings))
 
 
-def _compare(output: Array, block: Block, expected: Bounds) -> _Tally:
+def _share_of_a_tile(reduction: Reduction) -> float:
+    """How much of a typical sum goes with one k tile, if the terms have random signs."""
+    return math.sqrt(reduction.tile_k / math.prod(count for _, count, _ in reduction.order))
+
+
+def _compare(output: Array, widest: float, block: Block, expected: Bounds) -> _Tally:
     got = np.atleast_1d(output)[block].astype(expected.value.dtype, copy=False)
     expected = expected.map(lambda array: np.broadcast_to(array, got.shape))
     error = np.abs(got - expected.value)
     max_error = float(error.max())
     if not np.isfinite(max_error):
         max_error = float(error.max(where=np.isfinite(error), initial=0))
-    loose = 0
-    if not expected.is_exact:
-        tight = (expected.high - expected.low <= np.abs(expected.value)) | (error != error)
-        loose = got.size - int(np.count_nonzero(tight))
+    loose = 0 if expected.is_exact else _count_loose(expected, widest)
     right = (expected.low <= got) & (got <= expected.high)
     if not right.all():
         unknown = np.isnan(expected.low) | np.isnan(expected.high)
@@ -87,6 +93,16 @@ def _compare(output: Array, block: Block, expected: Bounds) -> _Tally:
     allowed = f" ({low!s} to {high!s} would do)" if low < high else ""
     first = (index, f"is {got[at]!s}, not {expected.value[at]!s}{allowed}")
     return _Tally(got.size - int(np.count_nonzero(right)), loose, max_error, first)
+
+
+def _count_loose(expected: Bounds, widest: float) -> int:
+    """The elements whose bounds span more than `widest` times the block's mean magnitude."""
+    size = np.abs(expected.value, dtype=np.float32)
+    finite = np.isfinite(size)  # NaN and infinity are checked exactly
+    typical = np.sum(size, where=finite) / max(np.count_nonzero(finite), 1)
+    width = np.subtract(expected.high, expected.low, dtype=np.float32)
+    allowed = max(widest * typical, np.finfo(np.float32).tiny)  # a sum of zeros is not loose
+    return int(np.count_nonzero(finite & ~(width <= allowed)))
 
 
 def _total(tallies: Iterable[_Tally]) -> _Tally:
@@ -105,11 +121,11 @@ def _failure(name: str, output: Array, tally: _Tally, compiled: Compiled) -> str
     )
 
 
-def _warning(name: str, output: Array, tally: _Tally) -> str | None:
-    if 2 * tally.loose <= output.size:
+def _warning(name: str, output: Array, tally: _Tally, widest: float) -> str | None:
+    if tally.loose <= _MOST_LOOSE * output.size:
         return None
     return (
         f"the check of {name} is weak: rounding could change {tally.loose:,} of its "
-        f"{output.size:,} elements by as much as their size. In a long chain, return a "
+        f"{output.size:,} elements by over {widest:.1%} of a typical one. In a chain, return a "
         "temporary as an output to check the steps before and after it separately"
     )

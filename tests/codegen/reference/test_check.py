@@ -290,3 +290,28 @@ def test_blocks_broadcasts_and_nested_products(monkeypatch):
         f"2 of the 270 elements of C are wrong. The first, C[7, 0, 4, 1], is 77, not {right}. "
         "It is in tile (7, 0), from core (1, 2)"
     )
+
+
+@pytest.mark.parametrize(("products", "is_weak"), [(2, False), (3, True)])
+@pytest.mark.parametrize("last", ["{}", "relu({})"])
+def test_bounds_of_more_than_a_few_percent_are_called_weak(products, is_weak, last):
+    tensors = {"X": "mk bf16", "W": "kh bf16", "T0": "mk bf16 = X"}
+    tensors |= {f"T{i + 1}": f"m{'hk'[i % 2]} bf16 = T{i} @ W" for i in range(products)}
+    dims = "m" + "kh"[products % 2]
+    tensors["C"] = f"{dims} bf16 = " + last.format(f"T{products}")
+    case = Case({"m": 4, "k": 1024, "h": 1024}, tensors)
+    case.check(C=np.zeros((4, 1024)))
+    assert bool(case.warnings) == is_weak
+
+
+def test_bounds_that_could_hide_one_k_tile_are_called_weak():
+    case = matmul(4, 4, 2**17, tile_k=8)
+    case.check(C=np.zeros((4, 4)))
+    assert "by over 0.8% of a typical one" in case.warnings[0]
+
+
+def test_a_product_of_zeros_is_not_called_weak():
+    case = matmul(4, 4, 16)
+    case.inputs["A"][:] = 0
+    assert case.passes(C=np.zeros((4, 4)))
+    assert case.warnings == ()
