@@ -70,7 +70,7 @@ def _root(
 def main(arguments: Sequence[str] | None = None) -> None:
     """Runs one command, and exits with its status."""
     if arguments is None:  # the process is ours, and ends with the command
-        _collect_garbage_rarely()
+        _start_quickly()
     try:
         app(arguments, prog_name="aiesim")
     except aiesim.RefusedError as error:
@@ -89,10 +89,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
         )
 
 
-def _collect_garbage_rarely() -> None:
-    """A short run would spend much of its time searching Numba's objects for cycles."""
-    gc.set_threshold(100_000)
+def _start_quickly() -> None:
+    """A short run need not search Numba's objects for cycles, nor every package for plugins."""
+    gc.set_threshold(400_000)
     atexit.register(gc.freeze)
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
 
 
 def _exit(status: Status, message: str) -> NoReturn:
