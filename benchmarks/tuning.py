@@ -1,6 +1,6 @@
 """Prints what the defaults, the tuner and the dataflows achieve. Times on a chip are predictions.
 
-python -m benchmarks.tuning [--budget N] [defaults] [stock] [dataflows] [exhaustive] [published]
+python -m benchmarks.tuning [--budget N] [PART]...
 """
 
 from __future__ import annotations
@@ -11,10 +11,12 @@ from itertools import product as combinations
 from statistics import geometric_mean
 from time import process_time
 
+from threadpoolctl import threadpool_limits
+
 import aiesim
 import codegen
 from aiesim.report.model import Report
-from benchmarks.measuring import best_seconds, numpy_matmul
+from benchmarks.measuring import numpy_matmul
 from benchmarks.tuning_problems import VARIED, Design, product
 from codegen.calibration.designs import gemm_design
 from codegen.calibration.measurements import GEMMS, Gemm, read_measurements
@@ -51,28 +53,26 @@ def stock(budget: int | None) -> _Rows:
     design = product("ryzen-8700g", 2048, 2048, 2048, tile={"m": 64, "k": 64, "n": 32})
     gain = _predict(design).time_us / _tuned(design, budget).time_us
     yield "Predicted gain over the stock 64x64x32 (m, k, n)", f"{gain:.2f}x", "at least 1.35x"
-    (matmul,) = best_seconds([numpy_matmul(2048, 2048, 2048)], rounds=3)
-    start = process_time()
-    _tuned(design, budget)
-    seconds = process_time() - start
+    with threadpool_limits(1):
+        call = numpy_matmul(2048, 2048, 2048)
+        matmul = min(_cpu_seconds(call) for _ in range(3))
+        seconds = _cpu_seconds(lambda: _tuned(design, budget))
     cost = f"{seconds / matmul:.0f}x ({seconds:.1f} s against {matmul:.3f} s)"
-    yield "Tuning, over numpy.matmul on one thread", cost, "at most 100x"
+    yield "CPU time of tuning, over numpy.matmul on one thread", cost, "at most 100x"
 
 
-def dataflows(budget: int | None) -> _Rows:
-    yield "On ryzen-8700g, bf16", "Predicted (us)", "DRAM reads over one of each operand", "Bound"
-    tile = {"m": 64, "n": 64, "k": 64}
-    m, n, k = 1024, 1024, 512
-    schedules: dict[str, Design] = {
-        name: {"dataflow": name}
-        for name in ("output_stationary", "a_resident", "b_resident", "resident")
-    }
-    schedules["output_stationary, B prepacked"] = {"prepacked": ["B"]}
+def dataflows(_: int | None) -> _Rows:
+    yield "Schedule", "Predicted (us)", "DRAM reads, over one of each operand"
+    size, tile = 1024, {"m": 64, "k": 64, "n": 32}
+    flows = ("output_stationary", "a_resident", "b_resident", "resident")
+    schedules: dict[str, Design] = {f"dataflow: {name}": {"dataflow": name} for name in flows}
+    schedules["prepacked: [B]"] = {"prepacked": ["B"]}
     for name, schedule in schedules.items():
-        report = _predict(product("ryzen-8700g", m, n, k, tile=tile, **schedule))
-        reads = report.traffic.l3_to_l2 / (2 * (m + n) * k)
-        yield f"{m}x{n}x{k}, {name}", f"{report.time_us:,.1f}", f"{reads:.2f}x", report.bound
-    yield ("",) * 4
+        report = _predict(product("ryzen-8700g", size, size, size, "i8 i32", tile=tile, **schedule))
+        yield f"`{name}`", f"{report.time_us:,.1f}", f"{report.traffic.l3_to_l2 / 2 / size**2:.2f}x"
+
+
+def matvec(_: int | None) -> _Rows:
     yield "1x4096x4096, no schedule", "Predicted (us)", "Of the DRAM bound (target: 85%)", "Bound"
     devices = ("npu1", "npu2", "ryzen-7940hs", "ryzen-8700g", "ryzen-ai-350", "ryzen-ai-max-395")
     for device, types, b_dims in combinations(devices, ("bf16 f32", "i8 i32"), ("kn", "nk")):
@@ -137,6 +137,12 @@ def _tuned(design: Design, budget: int | None) -> Report:
     return codegen.tune(codegen.load_design(design), budget=budget).report
 
 
+def _cpu_seconds(call: Callable[[], object]) -> float:
+    start = process_time()
+    call()
+    return process_time() - start
+
+
 def _busy_us(report: Report) -> float:
     """The array's time and the host's copies."""
     reconfiguration = sum(stage.reconfiguration_us for stage in report.stages)
@@ -157,7 +163,7 @@ def _show(rows: _Rows) -> None:
 
 
 _PARTS: dict[str, Callable[[int | None], _Rows]] = {
-    part.__name__: part for part in (defaults, stock, dataflows, exhaustive, published)
+    part.__name__: part for part in (defaults, stock, dataflows, matvec, exhaustive, published)
 }
 
 if __name__ == "__main__":

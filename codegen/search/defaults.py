@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from math import inf
@@ -42,23 +43,27 @@ def space_of(graph: Graph, group: Group, on_chip: Iterable[str] = ()) -> Space:
 
 
 def choose_stage(space: Space, most_plans: int = _MOST_PLANS) -> Estimated:
-    """The choice with the best estimate. It has fewer cores if wires run out, and may do so."""
+    """The choice with the best estimate, on fewer cores if wires or channels run out."""
     try:
         return _best(space, most_plans)
     except CapacityError as error:
-        rows, cols, given = space.rows[-1], space.cols[-1], space.given.cores
         needs_other_tile = space.is_stock and error.resource == "L2 memory"
-        if error.resource == "L1 memory" or needs_other_tile or space.on_chip:
-            raise
-        fewer = [Cores(rows, cols * 3 // 4)] * (cols > 1 and not (space.is_stock and given.cols))
-        lower = [Cores(rows * 3 // 4, cols)] * (rows > 1 and not (space.is_stock and given.rows))
-        options = fewer + lower if cols >= rows else lower + fewer
-        if not options:
-            raise
-        # Without a tile, `cores` too is only the most that a design gets.
-        kept = given if space.is_stock else Cores()
-        smaller = replace(space, most=options[0], given=replace(space.given, cores=kept))
-        return choose_stage(smaller, most_plans)
+        is_hopeless = error.resource == "L1 memory" or needs_other_tile or space.on_chip
+        if not is_hopeless and (smaller := _with_fewer_cores(space)):
+            with suppress(CapacityError):
+                return choose_stage(smaller, most_plans)
+        raise
+
+
+def _with_fewer_cores(space: Space) -> Space | None:
+    """Shorten the longer side. Without a tile, `cores` is only the most that a design gets."""
+    rows, cols = space.rows[-1], space.cols[-1]
+    fixed = space.given.cores if space.is_stock else Cores()
+    open_rows, open_cols = 1 if fixed.rows else rows, 1 if fixed.cols else cols
+    if open_rows == open_cols == 1:
+        return None
+    most = Cores(rows, cols * 3 // 4) if open_cols >= open_rows else Cores(rows * 3 // 4, cols)
+    return replace(space, most=most, given=replace(space.given, cores=fixed))
 
 
 def _best(space: Space, most_plans: int) -> Estimated:
@@ -114,9 +119,8 @@ class Estimates:
         while choice != best:
             best = choice
             for other in self.space.other_feeds(best):
-                if (other in self.cycles or len(self.cycles) < limit) and self.of(other) < self.of(
-                    choice
-                ):
+                is_affordable = other in self.cycles or len(self.cycles) < limit
+                if is_affordable and self.of(other) < self.of(choice):
                     choice = other
         return choice
 

@@ -62,11 +62,9 @@ class _Estimate:
     @cached_property
     def _step(self) -> float:
         work, core = self.work, self.timing.core
-        waits = [
-            self._delivery(e) for e in self.inputs if e.cadence == "step" and work.is_single(e)
-        ]
+        single = (e for e in self.inputs if e.cadence == "step" and work.is_single(e))
         looping = _STEP_OPERATIONS * core.scalar_op_cycles + core.loop_iteration_cycles
-        return work.step + looping + max(waits, default=0)
+        return work.step + looping + max(map(self._delivery, single), default=0)
 
     @cached_property
     def _compute(self) -> float:
@@ -118,10 +116,8 @@ class _Estimate:
     def _single_l2_turn(self, feed: float) -> float:
         fetch = feed * self._fetch_steps / self.steps
         delivery = max(map(self._delivery, self.work.operands), default=0)
-        emptying = max(
-            self._fetch_steps * delivery, (self._fetch_steps - 2) * self._step + delivery
-        )
-        return fetch + emptying
+        computing = (self._fetch_steps - 2) * self._step  # two more tiles fit in a core
+        return fetch + max(self._fetch_steps * delivery, computing + delivery)
 
     @property
     def _fetch_steps(self) -> int:
