@@ -53,6 +53,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str) -> Refuse
         message += f" ({error.context} from line {error.context_mark.line + 1})"
     if any(re.match(r" *\t", row) for row in text.splitlines()[line : line + 1]):
         message += "; indent with spaces, not tabs"
+    if "```" in text:
+        message += "; remove the ``` lines that came with it"
     return RefusedError(message)
 
 

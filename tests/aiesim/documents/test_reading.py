@@ -82,6 +82,7 @@ LAUGHS = "a0: &a0 [x]\n" + "".join(
         ("m: 1\nn: 2\nm: 3\n", "a.yaml:3: m: is given twice, first on line 1"),
         ("a:\n\tb: 1\n", r"a.yaml:2: is not valid YAML: .*indent with spaces, not tabs"),
         ("a: [1, 2\nb: 3\n", r"a.yaml:2: is not valid YAML: .* from line 1\)"),
+        ("```yaml\na: 1\n```", "remove the ``` lines"),
         ("a: {m: 1,024}", "`024` stands alone, as a comma ends a value between braces"),
         ("a: 1\n---\nb: 2\n", "a.yaml:3: a second document"),
         ("a: *b\n", r"a.yaml:1: \*b needs a complete &b above it"),
