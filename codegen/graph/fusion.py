@@ -5,7 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from math import prod
 
-from codegen.graph.model import Graph, Group, Product, Role, leaves, names_in, products_in, value_of
+from codegen.graph.model import (
+    Graph,
+    Group,
+    Product,
+    Role,
+    leaves,
+    names_in,
+    products_in,
+    reached,
+    value_of,
+)
 from codegen.graph.roles import infer_roles, order_roles, signature
 from codegen.workload.model import Apply, Ref, Tensor, walk
 
@@ -139,14 +149,8 @@ class _Fuser:
 
 def needs_exact_k(product: Product, computed: dict[str, Tensor]) -> bool:
     """Padding is harmless while one operand keeps its zeros and the other stays finite."""
-
-    def divides(name: str) -> bool:
-        if name not in computed:
-            return False
-        value = value_of(computed[name])
-        ops = {node.op for node in walk(value) if isinstance(node, Apply)}
-        return "div" in ops or any(map(divides, names_in(value)))
-
     prepared = [name for _, name in product.operands if name in computed]
     shares_exponents = product.instruction.bfp16 and bool(prepared)
-    return len(prepared) == 2 or shares_exponents or any(map(divides, prepared))
+    work = (computed[name] for name in reached(map(Ref, prepared), computed) if name in computed)
+    ops = {node.op for each in work for node in walk(value_of(each)) if isinstance(node, Apply)}
+    return len(prepared) == 2 or shares_exponents or "div" in ops

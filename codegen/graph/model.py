@@ -106,7 +106,12 @@ def names_in(expr: Expr) -> tuple[str, ...]:
 
 
 def leaves(exprs: Iterable[Expr], computed: dict[str, Tensor]) -> tuple[str, ...]:
-    """The tensors that expressions read elementwise, looking through the computed ones."""
+    """The stored tensors that expressions read elementwise."""
+    return tuple(name for name in reached(exprs, computed) if name not in computed)
+
+
+def reached(exprs: Iterable[Expr], computed: dict[str, Tensor]) -> tuple[str, ...]:
+    """The tensors that expressions read elementwise, the computed ones and all behind them."""
     found: dict[str, None] = {}
     pending = list(exprs)[::-1]
     while pending:
@@ -117,7 +122,7 @@ def leaves(exprs: Iterable[Expr], computed: dict[str, Tensor]) -> tuple[str, ...
             found[expr.name] = None
             if expr.name in computed:
                 pending.append(value_of(computed[expr.name]))
-    return tuple(name for name in found if name not in computed)
+    return tuple(found)
 
 
 def fresh_name(stem: str, taken: Iterable[str]) -> str:

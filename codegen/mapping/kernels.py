@@ -9,7 +9,7 @@ from typing import NamedTuple
 from aiesim.dtypes import DType
 from aiesim.program.fabric import Stride
 from aiesim.program.kernels import Elementwise, Matmul, Narrowing, Step, View
-from codegen.graph.model import Operand, Product, Role, value_of
+from codegen.graph.model import Operand, Product, Role, reached, value_of
 from codegen.mapping.indexing import Digit, Digits, cut
 from codegen.mapping.pack import packed_order, walk_order
 from codegen.mapping.plan import Local, Plan, Use
@@ -99,6 +99,10 @@ def _map(plan: Plan, operand: Operand | None, results: Sequence[Tensor]) -> Invo
             del targets[tensor.name]
     inputs = list(sources.values()) if targets else []
     expression = _Expression(plan.group.computed, sources)
+    needed = {*reached(map(Ref, targets), plan.group.computed)}
+    for tensor in plan.graph.workload.definitions:  # in order, so that a long chain is no deep call
+        if tensor.name in needed:
+            expression.value(Ref(tensor.name))
     values = tuple(expression.value(Ref(name)) for name in targets)
     args = (*inputs, *targets.values())
     views = _walked_views(walk_order(plan, operand), args)

@@ -195,3 +195,13 @@ def test_an_operand_that_is_stored_for_its_padding_comes_before_all_its_users():
     t = wide(run, "X") // 2
     np.testing.assert_array_equal(run.result.outputs["Y"], t @ wide(run, "W"))
     np.testing.assert_array_equal(run.result.outputs["Z"], (np.maximum(t, 0) * t).sum(1))
+
+
+def test_hundreds_of_temporaries_that_share_their_terms_fuse_into_one_operand():
+    steps = [f"T{at}[m k] i32 = T{at - 1} - T{at - 2}" for at in range(2, 301)]
+    tensors = "T0[m k] i8", "T1[m k] i8", *steps, "W[k n] i8", "Y[m n] i32 = T300 @ W"
+    hidden = [f"T{at}" for at in range(301)]
+    run = checked(design({"m": 8, "k": 13, "n": 8}, *tensors, temporaries=hidden, tile=(8, 8, 8)))
+    # The sequence repeats after six terms.
+    np.testing.assert_array_equal(run.result.outputs["Y"], wide(run, "T0") @ wide(run, "W"))
+    assert len(run.result.report.stages) == 1
