@@ -7,7 +7,9 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice, pairwise
+from math import prod
 
+from aiesim.device.model import Tile
 from aiesim.errors import CapacityError, RefusedError
 from codegen.graph.model import Graph, Group
 from codegen.mapping.plan import Choice, Plan
@@ -45,9 +47,13 @@ def choose_within(graph: Graph, spaces: Spaces) -> list[Choice]:
 
 
 def can_stay(graph: Graph, producer: Group, consumer: Group) -> bool:
-    """Whether each column of cores can consume just the rows that it produced."""
+    """Whether it may fit, and each column of cores can consume just the rows that it produced."""
     name = producer.name
     if not (graph.device.mem_rows and producer.products and graph.is_temporary(name)):
+        return False
+    result, memory = producer.outputs[0], graph.device.spec(Tile(0, 1)).memory
+    nbytes = result.dtype.bytes_of(prod(graph.workload.shape(result)))
+    if memory is None or nbytes > graph.device.columns * memory.bytes:
         return False
     uses = [
         (group.name, operand)
