@@ -1,4 +1,4 @@
-# A gated MLP. The gate and the up projection run as one stage, on the same tiles of X.
+# A gated MLP, whose gate and up projection run as one stage, on the same tiles of X.
 device: npu1
 workload:
   dims: {m: 256, d: 256, h: 512, n: 256}

@@ -1,4 +1,4 @@
-# Two layers. The hidden activations stay in the mem tiles, so only Y is written to DRAM.
+# Two layers whose hidden activations stay in the mem tiles, so only Y is written to DRAM.
 device: npu1
 workload:
   dims: {m: 512, d: 256, h: 1024, n: 256}
