@@ -17,7 +17,7 @@ from codegen.graph.model import (
     value_of,
 )
 from codegen.graph.roles import infer_roles, order_roles, signature
-from codegen.workload.model import Apply, Ref, Tensor, walk
+from codegen.workload.model import Apply, Ref, Tensor, Workload, walk
 
 # Each product keeps an accumulator and an operand in L1; with more, tiles shrink too far.
 MOST_SHARED_PRODUCTS = 2
@@ -33,7 +33,7 @@ def fuse(graph: Graph) -> Graph:
 
     An elementwise temporary that follows no product floats: it is computed wherever it is used.
     """
-    return replace(graph, groups=_groups(graph, never_floating=set()))
+    return replace(graph, groups=_groups(graph, never_floating=_unfolded(graph)))
 
 
 def _groups(graph: Graph, never_floating: set[str]) -> tuple[Group, ...]:
@@ -44,6 +44,16 @@ def _groups(graph: Graph, never_floating: set[str]) -> tuple[Group, ...]:
     if leaking := fuser.leaking_operands():
         return _groups(graph, never_floating | leaking)
     return tuple(fuser.finish(stage) for stage in fuser.stages)
+
+
+def _is_broadcast(tensor: Tensor, workload: Workload) -> bool:
+    return {*tensor.dims} != {*workload.dims_of(value_of(tensor))}
+
+
+def _unfolded(graph: Graph) -> set[str]:
+    """The broadcasts that the schedule wants stored, even along a dim of size 1, which is gone."""
+    written = () if graph.schedule.passes.fold_broadcast else graph.written.definitions
+    return {tensor.name for tensor in written if _is_broadcast(tensor, graph.written)}
 
 
 @dataclass
@@ -66,7 +76,7 @@ class _Fuser:
 
     def place(self, tensor: Tensor) -> None:
         value = value_of(tensor)
-        is_broadcast = {*tensor.dims} != {*self.graph.workload.dims_of(value)}
+        is_broadcast = _is_broadcast(tensor, self.graph.workload)
         may_float = self.graph.is_temporary(tensor.name) and tensor.name not in self.never_floating
         if not may_float or is_broadcast or products_in(value) or self._follows_a_stage(tensor):
             self._add(tensor)

@@ -96,14 +96,13 @@ def test_unfolded_they_are_copied_for_each_batch_and_timing_allocates_none_of_it
     assert peak < W_BYTES
 
 
-def test_folding_a_broadcast_changes_no_value():
-    small = {"workload.dims": {"b": 3, "m": 8, "n": 48, "k": 64}, "schedule.tile.k": 32}
+@pytest.mark.parametrize("b", [1, 3])
+def test_folding_a_broadcast_changes_no_value(b):
+    small = {"workload.dims": {"b": b, "m": 8, "n": 48, "k": 64}, "schedule.tile.k": 32}
     folded, unfolded = (checked(load_design("broadcast_pack", small | e)) for e in ({}, UNFOLDED))
     np.testing.assert_array_equal(folded.result.outputs["Y"], unfolded.result.outputs["Y"])
-    assert [run.result.report.l3_scratch_bytes for run in (folded, unfolded)] == [
-        0,
-        3 * 48 * 64 * 2,
-    ]
+    assert folded.result.report.l3_scratch_bytes == 0
+    assert unfolded.result.report.l3_scratch_bytes == b * 48 * 64 * 2
 
 
 def test_a_broadcast_along_a_summed_dim_still_counts_every_copy():
