@@ -104,6 +104,7 @@ class Program:
     tensors: tuple[DramTensor, ...]
     steps: tuple[Stage | HostCopy, ...]
     foreign: bool = False
+    source: str | None = field(default=None, compare=False)  # names the text it was parsed from
 
     @property
     def stages(self) -> tuple[Stage, ...]:

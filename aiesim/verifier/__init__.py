@@ -1,13 +1,14 @@
 """The verifier: refuses a Program that the device could not hold or run.
 
-It knows no number of its own, so generated and foreign programs meet the same limits. What depends
-on timing, such as a full queue or a deadlock, is left to the simulation.
+Every limit is the device's, so generated and foreign programs meet the same ones. What depends on
+timing, such as a full queue or a deadlock, is left to the simulation.
 """
 
 from __future__ import annotations
 
 from aiesim.errors import RefusedError
 from aiesim.program.model import Program, Stage
+from aiesim.program.source import refusals_in
 from aiesim.verifier.cores import check_cores
 from aiesim.verifier.flows import check_flows
 from aiesim.verifier.host import check_host_copy, check_sequence, check_tensors
@@ -31,12 +32,13 @@ _STAGE_CHECKS = (
 
 def verify(program: Program) -> None:
     """Raises a RefusedError for the first fault, with its place, the need and the limit."""
-    check_tensors(program)
-    for step in program.steps:
-        if isinstance(step, Stage):
-            _verify_stage(program, step)
-        else:
-            check_host_copy(program, step)
+    with refusals_in(program.source):
+        check_tensors(program)
+        for step in program.steps:
+            if isinstance(step, Stage):
+                _verify_stage(program, step)
+            else:
+                check_host_copy(program, step)
 
 
 def _verify_stage(program: Program, stage: Stage) -> None:

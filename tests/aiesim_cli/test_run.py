@@ -57,6 +57,16 @@ def test_out_gets_every_file_and_json_is_the_report_alone(cli):
     np.testing.assert_array_equal(np.load("deep/out/C.npy"), A.astype(int) @ B)
 
 
+def test_the_verifier_names_the_file_and_the_line(cli):
+    text = cli("compile", "design.yaml").out
+    before, after = text.split("stack_size = ", 1)
+    Path("edited.mlir").write_text(f"{before}stack_size = -{after}")
+    line = 1 + before[: before.rindex("aie.core(")].count("\n")
+    status, _, err = cli("run", "edited.mlir")
+    assert status == 2
+    assert f"edited.mlir, line {line}: core (0, 2) has a stack of -" in err
+
+
 def test_the_summary_gives_the_cycles(cli):
     assert f" {report(cli, 'design.yaml')['cycles']:,} " in cli("run", "design.yaml").out
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from aiesim.device.loading import builtin_names, load_device
 from aiesim.device.model import Device
 from aiesim.documents.model import Document
-from aiesim.errors import RefusedError
 from aiesim.mlir.parsing.device import Setting, named, only_sequence, read_stage
 from aiesim.mlir.parsing.nodes import Node, refuse_unread
 from aiesim.mlir.parsing.records import check_record
@@ -21,6 +20,7 @@ from aiesim.mlir.text import TextError
 from aiesim.program.fabric import Stride, Task
 from aiesim.program.kernels import External, View
 from aiesim.program.model import DramTensor, HostCopy, Program, Stage
+from aiesim.program.source import refusals_in
 
 _PARTITION = re.compile(r"(.+)_(\d)col")
 
@@ -49,13 +49,10 @@ def parse_program(
     externals = {kernel.name: kernel for kernel in kernels}
     _refuse_outlined_cores(text, source)
     module = parse_text(text, source)
-    try:
+    with refusals_in(source):
         program = _read_module(module, device, externals, stock or StockOptions())
         refuse_unread(module)
-    except RefusedError as error:
-        error.args = (f"{source}{',' if str(error).startswith('line ') else ':'} {error}",)
-        raise
-    return program
+    return replace(program, source=source)
 
 
 def _refuse_outlined_cores(text: str, source: str) -> None:

@@ -302,6 +302,11 @@ def test_a_conflict_gives_both_lines_and_the_stage():
     )
 
 
+def test_a_fault_without_a_line_still_gets_its_file():
+    with pytest.raises(CapacityError, match=r"^my\.mlir: .* uses descriptor "):
+        verify(replace(even_chain(25), source="my.mlir"))
+
+
 def test_a_shortage_names_its_resource():
     with pytest.raises(CapacityError) as refusal:
         verify(even_chain(25))
