@@ -5,11 +5,11 @@ from __future__ import annotations
 import dataclasses
 import re
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
 
-from pydantic import AfterValidator, BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, BeforeValidator, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from aiesim.documents.model import Document, KeyPath, suggestion
@@ -34,13 +34,17 @@ _EXPECTED = {
 }
 
 
-def _tensor_dtype(dtype: DType) -> DType:
+def _tensor_dtype(given: Any) -> DType:
+    try:
+        dtype = DType(given)
+    except ValueError:
+        raise ValueError(_not_among(given, map(str, TENSOR_DTYPES))) from None
     if dtype not in TENSOR_DTYPES:
         raise ValueError(f"{dtype} is for accumulators; choose from {', '.join(TENSOR_DTYPES)}")
     return dtype
 
 
-TensorDType = Annotated[DType, AfterValidator(_tensor_dtype)]
+TensorDType = Annotated[DType, BeforeValidator(_tensor_dtype)]
 
 
 def validate(document: Document, model: type[T]) -> T:
@@ -103,15 +107,22 @@ def _explain(model: type, path: KeyPath, mistake: ErrorDetails) -> str:
         return "is missing"
     if kind in ("value_error", "assertion_error"):
         return str(mistake["ctx"]["error"])
-    shown = "empty" if given is None else reprlib.repr(given)
     if kind in ("enum", "literal_error"):
         choices = re.findall(r"'([^']*)'", mistake["ctx"]["expected"])
         if choices:
-            return f"cannot be {shown}; {suggestion(given, choices)}"
+            return _not_among(given, choices)
     family = kind.split("_")[0]
     if family in _EXPECTED and kind.endswith(("_type", "_parsing", "_from_float")):
-        return f"must be {_EXPECTED[family]}, not {shown}"
-    return f"{re.sub(r'^Input should', 'must', mistake['msg'])}, not {shown}"
+        return f"must be {_EXPECTED[family]}, not {_shown(given)}"
+    return f"{re.sub(r'^Input should', 'must', mistake['msg'])}, not {_shown(given)}"
+
+
+def _not_among(given: object, choices: Iterable[str]) -> str:
+    return f"cannot be {_shown(given)}; {suggestion(given, choices)}"
+
+
+def _shown(given: object) -> str:
+    return "empty" if given is None else reprlib.repr(given)
 
 
 def _keys_at(annotation: Any, path: KeyPath) -> list[str]:

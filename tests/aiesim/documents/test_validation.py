@@ -68,6 +68,15 @@ def test_dtypes_have_their_usual_spellings(spelling, dtype):
             ":1: dtype:i8: write `key: value`, with a colon and a space",
         ),
         (
+            "tensors: {A: {dtype: double}}\n",
+            ":1: tensors.A.dtype: cannot be 'double'; "
+            "choose from i4, i8, u8, i16, i32, bf16, f16, f32",
+        ),
+        (
+            "tensors: {A: {dtype: i6}}\n",
+            ":1: tensors.A.dtype: cannot be 'i6'; did you mean 'i16'?",
+        ),
+        (
             "tensors: {A: {dtype: i64}}\n",
             ":1: tensors.A.dtype: i64 is for accumulators; "
             "choose from i4, i8, u8, i16, i32, bf16, f16, f32",
