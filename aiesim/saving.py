@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import json
 import re
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import quote
@@ -24,13 +25,22 @@ def save_report(folder: Path, report: Mapping[str, object]) -> None:
 
 
 def save_outputs(folder: Path, outputs: Mapping[str, Array]) -> None:
+    spellings = Counter(name.casefold() for name in outputs)
     for name, array in outputs.items():
         content = io.BytesIO()
         stored = array.astype(_STORED_AS.get(array.dtype, array.dtype), copy=False)
         np.save(content, stored, allow_pickle=False)
-        write_atomically(folder / f"{_file_stem(name)}.npy", content.getvalue())
+        stem = "".join(_escaped(each, spellings[name.casefold()] > 1) for each in name)
+        write_atomically(folder / f"{stem}.npy", content.getvalue())
 
 
-def _file_stem(name: str) -> str:
-    """Percent-encodes all that could mean something in a path: `a/b` becomes `a%2Fb`."""
-    return re.sub(r"[^\w.$-]", lambda match: quote(match[0], safe="", errors="replace"), name)
+def _escaped(character: str, capitals_too: bool) -> str:
+    """Percent-encodes all that could mean something in a path: `a/b` becomes `a%2Fb`.
+
+    Some file systems take `Y` and `y` for one name, so such a pair is saved as `%59` and `y`.
+    """
+    if capitals_too and character != character.casefold():
+        return "".join(f"%{byte:02X}" for byte in character.encode())
+    if re.fullmatch(r"[\w.$-]", character):
+        return character
+    return quote(character, safe="", errors="replace")

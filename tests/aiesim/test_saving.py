@@ -1,3 +1,5 @@
+from urllib.parse import unquote
+
 import ml_dtypes
 import numpy as np
 
@@ -11,6 +13,15 @@ def test_no_name_leaves_the_folder_or_meets_another(tmp_path):
     assert {file.parent for file in files} == {tmp_path / "out"}
     assert sorted(np.load(file)[0] for file in files) == list(range(len(names)))
     assert {"a%2Fb.npy", "größe.npy"} <= {file.name for file in files}
+
+
+def test_names_that_differ_only_in_case_get_files_that_differ_in_more(tmp_path):
+    names = ["Y", "y", "Ab", "aB", "Ä", "ä", "ß", "ss", "%59", "Alone"]
+    save_outputs(tmp_path, {name: np.array([i]) for i, name in enumerate(names)})
+    files = list(tmp_path.iterdir())
+    assert len({file.name.casefold() for file in files}) == len(names)
+    assert all(names[np.load(file)[0]] == unquote(file.stem) for file in files)
+    assert {"%59.npy", "y.npy", "Alone.npy"} <= {file.name for file in files}
 
 
 def test_types_that_npy_lacks_are_widened(tmp_path):
