@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,11 +11,15 @@ from typing import Any
 
 from aiesim.documents.files import read_text
 from aiesim.documents.model import Document
-from aiesim.documents.reading import read_document
+from aiesim.documents.reading import MAX_BYTES, parse_document
 from aiesim.errors import RefusedError
 from aiesim.mlir.text import MAX_CHARACTERS, is_mlir_aie
 from codegen.design.examples import ONNX_SUFFIXES, find_file
 from codegen.design.model import Design, build_design
+
+_MLIR_LINE = re.compile(
+    r'^[ \t]*(module\b[^:\n]*\{|"?(builtin\.module|func\.func|aie\.device)\b)', re.MULTILINE
+)
 
 
 def load_design(
@@ -36,7 +41,20 @@ def load_design(
         return _load_linalg(path, dict(overrides or {}))
     if path.suffix.lower() in ONNX_SUFFIXES:
         raise RefusedError(f"{path}: an ONNX model is many designs; only `aiesim run` takes it")
-    return build_design(read_document(path), path.parent, overrides or {})
+    return _load_yaml(path, overrides or {})
+
+
+def _load_yaml(path: Path, overrides: Mapping[str, object]) -> Design:
+    text = read_text(path, MAX_BYTES)
+    try:
+        return build_design(parse_document(text, str(path)), path.parent, overrides)
+    except RefusedError:
+        if _MLIR_LINE.search(text):
+            raise RefusedError(
+                f"{path}: looks like MLIR, but was read as a YAML design; "
+                "give it a name that ends in .mlir"
+            ) from None
+        raise
 
 
 def _load_linalg(path: Path, overrides: dict[str, object]) -> Design:

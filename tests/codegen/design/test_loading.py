@@ -48,6 +48,22 @@ def refusal(text=CLEAN, overrides=None):
     return str(error.value)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        examples()["iron_matmul"].read_text(),
+        examples()["linalg_mlp"].read_text(),
+        "module {\n}\n",  # which is valid YAML too
+        '"builtin.module"() ({\n}) : () -> ()\n',
+    ],
+    ids=["MLIR-AIE", "linalg", "empty", "generic"],
+)
+def test_mlir_under_another_name_is_told_to_end_in_mlir(text):
+    assert refusal(text) == (
+        "d.yaml: looks like MLIR, but was read as a YAML design; give it a name that ends in .mlir"
+    )
+
+
 def test_a_design():
     design = load()
     assert design.device.name == "npu1"
