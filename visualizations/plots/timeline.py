@@ -6,13 +6,14 @@ from aiesim.report.model import Report
 from visualizations import palette
 from visualizations.plots.canvas import LITERAL, Canvas, label_axes
 from visualizations.text import shorten
-from visualizations.views.timeline import timeline
+from visualizations.views.timeline import SPREADING, timeline
 
 
 def plot_timeline(report: Report) -> Figure:
     """DRAM bandwidth, the tiles' DMA bandwidth and the busy cores, over the array's time."""
     chart = timeline(report)
-    canvas = Canvas.sized(9, 6, f"Timeline on {report.device.name}", "Means over equal bins.")
+    subtitle = f"Means over equal bins. {SPREADING}"
+    canvas = Canvas.sized(9, 6, f"Timeline on {report.device.name}", subtitle)
     for row, panel in enumerate(chart.panels):
         axes = canvas.panel(0.8, 1.0 + 1.55 * row, 7.3, 1.25)
         for curve in panel.curves:

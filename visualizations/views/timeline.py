@@ -8,6 +8,11 @@ from aiesim.report.model import Report
 from visualizations import palette
 from visualizations.text import time_unit
 
+SPREADING = (
+    "Bytes are spread evenly over a transfer and its wait for DRAM, "
+    "so a bin can exceed DRAM's peak bandwidth."
+)
+
 
 @dataclass(frozen=True)
 class Curve:
