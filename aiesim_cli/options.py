@@ -24,6 +24,10 @@ DeviceName = Annotated[
     str | None,
     typer.Option("--device", metavar="DEVICE", help="Use this built-in device or device file."),
 ]
+Machine = Annotated[
+    str | None,
+    typer.Option("--machine", metavar="NAME", help="Use only the rows of this machine."),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
 
 
@@ -64,6 +68,11 @@ def is_same_file(first: str | Path, second: str | Path) -> bool:
         return Path(first).samefile(second)
     except OSError:
         return False
+
+
+def refuse_file_as_folder(out: Path | None) -> None:
+    if out is not None and out.exists() and not out.is_dir():
+        raise RefusedError(f"--out {out}: is a file; give a folder")
 
 
 def refuse_overwriting(source: str | Path, output: Path | None) -> None:

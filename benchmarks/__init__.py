@@ -1,1 +1,1 @@
-"""Measurements of speed. Each is a ratio, taken side by side in one run."""
+"""Measurements of speed, as ratios taken side by side, of the tuner, and of a real model."""

@@ -17,7 +17,8 @@ import aiesim
 import codegen
 from aiesim.report.model import Report
 from benchmarks.measuring import numpy_matmul
-from benchmarks.tuning_problems import VARIED, Design, product
+from benchmarks.problems import Design, product
+from benchmarks.tuning_problems import VARIED
 from codegen.calibration.designs import gemm_design
 from codegen.calibration.measurements import GEMMS, Gemm, read_measurements
 

@@ -1,42 +1,8 @@
-"""The designs that benchmarks/tuning.py runs. None of them has a tile."""
+"""The varied designs on which defaults are compared with the tuner. None of them has a tile."""
 
 from __future__ import annotations
 
-from typing import Any
-
-Design = dict[str, Any]
-
-
-def product(
-    device: str,
-    m: int,
-    n: int,
-    k: int,
-    types: str = "bf16 f32",
-    *,
-    value: str = "A @ B",
-    b_dims: str = "kn",
-    batch: int = 1,
-    **schedule: object,
-) -> Design:
-    """C[m, n] from A[m, k], B and, if `value` names it, a bias along n."""
-    operands, result = types.split()
-    outer = ["b"] * (batch > 1)
-    inputs = {
-        "A": {"dims": [*outer, "m", "k"], "dtype": operands},
-        "B": {"dims": [*outer, *b_dims], "dtype": operands},
-    }
-    if "bias" in value:
-        inputs["bias"] = {"dims": ["n"], "dtype": "f32" if "f" in operands else "i32"}
-    return {
-        "device": device,
-        "workload": {
-            "dims": {**dict.fromkeys(outer, batch), "m": m, "n": n, "k": k},
-            "inputs": inputs,
-            "outputs": {"C": {"dims": [*outer, "m", "n"], "dtype": result, "value": value}},
-        },
-        "schedule": schedule,
-    }
+from benchmarks.problems import Design, product
 
 
 def mlp(device: str, m: int, k: int, hidden: int, n: int, **schedule: object) -> Design:

@@ -16,11 +16,6 @@ if TYPE_CHECKING:
     from aiesim.device.model import Device
     from codegen.calibration.measurements import Gemm
 
-Machine = Annotated[
-    str | None,
-    typer.Option("--machine", metavar="NAME", help="Use only the rows of this machine."),
-]
-
 
 def calibrate(
     measurements: Annotated[
@@ -32,7 +27,7 @@ def calibrate(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="Write the device file here.")
     ],
-    machine: Machine = None,
+    machine: options.Machine = None,
 ) -> None:
     """Fit a device's timing constants to measurements of one machine."""
     from aiesim.device.loading import load_device

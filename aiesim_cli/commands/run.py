@@ -68,8 +68,7 @@ def run(
     from codegen.design.examples import ONNX_SUFFIXES, find_file
 
     path = find_file(file)
-    if out is not None and out.exists() and not out.is_dir():
-        raise RefusedError(f"--out {out}: is a file; give a folder")
+    options.refuse_file_as_folder(out)
     is_model = path.suffix.lower() in ONNX_SUFFIXES
     if dtype is not None and not is_model:
         raise RefusedError(f"--dtype is for ONNX models; {path} states its own types")

@@ -46,8 +46,7 @@ def sweep(
         raise RefusedError("--scheduler is empty; give an address, as in tcp://HOST:8786")
     if scheduler is not None and jobs is not None:
         raise RefusedError("--jobs counts local processes, and --scheduler uses none; give one")
-    if out.exists() and not out.is_dir():
-        raise RefusedError(f"--out {out}: is a file; give a folder")
+    options.refuse_file_as_folder(out)
     design = sources.open_design(file, settings, device, shapes)
     points = make_points(design, _lists(vary), options.overrides(settings, device))
     work = Sweep(points, out)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from aiesim_cli import console, options
-from aiesim_cli.commands.calibrate import Machine, note_assumed_bfp16
+from aiesim_cli.commands.calibrate import note_assumed_bfp16
 
 if TYPE_CHECKING:
     from aiesim.device.model import Device
@@ -24,7 +24,7 @@ def validate(
         typer.Argument(metavar="[CSV]", help="Your measurements, in place of the shipped ones."),
     ] = None,
     device: options.DeviceName = None,
-    machine: Machine = None,
+    machine: options.Machine = None,
     cross_validate: Annotated[
         bool,
         typer.Option("--cross-validate", help="Also fit without each tile shape, and predict it."),

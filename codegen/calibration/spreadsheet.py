@@ -108,9 +108,8 @@ def _respell_numbers(rows: list[Document], numeric: Collection[str], delimiter: 
                     f"{row.data[name]} may be {point} or {comma}; save the file without "
                     "thousands separators, and with other than three decimals",
                 )
-    for (row, name), number in zip(
-        cells, readings[min(".,", key=misread.__getitem__)], strict=True
-    ):
+    likelier = min(misread, key=misread.__getitem__)
+    for (row, name), number in zip(cells, readings[likelier], strict=True):
         if number is None:
             raise row.error((name,), f"must be a number like the others, not {row.data[name]!r}")
         row.data[name] = number

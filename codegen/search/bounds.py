@@ -13,7 +13,7 @@ from aiesim.engine.dram import peak_bytes_per_cycle
 from codegen.mapping.plan import OUTPUT_LANE, OUTPUTS
 from codegen.search.cuts import Cuts
 from codegen.search.demands import Floats
-from codegen.search.work import Work, copy_cycles
+from codegen.search.work import Work, copy_cycles, task_cycles
 
 # The simulator rounds each kernel call to whole cycles, and DRAM's prices to fractions of one.
 _ROUNDING_CYCLES = 1
@@ -87,9 +87,7 @@ def _first_operands(work: Work) -> float:
 
 def _issue_cycles(device: Device, channels: int) -> int:
     """Until the last of so many shim channels can read its first word."""
-    host = device.timing.host
-    task = host.descriptor_write_cycles + host.task_push_cycles
-    return channels * task + device.timing.dma.shim_read_task_cycles
+    return channels * task_cycles(device) + device.timing.dma.shim_read_task_cycles
 
 
 def _bus_cycles(device: Device, read: float, written: float) -> float:

@@ -56,6 +56,9 @@ class Cuts:
     def where(self, kept: Mask | Integers) -> Cuts:
         return replace(self, table=self.table[:, kept])
 
+    def fitting_l1(self) -> Cuts:
+        return self.where(self.l1_room >= 0)
+
     def choice(self, index: int) -> Choice:
         m, n, k, rows, cols, split = self.table[:, index].tolist()
         choice = replace(self.space.choice(m, n, k), rows=rows, cols=cols)

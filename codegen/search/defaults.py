@@ -69,7 +69,7 @@ def _with_fewer_cores(space: Space) -> Space | None:
 def _best(space: Space, most_plans: int) -> Estimated:
     search = Estimates(space)
     cuts = Cuts.of_tiles(space)
-    fitting = cuts.where(cuts.l1_room >= 0)
+    fitting = cuts.fitting_l1()
     if len(fitting) and len(cuts) * len(space.rows) * len(space.cols) > 1:
         arrays = fitting.on_arrays(_halvings(space.rows), _halvings(space.cols))
         search.add_fitting(promising(arrays), most_plans // 2)

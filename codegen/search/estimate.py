@@ -15,7 +15,7 @@ from aiesim.engine.dram import peak_bytes_per_cycle
 from codegen.mapping.plan import OUTPUT_LANE, OUTPUTS, Bundle
 from codegen.search.feeding import serving_cycles, transfers
 from codegen.search.hosting import ring_descriptors, shim_descriptors
-from codegen.search.work import Work
+from codegen.search.work import Work, task_cycles
 
 # Around the kernels of one k step: to choose the buffers, and to take and give their locks.
 _STEP_OPERATIONS = 10
@@ -31,6 +31,7 @@ class _Estimate:
         self.work, self.plan, self.timing = work, work.plan, work.plan.device.timing
         self.steps, self.blocks = work.plan.tiling.steps, work.plan.tiling.block_count
         self.width = self.timing.stream.bytes_per_cycle
+        self.task_cycles = task_cycles(work.plan.device)
         self.inputs = [bundle for bundle in work.plan.bundles if bundle != OUTPUTS]
         self.transfers = transfers(work)
 
@@ -38,8 +39,8 @@ class _Estimate:
         later = {bundle: self._later_share(bundle) for bundle in self.inputs}
         feed = max(self._dram({**later, OUTPUTS: 1}), self._streams(later))
         leaving = max(self._dram({OUTPUTS: 1}), self._streams({OUTPUTS: 1}))
-        waits = ring_descriptors(self.work) * (self._task_cycles + self.timing.host.await_cycles)
-        steady = max(self._block(feed, leaving), shim_descriptors(self.work) * self._task_cycles)
+        waits = ring_descriptors(self.work) * (self.task_cycles + self.timing.host.await_cycles)
+        steady = max(self._block(feed, leaving), shim_descriptors(self.work) * self.task_cycles)
         # A channel that waits for the host holds up others, so the two times overlap only in part.
         first, steady = (hypot(each, waits) for each in (self._first_block(), steady))
         end = self._drain + leaving * self.plan.is_staged(OUTPUT_LANE)
@@ -78,7 +79,7 @@ class _Estimate:
         """Until the last core has its first operands."""
         work = self.work
         channels = sum(len(work.shims[bundle]) or self._hubs for bundle in work.operands)
-        issue = channels * self._task_cycles
+        issue = channels * self.task_cycles
         shares = {bundle: 1 / work.fetches(bundle) for bundle in work.operands}
         alone = max((self._link(e) / work.fetches(e) for e in shares), default=0)
         # The first channels have DRAM to themselves while the host starts the others.
@@ -164,7 +165,3 @@ class _Estimate:
     @property
     def _hubs(self) -> int:
         return len({stream.channel.tile for stream in self.plan.streams})
-
-    @property
-    def _task_cycles(self) -> int:
-        return self.timing.host.descriptor_write_cycles + self.timing.host.task_push_cycles

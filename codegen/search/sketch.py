@@ -19,7 +19,7 @@ from codegen.search.cuts import Cuts, Mask
 from codegen.search.demands import Floats, Integers, Moved, elementwise_rates
 from codegen.search.feeding import row_rates
 from codegen.search.space import Flow, Space
-from codegen.search.work import copy_cycles
+from codegen.search.work import copy_cycles, task_cycles
 
 _FIRST_LOOK = 256
 _MARGIN = 1.25  # of the best sketch, beyond which a cut's lower bound rules it out
@@ -57,8 +57,7 @@ def promising(cuts: Cuts) -> Iterator[Choice]:
 
 def cycles_by_rows(space: Space) -> dict[tuple[int, int], float]:
     """The best sketch for each tile.m and number of columns that deal the rows out evenly."""
-    tiles = Cuts.of_tiles(space)
-    cuts = tiles.where(tiles.l1_room >= 0).on_arrays(space.rows[-1:], space.cols)
+    cuts = Cuts.of_tiles(space).fitting_l1().on_arrays(space.rows[-1:], space.cols)
     shortest = cuts.cols == space.cols[0]
     cuts = cuts.where(shortest | (cuts.tiles["M"] % cuts.cols == 0) | (cuts.rounds["M"] == 1))
     best: dict[tuple[int, int], float] = {}
@@ -74,6 +73,9 @@ class _Sketch:
         self.elementwise_rates = rates
         self.cuts, self.space, self.device = cuts, cuts.space, cuts.space.graph.device
         self.width = self.device.timing.stream.bytes_per_cycle
+        self.task_cycles = task_cycles(self.device)
+        memory = self.device.mem_tile and self.device.mem_tile.memory
+        self.l2_capacity = memory.bytes if memory else 0
         self.steps = cuts.tiles["K"]
         self.cores = {role: -(-cuts.tiles[role] // each) for role, each in cuts.rounds.items()}
         shim_share = len(self.device.shim_dma_columns) / self.device.columns
@@ -107,9 +109,8 @@ class _Sketch:
         block = np.maximum(self._core_cycles, feed) + np.minimum(self._core_cycles, feed) / 32
         cycles = self.cuts.blocks * (block + left.stalls + right.stalls) + self._fixed_cycles
         cycles += np.maximum(left.first, right.first)
-        memory = self.device.mem_tile and self.device.mem_tile.memory
         need = sum(lane.l2_bytes for lane in lanes) + self._on_chip_bytes
-        overflow = np.maximum(1, need / memory.bytes) if memory else 1
+        overflow = np.maximum(1, need / self.l2_capacity) if self.l2_capacity else 1
         cycles *= np.where(overflow > 1, 16 * overflow, 1)
         return np.where(self.cuts.is_split == (flow.dataflow == "split_n"), cycles, np.inf)
 
@@ -132,7 +133,7 @@ class _Sketch:
             return np.asarray(cycles)
         packets = sum(self._copies(side) * (self._packets(side) > 1) for side in (0, 1))
         descriptors = self.steps * packets + self._copies(OUTPUT_LANE)
-        return np.asarray(np.maximum(cycles, descriptors * self._task_cycles))
+        return np.asarray(np.maximum(cycles, descriptors * self.task_cycles))
 
     @cached_property
     def _fixed_cycles(self) -> Floats:
@@ -145,7 +146,7 @@ class _Sketch:
         )
         channels = self._channels(0) + self._channels(1)
         return np.asarray(
-            channels * self._task_cycles + tiles + tail + copy_cycles(self.device, 1) * copied
+            channels * self.task_cycles + tiles + tail + copy_cycles(self.device, 1) * copied
         )
 
     @cached_property
@@ -157,11 +158,6 @@ class _Sketch:
     def _on_chip_bytes(self) -> Floats:
         nbytes = sum(each.nbytes for each in self.cuts.moved if not each.in_dram)
         return np.asarray(nbytes / self.cores["M"])
-
-    @property
-    def _task_cycles(self) -> int:
-        host = self.device.timing.host
-        return host.descriptor_write_cycles + host.task_push_cycles
 
     def _operand(self, side: int, flow: Flow, is_long: bool) -> _Lane:
         moved = [each for each in self.cuts.moved if each.lane == side]
@@ -180,12 +176,11 @@ class _Sketch:
         lane = self._lane(moved, side, self.steps * self.cuts.sides["K"])
         panel = lane.l2_bytes / self.space.l2_depths[0]
         fetch = np.maximum(lane.bus, lane.channel)
-        memory = self.device.mem_tile and self.device.mem_tile.memory
-        is_single = (kept == "panel") & (3 * panel > (memory.bytes if memory else 0))
+        is_single = (kept == "panel") & (3 * panel > self.l2_capacity)
         stalls = fetch * is_single * (own - 1) / own / other
         if side and any(each.lane is None for each in self.cuts.moved):
             # With the epilogue's inputs between its rounds, the host has to lead the channel.
-            stalls = stalls + (other > 2) * self._copies(side) * self._task_cycles
+            stalls = stalls + (other > 2) * self._copies(side) * self.task_cycles
         l2_bytes = panel * (own if kept == "whole" else 1)
         return _Lane(lane.bus / other, lane.channel / other, fetch, stalls, l2_bytes)
 

@@ -38,7 +38,7 @@ class Work:
         inputs = [bundle for bundle in plan.bundles if bundle != OUTPUTS]
         # What a core must have before it can do anything.
         self.operands = [each for each in inputs if each.cadence == "step"] or inputs
-        self.copies = copy_cycles(plan.device, copied_bytes(plan))
+        self.copies = copy_cycles(plan.device, _copied_bytes(plan))
 
     def is_single(self, bundle: Bundle) -> bool:
         return min(local.depth for local in self.plan.bundles[bundle]) == 1
@@ -80,7 +80,7 @@ def cycles_of(device: Device, invocations: Iterable[Invocation]) -> int:
     return sum(kernel_cost(device, kernel).cycles for kernel, _ in invocations)
 
 
-def copied_bytes(plan: Plan) -> int:
+def _copied_bytes(plan: Plan) -> int:
     """What the host reads and writes to pad or pack tensors for a stage."""
     workload, nbytes = plan.graph.workload, 0
     for local in (local for local in plan.locals if local.origin):
@@ -89,6 +89,11 @@ def copied_bytes(plan: Plan) -> int:
         elements = prod(workload.shape(workload.tensors[target.tensor]))
         nbytes += local.dtype.bytes_of(elements) + local.dtype.bytes_of(target.layout.span)
     return nbytes
+
+
+def task_cycles(device: Device) -> int:
+    """For the host to start a channel on one descriptor."""
+    return device.timing.host.descriptor_write_cycles + device.timing.host.task_push_cycles
 
 
 def copy_cycles(device: Device, nbytes: float) -> float:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -51,18 +52,24 @@ def layer_workload(layer: Layer, values: Mapping[str, Array], dtype: DType | Non
         dims = _batch_dims(array.ndim - len(dims), above=dims) + dims
         refs[Ref(name)] = builder.add(f"E{index}", array, dims)
 
-    element = np.dtype(np.int32) if node.op_type == "MatMulInteger" else a.dtype
-    kinds = [each.op_type for each in layer.nodes]
-    if "Div" in kinds[: kinds.index("Cast") if "Cast" in kinds else None] and element.kind == "i":
-        raise RefusedError("its result is divided as an integer, which the array cannot do")
-    if b.dtype != a.dtype and node.op_type != "MatMulInteger":
-        raise RefusedError(f"its operands have different types, {a.dtype} and {b.dtype}")
-    element = np.dtype(np.float32) if "Cast" in kinds else element
+    element = _result_type(layer, a, b)
     workload = builder.finish(
         _substituted(layer.epilogue, refs), dims, DTYPES.get(element, DType.F32)
     )
     shape = tuple(builder.sizes[dim] for dim in dims)
     return LayerWorkload(workload, builder.arrays, shape, element, builder.warnings)
+
+
+def _result_type(layer: Layer, a: Array, b: Array) -> np.dtype[Any]:
+    """In the model. The only Cast that joins a layer is one to f32."""
+    kinds = [node.op_type for node in layer.nodes]
+    is_quantised = kinds[0] == "MatMulInteger"
+    element = np.dtype(np.int32) if is_quantised else a.dtype
+    if element.kind == "i" and "Div" in takewhile(lambda kind: kind != "Cast", kinds):
+        raise RefusedError("its result is divided as an integer, which the array cannot do")
+    if b.dtype != a.dtype and not is_quantised:
+        raise RefusedError(f"its operands have different types, {a.dtype} and {b.dtype}")
+    return np.dtype(np.float32) if "Cast" in kinds else element
 
 
 @dataclass

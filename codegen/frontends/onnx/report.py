@@ -28,7 +28,7 @@ class HostNode:
 
 @dataclass(frozen=True)
 class ModelReport:
-    """Layers run one after another, each with its own dispatch. The host's nodes take no time."""
+    """Layers run one after another, each with its own dispatch. The host's nodes are not timed."""
 
     designs: tuple[Design, ...]
     layers: tuple[LayerReport, ...]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -138,11 +139,11 @@ class _Layers:
 
 
 def _float_type(name: str | None) -> DType | None:
-    try:
-        if name is None or DType(name) in _FLOATS:
-            return None if name is None else DType(name)
-    except ValueError:
-        pass
+    if name is None:
+        return None
+    with suppress(ValueError):
+        if (dtype := DType(name)) in _FLOATS:
+            return dtype
     raise RefusedError(
         f"--dtype {name}: choose from {', '.join(_FLOATS)}. To run in integers, quantise the "
         "model, so that it has MatMulInteger nodes"

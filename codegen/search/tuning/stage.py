@@ -36,7 +36,7 @@ class StageSearch:
         self.estimates = Estimates(space)
         self.cycles: dict[Choice, float] = {}
         tiles = Cuts.of_tiles(space)
-        self.cuts = tiles.where(tiles.l1_room >= 0).on_arrays(space.rows, space.cols)
+        self.cuts = tiles.fitting_l1().on_arrays(space.rows, space.cols)
         trials.rejected["L1 memory"] += int((tiles.l1_room < 0).sum())
 
     def run(self, affordable: int) -> bool:

@@ -1,4 +1,4 @@
-"""`tune`: a design in; the same design with the fastest schedule that was found out."""
+"""`tune`, which finds the fastest schedule that it can for a design."""
 
 from __future__ import annotations
 

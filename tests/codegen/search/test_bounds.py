@@ -11,7 +11,8 @@ import pytest
 from aiesim.cost import kernel_cost
 from aiesim.errors import CapacityError
 from aiesim.simulation import simulate
-from benchmarks.tuning_problems import mlp, product
+from benchmarks.problems import product
+from benchmarks.tuning_problems import mlp
 from codegen import load_design
 from codegen.design.examples import find_file
 from codegen.mapping.kernels import kernels

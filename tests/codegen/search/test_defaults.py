@@ -5,7 +5,8 @@ import pytest
 
 from aiesim import CapacityError, RefusedError, load_device, simulate
 from aiesim.verifier import verify
-from benchmarks.tuning_problems import mlp, product
+from benchmarks.problems import product
+from benchmarks.tuning_problems import mlp
 from codegen import generate, load_design, run_design
 
 TILE = {"m": 32, "n": 32, "k": 32}

@@ -7,7 +7,8 @@ import pytest
 import yaml
 
 from aiesim import CapacityError, RefusedError, load_device, simulate
-from benchmarks.tuning_problems import mlp, product
+from benchmarks.problems import product
+from benchmarks.tuning_problems import mlp
 from codegen import generate, load_design, run_design, tune
 from codegen.calibration.designs import gemm_design
 from codegen.calibration.measurements import GEMMS, Gemm, read_measurements
