@@ -37,6 +37,12 @@ class DType(StrEnum):
         return self in (DType.BF16, DType.F16, DType.F32)
 
     @property
+    def limits(self) -> tuple[int, int]:
+        """The least and the greatest value of an integer type."""
+        least = 0 if self is DType.U8 else -(2 ** (self.bits - 1))
+        return least, least + 2**self.bits - 1
+
+    @property
     def per_word(self) -> int:
         """Elements in the 32-bit word that a DMA cannot split."""
         return max(1, WORD_BITS // self.bits)

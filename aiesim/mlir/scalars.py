@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from aiesim.dtypes import DType
 from aiesim.mlir.spelling import constant, element_type
-from aiesim.program.kernels import Matmul, Narrowing, Step
+from aiesim.program.kernels import Matmul, Narrowing, Step, arity
 
 HELPER_PREFIX = "aiesim."
 
@@ -61,10 +61,6 @@ def spell(step: Step, source: DType, narrowing: Narrowing) -> Spelling | None:
     return body.function(f"{step.op}_{step.dtype}", arity(step.op), step.dtype)
 
 
-def arity(op: str) -> int:
-    return 2 if op in ("add", "sub", "mul", "div", "shr", "minimum", "maximum") else 1
-
-
 def product_steps(kernel: Matmul) -> tuple[Step, ...]:
     """sum + a * b, of the values (a, b, sum)."""
     wide = kernel.instruction.accumulator
@@ -91,11 +87,6 @@ def _converted(steps: list[Step], inputs: int, value: int, source: DType, target
         return value
     steps.append(Step("convert", target, (value,)))
     return inputs + len(steps) - 1
-
-
-def _limits(dtype: DType) -> tuple[int, int]:
-    half = 1 << (dtype.bits - 1)
-    return (0, 255) if dtype is DType.U8 else (-half, half - 1)
 
 
 class _Body:
@@ -181,7 +172,7 @@ class _Body:
         self.op("arith.select", not_a_number, 0, self.value)
 
     def _resize(self, target: DType, saturate: bool) -> None:
-        (low, high), (least, most) = _limits(target), _limits(self.dtype)
+        (low, high), (least, most) = target.limits, self.dtype.limits
         if saturate and (least < low or most > high):
             self.variant += "_saturate"
             if most < high:

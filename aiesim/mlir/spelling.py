@@ -14,6 +14,7 @@ RELEASE = "1.4.1"  # of mlir-aie, whose syntax we emit
 FORMAT_VERSION = 1  # of the aiesim.* attributes
 
 LOCK_ACTIONS = {"acquire_ge": "AcquireGreaterEqual", "acquire": "Acquire", "release": "Release"}
+DMA_OPS = {"shim": "aie.shim_dma", "mem": "aie.memtile_dma", "core": "aie.mem"}
 FLOAT_TYPES = ("bf16", "f16", "f32", "f64")
 
 _BARE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.]*")

@@ -15,13 +15,11 @@ _AIE_OPERATION = re.compile(r"(?<![\w.%@$#!^])(?:aiex?|AIEX?)\.[a-z]")
 
 
 class TextError(RefusedError):
-    """A refusal that concerns one line of a file."""
+    """A refusal that concerns a file, or one line of it."""
 
     def __init__(self, reason: str, line: int | None = None, source: str | None = None) -> None:
         place = ", ".join(filter(None, [source, f"line {line}" if line else None]))
         super().__init__(f"{place}: {reason}" if place else reason)
-        self.reason = reason
-        self.line = line
 
 
 def is_mlir_aie(text: str) -> bool:

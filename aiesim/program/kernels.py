@@ -18,6 +18,13 @@ Operation = Literal[
 ]  # fmt: skip
 
 
+def arity(op: str) -> int:
+    """How many earlier values a step takes."""
+    if op == "constant":
+        return 0
+    return 2 if op in ("add", "sub", "mul", "div", "shr", "minimum", "maximum") else 1
+
+
 @dataclass(frozen=True, slots=True)
 class View:
     """Where the elements of a logical array lie in a buffer.
@@ -71,6 +78,11 @@ class Matmul(Located):
     instruction: Instruction
     narrowing: Narrowing = Narrowing()
 
+    @property
+    def views(self) -> tuple[View, ...]:
+        """How the kernel sees each of its arguments."""
+        return self.a, self.b, self.c
+
 
 @dataclass(frozen=True, slots=True)
 class Step:
@@ -101,6 +113,11 @@ class Elementwise(Located):
     steps: tuple[Step, ...]
     results: tuple[int, ...]  # for each output, a value of its type
     narrowing: Narrowing = Narrowing()
+
+    @property
+    def views(self) -> tuple[View, ...]:
+        """How the kernel sees each of its arguments."""
+        return *self.inputs, *self.outputs
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,7 +22,6 @@ from aiesim.program.fabric import Buffer, UseLock
 from aiesim.program.kernels import External, View
 from aiesim.program.model import Core
 from aiesim.program.source import Located
-from aiesim.verifier.kernels import parameters
 from aiesim.verifier.program_size import program_bytes
 from aiesim.verifier.scope import Scope, also_at, check_reach, look_up, refusal
 
@@ -158,7 +157,7 @@ class _CodeChecker:
         if isinstance(kernel, External):
             self._any_of(call, call.args, variables)
             return
-        views = parameters(kernel)
+        views = kernel.views
         if len(call.args) != len(views):
             raise refusal(
                 call,

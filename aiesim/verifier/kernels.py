@@ -5,18 +5,10 @@ from __future__ import annotations
 from typing import get_args
 
 from aiesim.dtypes import DType
-from aiesim.program.kernels import Elementwise, Kernel, Matmul, Operation, Step, View
+from aiesim.program.kernels import Elementwise, Kernel, Matmul, Operation, Step, View, arity
 from aiesim.verifier.scope import Scope, refusal
 
-_BINARY = {"add", "sub", "mul", "div", "shr", "minimum", "maximum"}
 _ONLY_IN_F32 = {"div", "gelu", "silu", "sigmoid", "tanh"}
-
-
-def parameters(kernel: Matmul | Elementwise) -> tuple[View, ...]:
-    """How a kernel sees each of its arguments."""
-    if isinstance(kernel, Matmul):
-        return kernel.a, kernel.b, kernel.c
-    return *kernel.inputs, *kernel.outputs
 
 
 def check_kernels(scope: Scope) -> None:
@@ -32,7 +24,7 @@ def check_kernels(scope: Scope) -> None:
 
 
 def _check_views(kernel: Matmul | Elementwise) -> None:
-    digits = [digit for view in parameters(kernel) for axis in view.axes for digit in axis]
+    digits = [digit for view in kernel.views for axis in view.axes for digit in axis]
     _require(
         kernel,
         all(size >= 1 and stride >= 0 for size, stride in digits),
@@ -41,7 +33,7 @@ def _check_views(kernel: Matmul | Elementwise) -> None:
 
 
 def _check_matmul(kernel: Matmul) -> None:
-    a, b, c = ([[digit.size for digit in axis] for axis in v.axes] for v in parameters(kernel))
+    a, b, c = ([[digit.size for digit in axis] for axis in v.axes] for v in kernel.views)
     _require(
         kernel,
         len(a) == len(b) == len(c) == 3
@@ -67,7 +59,7 @@ def _check_distinct(kernel: Kernel, name: str, view: View) -> None:
 
 
 def _check_elementwise(kernel: Elementwise) -> None:
-    shapes = [list(view.shape) for view in parameters(kernel)]
+    shapes = [list(view.shape) for view in kernel.views]
     _require(kernel, bool(kernel.outputs), "has no output")
     _require(kernel, shapes.count(shapes[0]) == len(shapes), f"maps over unequal shapes {shapes}")
     for view in kernel.outputs:
@@ -75,11 +67,11 @@ def _check_elementwise(kernel: Elementwise) -> None:
 
     types = [view.dtype for view in kernel.inputs]
     for step in kernel.steps:
-        arity = 0 if step.op == "constant" else 2 if step.op in _BINARY else 1
+        count = arity(step.op)
         _require(
             kernel,
-            len(step.args) == arity and all(0 <= arg < len(types) for arg in step.args),
-            f"has a step '{step.op}' that needs {arity} earlier values, and has {list(step.args)}",
+            len(step.args) == count and all(0 <= arg < len(types) for arg in step.args),
+            f"has a step '{step.op}' that needs {count} earlier values, and has {list(step.args)}",
         )
         _require(
             kernel,

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import ml_dtypes
-
-from aiesim.arrays import numpy_dtype
 from aiesim.cores.routines.assembler import Assembler, Vector
 from aiesim.dtypes import DType
 from aiesim.program.kernels import Narrowing
@@ -28,12 +25,6 @@ def convert(code: Assembler, vector: Vector, dtype: DType, narrowing: Narrowing)
     return _resize(code, vector, dtype, narrowing.saturate)
 
 
-def _limits(dtype: DType) -> tuple[int, int]:
-    """The least and the greatest value of an integer type."""
-    info = ml_dtypes.iinfo(numpy_dtype(dtype))
-    return int(info.min), int(info.max)
-
-
 def _to_f32(code: Assembler, vector: Vector) -> Vector:
     if vector.dtype in (DType.I4, DType.U8, DType.I16):
         vector = _step(code, vector, DType.I32)
@@ -41,7 +32,7 @@ def _to_f32(code: Assembler, vector: Vector) -> Vector:
 
 
 def _resize(code: Assembler, vector: Vector, dtype: DType, saturate: bool) -> Vector:
-    (least, greatest), (given_least, given_greatest) = _limits(dtype), _limits(vector.dtype)
+    (least, greatest), (given_least, given_greatest) = dtype.limits, vector.dtype.limits
     if vector.dtype is not DType.I64:
         vector = _step(code, vector, DType.I32)
     if saturate and (given_least < least or given_greatest > greatest):

@@ -12,7 +12,7 @@ from aiesim.mlir.parsing.cursors import Code, Counter, Cursors, Ends
 from aiesim.mlir.parsing.kernels import check_cast
 from aiesim.mlir.parsing.nodes import Block, Node
 from aiesim.mlir.parsing.nodes import Value as Ssa
-from aiesim.mlir.parsing.stage import Memory, StageBuilder, read_use_lock
+from aiesim.mlir.parsing.stage import DECLARATIONS, Memory, StageBuilder, read_use_lock
 from aiesim.mlir.spelling import FLOAT_TYPES, MemRef, Names
 from aiesim.program.code import (
     Branch,
@@ -41,7 +41,6 @@ _CASTS = (
     *("extf", "truncf", "sitofp", "uitofp", "fptosi", "fptoui"),
 )
 _RESHAPES = ("memref.cast", "memref.collapse_shape", "memref.expand_shape")
-_NO_EFFECT = ("arith.constant", "aie.buffer", "aie.lock")  # read beforehand
 
 
 def read_core(op: Node, ops: list[Node], stage: StageBuilder, ends: Ends, linker: Linker) -> Core:
@@ -85,7 +84,7 @@ class _CoreReader:
             "aie.objectfifo.subview.access": self.cursors.access,
             "aie.objectfifo.release": self.cursors.release,
             **dict.fromkeys(_RESHAPES, self._cast),
-            **dict.fromkeys(_NO_EFFECT, lambda op: None),
+            **dict.fromkeys(DECLARATIONS, lambda op: None),
         }
         if op.name in readers:
             readers[op.name](op)

@@ -8,6 +8,7 @@ from math import prod
 from aiesim.device.model import Tile
 from aiesim.mlir.parsing.nodes import Block, Node
 from aiesim.mlir.parsing.stage import (
+    DECLARATIONS,
     UNASSIGNED,
     Memory,
     StageBuilder,
@@ -15,10 +16,8 @@ from aiesim.mlir.parsing.stage import (
     read_use_lock,
 )
 from aiesim.mlir.patterns import simplified
+from aiesim.mlir.spelling import DMA_OPS
 from aiesim.program.fabric import Descriptor, Stride, Task, UseLock
-
-DMA_OPS = {"aie.shim_dma": "shim", "aie.memtile_dma": "mem", "aie.mem": "core"}
-_DECLARATIONS = ("arith.constant", "aie.buffer", "aie.lock")  # read before the programs are
 
 
 def read_packet(op: Node) -> int | None:
@@ -43,6 +42,12 @@ def read_padding(op: Node, key: str, dims: tuple[Stride, ...]) -> tuple[tuple[in
     return (*[(0, 0)] * (len(dims) - len(pads)), *pads) if pads else ()
 
 
+def refuse_shim_padding(op: Node) -> None:
+    for dim in range(3):
+        for side in ("before", "after"):
+            op.require(f"d{dim}_zero_{side}", 0, "a shim cannot pad")
+
+
 def as_compiled(stage: StageBuilder, tile: Tile, descriptor: Descriptor) -> Descriptor:
     """A foreign descriptor as the chip runs it: its last dimension ends only with the length."""
     if not stage.foreign:
@@ -63,7 +68,8 @@ def read_static_tasks(stage: StageBuilder, ops: list[Node]) -> None:
 
 def _tile_tasks(stage: StageBuilder, op: Node) -> list[tuple[Node, Task]]:
     tile = op.get("tile", Tile)
-    if (kind := stage.device.kind(tile)) != DMA_OPS[op.name]:
+    kind = stage.device.kind(tile)
+    if op.name != DMA_OPS[kind]:
         raise op.error(f"cannot program tile {tile}, which is a {kind} tile")
     tasks = []
     blocks = op.regions[0]
@@ -79,9 +85,9 @@ def _tile_tasks(stage: StageBuilder, op: Node) -> list[tuple[Node, Task]]:
                 chain = tuple(_descriptor(start, start.body(i)) for i in range(len(start.regions)))
                 loop_to = 0 if start.get("loop", bool, True) else None
             elif start.name == "aie.dma_start" and start is ops[-1]:
-                chain, loop_to = read_chain(start, start.get("dest", Block), seen)
+                chain, loop_to = _read_chain(start, start.get("dest", Block), seen)
                 block = start.get("chain", Block)
-            elif start.name in _DECLARATIONS or (start.name == "aie.end" and start is ops[-1]):
+            elif start.name in DECLARATIONS or (start.name == "aie.end" and start is ops[-1]):
                 continue
             else:
                 raise start.unsupported("outside a descriptor's block")
@@ -105,7 +111,7 @@ def read_host_chain(op: Node) -> tuple[tuple[Descriptor, ...], int | None]:
     first, seen = blocks[0], [blocks[0]]
     if [each.name for each in first.ops] == ["aie.next_bd"]:
         first = first.ops[0].get("dest", Block)
-    found = read_chain(op, first, seen)
+    found = _read_chain(op, first, seen)
     _refuse_unreached(blocks, seen)
     return found
 
@@ -121,7 +127,7 @@ def _is_end(block: Block) -> bool:
     return [op.name for op in block.ops] == ["aie.end"]
 
 
-def read_chain(
+def _read_chain(
     owner: Node, block: Block | None, seen: list[Block]
 ) -> tuple[tuple[Descriptor, ...], int | None]:
     """The descriptors from `block` on, and the one to which the last links back."""

@@ -10,9 +10,9 @@ from aiesim.device.model import Device, Tile
 from aiesim.mlir.parsing.calls import Linker
 from aiesim.mlir.parsing.control_flow import structured
 from aiesim.mlir.parsing.cores import read_core
-from aiesim.mlir.parsing.descriptors import DMA_OPS, read_packet, read_static_tasks
+from aiesim.mlir.parsing.descriptors import read_packet, read_static_tasks
 from aiesim.mlir.parsing.fifo_model import FIFO_OPS
-from aiesim.mlir.parsing.flows import read_flows, trace_flows
+from aiesim.mlir.parsing.flows import read_flows
 from aiesim.mlir.parsing.kernels import is_kernel, read_kernel
 from aiesim.mlir.parsing.nodes import Node
 from aiesim.mlir.parsing.objectfifos import lower_objectfifos
@@ -20,8 +20,9 @@ from aiesim.mlir.parsing.placement import place_tiles
 from aiesim.mlir.parsing.records import check_record
 from aiesim.mlir.parsing.sequence import SEQUENCE_OPS, read_sequence
 from aiesim.mlir.parsing.stage import Memory, ShimPort, StageBuilder, declare, read_channel
+from aiesim.mlir.parsing.switches import trace_flows
 from aiesim.mlir.scalars import HELPER_PREFIX
-from aiesim.mlir.spelling import MemRef, Names
+from aiesim.mlir.spelling import DMA_OPS, MemRef, Names
 from aiesim.mlir.stock_options import StockOptions
 from aiesim.program.allocation import allocate
 from aiesim.program.fabric import Buffer, Flow, Task
@@ -36,7 +37,7 @@ _KNOWN = {
     *("aie.tile", "aie.logical_tile", "aie.buffer", "aie.external_buffer", "aie.lock", "aie.core"),
     *("aie.shim_dma_allocation", "aie.wire", "aie.end"),
     *("func.func", "memref.global", "arith.constant"),
-    *(*_FLOWS, *_SWITCHES, *DMA_OPS, *FIFO_OPS, *SEQUENCE_OPS),
+    *(*_FLOWS, *_SWITCHES, *DMA_OPS.values(), *FIFO_OPS, *SEQUENCE_OPS),
 }
 
 
@@ -73,7 +74,7 @@ def read_stage(op: Node, setting: Setting) -> Stage:
     _read_memories(everything, stage, setting.tensors)
     _read_symbols(setting.functions + ops, stage)
     stage.flows += read_flows(named(ops, *_FLOWS))
-    read_static_tasks(stage, named(ops, *DMA_OPS))
+    read_static_tasks(stage, named(ops, *DMA_OPS.values()))
 
     code = [(core, structured(core, stage.functions)) for core in named(ops, "aie.core")]
     by_tile = {core.get("tile", Tile): body for core, body in code}
@@ -118,11 +119,11 @@ def _read_memories(ops: list[Node], stage: StageBuilder, tensors: list[DramTenso
         tensor = next((t for t in tensors if t.name == op.get("sym_name", str, None)), None)
         if stage.foreign or tensor is None:
             raise op.error("is not supported; pass data as arguments of `aie.runtime_sequence`")
-        check_tensor_type(op, op.results[0].type, tensor)
+        _check_tensor_type(op, op.results[0].type, tensor)
         op.results[0].meaning = Memory(tensor.name, tensor.elements)
 
 
-def check_tensor_type(op: Node, type: object, tensor: DramTensor) -> None:
+def _check_tensor_type(op: Node, type: object, tensor: DramTensor) -> None:
     expected = MemRef.of([tensor.elements], tensor.view.dtype)
     if type != expected:
         raise op.error(f"has {type} for tensor {tensor.name}, and `aiesim.tensors` has {expected}")
@@ -151,7 +152,7 @@ def _read_sequence(
     sequence = only_sequence(device)
     if not stage.foreign:
         for argument, tensor in zip(sequence.body().args, tensors, strict=False):
-            check_tensor_type(sequence, argument.type, tensor)
+            _check_tensor_type(sequence, argument.type, tensor)
     return read_sequence(sequence, stage, tensors, static_ids)
 
 

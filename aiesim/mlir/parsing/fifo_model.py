@@ -57,9 +57,8 @@ def read_fifos(ops: list[Node]) -> tuple[list[Fifo], list[Link]]:
     for op in ops:
         if op.name == "aie.objectfifo.allocate":
             look_up(op, op.get("fifo", str), fifos, "object FIFO").home = op.get("tile", Tile)
-    return list(fifos.values()), [
-        _link(op, fifos) for op in ops if op.name == "aie.objectfifo.link"
-    ]
+    links = [_link(op, fifos) for op in ops if op.name == "aie.objectfifo.link"]
+    return list(fifos.values()), links
 
 
 def _fifo(op: Node) -> Fifo:
@@ -78,17 +77,7 @@ def _fifo(op: Node) -> Fifo:
 
     type, dtype = op.memref(op.get("type", MemRef))
     to_stream = read_dims(op, "to_stream")
-    from_stream = [
-        tuple(
-            Stride(
-                *op.record(
-                    op.check(dim, dict, "a dimension"), "dimensionsFromStream", "size", "stride"
-                )
-            )
-            for dim in dims
-        )
-        for dims in op.items("from_stream", list)
-    ]
+    from_stream = [_from_stream(op, dims) for dims in op.items("from_stream", list)]
     transforms = bool(to_stream or any(from_stream) or "repeat_count" in op.fields)
     shared_by = op.get("via_shared_mem", int, None)
     return Fifo(
@@ -109,6 +98,13 @@ def _fifo(op: Node) -> Fifo:
         synchronized=not op.get("disable_synchronization", bool, False),
         needs_dma=op.get("via_DMA", bool, False) or transforms or len(consumers) > 1,
         home=None if shared_by is None else consumers[0] if shared_by else producer,
+    )
+
+
+def _from_stream(op: Node, dims: list[object]) -> tuple[Stride, ...]:
+    records = (op.check(dim, dict, "a dimension") for dim in dims)
+    return tuple(
+        Stride(*op.record(each, "dimensionsFromStream", "size", "stride")) for each in records
     )
 
 

@@ -17,14 +17,13 @@ from aiesim.mlir.scalars import (
     FLOAT_OPS,
     HELPER_PREFIX,
     INTEGER_OPS,
-    arity,
     narrowing_steps,
     product_steps,
     spell,
 )
 from aiesim.mlir.spelling import MemRef
 from aiesim.program.fabric import Stride
-from aiesim.program.kernels import Elementwise, Matmul, Narrowing, Operation, Step, View
+from aiesim.program.kernels import Elementwise, Matmul, Narrowing, Operation, Step, View, arity
 
 _STEP_OPS = {
     **{spelled: op for op, spelled in (*FLOAT_OPS.items(), *INTEGER_OPS.items())},
@@ -94,9 +93,10 @@ class _KernelReader:
         return self._elementwise(first)
 
     def _generics(self) -> Iterator[_Generic]:
-        ops = self.function.body().ops
-        for position, op in enumerate(ops):
+        ops, computed = self.function.body().ops, False
+        for op in ops:
             if op.name == "linalg.generic":
+                computed = True
                 yield self._generic(op)
             elif op.name == "memref.reinterpret_cast" and op.operands[0] in self.parameters:
                 check_cast(op)
@@ -104,12 +104,9 @@ class _KernelReader:
             elif op.name == "memref.alloca" and _SUM not in self.parameters.values():
                 op.memref(op.results[0].type)
                 self.parameters[op.results[0]] = _SUM
-            elif op.name == "linalg.fill" and not any(
-                o.name == "linalg.generic" for o in ops[:position]
-            ):
-                if [v.meaning for v in op.operands[:-1]] != [0] or self.parameters.get(
-                    op.operands[-1]
-                ) != _SUM:
+            elif op.name == "linalg.fill" and not computed:
+                values = [operand.meaning for operand in op.operands[:-1]]
+                if values != [0] or self.parameters.get(op.operands[-1]) != _SUM:
                     raise op.error("is supported only to zero a matmul's accumulator")
                 self.zeroed = True
             elif op.name != "arith.constant" and (op.name, op) != ("func.return", ops[-1]):

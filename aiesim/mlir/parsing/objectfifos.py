@@ -89,14 +89,13 @@ class _Lowering:
     def share(self, fifo: Fifo) -> bool:
         """Gives neighbouring cores one ring, if the FIFO needs nothing that only a DMA does."""
         device, producer, consumer = self.stage.device, fifo.producer, fifo.consumers[0]
-        is_linked = any(port.fifo == fifo.name for port in self.linked)
         on_cores = device.kind(producer) == device.kind(consumer) == "core"
         homes = [
             tile
             for tile in ([fifo.home] if fifo.home else [producer, consumer])
             if on_cores and tile in device.reach(producer) and tile in device.reach(consumer)
         ]
-        if fifo.needs_dma or is_linked or not homes:
+        if fifo.needs_dma or fifo.is_linked or not homes:
             if fifo.home is not None:
                 raise fifo.op.error(f"cannot be shared memory on tile {fifo.home}")
             return False

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from aiesim.device.model import Tile
+from aiesim.mlir.parsing.descriptors import refuse_shim_padding
 from aiesim.mlir.parsing.nodes import Dense, Node
 from aiesim.mlir.parsing.stage import StageBuilder, look_up, read_channel
 from aiesim.mlir.patterns import simplified
@@ -117,8 +118,7 @@ class Registers:
         if tile.row:
             raise op.error("is supported only on a shim; use `aiex.dma_configure_task`")
         op.ignore("out_of_order_id", "packet_type", "d2_size", "burst_length", "ddr_id")
-        for key in (f"d{dim}_zero_{side}" for dim in range(3) for side in ("before", "after")):
-            op.require(key, 0, "a shim cannot pad")
+        refuse_shim_padding(op)
         words = [0] * (_DESCRIPTOR_BYTES // 4)
         for name, (word, lowest, bits) in _FIELDS.items():
             words[word] |= op.get(name, int) % 2**bits << lowest

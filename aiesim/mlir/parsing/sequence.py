@@ -14,6 +14,7 @@ from aiesim.mlir.parsing.descriptors import (
     read_host_chain,
     read_packet,
     read_sizes_and_strides,
+    refuse_shim_padding,
 )
 from aiesim.mlir.parsing.nodes import Block, Node
 from aiesim.mlir.parsing.registers import REGISTER_OPS, Registers
@@ -133,8 +134,7 @@ class _SequenceReader:
         if not len(offsets) == len(pattern) == HOST_DIMENSIONS:
             raise op.error(f"needs {HOST_DIMENSIONS} offsets, sizes and strides")
         op.ignore("x", "y", "burst_length")  # the metadata names the tile
-        for key in (f"d{dim}_zero_{side}" for dim in range(3) for side in ("before", "after")):
-            op.require(key, 0, "a shim cannot pad")
+        refuse_shim_padding(op)
         outer, *dims = pattern
         packet = read_packet(op)
         descriptor = Descriptor(

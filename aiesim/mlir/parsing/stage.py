@@ -18,6 +18,7 @@ from aiesim.program.kernels import Kernel
 from aiesim.program.labels import Allocation
 
 UNASSIGNED = -1  # the id of a lock or a descriptor for which the text gives none
+DECLARATIONS = ("arith.constant", "aie.buffer", "aie.lock")  # read before the code around them
 
 T = TypeVar("T")
 
@@ -137,12 +138,11 @@ def look_up(op: Node, name: str, named: dict[str, T], kind: str) -> T:
     return named[name]
 
 
-def declare(op: Node, named: dict[str, T], item: T) -> str:
+def declare(op: Node, named: dict[str, T], item: T) -> None:
     name = op.get("sym_name", str)
     if name in named:
         raise op.error(f"defines @{name} a second time")
     named[name] = item
-    return name
 
 
 def read_channel(op: Node, tile: Tile) -> Channel:

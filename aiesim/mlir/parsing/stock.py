@@ -147,10 +147,8 @@ def _matvec(call: StockCall) -> Matmul:
         raise call.error("as a stock kernel multiplies a matrix of whole words by a vector")
     block = (1, 1)
     if "_vectorized" in call.name:
-        block, instruction = (
-            (m, word),
-            replace(instruction, shape=(_MATVEC_ROWS, word, 1), issues=word),
-        )
+        block = (m, word)
+        instruction = replace(instruction, shape=(_MATVEC_ROWS, word, 1), issues=word)
     return Matmul(
         call.name,
         _matrix(a.dtype, (m, k), block, False),

@@ -8,11 +8,9 @@ from collections.abc import Iterator, Sequence
 from aiesim.device.model import Device, Tile
 from aiesim.mlir.patterns import fold_iteration
 from aiesim.mlir.printing.scope import Region, Scope, braced, label
-from aiesim.mlir.spelling import MemRef, Verbatim, attributes, i32, symbol
+from aiesim.mlir.spelling import DMA_OPS, MemRef, Verbatim, attributes, i32, symbol
 from aiesim.program.fabric import Channel, Descriptor, Flow, Task
 from aiesim.program.model import Await, HostOp, SetLock, WriteWord
-
-_DMA_OPS = {"shim": "aie.shim_dma", "mem": "aie.memtile_dma", "core": "aie.mem"}
 
 
 def flow_lines(scope: Scope, flow: Flow) -> list[str]:
@@ -72,7 +70,7 @@ def static_task_lines(scope: Scope, device: Device, tasks: Sequence[Task]) -> It
                 *writer.chain(task, task.chain, blocks, "aie.next_bd ^end"),
             ]
             body.append(label(f"{after}:"))
-        head = f"{_DMA_OPS[device.kind(tile)]}({scope.tile(tile)})"
+        head = f"{DMA_OPS[device.kind(tile)]}({scope.tile(tile)})"
         yield from braced(head, [*writer.region.constants(), *body, "aie.end"])
 
 

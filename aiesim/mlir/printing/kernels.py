@@ -28,14 +28,10 @@ def parameter_types(kernel: Kernel, arguments: Sequence[Type] | None) -> list[Ty
     """The types of the kernel's first call where they suit its views, and flat ones elsewhere."""
     if isinstance(kernel, External):
         return list(arguments or ())
-    if isinstance(kernel, Matmul):
-        views: tuple[View, ...] = (kernel.a, kernel.b, kernel.c)
-    else:
-        views = (*kernel.inputs, *kernel.outputs)
-    types: list[Type] = [MemRef.of([view.span], view.dtype) for view in views]
-    for index, (view, given) in enumerate(zip(views, arguments or (), strict=False)):
-        same_elements = isinstance(given, MemRef) and given.element == element_type(view.dtype)
-        if isinstance(given, MemRef) and same_elements and given.elements >= view.span:
+    types: list[Type] = [MemRef.of([view.span], view.dtype) for view in kernel.views]
+    for index, (view, given) in enumerate(zip(kernel.views, arguments or (), strict=False)):
+        element = element_type(view.dtype)
+        if isinstance(given, MemRef) and given.element == element and given.elements >= view.span:
             types[index] = given
     return types
 
@@ -119,7 +115,7 @@ class _KernelWriter:
 
         ins = [parameter(f"%in{i}", view, True) for i, view in enumerate(kernel.inputs)]
         outs = [parameter(f"%out{i}", view, False) for i, view in enumerate(kernel.outputs)]
-        dtypes = [view.dtype for view in (*kernel.inputs, *kernel.outputs)]
+        dtypes = [view.dtype for view in kernel.views]
         body = self._body(dtypes, len(ins), kernel.steps, kernel.results)
         self._generic(loops, [], ins, outs, body)
 

@@ -1,0 +1,125 @@
+"""The flows of a routed design, traced through the settings of its switches."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from aiesim.device.model import Tile
+from aiesim.mlir.parsing.flows import CONTROL_BUNDLES, read_bundle
+from aiesim.mlir.parsing.nodes import Node, Value
+from aiesim.program.fabric import Channel, Flow
+
+_NEIGHBOURS = {
+    "North": (0, 1, "South"),
+    "South": (0, -1, "North"),
+    "East": (1, 0, "West"),
+    "West": (-1, 0, "East"),
+}
+
+
+class _Port(NamedTuple):
+    tile: Tile
+    in_mux: bool  # a shim's multiplexer sits between its DMA and its switch
+    bundle: str
+    number: int
+
+
+@dataclass
+class _Rule:
+    """A way through a switch, for a circuit or for the packets whose id matches under a mask."""
+
+    op: Node
+    outputs: list[_Port]
+    match: tuple[int, int] | None = None  # mask, value
+
+
+@dataclass
+class _Trace:
+    destinations: list[Channel] = field(default_factory=list)
+    links: list[tuple[Tile, Tile]] = field(default_factory=list)
+    switched: bool = False  # by packet id
+
+
+def trace_flows(switches: list[Node], sent: set[tuple[Channel, int | None]]) -> list[Flow]:
+    """`sent` has the packet ids that each channel sends."""
+    rules: dict[_Port, list[_Rule]] = {}
+    for switch in switches:
+        _read_switch(switch, rules)
+    flows = []
+    for port in [port for port in rules if port.bundle == "DMA"]:
+        source = Channel(port.tile, "MM2S", port.number)
+        packets: list[int | None] = [id for each, id in sent if each == source and id is not None]
+        for packet in sorted(packets, key=lambda id: id or 0) or [None]:
+            trace = _trace(rules, port, packet)
+            if trace.destinations:
+                ends, links = tuple(trace.destinations), tuple(dict.fromkeys(trace.links))
+                line = rules[port][0].op.line
+                flows.append(
+                    Flow(source, ends, packet if trace.switched else None, links, line=line)
+                )
+            if not trace.switched:
+                break
+    return flows
+
+
+def _read_switch(switch: Node, rules: dict[_Port, list[_Rule]]) -> None:
+    tile, ops = switch.get("tile", Tile), switch.body().ops
+
+    def port(op: Node, end: str) -> _Port:
+        bundle = read_bundle(op, end, (*_NEIGHBOURS, *CONTROL_BUNDLES, "DMA"))
+        return _Port(tile, switch.name == "aie.shim_mux", bundle, op.get(f"{end}_channel", int))
+
+    masters: dict[Value, list[_Port]] = {}
+    for op in ops:
+        if op.name == "aie.masterset":
+            output = port(op, "dest")
+            if op.get("keep_pkt_header", bool, False) and output.bundle == "DMA":
+                raise op.error("has `keep_pkt_header`: a header in memory is not modelled")
+            for amsel in op.items("amsels", Value):
+                masters.setdefault(amsel, []).append(output)
+    for op in ops:
+        op.ignore("arbiter", "msel", "is_ctrl_pkt_overlay")
+        if op.name == "aie.connect":
+            rules.setdefault(port(op, "source"), []).append(_Rule(op, [port(op, "dest")]))
+        elif op.name == "aie.packet_rules":
+            for rule in (each for each in op.body().ops if each.name != "aie.end"):
+                match = rule.get("mask", int), rule.get("value", int)
+                outputs = masters.get(rule.get("amsel", Value), [])
+                rules.setdefault(port(op, "source"), []).append(_Rule(rule, outputs, match))
+        elif op.name not in ("aie.amsel", "aie.masterset", "aie.end"):
+            raise op.unsupported("in a switch")
+
+
+def _trace(rules: dict[_Port, list[_Rule]], source: _Port, packet: int | None) -> _Trace:
+    trace, inputs = _Trace(), [source]
+    for port in inputs:  # which grows
+        for rule in rules.get(port, ()):
+            if rule.match is not None:
+                trace.switched = True
+                if packet is None or (packet ^ rule.match[1]) & rule.match[0]:
+                    continue
+            for output in rule.outputs:
+                if output.bundle == "DMA":
+                    trace.destinations.append(Channel(output.tile, "S2MM", output.number))
+                    continue
+                after = _across(rule.op, output)
+                if after in inputs or after not in rules:
+                    raise rule.op.error("sends a stream in a circle, or to no switch that takes it")
+                inputs.append(after)
+                if after.tile != port.tile:
+                    trace.links.append((port.tile, after.tile))
+            if rule.match is not None:
+                break  # the first rule that matches wins
+    return trace
+
+
+def _across(op: Node, output: _Port) -> _Port:
+    """The input at the other end of an output's wire."""
+    tile = output.tile
+    if output.bundle not in _NEIGHBOURS:
+        raise op.error(f"sends data to a `{output.bundle}` port, which is not modelled")
+    east, north, facing = _NEIGHBOURS[output.bundle]
+    if output.in_mux or (tile.row == 0 and output.bundle == "South"):
+        return _Port(tile, not output.in_mux, facing, output.number)
+    return _Port(Tile(tile.col + east, tile.row + north), False, facing, output.number)
