@@ -44,7 +44,9 @@ def legalise(moves: Iterable[Move], dma: DmaSpec) -> Iterator[Piece]:
 def _split(pattern: Pattern, dtype: DType, dma: DmaSpec) -> tuple[Pattern, Sequence[int]]:
     """The part of a pattern that fits in a descriptor, and the offsets at which to run it."""
     outer = list(simplify(pattern))
-    inner: list[Stride] = []
+    # An element of two words is a run by itself, and takes a dimension even where it stands alone.
+    is_scattered = dtype.bits > WORD_BITS and outer and outer[-1].stride != 1
+    inner = [Stride(1, 1)] if is_scattered else []
     is_full = False
     while outer and not is_full:
         size, stride = outer[-1]
@@ -53,8 +55,8 @@ def _split(pattern: Pattern, dtype: DType, dma: DmaSpec) -> tuple[Pattern, Seque
             break
         # A run of neighbouring elements counts in words.
         unit = dtype.per_word if is_run else 1
-        wrap = (2**dma.wrap_bits - 1) * unit
-        room = (2**dma.length_bits - 1) * dtype.per_word // prod(each.size for each in inner)
+        wrap = _elements(2**dma.wrap_bits - 1, dtype) if is_run else 2**dma.wrap_bits - 1
+        room = _elements(2**dma.length_bits - 1, dtype) // prod(each.size for each in inner)
         parts = [each for each in divisors(size) if each % unit == 0 and each <= room]
         wrapped = max((each for each in parts if each <= wrap), default=unit)
         # The outermost dimension has no wrap, so a size with no useful divisor can end the pattern.
@@ -66,6 +68,10 @@ def _split(pattern: Pattern, dtype: DType, dma: DmaSpec) -> tuple[Pattern, Seque
         outer[-1:] = [Stride(size // taken, stride * taken)] if size > taken else []
     shifts = product(*([at * stride for at in range(size)] for size, stride in outer))
     return tuple(inner), [sum(shift) for shift in shifts]
+
+
+def _elements(words: int, dtype: DType) -> int:
+    return words * WORD_BITS // dtype.bits
 
 
 def is_step(stride: int, dtype: DType, dma: DmaSpec) -> bool:

@@ -204,3 +204,13 @@ def test_hundreds_of_temporaries_that_share_their_terms_fuse_into_one_operand():
     # The sequence repeats after six terms.
     np.testing.assert_array_equal(run.result.outputs["Y"], wide(run, "T0") @ wide(run, "W"))
     assert len(run.result.report.stages) == 1
+
+
+@pytest.mark.parametrize("order", ["m n", "n m"])
+@pytest.mark.parametrize("assign_layouts", [True, False])
+def test_a_64_bit_term_moves_as_two_words(order, assign_layouts):
+    inputs = "X[m k] i16", "W[k n] i16", "P[m j] f32", "Q[j n] f32"
+    output = f"Y[{order}] f32 = X @ W + P @ Q"
+    schedule = {"tile": (64, 8, 8), "cores": (2, 2), "passes": {"assign_layouts": assign_layouts}}
+    report = report_of(design({"m": 256, "n": 14, "k": 8, "j": 8}, *inputs, output, **schedule))
+    assert shapes(report)["Y_term_local"].endswith("i64")
