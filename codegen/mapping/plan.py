@@ -23,7 +23,7 @@ INPUT_LANES = SIDES
 OUTPUT_LANE = 2
 
 OWN_ROLES: dict[int, Role] = {LEFT: "M", RIGHT: "N"}  # what one operand alone carries
-_RESIDENT_LANES = {"a_resident": (LEFT,), "b_resident": (RIGHT,), "resident": INPUT_LANES}
+RESIDENT_LANES = {"a_resident": (LEFT,), "b_resident": (RIGHT,), "resident": INPUT_LANES}
 
 
 @dataclass(frozen=True)
@@ -195,7 +195,7 @@ class Plan:
         return self.device.mem_rows > 0 and not any(e and e.lane == lane for e in on_chip)
 
     def reuse(self, lane: int) -> Reuse | None:
-        if lane not in _RESIDENT_LANES.get(self.choice.dataflow, ()) or not self.is_staged(lane):
+        if lane not in RESIDENT_LANES.get(self.choice.dataflow, ()) or not self.is_staged(lane):
             return None
         own, other = OWN_ROLES[lane], OWN_ROLES[RIGHT if lane == LEFT else LEFT]
         panels = 1 if own == self.choice.block_roles[0] else self.tiling.blocks_along(own)

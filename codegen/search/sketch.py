@@ -13,7 +13,7 @@ import numpy as np
 
 from aiesim.dtypes import WORD_BITS
 from codegen.graph.model import Role
-from codegen.mapping.plan import OUTPUT_LANE, Choice
+from codegen.mapping.plan import OUTPUT_LANE, RESIDENT_LANES, Choice
 from codegen.search.bounds import cut_bounds
 from codegen.search.cuts import Cuts, Mask
 from codegen.search.demands import Floats, Integers, Moved, elementwise_rates
@@ -25,7 +25,6 @@ _FIRST_LOOK = 256
 _MARGIN = 1.25  # of the best sketch, beyond which a cut's lower bound rules it out
 _OF_A_FAMILY = 2
 _FETCH_BYTES = 64, 512  # shorter rows waste the bus, and longer ones gain little
-_RESIDENT = {"a_resident": (0,), "b_resident": (1,), "resident": (0, 1)}
 
 
 class _Lane(NamedTuple):
@@ -161,7 +160,7 @@ class _Sketch:
 
     def _operand(self, side: int, flow: Flow, is_long: bool) -> _Lane:
         moved = [each for each in self.cuts.moved if each.lane == side]
-        if side not in _RESIDENT.get(flow.dataflow, ()):
+        if side not in RESIDENT_LANES.get(flow.dataflow, ()):
             kept = "a long fetch" if is_long else "a short fetch"
             make = partial(self._lane, moved, side, self.fetch_lengths[is_long])
         else:
