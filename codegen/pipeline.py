@@ -22,7 +22,8 @@ from codegen.mapping.kernels import summation_order
 from codegen.mapping.locating import locate
 from codegen.mapping.plan import Choice, Plan
 from codegen.mapping.planning import mapping_passes
-from codegen.schedule import Schedule, ScheduleError
+from codegen.mistakes import ScheduleError
+from codegen.schedule import Schedule
 from codegen.search.chains import choose
 from codegen.workload.model import Contract, Workload
 
@@ -40,10 +41,8 @@ def generate(design: Design, sizes: Mapping[str, int] | None = None) -> Program:
 def compile_design(
     design: Design, sizes: Mapping[str, int] | None = None, dump: Dump | None = None
 ) -> Compiled:
-    try:
+    with design.placing_errors():
         return compile_workload(design.workload(sizes), design.schedule, design.device, dump)
-    except ScheduleError as error:
-        raise design.error(("schedule", *error.keys), error.problem) from None
 
 
 def compile_workload(

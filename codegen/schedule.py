@@ -6,21 +6,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from aiesim.dtypes import Rounding
-from aiesim.errors import RefusedError
 
 Dataflow = Literal["output_stationary", "a_resident", "b_resident", "resident", "split_n"]
-
-
-class ScheduleError(RefusedError):
-    """A mistake at `keys` under `schedule`. A design adds the file and the line."""
-
-    def __init__(self, keys: tuple[str, ...], problem: str) -> None:
-        super().__init__(keys, problem)
-        self.keys = keys
-        self.problem = problem
-
-    def __str__(self) -> str:
-        return f"{'.'.join(('schedule', *self.keys))}: {self.problem}"
 
 
 @dataclass(frozen=True)

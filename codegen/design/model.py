@@ -14,11 +14,12 @@ from aiesim.documents.model import Document, KeyPath, suggestion
 from aiesim.errors import RefusedError
 from codegen.design.format import VERSION, read_design_file, to_plain
 from codegen.design.overrides import apply_overrides
+from codegen.mistakes import KeyedError
 from codegen.schedule import Schedule
 from codegen.workload.graph import build_graph
 from codegen.workload.model import Workload
 from codegen.workload.sizes import build_workload, sizes_from_shapes
-from codegen.workload.spec import WorkloadError, WorkloadSpec
+from codegen.workload.spec import WorkloadSpec
 
 
 @dataclass(frozen=True)
@@ -35,14 +36,14 @@ class Design:
 
     def workload(self, sizes: Mapping[str, int] | None = None) -> Workload:
         """The workload, with `sizes` for the dims whose size is null."""
-        with self._placing_errors():
+        with self.placing_errors():
             return build_workload(self.spec, sizes)
 
     def with_shapes(
         self, shapes: Mapping[str, Sequence[int]], sizes: Mapping[str, int] | None = None
     ) -> Design:
         """This design with its null sizes taken from the shapes of inputs, and from `sizes`."""
-        with self._placing_errors():
+        with self.placing_errors():
             read = {name: shape for name, shape in shapes.items() if name not in self.unread}
             known = sizes_from_shapes(self.spec, read, sizes)
         return replace(self, spec=replace(self.spec, dims={**self.spec.dims, **known}))
@@ -66,11 +67,12 @@ class Design:
         return self.origin.error(keys, problem)
 
     @contextmanager
-    def _placing_errors(self) -> Iterator[None]:
+    def placing_errors(self) -> Iterator[None]:
+        """Gives the file and the line to mistakes that are found by key."""
         try:
             yield
-        except WorkloadError as error:
-            raise self.error(("workload", *error.keys), error.problem) from None
+        except KeyedError as error:
+            raise self.error(error.path, error.problem) from None
 
 
 def build_design(document: Document, folder: Path, overrides: Mapping[str, object]) -> Design:
@@ -79,7 +81,7 @@ def build_design(document: Document, folder: Path, overrides: Mapping[str, objec
     written = read_design_file(document)
     device = load_device(document.part("device"), folder)
     design = Design(device, written.workload, written.schedule, document)
-    with design._placing_errors():
+    with design.placing_errors():
         build_graph(design.spec)
         sizes_from_shapes(design.spec, {})
     used = [dim for _, _, tensor in design.spec.entries() for dim in tensor.dims]

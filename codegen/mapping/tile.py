@@ -21,7 +21,7 @@ from codegen.mapping.indexing import (
 )
 from codegen.mapping.plan import Choice, Plan
 from codegen.mapping.tiling import BlockLoop, Tiling, shape_tile, spread
-from codegen.schedule import ScheduleError
+from codegen.mistakes import ScheduleError
 
 MOST_BLOCKS = 1_000_000
 MOST_K_TILES = 100_000

@@ -12,9 +12,10 @@ from graphlib import CycleError, TopologicalSorter
 
 from aiesim.documents.model import KeyPath, suggestion
 from aiesim.errors import RefusedError
+from codegen.mistakes import WorkloadError
 from codegen.workload.expressions import NAME, parse_value, show
 from codegen.workload.model import Apply, Contract, Expr, Number, Ref, Tensor, walk
-from codegen.workload.spec import DefinitionSpec, TensorSpec, WorkloadError, WorkloadSpec
+from codegen.workload.spec import DefinitionSpec, TensorSpec, WorkloadSpec
 
 MAX_TENSORS = 1000
 MAX_DIMS = 32  # that one tensor and its value may involve

@@ -8,9 +8,10 @@ from numbers import Integral
 
 from aiesim.documents.model import KeyPath, suggestion
 from aiesim.errors import RefusedError
+from codegen.mistakes import WorkloadError
 from codegen.workload.graph import build_graph
 from codegen.workload.model import Workload
-from codegen.workload.spec import TensorSpec, WorkloadError, WorkloadSpec
+from codegen.workload.spec import TensorSpec, WorkloadSpec
 
 MAX_SIZE = 2**31 - 1
 MAX_ELEMENTS = 2**40

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from aiesim.documents.model import KeyPath
 from aiesim.documents.validation import TensorDType
-from aiesim.errors import RefusedError
 
 
 @dataclass(frozen=True)
@@ -39,15 +37,3 @@ class WorkloadSpec:
         yield from (("inputs", name, spec) for name, spec in self.inputs.items())
         yield from (("temporaries", name, spec) for name, spec in self.temporaries.items())
         yield from (("outputs", name, spec) for name, spec in self.outputs.items())
-
-
-class WorkloadError(RefusedError):
-    """A mistake at `keys` under `workload`. A design adds the file and the line."""
-
-    def __init__(self, keys: KeyPath, problem: str) -> None:
-        super().__init__(keys, problem)
-        self.keys = keys
-        self.problem = problem
-
-    def __str__(self) -> str:
-        return f"{'.'.join(map(str, ('workload', *self.keys)))}: {self.problem}"

@@ -12,7 +12,6 @@ from codegen.design.model import Design
 from codegen.graph.model import Graph
 from codegen.mapping.plan import Choice
 from codegen.pipeline import build_graph
-from codegen.schedule import ScheduleError
 from codegen.search.chains import choose, choose_within, on_chip_options, with_rows
 from codegen.search.tuning.freedom import depends_on_k, kept_keys, open_space, written
 from codegen.search.tuning.result import Candidate, Tuning
@@ -43,15 +42,13 @@ def tune(
     """
     if budget is not None and budget < 1:
         raise RefusedError(f"tuning needs a budget of at least 1 simulation, not {budget}")
-    try:
+    with design.placing_errors():
         graph = build_graph(design.workload(), design.schedule, design.device)
         kept = kept_keys(graph, [keep] if isinstance(keep, str) else keep)
         tuner = _Tuner(graph, kept, budget, progress)
         given = tuner.try_as_given()
         tuner.try_starts()
         is_optimal = tuner.search_stages()
-    except ScheduleError as error:
-        raise design.error(("schedule", *error.keys), error.problem) from None
     if progress:
         progress(1.0)
 
