@@ -8,6 +8,10 @@ from dataclasses import dataclass
 from aiesim.program.fabric import UseLock
 from aiesim.program.source import Located
 
+# MLIR-AIE has no endless loop. Programs count to a number that they will never reach.
+FOREVER = (1 << 63) - 1  # as IRON writes it
+ENDLESS_TRIPS = 1 << 30  # others count to 2^31 - 1 or 2^32 - 1
+
 
 @dataclass(frozen=True, slots=True)
 class Var:
@@ -59,6 +63,22 @@ class Call(Located):
 
 
 @dataclass(frozen=True, slots=True)
+class PutCascade(Located):
+    """Sends one word on the core's cascade: `lanes` of `type`, lowest first, and then zeros."""
+
+    lanes: tuple[Value, ...]
+    type: str = "i32"
+
+
+@dataclass(frozen=True, slots=True)
+class GetCascade(Located):
+    """Waits for one word from the core's cascade, and names its first lanes of `type`."""
+
+    results: tuple[Var, ...]
+    type: str = "i32"
+
+
+@dataclass(frozen=True, slots=True)
 class Carried:
     """A loop-carried value: `var` starts as `initial`, becomes `next`, and ends as `result`."""
 
@@ -70,12 +90,22 @@ class Carried:
 
 @dataclass(frozen=True, slots=True)
 class For(Located):
+    """A counted loop. It ends early after a trip that leaves the i1 `proceed` false."""
+
     var: Var
     start: Value
     stop: Value
     step: Value
     body: tuple[Statement, ...]
     carried: tuple[Carried, ...] = ()
+    proceed: Value | None = None
+
+    @property
+    def is_endless(self) -> bool:
+        match self.start, self.stop, self.step, self.proceed:
+            case int(start), int(stop), int(step), None:
+                return stop - start > ENDLESS_TRIPS * step
+        return False
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +124,12 @@ class Switch(Located):
     results: tuple[Var, ...] = ()
 
 
-Statement = Let | Load | Store | Call | UseLock | For | Switch
+Statement = Let | Load | Store | Call | UseLock | PutCascade | GetCascade | For | Switch
+
+
+def forever(var: Var, body: Iterable[Statement], carried: Iterable[Carried] = ()) -> For:
+    """Makes the loop that lets a core serve one dispatch after another."""
+    return For(var, 0, FOREVER, 1, tuple(body), tuple(carried))
 
 
 def walk(body: Iterable[Statement]) -> Iterator[Statement]:

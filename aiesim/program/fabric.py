@@ -91,7 +91,8 @@ class Descriptor(Located):
     acquire: UseLock | None = None
     release: UseLock | None = None
     packet: int | None = None  # MM2S: sends one header word, which the receiver drops
-    padding: tuple[tuple[int, int], ...] = ()  # zeros before and after, for each of `dims`
+    padding: tuple[tuple[int, int], ...] = ()  # elements before and after, for each of `dims`
+    pad_value: int = 0  # the 32-bit word that padding sends
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,3 +118,24 @@ class Flow(Located):
     destinations: tuple[Channel, ...]
     packet: int | None = None
     links: tuple[tuple[Tile, Tile], ...] = ()  # the routed tree, each link after its parent
+
+
+@dataclass(frozen=True, slots=True)
+class TokenRoute(Located):
+    """The packet flow from a tile's `TileControl` port that takes its tokens to the host.
+
+    It ends at the south port of `shim`. A shim's own tokens need none.
+    """
+
+    tile: Tile
+    shim: Tile
+    packet: int
+    links: tuple[tuple[Tile, Tile], ...] = ()  # the routed path, if it is known
+
+
+@dataclass(frozen=True, slots=True)
+class Cascade(Located):
+    """The accumulator stream from one core to its neighbour in the south or the east."""
+
+    source: Tile
+    target: Tile

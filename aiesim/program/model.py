@@ -7,7 +7,7 @@ from typing import Literal
 
 from aiesim.device.model import Device, Tile
 from aiesim.program.code import Statement
-from aiesim.program.fabric import Buffer, Channel, Flow, Lock, Task
+from aiesim.program.fabric import Buffer, Cascade, Channel, Flow, Lock, Task, TokenRoute
 from aiesim.program.kernels import Kernel, View
 from aiesim.program.labels import StageLabels
 from aiesim.program.source import Located
@@ -52,11 +52,12 @@ class Await(Located):
 
 @dataclass(frozen=True, slots=True)
 class WriteWord(Located):
-    """The host stores a run-time parameter in a buffer."""
+    """The host stores a run-time parameter in a buffer. Bits outside `mask` stay as they are."""
 
     buffer: str
     word: int
     value: int
+    mask: int = 0xFFFFFFFF
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,13 +66,32 @@ class SetLock(Located):
     value: int
 
 
+@dataclass(frozen=True, slots=True)
+class ResetChannel(Located):
+    """The host stops a channel, which drops its running task and those in its queue."""
+
+    channel: Channel
+
+
+@dataclass(frozen=True, slots=True)
+class RestartCore(Located):
+    """The host starts a core's program again. Locks and memory stay as they are."""
+
+    tile: Tile
+
+
 # For a Task, the host writes its descriptors and pushes it on its channel's queue.
-HostOp = Task | Await | WriteWord | SetLock
+HostOp = Task | Await | WriteWord | SetLock | ResetChannel | RestartCore
 
 
 @dataclass(frozen=True, slots=True)
 class Stage(Located):
-    """One configuration of the array. It ends when the host has run its sequence."""
+    """One configuration of the array. It ends when the host has run its sequence.
+
+    Loading it starts its cores, locks and channels afresh, and keeps the memories. One that
+    `continues` loads nothing: it has the configuration of the stage before it, and runs its own
+    sequence on the array as that stage left it.
+    """
 
     name: str
     buffers: tuple[Buffer, ...] = ()
@@ -82,6 +102,9 @@ class Stage(Located):
     cores: tuple[Core, ...] = ()
     sequence: tuple[HostOp, ...] = ()
     labels: StageLabels = field(default_factory=StageLabels)
+    token_routes: tuple[TokenRoute, ...] = ()
+    cascades: tuple[Cascade, ...] = ()
+    continues: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,6 +121,9 @@ class Program:
     """A `foreign` one came from another tool, and says less of what it means.
 
     Its flat arguments may stand for matrices, and it may not mind the order of its packets.
+
+    A program with one configuration is loaded once, and each further run finds the array as the
+    last left it, unless the program `reloads` that configuration at the start of every run.
     """
 
     device: Device
@@ -105,6 +131,7 @@ class Program:
     steps: tuple[Stage | HostCopy, ...]
     foreign: bool = False
     source: str | None = field(default=None, compare=False)  # names the text it was parsed from
+    reloads: bool = False
 
     @property
     def stages(self) -> tuple[Stage, ...]:
