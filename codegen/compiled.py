@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from aiesim.device.model import Tile
 from aiesim.dtypes import DType
 from aiesim.program.model import Program
-from codegen.workload.model import Contract
+from codegen.workload.model import Reduce
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,6 @@ class Reduction:
 class Compiled:
     program: Program
     # By the tensor whose value holds the contraction, and the contraction as written there.
-    reductions: dict[tuple[str, Contract], Reduction]
+    reductions: dict[tuple[str, Reduce], Reduction]
     # From an output's name and an element's index to its tile's (m, n) index and its core.
     locate: Callable[[str, tuple[int, ...]], tuple[tuple[int, int], Tile]]

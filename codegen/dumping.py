@@ -72,9 +72,9 @@ def _expr(expr: Expr) -> str:
             return f"({f' {_SYMBOLS[op]} '.join(map(_expr, args))})"
         case Apply(op, args):
             return f"{op}({', '.join(map(_expr, args))})"
-    details = f"over {', '.join(expr.over)}"
-    if isinstance(expr, Product):
-        details += f"; {'x'.join(map(str, expr.instruction.shape))} into {expr.stored}"
+    assert isinstance(expr, Product)
+    shape = "x".join(map(str, expr.instruction.shape))
+    details = f"over {', '.join(expr.over)}; {shape} into {expr.stored}"
     return f"({_expr(expr.lhs)} @ {_expr(expr.rhs)} {{{details}}})"
 
 

@@ -25,7 +25,7 @@ from codegen.mapping.planning import mapping_passes
 from codegen.mistakes import ScheduleError
 from codegen.schedule import Schedule
 from codegen.search.chains import choose
-from codegen.workload.model import Contract, Workload
+from codegen.workload.model import Reduce, Workload
 
 Dump = Callable[[str, str], None]
 
@@ -85,7 +85,7 @@ def compile_choices(graph: Graph, choices: Sequence[Choice], dump: Dump | None =
     return Compiled(program, dict(_reductions(plans)), partial(locate, plans))
 
 
-def _reductions(plans: Sequence[Plan]) -> Iterator[tuple[tuple[str, Contract], Reduction]]:
+def _reductions(plans: Sequence[Plan]) -> Iterator[tuple[tuple[str, Reduce], Reduction]]:
     for plan in plans:
         digits = (digit for digit in summation_order(plan) if digit.size > 1)
         order = tuple((plan.graph.merged[dim], size, step) for dim, size, step in digits)

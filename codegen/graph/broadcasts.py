@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from codegen.graph.model import Graph, products_in, rewrite, value_of
-from codegen.workload.model import Expr, Ref, Tensor
+from codegen.graph.model import Graph, products_in, value_of
+from codegen.workload.model import Expr, Ref, Tensor, rewrite
 
 
 def fold_broadcast(graph: Graph) -> Graph:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import pairwise
 
-from codegen.graph.model import Graph, Product, fresh_name, products_in, rewrite, value_of
-from codegen.workload.model import Expr, Tensor, Workload
+from codegen.graph.model import Graph, Product, fresh_name, products_in, value_of
+from codegen.workload.model import Expr, Tensor, Workload, rewrite
 
 
 def merge_dims(graph: Graph) -> Graph:

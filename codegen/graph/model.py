@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import count
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from aiesim.device.model import Device, Instruction
 from aiesim.dtypes import DType
 from codegen.schedule import Schedule
-from codegen.workload.model import Apply, Contract, Expr, Ref, Tensor, Workload, walk
+from codegen.workload.model import Apply, Expr, Reduce, Ref, Tensor, Workload, children, walk
 
 Role = Literal["Batch", "M", "N", "K"]
 ROLES: tuple[Role, ...] = ("Batch", "M", "N", "K")
@@ -23,15 +23,21 @@ class Operand(NamedTuple):
     name: str
 
 
-@dataclass(frozen=True)
-class Product(Contract):
+@dataclass(frozen=True, eq=False)
+class Product(Reduce):
     """A contraction of two named tensors, with its instruction. Equal products share one sum."""
 
-    lhs: Ref
-    rhs: Ref
     instruction: Instruction
     stored: DType  # the type of the sum between k tiles
-    origin: tuple[str, Contract] = field(compare=False)  # as the design wrote it
+    origin: tuple[str, Reduce] = field(compare=False)  # as the design wrote it
+
+    @property
+    def lhs(self) -> Ref:
+        return cast(Ref, children(self.body)[LEFT])
+
+    @property
+    def rhs(self) -> Ref:
+        return cast(Ref, children(self.body)[RIGHT])
 
     @property
     def operands(self) -> tuple[Operand, Operand]:
@@ -88,17 +94,11 @@ def value_of(tensor: Tensor) -> Expr:
     return tensor.value
 
 
-def rewrite(expr: Expr, rule: Callable[[Expr], Expr]) -> Expr:
-    """Apply a rule to every node, children first."""
-    if isinstance(expr, Apply):
-        expr = replace(expr, args=tuple(rewrite(arg, rule) for arg in expr.args))
-    elif isinstance(expr, Contract):
-        expr = replace(expr, lhs=rewrite(expr.lhs, rule), rhs=rewrite(expr.rhs, rule))
-    return rule(expr)
-
-
 def products_in(expr: Expr) -> tuple[Product, ...]:
-    return tuple(node for node in walk(expr) if isinstance(node, Product))
+    """Equal products are all listed, as each has its own origin."""
+    if isinstance(expr, Product):
+        return (expr,)
+    return tuple(found for child in children(expr) for found in products_in(child))
 
 
 def names_in(expr: Expr) -> tuple[str, ...]:

@@ -7,9 +7,20 @@ from dataclasses import replace
 from aiesim.device.instructions import select_instruction
 from aiesim.dtypes import DType
 from aiesim.errors import RefusedError
-from codegen.graph.model import Graph, Product, fresh_name, products_in, rewrite, value_of
+from codegen.graph.model import Graph, Product, fresh_name, products_in, value_of
 from codegen.graph.roles import signature
-from codegen.workload.model import Apply, Contract, Expr, Number, Ref, Tensor, step_type, walk
+from codegen.workload.model import (
+    Apply,
+    Expr,
+    Number,
+    Reduce,
+    Ref,
+    Tensor,
+    factors,
+    rewrite,
+    step_type,
+    walk,
+)
 
 
 def name_operands(graph: Graph) -> Graph:
@@ -41,9 +52,15 @@ class _Namer:
     def _lower(self, expr: Expr, owner: Tensor, stored: DType | None) -> Expr:
         if isinstance(expr, Apply):
             return replace(expr, args=tuple(self._lower(arg, owner, stored) for arg in expr.args))
-        if not isinstance(expr, Contract):
+        if isinstance(expr, Number) or (isinstance(expr, Ref) and expr.subscripts is None):
             return expr
-        lhs, rhs = (self._lower(side, owner, None) for side in (expr.lhs, expr.rhs))
+        sides = factors(expr)
+        if not isinstance(expr, Reduce) or sides is None:
+            raise RefusedError(
+                f"{owner.name} has a subscript, an index or a reduction that is no product; "
+                "the generator does not take those"
+            )
+        lhs, rhs = (self._lower(side, owner, None) for side in sides)
         a, b = (self._name(side, owner, "operand") for side in (lhs, rhs))
         types = self._type(a), self._type(b)
         if DType.I64 in types:
@@ -53,7 +70,9 @@ class _Namer:
             )
         instruction = select_instruction(self.graph.device, *types, self.graph.schedule.bfp16)
         stored = stored or instruction.accumulator
-        return Product(a, b, expr.over, instruction, stored, (owner.name, expr))
+        return Product(
+            "add", Apply("mul", (a, b)), expr.over, instruction, stored, (owner.name, expr)
+        )
 
     def _one_shape(self, value: Expr, owner: Tensor) -> Expr:
         """Move out the products that cannot share a loop nest with the last one."""

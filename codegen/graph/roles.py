@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 
 from codegen.graph.model import ROLES, Product, Role, value_of
-from codegen.workload.model import Contract, Tensor, Workload, walk
+from codegen.workload.model import Reduce, Tensor, Workload, factors, walk
 
 
 def infer_roles(
@@ -27,8 +27,8 @@ def written_roles(workload: Workload) -> dict[str, Role]:
     """The roles in the first contraction, as the design wrote it."""
     for tensor in workload.definitions:
         for node in walk(value_of(tensor)):
-            if isinstance(node, Contract):
-                lhs, rhs = workload.dims_of(node.lhs), workload.dims_of(node.rhs)
+            if isinstance(node, Reduce) and (sides := factors(node)):
+                lhs, rhs = map(workload.dims_of, sides)
                 result = tensor.dims if {*workload.dims_of(node)} <= {*tensor.dims} else ()
                 return infer_roles(lhs, rhs, node.over, result)
     return {}

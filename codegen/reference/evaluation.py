@@ -17,7 +17,17 @@ from codegen.compiled import Reduction
 from codegen.reference.bounds import Bounds, convert
 from codegen.reference.operations import apply
 from codegen.reference.products import contract, summation_order
-from codegen.workload.model import Apply, Contract, Expr, Number, Ref, Tensor, Workload, walk
+from codegen.workload.model import (
+    Apply,
+    Expr,
+    Number,
+    Reduce,
+    Ref,
+    Tensor,
+    Workload,
+    children,
+    walk,
+)
 
 Block = tuple[slice, ...]
 T = TypeVar("T")
@@ -38,7 +48,7 @@ class Evaluation:
         workload: Workload,
         tensor: Tensor,
         known: Mapping[str, Bounds],
-        reductions: Mapping[tuple[str, Contract], Reduction],
+        reductions: Mapping[tuple[str, Reduce], Reduction],
         narrowing: Narrowing,
     ) -> None:
         assert tensor.value is not None
@@ -51,7 +61,7 @@ class Evaluation:
         self.sources = {source.name: self._aligned(known[source.name], source) for source in used}
         shapes = [source.value.shape for source in self.sources.values()]
         self.shape = np.broadcast_shapes((1,) * len(self.axes), *shapes)[: len(tensor.dims)]
-        self._operand_products: dict[tuple[Contract, str], Bounds] = {}
+        self._operand_products: dict[tuple[Reduce, str], Bounds] = {}
 
     def each_block(self, pool: Executor, use: Callable[[Block, Bounds], T]) -> Iterator[T]:
         """Applies `use` to each piece of the tensor, which is one element wide where it repeats."""
@@ -95,6 +105,7 @@ class Evaluation:
             return Bounds.exactly(dtype, number)
         if isinstance(expr, Apply):
             return apply(expr.op, [self._evaluate(arg, block, in_operand) for arg in expr.args])
+        assert isinstance(expr, Reduce)
         if not in_operand:
             return self._product(expr, block)
         # Many blocks need the same piece of an operand, and a product is too dear to repeat.
@@ -105,8 +116,8 @@ class Evaluation:
             self._operand_products[key] = self._product(expr, block)
         return self._operand_products[key]
 
-    def _product(self, expr: Contract, block: Block) -> Bounds:
-        a, b = (self._evaluate(side, block, in_operand=True) for side in (expr.lhs, expr.rhs))
+    def _product(self, expr: Reduce, block: Block) -> Bounds:
+        a, b = (self._evaluate(side, block, in_operand=True) for side in children(expr.body))
         summed = {dim: self.workload.sizes[dim] for dim in expr.over}
         k = [self.axes.index(dim) for dim in summed]
         free = [axis for axis in range(len(self.axes)) if axis not in k]

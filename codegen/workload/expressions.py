@@ -8,7 +8,7 @@ from typing import NamedTuple, get_args
 
 from aiesim.errors import RefusedError
 from aiesim.program.kernels import Operation
-from codegen.workload.model import Apply, Contract, Expr, Number, Ref, children
+from codegen.workload.model import Apply, Expr, Number, Ref, children, factors, product
 
 MAX_LENGTH = 10_000
 MAX_DEPTH = 100
@@ -63,7 +63,7 @@ def show(expr: Expr, at_least: int = 0) -> str:
     if isinstance(expr, Number):
         return repr(expr.value)
     op = expr.op if isinstance(expr, Apply) else None
-    args = children(expr)
+    args = factors(expr) or children(expr)
     for symbol, (level, operation) in _BINARY.items():
         if operation == op:
             text = f"{show(args[0], level)} {symbol} {show(args[1], level + 1)}"
@@ -107,7 +107,7 @@ class _Parser:
             token = self.take()
             level, op = _BINARY[token.text]
             right = self.binary(level + 1)
-            left = Contract(left, right, ()) if op is None else Apply(op, (left, right))
+            left = product(left, right) if op is None else Apply(op, (left, right))
             self.limit_depth(_depth(left), token)
         return left
 

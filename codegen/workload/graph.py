@@ -14,7 +14,7 @@ from aiesim.documents.model import KeyPath, suggestion
 from aiesim.errors import RefusedError
 from codegen.mistakes import WorkloadError
 from codegen.workload.expressions import NAME, parse_value, show
-from codegen.workload.model import Apply, Contract, Expr, Number, Ref, Tensor, walk
+from codegen.workload.model import Apply, Expr, Number, Ref, Tensor, factors, product, walk
 from codegen.workload.spec import DefinitionSpec, TensorSpec, WorkloadSpec
 
 MAX_TENSORS = 1000
@@ -175,18 +175,20 @@ class _Products:
             return expr, {}
         if isinstance(expr, Ref):
             return expr, dict.fromkeys(self.tensors[expr.name].dims, expr.name)
-        if isinstance(expr, Contract):
-            return self.product(expr)
+        if sides := factors(expr):
+            return self.product(*sides)
+        assert isinstance(expr, Apply)
         args, dims = zip(*map(self.resolve, expr.args), strict=True)
         return Apply(expr.op, args), {dim: name for part in dims for dim, name in part.items()}
 
-    def product(self, expr: Contract) -> tuple[Expr, dict[str, str]]:
-        (lhs, left), (rhs, right) = self.resolve(expr.lhs), self.resolve(expr.rhs)
+    def product(self, lhs: Expr, rhs: Expr) -> tuple[Expr, dict[str, str]]:
+        expr = product(lhs, rhs)
+        (lhs, left), (rhs, right) = self.resolve(lhs), self.resolve(rhs)
         shared = [dim for dim in left if dim in right]
         over = tuple(dim for dim in shared if dim not in self.target.dims)
         dims = {dim: name for dim, name in (left | right).items() if dim not in over}
         if over:
-            return Contract(lhs, rhs, over), dims
+            return product(lhs, rhs, over), dims
         if shared:
             name = self.target.name
             raise WorkloadError(

@@ -2,50 +2,104 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Literal
 
 from aiesim.dtypes import DType
 from aiesim.program.kernels import Operation
 
-
-@dataclass(frozen=True)
-class Ref:
-    name: str
+Combiner = Literal["add", "maximum", "minimum"]
 
 
 @dataclass(frozen=True, eq=False)
-class Number:
+class _Node:
+    """Nodes are equal if their fields are. Subtrees are shared, so each keeps its hash."""
+
+    @cached_property
+    def _key(self) -> tuple[object, ...]:
+        return type(self), *(getattr(self, each.name) for each in fields(self) if each.compare)
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash(self._key[1:])
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            isinstance(other, _Node) and self._hash == other._hash and self._key == other._key
+        )
+
+    def __getstate__(self) -> dict[str, object]:
+        # A string's hash differs between processes, so the cached one stays behind.
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+
+@dataclass(frozen=True)
+class Affine:
+    """A position along one axis: the constant, plus each dim's index times its coefficient."""
+
+    terms: tuple[tuple[str, int], ...]  # (dim, coefficient); no dim twice, and no coefficient 0
+    constant: int = 0
+
+    @property
+    def dims(self) -> tuple[str, ...]:
+        return tuple(dim for dim, _ in self.terms)
+
+
+@dataclass(frozen=True, eq=False)
+class Ref(_Node):
+    """An element of a tensor. Without subscripts it is the one at the tensor's own dims.
+
+    Beyond the tensor's edge it is 0, and a maximum or minimum over it leaves it out.
+    """
+
+    name: str
+    subscripts: tuple[Affine, ...] | None = None  # one for each of the tensor's dims
+
+
+@dataclass(frozen=True, eq=False)
+class Index(_Node):
+    """The position along a dim, as an i32."""
+
+    dim: str
+
+
+@dataclass(frozen=True, eq=False)
+class Number(_Node):
     """A literal. 2 is an integer and 2.0 a float, so they are not equal here."""
 
     value: int | float
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Number) and repr(other.value) == repr(self.value)
-
-    def __hash__(self) -> int:
-        return hash(self.value)
+    @cached_property
+    def _key(self) -> tuple[object, ...]:
+        return Number, repr(self.value)
 
 
-@dataclass(frozen=True)
-class Apply:
+@dataclass(frozen=True, eq=False)
+class Apply(_Node):
     """An elementwise operation. Its arguments broadcast by dim name."""
 
     op: Operation
     args: tuple[Expr, ...]
 
 
-@dataclass(frozen=True)
-class Contract:
-    """The product of two expressions, summed over the dims `over`, which both have."""
+@dataclass(frozen=True, eq=False)
+class Reduce(_Node):
+    """The body combined over the dims `over`, in the type of `op` applied to the body.
 
-    lhs: Expr
-    rhs: Expr
+    The body varies along each of those dims. `A @ B` is the sum of `A * B`.
+    """
+
+    op: Combiner
+    body: Expr
     over: tuple[str, ...]
 
 
-Expr = Ref | Number | Apply | Contract
+Expr = Ref | Index | Number | Apply | Reduce
 
 
 @dataclass(frozen=True)
@@ -75,24 +129,81 @@ class Workload:
 
     def dims_of(self, expr: Expr) -> tuple[str, ...]:
         """The dims along which an expression varies, in order of appearance."""
-        if isinstance(expr, Ref):
-            return self.tensors[expr.name].dims
-        summed = expr.over if isinstance(expr, Contract) else ()
-        dims = (dim for child in children(expr) for dim in self.dims_of(child))
-        return tuple(dict.fromkeys(dim for dim in dims if dim not in summed))
+        found: dict[Expr, tuple[str, ...]] = {}
+        for node in walk(expr):
+            dims = [dim for child in children(node) for dim in found[child]]
+            match node:
+                case Ref(name, None):
+                    dims = list(self.tensors[name].dims)
+                case Ref(_, tuple(subscripts)):
+                    dims = [dim for subscript in subscripts for dim in subscript.dims]
+                case Index(dim):
+                    dims = [dim]
+                case Reduce(over=over):
+                    dims = [dim for dim in dims if dim not in over]
+            found[node] = tuple(dict.fromkeys(dims))
+        return found[expr]
+
+
+def product(lhs: Expr, rhs: Expr, over: Sequence[str] = ()) -> Reduce:
+    """`lhs @ rhs`. It has no `over` until the tensor that it defines is known."""
+    return Reduce("add", Apply("mul", (lhs, rhs)), tuple(over))
+
+
+def factors(expr: Expr) -> tuple[Expr, Expr] | None:
+    """The two sides of a sum of multiplies, and None for anything else."""
+    match expr:
+        case Reduce("add", Apply("mul", (lhs, rhs))):
+            return lhs, rhs
+    return None
 
 
 def children(expr: Expr) -> tuple[Expr, ...]:
-    if isinstance(expr, Contract):
-        return expr.lhs, expr.rhs
+    if isinstance(expr, Reduce):
+        return (expr.body,)
     return expr.args if isinstance(expr, Apply) else ()
 
 
+def with_children(expr: Expr, new: Sequence[Expr]) -> Expr:
+    """The node with other children. It is the same object if they are."""
+    if all(child is old for child, old in zip(new, children(expr), strict=True)):
+        return expr
+    if isinstance(expr, Reduce):
+        return replace(expr, body=new[0])
+    assert isinstance(expr, Apply)
+    return replace(expr, args=tuple(new))
+
+
 def walk(expr: Expr) -> Iterator[Expr]:
-    """Every node, children first."""
-    for child in children(expr):
-        yield from walk(child)
-    yield expr
+    """Every distinct node once, children first."""
+    done: set[Expr] = set()
+    pending = [expr]
+    while pending:
+        if missing := [child for child in children(pending[-1]) if child not in done]:
+            pending.extend(reversed(missing))
+        elif (node := pending.pop()) not in done:
+            done.add(node)
+            yield node
+
+
+def rewrite(expr: Expr, rule: Callable[[Expr], Expr]) -> Expr:
+    """Applies a rule to every node, children first. A shared node is rewritten once."""
+    done: dict[int, Expr] = {}
+
+    def visit(node: Expr) -> Expr:
+        if id(node) not in done:
+            done[id(node)] = rule(with_children(node, [visit(child) for child in children(node)]))
+        return done[id(node)]
+
+    return visit(expr)
+
+
+def tree_size(expr: Expr) -> int:
+    """The number of nodes that the expression has when it is written out without sharing."""
+    sizes: dict[Expr, int] = {}
+    for node in walk(expr):
+        sizes[node] = 1 + sum(sizes[child] for child in children(node))
+    return sizes[expr]
 
 
 def step_type(op: Operation, args: list[DType]) -> DType:

@@ -38,7 +38,7 @@ from codegen.frontends.linalg.syntax import (
     word,
 )
 from codegen.frontends.linalg.tensors import Dim, Tensors, Term, UnsupportedError, Value
-from codegen.workload.model import walk
+from codegen.workload.model import tree_size
 
 MAX_OPERATIONS = 20_000  # with calls inlined
 MAX_CALL_DEPTH = 32
@@ -105,7 +105,7 @@ class Interpreter:
     def kept_small(self, result: SSAValue, meaning: Meaning) -> Meaning:
         if not isinstance(meaning, Value):
             return meaning
-        nodes = sum(1 for _ in walk(meaning.term.expr))
+        nodes = tree_size(meaning.term.expr)
         if nodes > _MOST_NODES:
             raise UnsupportedError(f"its expression grows beyond {_MOST_NODES:,} operations")
         if nodes > _MOST_NODES_INLINE or result.has_more_than_one_use():

@@ -18,7 +18,7 @@ from codegen.frontends.linalg.tensors import (
     Value,
     kept_apart,
 )
-from codegen.workload.model import Apply, Contract, Expr, Number
+from codegen.workload.model import Apply, Expr, Number, product
 
 Body = Callable[[list[Term]], list[Term]]  # from an element of each operand to one of each result
 
@@ -101,7 +101,7 @@ def _sum(tensors: Tensors, start: Term, step: Term, dims: Sequence[Dim], over: l
         dtype = tensors.type_of(addends[0] if factor == Number(1) else factor)
         return tensors.define(factor, dtype, list(dict.fromkeys([*varying, *over])))
 
-    total: Expr = Contract(along_the_sum(factors[0]), along_the_sum(factors[1]), ())
+    total: Expr = product(along_the_sum(factors[0]), along_the_sum(factors[1]))
     if not idioms.is_number(start.expr, 0):
         total = idioms.call("add", total, start.expr)
     return Term(tensors.define(total, start.dtype, dims), start.dtype)

@@ -16,7 +16,7 @@ from aiesim.errors import RefusedError
 from aiesim.program.kernels import Operation
 from codegen.frontends.idioms import ERF
 from codegen.workload.graph import MAX_TENSORS
-from codegen.workload.model import Apply, Contract, Expr, Number, Ref, step_type, walk
+from codegen.workload.model import Apply, Expr, Number, Ref, rewrite, step_type, walk
 
 # Operations that a design lacks. Each must become part of one that it has before it is stored.
 GREATER = cast(Operation, "greater")
@@ -195,8 +195,7 @@ def names_in(expr: Expr) -> list[str]:
 
 
 def renamed(expr: Expr, names: Mapping[str, str]) -> Expr:
-    if isinstance(expr, Apply):
-        return Apply(expr.op, tuple(renamed(arg, names) for arg in expr.args))
-    if isinstance(expr, Contract):
-        return replace(expr, lhs=renamed(expr.lhs, names), rhs=renamed(expr.rhs, names))
-    return Ref(names.get(expr.name, expr.name)) if isinstance(expr, Ref) else expr
+    def rule(node: Expr) -> Expr:
+        return Ref(names.get(node.name, node.name)) if isinstance(node, Ref) else node
+
+    return rewrite(expr, rule)

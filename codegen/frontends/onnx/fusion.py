@@ -16,7 +16,7 @@ from aiesim.program.kernels import Operation
 from codegen.frontends import idioms
 from codegen.frontends.idioms import ERF, call
 from codegen.frontends.onnx.host import names_read, node_name
-from codegen.workload.model import Apply, Expr, Number, Ref, walk
+from codegen.workload.model import Apply, Expr, Number, Ref, tree_size, walk
 
 PRODUCT = Ref("")  # in an epilogue, the result of the layer's first node; no value has this name
 
@@ -84,7 +84,7 @@ def _grow(
             break
         args = [exprs.get(name) or _operand(name, constants) for name in node.input]
         expr = _elementwise(node, args) if members else PRODUCT
-        if expr is None or len(list(walk(expr))) > _LARGEST_EPILOGUE:
+        if expr is None or tree_size(expr) > _LARGEST_EPILOGUE:
             break
         members.append(at)
         following.remove(at)

@@ -21,7 +21,7 @@ from codegen.frontends.idioms import call
 from codegen.frontends.onnx.fusion import PRODUCT, Layer, attributes
 from codegen.frontends.onnx.loading import DTYPES
 from codegen.workload.expressions import show
-from codegen.workload.model import Apply, Contract, Expr, Number, Ref, children, walk
+from codegen.workload.model import Apply, Expr, Number, Ref, children, product, walk
 
 OUTPUT = "Y"
 
@@ -40,13 +40,13 @@ def layer_workload(layer: Layer, values: Mapping[str, Array], dtype: DType | Non
     node = layer.nodes[0]
     a, b = (np.asarray(values[name]) for name in node.input[:2])
     builder = _Builder(dtype)
-    product, dims = builder.product(
+    total, dims = builder.product(
         node, [np.asarray(values[name]) if name else None for name in node.input]
     )
     names = dict.fromkeys(
         e.name for e in walk(layer.epilogue) if isinstance(e, Ref) and e != PRODUCT
     )
-    refs: dict[Expr, Expr] = {PRODUCT: product}
+    refs: dict[Expr, Expr] = {PRODUCT: total}
     for index, name in enumerate(names):
         array = np.asarray(values[name])
         dims = _batch_dims(array.ndim - len(dims), above=dims) + dims
@@ -102,7 +102,7 @@ class _Builder:
         if node.op_type == "MatMulInteger":
             by_row = third if third is None or third.ndim != 1 else third[:, None]
             lhs, rhs = self.centred(lhs, by_row, a_dims), self.centred(rhs, fourth, b_dims)
-        total = _scaled(Contract(lhs, rhs, ()), options.get("alpha", 1.0))
+        total = _scaled(product(lhs, rhs), options.get("alpha", 1.0))
         if node.op_type == "Gemm" and third is not None and options.get("beta") != 0:
             total = call(
                 "add", total, _scaled(self.add("C", third, dims), options.get("beta", 1.0))

@@ -16,7 +16,7 @@ from codegen.compiled import Compiled, Reduction
 from codegen.design.loading import load_design
 from codegen.reference import evaluation
 from codegen.reference.check import check_outputs
-from codegen.workload.model import Contract, walk
+from codegen.workload.model import Reduce, walk
 
 BF16 = ml_dtypes.bfloat16
 F32 = np.float32
@@ -62,7 +62,7 @@ class Case:
             (tensor.name, node): self.reduction(node)
             for tensor in self.workload.definitions
             for node in walk(tensor.value)
-            if isinstance(node, Contract)
+            if isinstance(node, Reduce)
         }
         compiled = Compiled(None, reductions, lambda _, index: (index[:2], Tile(1, 2)))
         typed = {

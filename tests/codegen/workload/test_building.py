@@ -2,7 +2,7 @@ import pytest
 
 from aiesim.dtypes import DType
 from aiesim.errors import RefusedError
-from codegen.workload.model import Apply, Contract, Ref, walk
+from codegen.workload.model import Apply, Reduce, Ref, walk
 from codegen.workload.sizes import build_workload, sizes_from_shapes
 from codegen.workload.spec import DefinitionSpec, InputSpec, WorkloadSpec
 
@@ -28,7 +28,7 @@ def spec(inputs, outputs, temporaries=None, strides=None, **sizes):
 
 def sums(inputs, dims, value):
     (tensor,) = build_workload(spec(inputs, {"Y": (dims, value)})).definitions
-    return ["".join(node.over) for node in walk(tensor.value) if isinstance(node, Contract)]
+    return ["".join(node.over) for node in walk(tensor.value) if isinstance(node, Reduce)]
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,11 @@ import pytest
 
 from aiesim.errors import RefusedError
 from codegen.workload.expressions import MAX_DEPTH, MAX_LENGTH, parse_value, show
-from codegen.workload.model import Apply, Contract, Number, Ref
+from codegen.workload.model import Apply, Number, Reduce, Ref
 
 
 def test_a_matmul_binds_tighter_than_its_bias():
-    product = Contract(Ref("A"), Ref("B"), ())
+    product = Reduce("add", Apply("mul", (Ref("A"), Ref("B"))), ())
     assert parse_value("A@B\n + bias") == Apply("add", (product, Ref("bias")))
 
 
