@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from aiesim.device.checks import MAX_COLUMNS, check_device
+from aiesim.device.claims import checksum, digest, first_release_fingerprint
+from aiesim.device.migration import first_release, with_added_keys, without_retired_keys
 from aiesim.device.model import Device
 from aiesim.documents.model import Document, suggestion
 from aiesim.documents.reading import read_document
@@ -22,6 +23,7 @@ VERSION = 1
 BUILTIN = Path(__file__).parent / "builtin"
 
 _MAX_BASES = 16
+_FITTED_KEYS = ("clock_mhz", "timing")
 
 
 @cache
@@ -39,33 +41,45 @@ def load_device(
     """
     if not isinstance(source, Document):
         source = Document(source, "device" if isinstance(source, Mapping) else "")
-    name = _builtin_name(source.data)
-    return _builtin_device(name) if name else _build(_resolve(source, relative_to or Path(), 0))
+    builtin, layers = _resolve(source, relative_to or Path(), 0)
+    return _build(_merged(builtin, layers)) if layers else _builtin_device(builtin)
+
+
+def chip_of(mlir_name: object) -> str | None:
+    """The built-in chip that `aie.device` calls by this name, and not one of its machines."""
+    return _builtin_name(str(mlir_name).removeprefix("xc"))
 
 
 def device_to_dict(device: Device, base: str | None = None) -> dict[str, Any]:
     """A description in JSON's types, which `load_device` turns into an equal Device.
 
-    It is complete or, given a built-in `base`, holds only what differs from that.
+    It is complete or, given a built-in `base`, holds only what differs from that. With a
+    calibration of its own it states all the timing, so that the fit outlives changes to the base.
     """
     data: dict[str, Any] = {"version": VERSION, **json.loads(json.dumps(asdict(device)))}
     if device.shim_dma_columns == tuple(range(device.columns)):
         data["shim_dma_columns"] = None  # so that it follows a change of `columns`
-    if base is None:
-        return data
-    return {"base": base, **_changes(device_to_dict(load_device(base)), data)}
+    if base is not None:
+        data = {"base": base, **_changes(device_to_dict(load_device(base)), data)}
+        if device.calibration == load_device(base).calibration:
+            data.pop("calibration", None)
+        elif device.calibration:
+            whole = device_to_dict(device)
+            data |= {key: whole[key] for key in (*_FITTED_KEYS, "calibration")}
+    if data.get("calibration"):
+        data["calibration"] = {**data["calibration"], "checksum": checksum(data)}
+    return data
 
 
 def fingerprint(device: Device) -> str:
     """A digest of everything that can change a prediction."""
-    data = asdict(replace(device, name="", description="", calibration=None))
-    return "sha256-" + hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:16]
+    return digest(asdict(replace(device, name="", description="", calibration=None)))
 
 
 def _changes(old: Any, new: Any) -> Any:
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return new
-    return {key: _changes(old[key], new[key]) for key in new if old[key] != new[key]}
+    return {key: _changes(old.get(key), new[key]) for key in new if old.get(key) != new[key]}
 
 
 def _builtin_name(reference: object) -> str | None:
@@ -75,7 +89,9 @@ def _builtin_name(reference: object) -> str | None:
 
 @cache
 def _builtin_document(name: str) -> Document:
-    return _resolve(read_document(BUILTIN / f"{name}.yaml"), BUILTIN, 0)
+    builtin, layers = _resolve(read_document(BUILTIN / f"{name}.yaml"), BUILTIN, 0)
+    document = _over(_builtin_document(builtin) if builtin else None, layers)
+    return _with_claim(document, document.data.get("calibration"))
 
 
 @cache
@@ -83,24 +99,30 @@ def _builtin_device(name: str) -> Device:
     return _build(_builtin_document(name))
 
 
-def _resolve(document: Document, folder: Path, depth: int) -> Document:
-    """The description that a document gives or names, laid over those of its bases."""
+class _Lineage(NamedTuple):
+    builtin: str  # on which the layers lie; empty if the first of them is a whole description
+    layers: tuple[Document, ...]
+
+
+def _resolve(document: Document, folder: Path, depth: int) -> _Lineage:
+    """The description that a document gives or names, after those of its bases."""
     if depth > _MAX_BASES:
         raise document.error((), f"has over {_MAX_BASES} bases; does a file name itself as one?")
     if isinstance(document.data, str | Path):
         name = _builtin_name(document.data)
-        return _builtin_document(name) if name else _resolve_file(document, folder, depth)
+        return _Lineage(name, ()) if name else _resolve_file(document, folder, depth)
     if not isinstance(document.data, Mapping):
         raise document.error((), "must be a device's name, its file, or its keys and values")
     document.check_version("version", VERSION)
     keys = {key: value for key, value in document.data.items() if key not in ("version", "base")}
     own = replace(document, data=keys)
     if "base" not in document.data:
-        return own
-    return _resolve(document.part("base"), folder, depth + 1).merged(own)
+        return _Lineage("", (own,))
+    builtin, layers = _resolve(document.part("base"), folder, depth + 1)
+    return _Lineage(builtin, (*layers, own))
 
 
-def _resolve_file(reference: Document, folder: Path, depth: int) -> Document:
+def _resolve_file(reference: Document, folder: Path, depth: int) -> _Lineage:
     path = folder / reference.data
     try:
         document = read_document(path)
@@ -117,6 +139,55 @@ def _resolve_file(reference: Document, folder: Path, depth: int) -> Document:
     return _resolve(named, path.parent, depth)
 
 
+def _over(base: Document | None, layers: Sequence[Document]) -> Document:
+    return (
+        reduce(Document.merged, layers) if base is None else reduce(Document.merged, layers, base)
+    )
+
+
+def _merged(builtin: str, layers: Sequence[Document]) -> Document:
+    """One description in today's keys, whose calibration is gone if a number changed after it."""
+    claimed = max((i + 1 for i, each in enumerate(layers) if "calibration" in each.data), default=0)
+    measured = _as_measured(builtin, layers[:claimed])
+    document = _over(measured, layers[claimed:])
+    if measured is not None and checksum(document.data) != checksum(measured.data):
+        document = _with_claim(document, None)
+    chip = chip_of(document.data.get("mlir_name")) or "npu1"
+    released = first_release().get(chip, first_release()["npu1"])
+    if not builtin:
+        filled = with_added_keys(document.data, _builtin_document(chip).data, released)
+        document = replace(document, data=filled)
+    return without_retired_keys(document, released)
+
+
+def _as_measured(builtin: str, layers: Sequence[Document]) -> Document | None:
+    """The description up to the layer that states a calibration, which stays only if it holds."""
+    base = _builtin_document(builtin) if builtin else None
+    if not layers:
+        return base
+    document, stated = _over(base, layers), _over(None, layers).data
+    if not isinstance(claim := stated["calibration"], Mapping):
+        return document
+    if "checksum" in claim:
+        holds = claim["checksum"] == checksum({**stated, "base": builtin} if builtin else stated)
+        return _with_claim(document, claim if holds else None)
+    if builtin and builtin not in first_release():
+        return _with_claim(document, None)
+    # The first release wrote no checksum, and left out the constants that it had not fitted.
+    then = _over(Document(first_release()[builtin], builtin) if builtin else None, layers).data
+    if then["calibration"].get("fingerprint") != first_release_fingerprint(then):
+        return _with_claim(document, None)
+    if base is not None:
+        constants = {key: first_release()[builtin][key] for key in _FITTED_KEYS}
+        document = _over(base, [Document(constants, builtin), *layers])
+    return _with_claim(document, {**then["calibration"], "rules": 1})
+
+
+def _with_claim(document: Document, claim: Mapping[str, Any] | None) -> Document:
+    kept = claim and {key: value for key, value in claim.items() if key != "checksum"}
+    return replace(document, data={**document.data, "calibration": kept})
+
+
 def _build(document: Document) -> Device:
     data = {"description": "", **document.data}
     everywhere = data.get("shim_dma_columns") is None
@@ -128,6 +199,4 @@ def _build(document: Document) -> Device:
     if not device.mem_rows:
         device = replace(device, mem_tile=None)
     check_device(device, document)
-    if device.calibration and device.calibration.fingerprint != fingerprint(device):
-        return replace(device, calibration=None)
     return device

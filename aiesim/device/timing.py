@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+# The revision of the rules that turn these constants into times. A fit records the one it used.
+RULES = 2
+
 
 @dataclass(frozen=True)
 class StreamTiming:
@@ -102,5 +105,6 @@ class Calibration:
     machine: str
     measurements: int
     mean_error_percent: float
-    fingerprint: str = ""  # of the description that was measured; any other loses the claim
+    fingerprint: str = ""  # of the description that was measured, by the release that did
     fitted: tuple[Fitted, ...] = ()
+    rules: int = RULES

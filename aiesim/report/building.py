@@ -8,11 +8,13 @@ from dataclasses import asdict
 from math import prod
 
 from aiesim.device.model import Device, Tile
+from aiesim.device.timing import RULES
 from aiesim.program.model import HostCopy, Program, Stage
 from aiesim.report.measurements import Measurements, StageMeasurements
 from aiesim.report.model import (
     DeviceSummary,
     HostStep,
+    KernelReport,
     LinkTraffic,
     PlacedBuffer,
     Report,
@@ -75,6 +77,12 @@ def build_report(
         stages=stages,
         activity=tuple(each for stage in measurements.stages for each in stage.activity),
         series=measurements.series,
+        kernels=tuple(
+            KernelReport(use.kernel.name, index, use.calls, use.cycles / use.calls)
+            for index, stage in enumerate(measurements.stages)
+            for use in stage.kernels
+            if use.calls
+        ),
         warnings=(
             *warnings,
             *(each for stage in measurements.stages for each in stage.warnings),
@@ -159,6 +167,11 @@ def _device_summary(device: Device) -> DeviceSummary:
             f"Predictions for {device.name} are off by {calibration.mean_error_percent:.1f}% on "
             f"average, over {calibration.measurements} measurements of {calibration.machine}."
         )
+        if calibration.rules != RULES:
+            accuracy += (
+                " That was measured under another release's timing rules, and may no longer hold;"
+                " refit with `aiesim calibrate MEASUREMENTS.csv --device FILE -o FILE`."
+            )
     return DeviceSummary(
         name=device.name,
         clock_mhz=device.clock_mhz,

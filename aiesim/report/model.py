@@ -99,6 +99,14 @@ class StageReport:
 
 
 @dataclass(frozen=True)
+class KernelReport:
+    name: str
+    stage: int
+    calls: int  # on all cores
+    cycles: float  # inside one call, on average
+
+
+@dataclass(frozen=True)
 class Roofline:
     peak_macs_per_cycle: float  # of the cores in use
     dram_bytes_per_cycle: float
@@ -153,6 +161,8 @@ class Report:
     warnings: tuple[str, ...] = ()
     check: Check | None = None
     schema: int = SCHEMA
+    # A key that is added needs a default, which is what a report stored without it then has.
+    kernels: tuple[KernelReport, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """The report in plain JSON types. A tile is [col, row]."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple
 
-from aiesim.device.loading import builtin_names, load_device
+from aiesim.device.loading import chip_of, load_device
 from aiesim.device.model import Device
 
 MOST_CONSTANTS = 10
@@ -43,15 +43,10 @@ def constants_to_fit(device: Device, measurements: int) -> tuple[Constant, ...]:
     if device.calibration is not None:
         clock_unknown = any(each.key == CLOCK.key for each in device.calibration.fitted)
     else:
-        clock_unknown = (chip := chip_of(device)) is not None and device == load_device(chip)
+        chip = chip_of(device.mlir_name)
+        clock_unknown = chip is not None and device == load_device(chip)
     candidates = [each for each in CONSTANTS if clock_unknown or each != CLOCK]
     return tuple(candidates[: max(0, min(MOST_CONSTANTS, measurements - SPARE_MEASUREMENTS))])
-
-
-def chip_of(device: Device) -> str | None:
-    """The plain built-in device that this one is a kind of."""
-    chip = device.mlir_name.removeprefix("xc")
-    return chip if chip in builtin_names() else None
 
 
 def before_calibration(device: Device) -> Device:

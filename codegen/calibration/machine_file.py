@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import yaml
 
-from aiesim.device.loading import VERSION, device_to_dict
+from aiesim.device.loading import VERSION, chip_of, device_to_dict
 from aiesim.device.model import Device
-from codegen.calibration.constants import chip_of
 
 _HEADING = """\
 # Written by `aiesim calibrate`. `calibration.fitted` lists the constants that were fitted, each
@@ -15,5 +14,5 @@ _HEADING = """\
 
 
 def machine_text(device: Device) -> str:
-    data = {"version": VERSION, **device_to_dict(device, base=chip_of(device))}
+    data = {"version": VERSION, **device_to_dict(device, base=chip_of(device.mlir_name))}
     return _HEADING + yaml.safe_dump(data, sort_keys=False, default_flow_style=None, width=100)

@@ -11,6 +11,8 @@ import yaml
 
 import aiesim
 from aiesim.device.loading import device_to_dict
+from aiesim.device.migration import without_retired_keys
+from aiesim.documents.model import Document
 from codegen.sweep.journal import read_journal
 
 VERSION_1 = Path(__file__).with_name("version_1")
@@ -29,6 +31,7 @@ def test_a_calibrated_device_keeps_its_constants_and_its_claim():
     path = VERSION_1 / "device.yaml"
     stored = yaml.safe_load(path.read_text())
     del stored["version"]
+    stored = without_retired_keys(Document(stored, "stored"), stored).data
     assert holds(device_to_dict(aiesim.load_device(path)), stored)
 
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from aiesim.device.loading import builtin_names, load_device
+from aiesim.device.loading import builtin_names, chip_of, load_device
 from aiesim.device.model import Device
 from aiesim.documents.model import Document
 from aiesim.mlir.parsing.device import Setting, named, only_sequence, read_stage
@@ -108,7 +108,8 @@ def _read_device(module: Node, ops: list[Node], override: Device | None) -> tupl
             load_device(Document(described, f"line {module.line}", prefix=("aiesim.device",)))
         ]
     elif ops:
-        devices = [load_device(name) for name in builtin_names()]
+        builtins = map(load_device, builtin_names())
+        devices = [each for each in builtins if each.name == chip_of(each.mlir_name)]
     else:
         raise module.error("has no `aie.device`")
     for op, name in zip(ops, names, strict=True):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import fields
 
-from aiesim.device.loading import builtin_names, device_to_dict, load_device
+from aiesim.device.loading import chip_of, device_to_dict, load_device
 from aiesim.device.model import Device
 from aiesim.dtypes import DType
 from aiesim.mlir.printing.cores import core_lines
@@ -48,7 +48,7 @@ def print_program(program: Program) -> str:
 
 def _module_attributes(program: Program) -> dict[str, object]:
     entries: dict[str, object] = {"aiesim.version": FORMAT_VERSION}
-    if not _is_builtin(program.device) or not program.stages:
+    if not _is_plain_chip(program.device) or not program.stages:
         entries["aiesim.device"] = device_to_dict(program.device)
     entries["aiesim.tensors"] = program.tensors
     if program.foreign:
@@ -63,8 +63,9 @@ def _module_attributes(program: Program) -> dict[str, object]:
     return entries | ({"aiesim.host_steps": copies} if copies else {})
 
 
-def _is_builtin(device: Device) -> bool:
-    return device.name in builtin_names() and device == load_device(device.name)
+def _is_plain_chip(device: Device) -> bool:
+    """Whether `aie.device` alone says which device this is."""
+    return device.name == chip_of(device.mlir_name) and device == load_device(device.name)
 
 
 def _dictionary(entries: dict[str, object]) -> list[str]:

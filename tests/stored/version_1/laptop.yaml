@@ -1,0 +1,19 @@
+# Written by `aiesim calibrate`. `calibration.fitted` lists the constants that were fitted, each
+# with the value that it started from. Changing any number drops the claim of accuracy.
+version: 1
+base: npu1
+name: laptop
+description: Calibrated, starting from npu1
+timing:
+  dram: {gb_per_s: 16.7}
+  host: {dispatch_us: 171.0}
+  kernel: {block_cycles: 4.86}
+calibration:
+  machine: laptop
+  measurements: 5
+  mean_error_percent: 1.938
+  fingerprint: sha256-e78aac6500f2de34
+  fitted:
+  - {key: timing.dram.gb_per_s, start: 15.0}
+  - {key: timing.kernel.block_cycles, start: 6.0}
+  - {key: timing.host.dispatch_us, start: 170.0}
