@@ -22,7 +22,9 @@ from aiesim.program.fabric import Descriptor, Stride, Task, UseLock
 
 def read_packet(op: Node) -> int | None:
     packet = op.get("packet", dict, None)
-    return None if packet is None else op.record(packet, "packet", "pkt_id", "pkt_type")[0]
+    if packet is None:
+        return None
+    return op.record({"pkt_type": 0} | packet, "packet", "pkt_id", "pkt_type")[0]
 
 
 def read_dims(op: Node, key: str) -> tuple[Stride, ...]:
@@ -186,7 +188,7 @@ def _transfer(op: Node, acquire: UseLock | None, release: UseLock | None) -> Des
     return Descriptor(
         UNASSIGNED if id is None else id,
         memory.name,
-        op.get("offset", int, 0),
+        memory.offset + op.get("offset", int, 0),
         op.get("len", int, memory.elements),
         dims,
         iteration,

@@ -1,12 +1,13 @@
-"""One `aie.device`, as a Stage."""
+"""One `aie.device`, as the configuration of the array that it describes."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 
 from aiesim.device.model import Device, Tile
+from aiesim.mlir.parsing.arguments import check_tensor_type
 from aiesim.mlir.parsing.calls import Linker
 from aiesim.mlir.parsing.control_flow import structured
 from aiesim.mlir.parsing.cores import read_core
@@ -18,11 +19,10 @@ from aiesim.mlir.parsing.nodes import Node
 from aiesim.mlir.parsing.objectfifos import lower_objectfifos
 from aiesim.mlir.parsing.placement import place_tiles
 from aiesim.mlir.parsing.records import check_record
-from aiesim.mlir.parsing.sequence import SEQUENCE_OPS, read_sequence
 from aiesim.mlir.parsing.stage import Memory, ShimPort, StageBuilder, declare, read_channel
 from aiesim.mlir.parsing.switches import trace_flows
 from aiesim.mlir.scalars import HELPER_PREFIX
-from aiesim.mlir.spelling import DMA_OPS, MemRef, Names
+from aiesim.mlir.spelling import DMA_OPS, Names
 from aiesim.mlir.stock_options import StockOptions
 from aiesim.program.allocation import allocate
 from aiesim.program.fabric import Buffer, Flow, Task
@@ -31,6 +31,7 @@ from aiesim.program.labels import StageLabels
 from aiesim.program.model import DramTensor, HostOp, Stage
 from aiesim.program.routing import route
 
+SEQUENCE_OPS = ("aie.runtime_sequence", "aiex.runtime_sequence")
 _FLOWS = ("aie.flow", "aie.packet_flow")
 _SWITCHES = ("aie.switchbox", "aie.shim_mux")
 _KNOWN = {
@@ -58,7 +59,35 @@ def named(ops: list[Node], *names: str) -> list[Node]:
     return [op for op in ops if op.name in names]
 
 
-def read_stage(op: Node, setting: Setting) -> Stage:
+@dataclass(frozen=True)
+class Configuration:
+    """A device is read once, however often the host loads it, and its stages share `stage`."""
+
+    op: Node
+    setting: Setting
+    builder: StageBuilder
+    stage: Stage  # with no sequence and no labels
+
+    def stage_with(self, sequence: Sequence[HostOp], labelled: Sequence[Node]) -> Stage:
+        """Each label comes from the first of the `labelled` ops that has it, or from the device."""
+        owners, flows = [*labelled, self.op], self.stage.flows
+        if switches := named(self.op.body().ops, *_SWITCHES):
+            flows = route(self.builder.device, _routed_flows(switches, self.builder, sequence))
+        names = [op.get("aiesim.name", str) for op in owners if "aiesim.name" in op.fields]
+        return replace(
+            self.stage,
+            name=(*names, self.stage.name)[0],
+            flows=flows,
+            sequence=tuple(sequence),
+            labels=_labels(owners, self.builder),
+        )
+
+
+def device_name(op: Node) -> str:
+    return op.get("sym_name", str, "main")
+
+
+def read_configuration(op: Node, setting: Setting) -> Configuration:
     ops = op.body().ops
     for each in ops:
         if each.name not in _KNOWN:
@@ -81,29 +110,29 @@ def read_stage(op: Node, setting: Setting) -> Stage:
     ends = lower_objectfifos(stage, named(ops, *FIFO_OPS), by_tile)
     linker = Linker(stage, setting.externals, setting.stock)
     cores = tuple(read_core(core, body, stage, ends, linker) for core, body in code)
-    static_ids = stage.number_descriptors()
-    sequence = _read_sequence(op, stage, setting.tensors, static_ids)
+    stage.number_descriptors()
+    for wire in named(ops, "aie.wire"):
+        wire.discard()  # they only spell out the grid
     called = {call.get("callee", str) for call in named(everything, "func.call")}
     for name, function in stage.functions.items():
         if name.startswith(HELPER_PREFIX) or not (name in called or name in stage.kernels):
             function.discard()  # compared whole where it is called, or never run
 
     stacks = {core.tile: core.stack_bytes for core in cores}
-    op.ignore("sym_name", "dlti.dl_spec")
+    op.ignore("dlti.dl_spec")
     declared = {name: index for index, name in enumerate(stage.functions)}
     kernels = sorted(stage.kernels.values(), key=lambda k: declared.get(k.name, len(declared)))
-    return Stage(
-        op.get("aiesim.name", str, op.get("sym_name", str, "main")),
+    loaded = Stage(
+        device_name(op),
         allocate(stage.device, _in_their_banks(stage, stacks), stacks),
         stage.numbered_locks(),
-        route(stage.device, _all_flows(ops, stage, sequence)),
+        () if named(ops, *_SWITCHES) else route(stage.device, stage.flows),
         tuple(stage.tasks),
         tuple(kernels),
         cores,
-        sequence,
-        _labels(op, stage),
         line=op.line,
     )
+    return Configuration(op, setting, stage, loaded)
 
 
 def _names(ops: list[Node], others: set[str]) -> Names:
@@ -119,14 +148,8 @@ def _read_memories(ops: list[Node], stage: StageBuilder, tensors: list[DramTenso
         tensor = next((t for t in tensors if t.name == op.get("sym_name", str, None)), None)
         if stage.foreign or tensor is None:
             raise op.error("is not supported; pass data as arguments of `aie.runtime_sequence`")
-        _check_tensor_type(op, op.results[0].type, tensor)
+        check_tensor_type(op, op.results[0].type, tensor)
         op.results[0].meaning = Memory(tensor.name, tensor.elements)
-
-
-def _check_tensor_type(op: Node, type: object, tensor: DramTensor) -> None:
-    expected = MemRef.of([tensor.elements], tensor.view.dtype)
-    if type != expected:
-        raise op.error(f"has {type} for tensor {tensor.name}, and `aiesim.tensors` has {expected}")
 
 
 def _read_symbols(ops: list[Node], stage: StageBuilder) -> None:
@@ -146,32 +169,13 @@ def _read_symbols(ops: list[Node], stage: StageBuilder) -> None:
         declare(op, stage.shim_ports, ShimPort(read_channel(op, tile), read_packet(op)))
 
 
-def _read_sequence(
-    device: Node, stage: StageBuilder, tensors: list[DramTensor], static_ids: dict[Tile, set[int]]
-) -> tuple[HostOp, ...]:
-    sequence = only_sequence(device)
-    if not stage.foreign:
-        for argument, tensor in zip(sequence.body().args, tensors, strict=False):
-            _check_tensor_type(sequence, argument.type, tensor)
-    return read_sequence(sequence, stage, tensors, static_ids)
-
-
-def only_sequence(device: Node) -> Node:
-    sequences = named(device.body().ops, *SEQUENCE_OPS)
-    if not sequences:
-        raise device.error("has no `aie.runtime_sequence`, so nothing says what the host does")
-    if len(sequences) > 1:
-        raise sequences[1].error("is the second of its device; keep the one that should run")
-    return sequences[0]
-
-
-def _all_flows(ops: list[Node], stage: StageBuilder, sequence: tuple[HostOp, ...]) -> list[Flow]:
+def _routed_flows(
+    switches: list[Node], stage: StageBuilder, sequence: Sequence[HostOp]
+) -> list[Flow]:
     """A routed file may have its flows both declared and set in its switches, which then win."""
-    for wire in named(ops, "aie.wire"):
-        wire.discard()  # they only spell out the grid
     tasks = [*stage.tasks, *(step for step in sequence if isinstance(step, Task))]
     sent = {(task.channel, descriptor.packet) for task in tasks for descriptor in task.chain}
-    traced = trace_flows(named(ops, *_SWITCHES), sent)
+    traced = trace_flows(switches, sent)
     routed = {(flow.source, flow.packet) for flow in traced}
     return [*traced, *(flow for flow in stage.flows if (flow.source, flow.packet) not in routed)]
 
@@ -198,9 +202,15 @@ def _in_their_banks(stage: StageBuilder, stacks: dict[Tile, int]) -> list[Buffer
     return buffers
 
 
-def _labels(op: Node, stage: StageBuilder) -> StageLabels:
+def _labels(owners: list[Node], stage: StageBuilder) -> StageLabels:
     keys = {field.name: f"aiesim.{field.name}" for field in fields(StageLabels)}
-    given = {name: op.get(key, object) for name, key in keys.items() if key in op.fields}
+    given: dict[str, object] = {}
+    op = owners[-1]
+    for owner in reversed(owners):
+        if own := {
+            name: owner.get(key, object) for name, key in keys.items() if key in owner.fields
+        }:
+            op, given = owner, given | own
     labels = check_record(op, "aiesim", given, StageLabels) if given else StageLabels()
     allocations = (*labels.allocations, *stage.allocations.values())
     return replace(labels, allocations=allocations, notes=(*labels.notes, *stage.notes))

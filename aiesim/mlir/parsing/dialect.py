@@ -173,7 +173,19 @@ class FormatReader:
     def function(self) -> None:
         parser = self.parser
         arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, self._argument)
+        if parser.parse_optional_keyword("attributes"):
+            self.attrs()
         self.bodies.append(parser.parse_region(arguments))
+
+    def call(self) -> None:
+        parser, parentheses = self.parser, self.parser.Delimiter.PAREN
+        parser.parse_comma_separated_list(
+            parentheses, lambda: parser.expect(self._value, "expected a value")
+        )
+        parser.parse_punctuation(":")
+        types = parser.parse_comma_separated_list(parentheses, parser.parse_type)
+        if types != [operand.type for operand in self.operands]:
+            parser.raise_error("the types in brackets are not those of the arguments")
 
     def _argument(self) -> Parser.Argument:
         argument = self.parser.parse_argument()

@@ -67,6 +67,9 @@ FORMATS = {
     # The host's sequence
     "aie.runtime_sequence": _SEQUENCE,
     "aiex.runtime_sequence": _SEQUENCE,
+    "aiex.configure": "=symbol $region $attrs",
+    "aiex.run": "=sequence $call $attrs",
+    "aiex.npu.load_pdi": "$attrs",
     "aiex.npu.dma_memcpy_nd": """( (? #x , #y , ?) %memref =offsets =sizes =strides
         (? , packet = =packet ?) ) $attrs : !memref""",
     "aiex.npu.dma_wait": "$attrs",

@@ -3,26 +3,34 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from aiesim.device.loading import builtin_names, chip_of, load_device
 from aiesim.device.model import Device
 from aiesim.documents.model import Document
-from aiesim.mlir.parsing.device import Setting, named, only_sequence, read_stage
+from aiesim.mlir.parsing.arguments import (
+    Numbers,
+    argument_tensors,
+    argument_values,
+    by_direction,
+    declared_values,
+)
+from aiesim.mlir.parsing.device import Setting, device_name, named
+from aiesim.mlir.parsing.entry import choose_sequence, configures
 from aiesim.mlir.parsing.nodes import Node, refuse_unread
 from aiesim.mlir.parsing.records import check_record
+from aiesim.mlir.parsing.sequence import SequenceReader
 from aiesim.mlir.parsing.syntax import parse_text
-from aiesim.mlir.spelling import FORMAT_VERSION, MemRef, row_major
+from aiesim.mlir.spelling import FORMAT_VERSION
 from aiesim.mlir.stock_options import StockOptions
 from aiesim.mlir.text import TextError
-from aiesim.program.fabric import Stride, Task
-from aiesim.program.kernels import External, View
+from aiesim.program.kernels import External
 from aiesim.program.model import DramTensor, HostCopy, Program, Stage
 from aiesim.program.source import refusals_in
 
 _PARTITION = re.compile(r"(.+)_(\d)col")
+_OLD_NAMES = {"npu": "npu1", "ipu": "npu1"}
 
 
 @dataclass(frozen=True)
@@ -37,20 +45,27 @@ def parse_program(
     text: str,
     *,
     source: str = "<text>",
-    device: Device | None = None,
+    device: Device | str | None = None,
     kernels: Iterable[External] = (),
     stock: StockOptions | None = None,
+    sequence: str | None = None,
+    arguments: Mapping[str, float] | None = None,
 ) -> Program:
     """The Program that MLIR-AIE text describes, whether aiesim wrote it or not.
 
     `source` names the text in errors, and `device` replaces the one that it names. A function
     that the text only declares is taken from `kernels`, or else must be a stock kernel.
+    `sequence` says which of several runtime sequences the host starts, as `device:sequence`, and
+    `arguments` has the values of its scalar arguments and of scratchpad parameters.
     """
     externals = {kernel.name: kernel for kernel in kernels}
+    numbers = Numbers(arguments or {})
+    chip = device if isinstance(device, Device | None) else load_device(device)
     _refuse_outlined_cores(text, source)
     module = parse_text(text, source)
     with refusals_in(source):
-        program = _read_module(module, device, externals, stock or StockOptions())
+        program = _read_module(module, chip, externals, stock or StockOptions(), sequence, numbers)
+        numbers.refuse_unused()
         refuse_unread(module)
     return replace(program, source=source)
 
@@ -66,7 +81,12 @@ def _refuse_outlined_cores(text: str, source: str) -> None:
 
 
 def _read_module(
-    module: Node, override: Device | None, externals: dict[str, External], stock: StockOptions
+    module: Node,
+    override: Device | None,
+    externals: dict[str, External],
+    stock: StockOptions,
+    wanted: str | None,
+    numbers: Numbers,
 ) -> Program:
     version = module.get("aiesim.version", int, 1)
     if not 1 <= version <= FORMAT_VERSION:
@@ -79,25 +99,42 @@ def _read_module(
     for op in ops:
         if op.name not in ("aie.device", "func.func"):
             raise op.unsupported("outside `aie.device`")
-    devices, foreign = named(ops, "aie.device"), "aiesim.tensors" not in module.fields
-    if foreign and len(devices) != 1:
-        raise (*devices[1:], module)[0].error(
-            f"is one of {len(devices)} `aie.device` ops; one is needed"
-        )
+    foreign = "aiesim.tensors" not in module.fields
+    devices = _devices_by_name(named(ops, "aie.device"))
+    if foreign and not devices:
+        raise module.error("has no `aie.device`")
+    device, columns = _read_device(module, list(devices.values()), override)
 
-    device, columns = _read_device(module, devices, override)
-    tensors = _arguments(only_sequence(devices[0])) if foreign else _declared_tensors(module)
+    if foreign or wanted is not None or configures(devices):
+        entries = [choose_sequence(devices, wanted)]
+    else:  # with no driver, aiesim's stages run in the file's order
+        entries = [choose_sequence({name: op}, None) for name, op in devices.items()]
+    tensors = argument_tensors(entries[0][1]) if foreign else _declared_tensors(module)
     setting = Setting(device, columns, tensors, foreign, named(ops, "func.func"), externals, stock)
-    stages = [read_stage(op, setting) for op in devices]
+    reader = SequenceReader(devices, setting)
+    for op, sequence in entries:
+        if foreign:
+            reader.start(op, sequence, argument_values(sequence, tensors, numbers))
+        else:
+            reader.start(op, sequence, declared_values(sequence, tensors))
+    reader.discard_unused()
     if foreign:
-        tensors = _by_direction(tensors, stages[0])
+        tensors = by_direction(tensors, reader.stages)
     foreign = module.get("aiesim.foreign", bool, foreign)
-    return Program(device, tuple(tensors), _steps(module, stages), foreign)
+    return Program(device, tuple(tensors), _steps(module, reader.stages), foreign)
+
+
+def _devices_by_name(ops: list[Node]) -> dict[str, Node]:
+    devices: dict[str, Node] = {}
+    for op in ops:
+        if devices.setdefault(device_name(op), op) is not op:
+            raise op.error(f"is the second to be called @{device_name(op)}; give each its own name")
+    return devices
 
 
 def _read_device(module: Node, ops: list[Node], override: Device | None) -> tuple[Device, int]:
     """The device, and how many of its columns the file may use."""
-    names = [op.get("device", str) for op in ops]
+    names = [_OLD_NAMES.get(name := op.get("device", str), name) for op in ops]
     described = module.get("aiesim.device", dict, None)
     if override is not None:
         return override, override.columns
@@ -127,42 +164,6 @@ def _declared_tensors(module: Node) -> list[DramTensor]:
     records = module.items("aiesim.tensors", dict)
     tensors = [check_record(module, "aiesim.tensors", record, DramTensor) for record in records]
     return [replace(tensor, line=module.line) for tensor in tensors]
-
-
-def _arguments(sequence: Node) -> list[DramTensor]:
-    tensors = []
-    for index, argument in enumerate(sequence.body().args):
-        if not isinstance(argument.type, MemRef):
-            raise sequence.error(
-                f"takes %{argument.name} of type {argument.type}; only memrefs with a static "
-                "shape are supported, so make it a constant"
-            )
-        type, dtype = sequence.memref(argument.type)
-        view = View(
-            dtype, tuple((digit,) for digit in map(Stride, type.shape, row_major(type.shape)))
-        )
-        name, shape = f"arg{index}", type.shape
-        tensors.append(
-            DramTensor(name, "input", shape, shape, view, type.elements, line=sequence.line)
-        )
-    return tensors
-
-
-def _by_direction(tensors: list[DramTensor], stage: Stage) -> list[DramTensor]:
-    """An output is written in full and never read. What is written in part keeps its input."""
-    moved: Counter[tuple[str, str]] = Counter()
-    for task in (op for op in stage.sequence if isinstance(op, Task) and op.channel.tile.row == 0):
-        for descriptor in task.chain:
-            runs = min(task.repeat, descriptor.iteration.size) if descriptor.iteration else 1
-            moved[descriptor.buffer, task.channel.direction] += descriptor.length * runs
-
-    def classified(tensor: DramTensor) -> DramTensor:
-        read, written = moved[tensor.name, "MM2S"], moved[tensor.name, "S2MM"]
-        if not written:
-            return tensor
-        return replace(tensor, kind="inout" if read or written < tensor.elements else "output")
-
-    return [classified(tensor) for tensor in tensors]
 
 
 def _steps(module: Node, stages: list[Stage]) -> tuple[Stage | HostCopy, ...]:

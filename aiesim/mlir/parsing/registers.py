@@ -11,8 +11,9 @@ from dataclasses import replace
 
 from aiesim.device.model import Tile
 from aiesim.mlir.parsing.descriptors import refuse_shim_padding
+from aiesim.mlir.parsing.device import Configuration
 from aiesim.mlir.parsing.nodes import Dense, Node
-from aiesim.mlir.parsing.stage import StageBuilder, look_up, read_channel
+from aiesim.mlir.parsing.stage import Memory, look_up, read_channel
 from aiesim.mlir.patterns import simplified
 from aiesim.program.fabric import Channel, Descriptor, Direction, Stride, Task, UseLock
 from aiesim.program.model import DramTensor, HostOp, SetLock, WriteWord
@@ -43,10 +44,11 @@ _FIELDS = {  # word, lowest bit, bits
 
 
 class Registers:
-    def __init__(self, stage: StageBuilder, tensors: list[DramTensor]) -> None:
-        self.stage = stage
-        self.tensors = tensors
-        self.locks = {(lock.tile, lock.id): lock.name for lock in stage.numbered_locks()}
+    def __init__(self, configuration: Configuration, arguments: list[object]) -> None:
+        self.stage = configuration.builder
+        self.tensors = {tensor.name: tensor for tensor in configuration.setting.tensors}
+        self.arguments = arguments  # of the sequence that the host started
+        self.locks = {(lock.tile, lock.id): lock.name for lock in configuration.stage.locks}
         self.words: dict[tuple[Tile, int], int] = {}  # by address
         self.patches: dict[tuple[Tile, int], tuple[DramTensor, int]] = {}  # and a byte offset
 
@@ -109,9 +111,10 @@ class Registers:
         place, index = _place(op, op.get("addr", int)), op.get("arg_idx", int)
         if place[0].row or place[1] not in _DESCRIPTORS[4::_DESCRIPTOR_BYTES]:
             raise op.error("is supported only on the address of a shim's descriptor")
-        if index not in range(len(self.tensors)):
-            raise op.error(f"uses argument {index}, and the sequence has {len(self.tensors)}")
-        self.patches[place] = self.tensors[index], op.get("arg_plus", int)
+        if index not in range(len(self.arguments)):
+            raise op.error(f"uses argument {index}, and the sequence has {len(self.arguments)}")
+        memory = op.check(self.arguments[index], Memory, f"argument {index}")
+        self.patches[place] = self.tensors[memory.name], op.get("arg_plus", int)
 
     def _write_descriptor(self, op: Node) -> None:
         tile = Tile(op.get("column", int), op.get("row", int))

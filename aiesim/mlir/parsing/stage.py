@@ -30,6 +30,7 @@ class Memory:
     KIND: ClassVar[str] = "a buffer"
     name: str
     elements: int
+    offset: int = 0  # where a part of a tensor starts in it
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,13 +100,12 @@ class StageBuilder:
             locks.append(lock)
         return tuple(locks)
 
-    def number_descriptors(self) -> dict[Tile, set[int]]:
-        """Gives the static tasks their ids, and returns the ids that they hold."""
+    def number_descriptors(self) -> None:
+        """Gives the descriptors of the static tasks their ids."""
         taken: dict[Tile, set[int]] = defaultdict(set)
         for task in self.tasks:
             taken[task.channel.tile].update(descriptor.id for descriptor in task.chain)
         self.tasks = [numbered(self.device, task, taken[task.channel.tile]) for task in self.tasks]
-        return taken
 
 
 def numbered(device: Device, task: Task, taken: set[int]) -> Task:

@@ -20,6 +20,7 @@ from aiesim.mlir.parsing.formats import FORMATS
 from aiesim.mlir.parsing.nodes import Block, Dense, IndexMap, Node, Value
 from aiesim.mlir.spelling import MemRef, Type, from_ssa_name, row_major
 from aiesim.mlir.text import TextError
+from aiesim.program.source import refusals_in
 
 _STANDARD = (
     *(builtin.Builtin, arith.Arith, cf.Cf, func.Func),
@@ -32,7 +33,9 @@ _INTEGER_LIMIT = 1 << 64
 
 def parse_text(text: str, source: str) -> Node:
     parser = _Parser(text, source)
-    return _Converter(parser, budget=1000 + 4 * len(text)).node(parser.read(), 1)
+    module = parser.read()
+    with refusals_in(source):
+        return _Converter(parser, budget=1000 + 4 * len(text)).node(module, 1)
 
 
 @cache
@@ -49,10 +52,27 @@ def _context() -> Context:
     return context
 
 
+class _Scopes(dict[str, tuple[ir.SSAValue, ...]]):
+    """The values in scope. xDSL copies them for each region, which takes quadratic time."""
+
+    def copy(self) -> _Scopes:
+        return self
+
+
 class _Parser(LocatedParser):
     def __init__(self, text: str, source: str) -> None:
         super().__init__(_context().clone(), text, source)
         self.names: dict[ir.SSAValue, str] = {}
+        self.ssa_values = _Scopes()
+
+    def parse_optional_region(
+        self, arguments: Sequence[LocatedParser.Argument] | None = None
+    ) -> ir.Region | None:
+        outer = len(self.ssa_values)
+        region = super().parse_optional_region(arguments)
+        while len(self.ssa_values) > outer:
+            self.ssa_values.popitem()
+        return region
 
     def _register_ssa_definition(
         self, name: str, values: Sequence[ir.SSAValue], span: Span[str]
@@ -63,7 +83,7 @@ class _Parser(LocatedParser):
     def parse_operation(self) -> ir.Operation:
         if self._current_token.text != "func.func":
             return super().parse_operation()
-        outer, self.ssa_values = self.ssa_values, {}  # a function may use their names again
+        outer, self.ssa_values = self.ssa_values, _Scopes()  # it may use their names again
         function = super().parse_operation()
         self.ssa_values = outer
         return function

@@ -183,7 +183,7 @@ def test_packets_follow_the_rules_of_a_switch():
         ("Equal, 1)", "Equal, 1, NonBlocking)", "does not wait is not modelled"),
         ("^end)", "^end) {pad_value = 7 : i32}", "only zeros are modelled as padding"),
         ("metadata = @in", "metadata = @inn", "names @inn, and there is no such"),
-        ("%x: memref<64xi32>", "%n: i32, %x: memref<64xi32>", "takes %n of type i32"),
+        ("%x: memref<64xi32>", "%n: i32, %x: memref<64xi32>", "needs a value for n"),
         ("aie.tile(2, 4)", "aie.tile(4, 4)", "is at (4, 4), and the device has columns 0 to 3"),
         (
             "aiex.npu.dma_wait {symbol = @out}",
