@@ -15,9 +15,9 @@ from typing import NamedTuple
 from aiesim.mlir.parsing.kernels import is_kernel
 from aiesim.mlir.parsing.nodes import Block, Dense, Node, Value
 from aiesim.mlir.text import MAX_NESTING
+from aiesim.program.code import FOREVER
 
 BIND = "bind"  # gives its results the meanings of its operands
-FOREVER = 2**63 - 1
 MAX_OPS = 200_000
 
 _ENDS = ("aie.end", "func.return")

@@ -13,14 +13,14 @@ from aiesim.mlir.parsing.control_flow import structured
 from aiesim.mlir.parsing.cores import read_core
 from aiesim.mlir.parsing.descriptors import read_packet, read_static_tasks
 from aiesim.mlir.parsing.fifo_model import FIFO_OPS
-from aiesim.mlir.parsing.flows import read_flows
+from aiesim.mlir.parsing.flows import FLOW_OPS, read_cascades, read_flows
 from aiesim.mlir.parsing.kernels import is_kernel, read_kernel
 from aiesim.mlir.parsing.nodes import Node
 from aiesim.mlir.parsing.objectfifos import lower_objectfifos
 from aiesim.mlir.parsing.placement import place_tiles
 from aiesim.mlir.parsing.records import check_record
 from aiesim.mlir.parsing.stage import Memory, ShimPort, StageBuilder, declare, read_channel
-from aiesim.mlir.parsing.switches import trace_flows
+from aiesim.mlir.parsing.switches import Switches
 from aiesim.mlir.scalars import HELPER_PREFIX
 from aiesim.mlir.spelling import DMA_OPS, Names
 from aiesim.mlir.stock_options import StockOptions
@@ -32,13 +32,12 @@ from aiesim.program.model import DramTensor, HostOp, Stage
 from aiesim.program.routing import route
 
 SEQUENCE_OPS = ("aie.runtime_sequence", "aiex.runtime_sequence")
-_FLOWS = ("aie.flow", "aie.packet_flow")
 _SWITCHES = ("aie.switchbox", "aie.shim_mux")
 _KNOWN = {
     *("aie.tile", "aie.logical_tile", "aie.buffer", "aie.external_buffer", "aie.lock", "aie.core"),
     *("aie.shim_dma_allocation", "aie.wire", "aie.end"),
     *("func.func", "memref.global", "arith.constant"),
-    *(*_FLOWS, *_SWITCHES, *DMA_OPS.values(), *FIFO_OPS, *SEQUENCE_OPS),
+    *(*FLOW_OPS, *_SWITCHES, *DMA_OPS.values(), *FIFO_OPS, *SEQUENCE_OPS),
 }
 
 
@@ -66,13 +65,14 @@ class Configuration:
     op: Node
     setting: Setting
     builder: StageBuilder
+    switches: Switches
     stage: Stage  # with no sequence and no labels
 
     def stage_with(self, sequence: Sequence[HostOp], labelled: Sequence[Node]) -> Stage:
         """Each label comes from the first of the `labelled` ops that has it, or from the device."""
         owners, flows = [*labelled, self.op], self.stage.flows
-        if switches := named(self.op.body().ops, *_SWITCHES):
-            flows = route(self.builder.device, _routed_flows(switches, self.builder, sequence))
+        if self.switches.rules:
+            flows = route(self.builder.device, _routed_flows(self.switches, self.builder, sequence))
         names = [op.get("aiesim.name", str) for op in owners if "aiesim.name" in op.fields]
         return replace(
             self.stage,
@@ -102,7 +102,9 @@ def read_configuration(op: Node, setting: Setting) -> Configuration:
     place_tiles(ops, stage, setting.columns)
     _read_memories(everything, stage, setting.tensors)
     _read_symbols(setting.functions + ops, stage)
-    stage.flows += read_flows(named(ops, *_FLOWS))
+    read_flows(stage, ops)
+    switches = Switches(named(ops, *_SWITCHES))
+    switches.read_control_routes(stage)
     read_static_tasks(stage, named(ops, *DMA_OPS.values()))
 
     code = [(core, structured(core, stage.functions)) for core in named(ops, "aie.core")]
@@ -126,13 +128,15 @@ def read_configuration(op: Node, setting: Setting) -> Configuration:
         device_name(op),
         allocate(stage.device, _in_their_banks(stage, stacks), stacks),
         stage.numbered_locks(),
-        () if named(ops, *_SWITCHES) else route(stage.device, stage.flows),
+        () if switches.rules else route(stage.device, stage.flows),
         tuple(stage.tasks),
         tuple(kernels),
         cores,
+        token_routes=tuple(stage.token_routes),
+        cascades=read_cascades(ops),
         line=op.line,
     )
-    return Configuration(op, setting, stage, loaded)
+    return Configuration(op, setting, stage, switches, loaded)
 
 
 def _names(ops: list[Node], others: set[str]) -> Names:
@@ -170,12 +174,12 @@ def _read_symbols(ops: list[Node], stage: StageBuilder) -> None:
 
 
 def _routed_flows(
-    switches: list[Node], stage: StageBuilder, sequence: Sequence[HostOp]
+    switches: Switches, stage: StageBuilder, sequence: Sequence[HostOp]
 ) -> list[Flow]:
     """A routed file may have its flows both declared and set in its switches, which then win."""
     tasks = [*stage.tasks, *(step for step in sequence if isinstance(step, Task))]
     sent = {(task.channel, descriptor.packet) for task in tasks for descriptor in task.chain}
-    traced = trace_flows(switches, sent)
+    traced = switches.flows(sent)
     routed = {(flow.source, flow.packet) for flow in traced}
     return [*traced, *(flow for flow in stage.flows if (flow.source, flow.packet) not in routed)]
 

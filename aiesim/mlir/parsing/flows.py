@@ -9,29 +9,54 @@ from itertools import pairwise
 
 from aiesim.device.model import Tile
 from aiesim.mlir.parsing.nodes import Node
-from aiesim.program.fabric import Channel, Direction, Flow
+from aiesim.mlir.parsing.stage import StageBuilder
+from aiesim.program.fabric import Cascade, Channel, Direction, Flow, TokenRoute
 
 _ROUTE = re.compile(r"\s*(\d{1,4})\s*,\s*(\d{1,4})\s*")
-# These carry completion tokens, which the host model has without them.
 CONTROL_BUNDLES = ("TileControl", "Ctrl")
+FLOW_OPS = ("aie.flow", "aie.packet_flow", "aie.cascade_flow", "aie.configure_cascade")
+TRACE_NOTE = (
+    "the file's trace units are not run, and their buffer is left as it was; aiesim's own trace "
+    "of the run is trace.json, which --out writes"
+)
 
 
-def read_flows(ops: list[Node]) -> list[Flow]:
+def read_flows(stage: StageBuilder, ops: list[Node]) -> None:
     """Circuit flows from one source are one flow, and a packet flow is one for each source."""
-    flows: list[Flow] = []
     circuits: dict[Channel, int] = {}
+    flows = stage.flows
     for op in ops:
         if op.name == "aie.packet_flow":
-            flows += _packet_flows(op)
-            continue
-        source, destination = _channel(op, "source", "MM2S"), _channel(op, "dest", "S2MM")
-        if circuits.setdefault(source, len(flows)) == len(flows):
-            flows.append(Flow(source, (), line=op.line))
-        flow = flows[circuits[source]]
-        flows[circuits[source]] = replace(
-            flow, destinations=(*flow.destinations, destination), links=flow.links + _links(op)
-        )
-    return flows
+            _read_packet_flow(stage, op)
+        elif op.name == "aie.flow" and op.get("source_bundle", str) == "Trace":
+            _read_trace_flow(stage, op, [op])
+        elif op.name == "aie.flow":
+            source, destination = _channel(op, "source", "MM2S"), _channel(op, "dest", "S2MM")
+            if circuits.setdefault(source, len(flows)) == len(flows):
+                flows.append(Flow(source, (), line=op.line))
+            flow = flows[circuits[source]]
+            flows[circuits[source]] = replace(
+                flow, destinations=(*flow.destinations, destination), links=flow.links + _links(op)
+            )
+
+
+def read_cascades(ops: list[Node]) -> tuple[Cascade, ...]:
+    """Once lowered, a cascade is two neighbours whose directions face each other."""
+    cascades = [
+        Cascade(op.get("source", Tile), op.get("dest", Tile), line=op.line)
+        for op in ops
+        if op.name == "aie.cascade_flow"
+    ]
+    lowered = {op.get("tile", Tile): op for op in ops if op.name == "aie.configure_cascade"}
+    inputs = {tile: op.choice("input", ("North", "West")) for tile, op in lowered.items()}
+    for tile, op in lowered.items():
+        if op.choice("output", ("South", "East")) == "South":
+            target, facing = Tile(tile.col, tile.row - 1), "North"
+        else:
+            target, facing = Tile(tile.col + 1, tile.row), "West"
+        if inputs.get(target) == facing:
+            cascades.append(Cascade(tile, target, line=op.line))
+    return tuple(cascades)
 
 
 def read_bundle(op: Node, end: str, modelled: Container[str]) -> str:
@@ -45,22 +70,38 @@ def _channel(op: Node, end: str, direction: Direction) -> Channel:
     return Channel(op.get(end, Tile), direction, op.get(f"{end}_channel", int))
 
 
-def _packet_flows(op: Node) -> list[Flow]:
+def _read_packet_flow(stage: StageBuilder, op: Node) -> None:
     ports = [port for port in op.body().ops if port.name != "aie.end"]
     for port in ports:
         if port.name not in ("aie.packet_source", "aie.packet_dest"):
             raise port.unsupported("in `aie.packet_flow`")
     sources = [port for port in ports if port.name == "aie.packet_source"]
-    if sources and all(port.get("source_bundle", str) in CONTROL_BUNDLES for port in sources):
-        op.discard()
-        return []
-    origins = [_channel(port, "source", "MM2S") for port in sources]
-    op.require("keep_pkt_header", False, "a header that is written to memory is not modelled")
-    destinations = tuple(_channel(port, "dest", "S2MM") for port in ports if port not in sources)
-    if not sources or not destinations:
+    targets = [port for port in ports if port not in sources]
+    if not sources or not targets:
         raise op.error("needs a source and a destination")
+    bundles = {port.get("source_bundle", str) for port in sources}
     packet, links = op.get("ID", int), _links(op)
-    return [Flow(origin, destinations, packet, links, line=op.line) for origin in origins]
+    op.ignore("priority_route")
+    if bundles == {"Trace"}:
+        _read_trace_flow(stage, op, targets)
+    elif bundles <= set(CONTROL_BUNDLES) and targets[0].get("dest_bundle", str) == "South":
+        op.discard()
+        shim = targets[0].get("dest", Tile)
+        tiles = [port.get("source", Tile) for port in sources]
+        stage.token_routes += [
+            TokenRoute(tile, shim, packet, links, line=op.line) for tile in tiles if tile != shim
+        ]
+    else:
+        origins = [_channel(port, "source", "MM2S") for port in sources]
+        op.require("keep_pkt_header", False, "a header that is written to memory is not modelled")
+        ends = tuple(_channel(port, "dest", "S2MM") for port in targets)
+        stage.flows += [Flow(origin, ends, packet, links, line=op.line) for origin in origins]
+
+
+def _read_trace_flow(stage: StageBuilder, op: Node, targets: list[Node]) -> None:
+    op.discard()
+    stage.trace_channels.update(_channel(port, "dest", "S2MM") for port in targets)
+    stage.note(TRACE_NOTE)
 
 
 def _links(op: Node) -> tuple[tuple[Tile, Tile], ...]:

@@ -32,6 +32,8 @@ FORMATS = {
     "aie.packet_flow": "( #ID ) $region $attrs",
     "aie.packet_source": "< %source , =source_bundle : #source_channel > $attrs",
     "aie.packet_dest": "< %dest , =dest_bundle : #dest_channel > $attrs",
+    "aie.cascade_flow": "( %source , %dest ) $attrs",
+    "aie.configure_cascade": "( %tile , =input , =output ) $attrs",
     "aie.switchbox": _REGION_OF_TILE,
     "aie.shim_mux": _REGION_OF_TILE,
     "aie.connect": "< =source_bundle : #source_channel , =dest_bundle : #dest_channel > $attrs",

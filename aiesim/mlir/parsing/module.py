@@ -121,7 +121,8 @@ def _read_module(
     if foreign:
         tensors = by_direction(tensors, reader.stages)
     foreign = module.get("aiesim.foreign", bool, foreign)
-    return Program(device, tuple(tensors), _steps(module, reader.stages), foreign)
+    steps = _steps(module, reader.stages)
+    return Program(device, tuple(tensors), steps, foreign, reloads=reader.reloads)
 
 
 def _devices_by_name(ops: list[Node]) -> dict[str, Node]:

@@ -108,7 +108,7 @@ class _Lowering:
         """Channels go to those that ask for one by number, then to the others in order."""
         stage = self.stage
         taken = {channel for flow in stage.flows for channel in (flow.source, *flow.destinations)}
-        taken |= {task.channel for task in stage.tasks}
+        taken |= {task.channel for task in stage.tasks} | stage.trace_channels
         taken |= {port.channel for port in stage.shim_ports.values()}
         taken |= {channel for fifo in fifos for channel in fifo.channels if channel.number >= 0}
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 
 from aiesim.mlir.parsing.device import (
@@ -40,6 +41,7 @@ class SequenceReader:
 
     def __init__(self, devices: dict[str, Node], setting: Setting) -> None:
         self.stages: list[Stage] = []
+        self._loads = 0  # that the firmware carries out in each dispatch after the first
         self._devices = devices
         self._setting = setting
         self._configuration = cache(lambda op: read_configuration(op, setting))
@@ -47,7 +49,7 @@ class SequenceReader:
         self._size = cache(lambda op: sum(1 for _ in op.walk()))
         self._used: set[Node] = set()  # the devices and sequences that have run
         self._steps = 0
-        self._readers: dict[str, Callable[[Node], None]] = {
+        self._readers: dict[str, Callable[[Node], object]] = {
             "aiex.configure": self._configure,
             "aiex.npu.load_pdi": lambda op: self._load(op, "device_ref"),
             "aiex.run": self._run,
@@ -62,15 +64,22 @@ class SequenceReader:
         """Reads a sequence that the host program starts, once it has loaded `device`."""
         self._arguments = arguments
         self._scopes = [device]  # the devices whose symbols are in reach, innermost last
+        self._was_loaded = False  # by the sequence itself, and not by the host program
         self._repeating = 0  # how many loops and runs enclose the op that is being read
         self._ops: list[HostOp] = []
         self._labelled: list[Node] = []
         self._reset(device)
-        self._was_loaded = False  # by the sequence itself
         sequence.bind(sequence.body().args, arguments)
         self._used.add(sequence)
+        stages_before = len(self.stages)
         self._block(sequence.body())
-        self._end_stage()
+        if self._ops or self._labelled or len(self.stages) == stages_before:
+            self._end_stage()
+
+    @property
+    def reloads(self) -> bool:
+        """Whether the only configuration that does any work is loaded afresh in each dispatch."""
+        return self._loads > 0 and sum(not stage.continues for stage in self.stages) == 1
 
     def discard_unused(self) -> None:
         for device in self._devices.values():
@@ -80,6 +89,7 @@ class SequenceReader:
 
     def _reset(self, device: Node) -> None:
         self._used.add(device)
+        self._continues = False
         self._loaded = LoadedDevice(self._configuration(device), self._arguments)
         self._find_ports()
 
@@ -89,8 +99,9 @@ class SequenceReader:
         self._loaded.ports = self._loaded.stage.shim_ports | in_scope
 
     def _end_stage(self) -> None:
-        self.stages.append(self._loaded.configuration.stage_with(self._ops, self._labelled))
-        self._ops, self._labelled = [], []
+        stage = self._loaded.configuration.stage_with(self._ops, self._labelled)
+        self.stages.append(replace(stage, continues=self._continues))
+        self._ops, self._labelled, self._continues = [], [], True
 
     def _block(self, block: Block) -> list[object]:
         """Reads the ops, and returns what they yield."""
@@ -114,6 +125,7 @@ class SequenceReader:
             if self._ops or self._labelled:
                 self._end_stage()
             self._reset(device)
+            self._loads += is_expanded or self._was_loaded
             self._was_loaded = True
         return device
 

@@ -13,7 +13,17 @@ from aiesim.dtypes import DType
 from aiesim.errors import CapacityError
 from aiesim.mlir.parsing.nodes import Dense, Node
 from aiesim.mlir.spelling import LOCK_ACTIONS, Names
-from aiesim.program.fabric import Buffer, Channel, Descriptor, Direction, Flow, Lock, Task, UseLock
+from aiesim.program.fabric import (
+    Buffer,
+    Channel,
+    Descriptor,
+    Direction,
+    Flow,
+    Lock,
+    Task,
+    TokenRoute,
+    UseLock,
+)
 from aiesim.program.kernels import Kernel
 from aiesim.program.labels import Allocation
 
@@ -55,6 +65,8 @@ class StageBuilder:
     banks: dict[str, int] = field(default_factory=dict)  # asked for, by buffer
     locks: list[Lock] = field(default_factory=list)
     flows: list[Flow] = field(default_factory=list)
+    token_routes: list[TokenRoute] = field(default_factory=list)
+    trace_channels: set[Channel] = field(default_factory=set)  # that only receive trace packets
     tasks: list[Task] = field(default_factory=list)
     kernels: dict[str, Kernel] = field(default_factory=dict)
     functions: dict[str, Node] = field(default_factory=dict)

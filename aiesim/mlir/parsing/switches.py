@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from aiesim.device.model import Tile
-from aiesim.mlir.parsing.flows import CONTROL_BUNDLES, read_bundle
+from aiesim.mlir.parsing.flows import CONTROL_BUNDLES, TRACE_NOTE, read_bundle
 from aiesim.mlir.parsing.nodes import Node, Value
-from aiesim.program.fabric import Channel, Flow
+from aiesim.mlir.parsing.stage import StageBuilder
+from aiesim.program.fabric import Channel, Flow, TokenRoute
 
 _NEIGHBOURS = {
     "North": (0, 1, "South"),
@@ -16,6 +17,7 @@ _NEIGHBOURS = {
     "East": (1, 0, "West"),
     "West": (-1, 0, "East"),
 }
+_TO_FIRMWARE = (False, "South", 0)  # a shim's port, past its multiplexer
 
 
 class _Port(NamedTuple):
@@ -39,35 +41,55 @@ class _Trace:
     destinations: list[Channel] = field(default_factory=list)
     links: list[tuple[Tile, Tile]] = field(default_factory=list)
     switched: bool = False  # by packet id
+    exit: Tile | None = None  # the shim whose south port hands it to the firmware
 
 
-def trace_flows(switches: list[Node], sent: set[tuple[Channel, int | None]]) -> list[Flow]:
-    """`sent` has the packet ids that each channel sends."""
-    rules: dict[_Port, list[_Rule]] = {}
-    for switch in switches:
-        _read_switch(switch, rules)
-    flows = []
-    for port in [port for port in rules if port.bundle == "DMA"]:
-        source = Channel(port.tile, "MM2S", port.number)
-        packets: list[int | None] = [id for each, id in sent if each == source and id is not None]
-        for packet in sorted(packets, key=lambda id: id or 0) or [None]:
-            trace = _trace(rules, port, packet)
-            if trace.destinations:
-                ends, links = tuple(trace.destinations), tuple(dict.fromkeys(trace.links))
-                line = rules[port][0].op.line
-                flows.append(
-                    Flow(source, ends, packet if trace.switched else None, links, line=line)
-                )
-            if not trace.switched:
-                break
-    return flows
+class Switches:
+    """The ways through all of a device's switches, by the port at which they start."""
+
+    def __init__(self, ops: list[Node]) -> None:
+        self.rules: dict[_Port, list[_Rule]] = {}
+        for switch in ops:
+            _read_switch(switch, self.rules)
+
+    def flows(self, sent: set[tuple[Channel, int | None]]) -> list[Flow]:
+        """The flows between DMAs. `sent` has the packet ids that each channel sends."""
+        flows = []
+        for port in [port for port in self.rules if port.bundle == "DMA"]:
+            source = Channel(port.tile, "MM2S", port.number)
+            packets = sorted(id for each, id in sent if each == source and id is not None)
+            for packet in packets or (None,):
+                trace = _trace(self.rules, port, packet)
+                if trace.destinations:
+                    ends, links = tuple(trace.destinations), tuple(dict.fromkeys(trace.links))
+                    line = self.rules[port][0].op.line
+                    id = packet if trace.switched else None
+                    flows.append(Flow(source, ends, id, links, line=line))
+                if not trace.switched:
+                    break
+        return flows
+
+    def read_control_routes(self, stage: StageBuilder) -> None:
+        """Follows the streams that no DMA sends: completion tokens and trace packets."""
+        declared = {route.tile for route in stage.token_routes}
+        for port, rules in self.rules.items():
+            for rule in rules if port.bundle in (*CONTROL_BUNDLES, "Trace") else ():
+                packet = rule.match[1] if rule.match else 0
+                trace = _trace(self.rules, port, packet)
+                if port.bundle == "Trace":
+                    stage.trace_channels.update(trace.destinations)
+                    stage.note(TRACE_NOTE)
+                elif trace.exit and trace.exit != port.tile and port.tile not in declared:
+                    declared.add(port.tile)
+                    route = port.tile, trace.exit, packet, tuple(trace.links)
+                    stage.token_routes.append(TokenRoute(*route, line=rule.op.line))
 
 
 def _read_switch(switch: Node, rules: dict[_Port, list[_Rule]]) -> None:
     tile, ops = switch.get("tile", Tile), switch.body().ops
 
     def port(op: Node, end: str) -> _Port:
-        bundle = read_bundle(op, end, (*_NEIGHBOURS, *CONTROL_BUNDLES, "DMA"))
+        bundle = read_bundle(op, end, (*_NEIGHBOURS, *CONTROL_BUNDLES, "Trace", "DMA"))
         return _Port(tile, switch.name == "aie.shim_mux", bundle, op.get(f"{end}_channel", int))
 
     masters: dict[Value, list[_Port]] = {}
@@ -102,6 +124,9 @@ def _trace(rules: dict[_Port, list[_Rule]], source: _Port, packet: int | None) -
             for output in rule.outputs:
                 if output.bundle == "DMA":
                     trace.destinations.append(Channel(output.tile, "S2MM", output.number))
+                    continue
+                if source.bundle != "DMA" and output[1:] == _TO_FIRMWARE and not output.tile.row:
+                    trace.exit = output.tile
                     continue
                 after = _across(rule.op, output)
                 if after in inputs or after not in rules:

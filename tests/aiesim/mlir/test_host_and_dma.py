@@ -177,7 +177,7 @@ def test_packets_follow_the_rules_of_a_switch():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("%shim, DMA : 0, %mem", "%core, Trace : 0, %mem", "connects a `Trace` port"),
+        ("%shim, DMA : 0, %mem", "%core, Core : 0, %mem", "connects a `Core` port"),
         ("aie.memtile_dma(%mem)", "aie.mem(%mem)", "tile (0, 1), which is a mem tile"),
         ("Release, 1)", "Acquire, 1)", "one acquire and one release"),
         ("Equal, 1)", "Equal, 1, NonBlocking)", "does not wait is not modelled"),
