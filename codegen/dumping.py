@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from aiesim.program.fabric import Descriptor, Task
 from aiesim.program.model import HostCopy, Program, Stage
 from codegen.graph.model import Graph, Group, Product
+from codegen.mapping.choice import Choice
 from codegen.mapping.indexing import Digit
-from codegen.mapping.plan import Choice, Local, Plan
+from codegen.mapping.plan import Local, Plan
 from codegen.workload.model import Apply, Expr, Number, Ref, Tensor
 
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "shr": ">>"}
@@ -28,11 +29,19 @@ def graph_text(graph: Graph) -> str:
 
 
 def choices_text(graph: Graph, choices: Sequence[Choice]) -> str:
-    return "\n".join(
-        f"stage {group.name}: {c.rows}x{c.cols} cores, tile m={c.m} n={c.n} k={c.k}, "
-        f"l2_k={c.l2_k}, {c.dataflow}" + "".join(f", {e} on the chip" for e in sorted(c.on_chip))
-        for group, c in zip(graph.groups, choices, strict=True)
-    )
+    lines = []
+    for group, choice in zip(graph.groups, choices, strict=True):
+        axes = {"rows": choice.rows, "columns": choice.cols}
+        facts = [
+            "block " + " ".join(f"{dim}={extent}" for dim, extent in choice.block),
+            *(f"{e.cores} {name} of {' '.join(e.dims) or 'nothing'}" for name, e in axes.items()),
+            f"loops over {' '.join(choice.order)}",
+            f"L2 holds {choice.l2_depth} x {choice.l2_steps} k tiles",
+            *(f"{name} resident" for side, name in group.operands if side in choice.resident),
+            *(f"{name} on the chip" for name in sorted(choice.on_chip)),
+        ]
+        lines.append(f"stage {group.name}: {', '.join(facts)}")
+    return "\n".join(lines)
 
 
 def plans_text(plans: Sequence[Plan]) -> str:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 from aiesim.device.model import Device
-from aiesim.documents.model import suggestion
 from aiesim.program.model import Program
 from codegen import dumping
 from codegen.compiled import Compiled, Reduction
@@ -18,11 +17,12 @@ from codegen.graph.layouts import assign_layouts
 from codegen.graph.model import Graph, products_in, value_of
 from codegen.graph.products import name_operands
 from codegen.lowering.assembly import allocate_buffers, assign_dma, route_flows
+from codegen.mapping.choice import Choice
 from codegen.mapping.kernels import summation_order
 from codegen.mapping.locating import locate
-from codegen.mapping.plan import Choice, Plan
+from codegen.mapping.plan import Plan
 from codegen.mapping.planning import mapping_passes
-from codegen.mistakes import ScheduleError
+from codegen.mapping.settings import check_names
 from codegen.schedule import Schedule
 from codegen.search.chains import choose
 from codegen.workload.model import Reduce, Workload
@@ -63,11 +63,7 @@ def build_graph(
         graph = graph_pass(graph)
         if dump:
             dump(graph_pass.__name__, dumping.graph_text(graph))
-    stages = [group.name for group in graph.groups]
-    for name in schedule.stages:
-        if name not in stages:
-            problem = f"there is no such stage; {suggestion(name, stages)}"
-            raise ScheduleError(("stages", name), problem)
+    check_names(graph)
     return graph
 
 
@@ -92,4 +88,5 @@ def _reductions(plans: Sequence[Plan]) -> Iterator[tuple[tuple[str, Reduce], Red
         for tensor in plan.group.computed.values():
             for product in products_in(value_of(tensor)):
                 wide, bfp16 = product.instruction.accumulator, product.instruction.bfp16
-                yield product.origin, Reduction(wide, product.stored, bfp16, plan.choice.k, order)
+                tile_k = plan.tiling.tile_k
+                yield product.origin, Reduction(wide, product.stored, bfp16, tile_k, order)

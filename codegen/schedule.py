@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from typing import Any, Literal
 
 from aiesim.dtypes import Rounding
 
 Dataflow = Literal["output_stationary", "a_resident", "b_resident", "resident", "split_n"]
+LoopOrder = Literal["mn", "nm"]
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,14 @@ class TileSizes:
     m: int | None = None
     n: int | None = None
     k: int | None = None
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The dims whose tiles lie across the array."""
+
+    rows: tuple[str, ...] | None = None
+    cols: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -40,8 +49,11 @@ class Mapping:
     l2_k: int | None = None
     l2_depth: int | None = None
     dataflow: Dataflow | None = None
-    loop_order: Literal["mn", "nm"] | None = None  # of the output blocks, outer loop first
+    loop_order: LoopOrder | None = None  # of the output blocks, outer loop first
     on_chip: bool | None = None  # keep the result in the mem tiles; None does if it is faster
+    block: dict[str, int] = field(default_factory=dict)  # one core's extent by dim
+    spread: Spread = Spread()
+    order: tuple[str, ...] | None = None  # of the loops over blocks, outermost first
 
 
 @dataclass(frozen=True)
@@ -57,16 +69,15 @@ class Schedule(Mapping):
     stages: dict[str, Mapping] = field(default_factory=dict)
 
     def of_stage(self, name: str) -> Mapping:
+        """The stage's own keys, and the common ones wherever it has none."""
         own = self.stages.get(name, Mapping())
-        return Mapping(
-            Cores(own.cores.rows or self.cores.rows, own.cores.cols or self.cores.cols),
-            TileSizes(
-                own.tile.m or self.tile.m, own.tile.n or self.tile.n, own.tile.k or self.tile.k
-            ),
-            {**self.buffers, **own.buffers},
-            own.l2_k or self.l2_k,
-            own.l2_depth or self.l2_depth,
-            own.dataflow or self.dataflow,
-            own.loop_order or self.loop_order,
-            self.on_chip if own.on_chip is None else own.on_chip,
-        )
+        keys = (key.name for key in fields(Mapping))
+        return Mapping(**{key: _overlaid(getattr(self, key), getattr(own, key)) for key in keys})
+
+
+def _overlaid(common: Any, own: Any) -> Any:
+    if isinstance(own, dict):
+        return {**common, **own}
+    if is_dataclass(own):
+        return replace(common, **{key: e for key, e in vars(own).items() if e is not None})
+    return common if own is None else own

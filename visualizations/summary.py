@@ -11,7 +11,7 @@ from visualizations.text import settings
 from visualizations.views import facts, tables
 
 # The report and the page have the whole schedule.
-SCHEDULE_KEYS = ("cores", "tile", "dataflow", "l2_k")
+SCHEDULE_KEYS = ("cores", "tile", "block", "spread", "dataflow", "l2_k")
 
 
 def summary(report: Report) -> RenderableType:

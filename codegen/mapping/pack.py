@@ -8,7 +8,7 @@ from math import gcd, lcm
 
 from aiesim.device.model import Device
 from aiesim.dtypes import DType
-from codegen.graph.model import LEFT, RIGHT, Operand, Product, fresh_name
+from codegen.graph.model import LEFT, RIGHT, ROLES, Operand, Product, fresh_name
 from codegen.mapping.indexing import (
     Digit,
     Digits,
@@ -149,7 +149,7 @@ class _Packer:
     def _local(self, stem: str, use: Use | None, dtype: DType, order: Digits) -> Local:
         """Its shape starts with a 1 for each role: this core's share of the tiles along it."""
         dims = self.tensors[use.tensor].dims if use else tuple(extents(order))
-        roles = sum(bool(only(self.plan.tiling.tile(role), dims)) for role in self.plan.choice.tile)
+        roles = sum(bool(only(self.plan.tiling.tile(role), dims)) for role in ROLES[1:])
         shape = (1,) * roles + tuple(digit.size for digit in order)
         others = (name for name in self.tensors if not (use and name == use.tensor))
         name = fresh_name(stem, (*others, *(local.name for local in self.locals)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from math import prod
 from typing import Literal, NamedTuple
 
@@ -11,9 +12,9 @@ from aiesim.device.model import Device, Tile
 from aiesim.dtypes import DType
 from aiesim.program.fabric import Channel
 from codegen.graph.model import LEFT, RIGHT, SIDES, Graph, Group, Operand, Product, Role
+from codegen.mapping.choice import Choice
 from codegen.mapping.indexing import Digits, Layout, factor_out, only, volume
 from codegen.mapping.tiling import Tiling
-from codegen.schedule import Dataflow
 
 # A digit that rounds a tile up to what a DMA can move. No design can name a dim so.
 FILLER = "(filler)"
@@ -23,38 +24,6 @@ INPUT_LANES = SIDES
 OUTPUT_LANE = 2
 
 OWN_ROLES: dict[int, Role] = {LEFT: "M", RIGHT: "N"}  # what one operand alone carries
-RESIDENT_LANES = {"a_resident": (LEFT,), "b_resident": (RIGHT,), "resident": INPUT_LANES}
-
-
-@dataclass(frozen=True)
-class Choice:
-    """A stage's schedule, with nothing left open but the L1 depths that it does not name."""
-
-    rows: int
-    cols: int
-    m: int
-    n: int
-    k: int
-    l2_k: int
-    l2_depth: int = 2
-    dataflow: Dataflow = "output_stationary"
-    loop_order: Literal["mn", "nm"] = "mn"
-    buffers: tuple[tuple[str, int], ...] = ()
-    on_chip: frozenset[str] = frozenset()  # the intermediates that stay in the mem tiles
-
-    @property
-    def tile(self) -> dict[Role, int]:
-        return {"M": self.m, "N": self.n, "K": self.k}
-
-    @property
-    def block_roles(self) -> tuple[Role, Role]:
-        """Of the loops over output blocks, the outer first."""
-        return ("M", "N") if self.loop_order == "mn" else ("N", "M")
-
-    @property
-    def transposed(self) -> bool:
-        """Whether M runs along the columns, so that a mem tile holds whole rows of a result."""
-        return bool(self.on_chip)
 
 
 @dataclass(frozen=True)
@@ -168,6 +137,12 @@ class Plan:
     def device(self) -> Device:
         return self.graph.device
 
+    @property
+    def transposed(self) -> bool:
+        """Whether M alone lies along the columns, so that a mem tile holds whole rows of C."""
+        along = {*self.choice.cols.dims}
+        return bool(self.choice.on_chip) or bool(along and along <= {*self.group.roles["M"]})
+
     @cached_property
     def bundles(self) -> dict[Bundle, tuple[Local, ...]]:
         """Lane by lane, in the order in which they travel."""
@@ -195,17 +170,24 @@ class Plan:
         return self.device.mem_rows > 0 and not any(e and e.lane == lane for e in on_chip)
 
     def reuse(self, lane: int) -> Reuse | None:
-        if lane not in RESIDENT_LANES.get(self.choice.dataflow, ()) or not self.is_staged(lane):
+        """The innermost run of loops that take the same operand again gives the rounds."""
+        if lane not in self.choice.resident or not self.is_staged(lane):
             return None
-        own, other = OWN_ROLES[lane], OWN_ROLES[RIGHT if lane == LEFT else LEFT]
-        panels = 1 if own == self.choice.block_roles[0] else self.tiling.blocks_along(own)
-        return Reuse(panels, self.tiling.blocks_along(other))
+        other = OWN_ROLES[RIGHT if lane == LEFT else LEFT]
+        runs = groupby(reversed(self.tiling.block_loops), key=lambda loop: loop.role == other)
+        panels = 1
+        for repeats, loops in runs:
+            blocks = prod(len(loop.starts) for loop in loops)
+            if repeats:
+                return Reuse(panels, blocks)
+            panels = blocks
+        return None
 
     def fetch_steps(self, lane: int) -> int:
         """How many k tiles a lane brings into L2 at a time."""
         if lane == OUTPUT_LANE or not self.is_staged(lane):
             return 1
-        return self.tiling.steps if self.reuse(lane) else self.choice.l2_k // self.choice.k
+        return self.tiling.steps if self.reuse(lane) else self.choice.l2_steps
 
     def fetched(self, bundle: Bundle) -> Digits:
         """The k steps that L2 holds of a bundle at a time."""

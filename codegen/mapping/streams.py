@@ -61,15 +61,15 @@ def _territories(plan: Plan, lane: int) -> dict[Tile, _Cores]:
     columns = range(tiling.origin.col, tiling.origin.col + volume(tiling.columns))
     rows = range(tiling.origin.row, tiling.origin.row + volume(tiling.rows))
     hubs = _hubs(device, columns)
-    lane_along_rows = RIGHT if plan.choice.transposed else LEFT
+    lane_along_rows = RIGHT if plan.transposed else LEFT
     if lane != lane_along_rows or not plan.group.products:
         if plan.choice.on_chip and len(hubs) < len(columns):
             raise CapacityError("a tensor stays on the chip only with a hub a column", "hubs")
         shares = zip(hubs, _chunks(columns, len(hubs)), strict=False)
         return {hub: tuple(_snake(own, rows)) for hub, own in shares}
     if len(hubs) < len(rows):  # columns without work still have channels to lend
-        first = first_column(device, plan.choice.cols)
-        offered = _hubs(device, range(first, first + plan.choice.cols))
+        first = first_column(device, plan.choice.cols.cores)
+        offered = _hubs(device, range(first, first + plan.choice.cols.cores))
         hubs = sorted(sorted(offered, key=lambda hub: abs(hub.col - columns[0]))[: len(rows)])
     hubs = hubs[:: max(1, len(hubs) // len(rows))]
     shares = zip(hubs, _chunks(rows, len(hubs)), strict=False)

@@ -3,25 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import reduce
 from math import prod
 
 from aiesim.device.model import Device, Tile
 from aiesim.errors import CapacityError
 from codegen.graph.model import Graph, Group, Role
 from codegen.graph.roles import memory_order
+from codegen.mapping.choice import Choice, Dims
 from codegen.mapping.indexing import (
     Digit,
     Digits,
     extents,
     factor_out,
     innermost_counts,
-    round_up,
     volume,
 )
-from codegen.mapping.plan import Choice, Plan
-from codegen.mapping.tiling import BlockLoop, Tiling, shape_tile, spread
-from codegen.mistakes import ScheduleError
+from codegen.mapping.plan import Plan
+from codegen.mapping.tiling import BlockLoop, Tiling, spread
 
 MOST_BLOCKS = 1_000_000
 MOST_K_TILES = 100_000
@@ -32,33 +30,36 @@ def tile(graph: Graph, group: Group, choice: Choice) -> Plan:
 
     m = 1024, tile 64, 2 rows, r = 4    ->    8 blocks x 2 rows x 16 instructions x 4 elements
     """
-    _check(graph, group, choice)
-    roles = {role: dims or _phantom(role, group) for role, dims in group.roles.items()}
-    sizes = {dim: graph.workload.sizes.get(dim, 1) for dims in roles.values() for dim in dims}
-    words = _word_extents(graph, group)
-    # Batch goes one at a time, unless it is innermost and a word holds several.
-    outer: dict[Role, Digits] = {"Batch": tuple(Digit(d, words.get(d, 1)) for d in roles["Batch"])}
-    inner: dict[Role, Digits] = {"Batch": ()}
-    for role, total in choice.tile.items():
-        own = {dim: sizes[dim] for dim in roles[role]}
-        box = shape_tile(total, own, words) if own else ()
-        outer[role], inner[role] = factor_out(box, instruction_sizes(group)[role])
-    reach = extents(digit for role in roles for digit in outer[role] + inner[role])
-    tiles = {
-        role: tuple(Digit(dim, -(-sizes[dim] // reach[dim]), reach[dim]) for dim in dims)
-        for role, dims in roles.items()
-    }
+    roles, sizes, block = stage_dims(group), dim_sizes(graph, group), choice.extents
+    outer: dict[Role, Digits] = {}
+    inner: dict[Role, Digits] = {}
+    for role, dims in roles.items():
+        box = tuple(Digit(dim, block[dim]) for dim in dims)
+        outer[role], inner[role] = factor_out(box, instruction_sizes(group).get(role, 1))
+    inner["Batch"] = ()
+    tiles = {dim: Digit(dim, -(-sizes[dim] // block[dim]), block[dim]) for dim in sizes}
     rows, columns = _deal(tiles, group, choice)
-    _check_size(group, tiles, volume(rows + columns))
-    loops = tuple(
-        _block_loop(digit, role, extents((*rows, *columns)).get(digit.dim, digit.step))
-        for role in ("Batch", *choice.block_roles)
-        for digit in tiles[role]
+    k_steps = tuple(tiles[dim] for dim in roles["K"])
+    _check_size(
+        group, volume(tiles[dim] for dim in choice.order) // volume(rows + columns), k_steps
     )
+    role_of = {dim: role for role, dims in roles.items() for dim in dims}
+    reach = {**block, **extents(rows + columns)}
+    loops = tuple(_block_loop(tiles[dim], role_of[dim], reach[dim]) for dim in choice.order)
     origin = Tile(first_column(graph.device, volume(columns)), graph.device.first_core_row)
-    tiling = Tiling(sizes, outer, inner, rows, columns, tiles["K"], loops, origin)
-    fetched = max(n for n in innermost_counts(tiles["K"]) if n * choice.k <= choice.l2_k)
-    return Plan(graph, group, replace(choice, l2_k=fetched * choice.k), tiling)
+    tiling = Tiling(sizes, outer, inner, rows, columns, k_steps, loops, origin)
+    fetched = max(count for count in innermost_counts(k_steps) if count <= choice.l2_steps)
+    return Plan(graph, group, replace(choice, l2_steps=fetched), tiling)
+
+
+def stage_dims(group: Group) -> dict[Role, Dims]:
+    """Each role's dims, with a phantom one of size 1 where an instruction needs the role."""
+    return {role: dims or _phantom(role, group) for role, dims in group.roles.items()}
+
+
+def dim_sizes(graph: Graph, group: Group) -> dict[str, int]:
+    sizes = graph.workload.sizes
+    return {dim: sizes.get(dim, 1) for dims in stage_dims(group).values() for dim in dims}
 
 
 def instruction_sizes(group: Group) -> dict[Role, int]:
@@ -76,37 +77,10 @@ def first_column(device: Device, columns: int) -> int:
     return min(device.shim_dma_columns[0], device.columns - columns)
 
 
-def _check(graph: Graph, group: Group, choice: Choice) -> None:
-    device, sizes = graph.device, instruction_sizes(group)
-
-    def refuse(keys: tuple[str, ...], problem: str) -> ScheduleError:
-        own: object = graph.schedule.stages.get(group.name)
-        is_own = reduce(lambda part, key: getattr(part, key, None), keys, own)
-        return ScheduleError(("stages", group.name, *keys) if is_own else keys, problem)
-
-    if choice.rows > device.core_rows:
-        problem = f"{choice.rows} is more than the {device.core_rows} rows of {device.name}"
-        raise refuse(("cores", "rows"), problem)
-    if choice.cols > device.columns:
-        problem = f"{choice.cols} is more than the {device.columns} columns of {device.name}"
-        raise refuse(("cores", "cols"), problem)
-    for role, size in choice.tile.items():
-        if size % (unit := sizes[role]):
-            raise refuse(
-                ("tile", role.lower()),
-                f"{size} is not a multiple of {unit}: the instruction for {group.name} on "
-                f"{device.name} is {sizes['M']}x{sizes['K']}x{sizes['N']} (m, k, n); "
-                f"try {round_up(size, unit)}",
-            )
-    if choice.l2_k % choice.k:
-        raise refuse(("l2_k",), f"{choice.l2_k} is not a multiple of tile.k, which is {choice.k}")
-
-
-def _check_size(group: Group, tiles: dict[Role, Digits], cores: int) -> None:
-    blocks = volume(tiles["Batch"] + tiles["M"] + tiles["N"]) // cores
+def _check_size(group: Group, blocks: int, k_steps: Digits) -> None:
     for count, limit, what in (
         (blocks, MOST_BLOCKS, "output blocks"),
-        (volume(tiles["K"]), MOST_K_TILES, "k tiles"),
+        (volume(k_steps), MOST_K_TILES, "k tiles"),
     ):
         if count > limit:
             raise CapacityError(
@@ -121,7 +95,7 @@ def _phantom(role: Role, group: Group) -> tuple[str, ...]:
     return (f"(no {role})",) if group.products and role != "Batch" else ()
 
 
-def _word_extents(graph: Graph, group: Group) -> dict[str, int]:
+def word_extents(graph: Graph, group: Group) -> dict[str, int]:
     """What a tile's extent along a dim should be a multiple of, for DMAs to move whole words."""
     operands = (None, *(name for _, name in group.operands))
     read = (graph.workload.tensors[name] for each in operands for name in group.reads(each))
@@ -133,19 +107,19 @@ def _word_extents(graph: Graph, group: Group) -> dict[str, int]:
     return words
 
 
-def _deal(tiles: dict[Role, Digits], group: Group, choice: Choice) -> tuple[Digits, Digits]:
+def _deal(tiles: dict[str, Digit], group: Group, choice: Choice) -> tuple[Digits, Digits]:
     """The digits that run along the rows, and along the columns."""
-    if choice.transposed:
-        # No lock orders two cores' writes to a mem tile, so a result that stays repeats no tile.
-        rows = spread(tiles["N"], choice.rows, exact=group.name in choice.on_chip)
-        return rows, spread(tiles["M"], choice.cols, exact=True)
-    if not group.products:
-        along_columns = along_rows = tiles["M"] + tiles["N"]
-    else:
-        along_columns = tiles["N"]
-        along_rows = tiles["N" if choice.dataflow == "split_n" else "M"]
-    columns = spread(along_columns, choice.cols)
-    return spread(along_rows, choice.rows, taken=columns), columns
+    roles, rows, cols = stage_dims(group), choice.rows, choice.cols
+    for dim in (dim for dim in rows.dims + cols.dims if dim in roles["Batch"] + roles["K"]):
+        problem = f"{group.name} cannot spread {dim}; spread a dim that one operand alone has"
+        raise CapacityError(problem, "spread")
+    if choice.on_chip and not ({*rows.dims} <= {*roles["N"]} and {*cols.dims} <= {*roles["M"]}):
+        problem = "a tensor stays on the chip only with M along the columns and N along the rows"
+        raise CapacityError(problem, "on-chip layout")
+    # No lock orders two cores' writes to a mem tile, so a result that stays repeats no tile.
+    columns = spread([tiles[dim] for dim in cols.dims], cols.cores, exact=bool(choice.on_chip))
+    stays = group.name in choice.on_chip
+    return spread([tiles[dim] for dim in rows.dims], rows.cores, columns, stays), columns
 
 
 def _block_loop(tiles: Digit, role: Role, block_extent: int) -> BlockLoop:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -50,6 +50,10 @@ class Tiling:
     def is_padded(self, dim: str) -> bool:
         return self.sizes[dim] % self.tile_extents[dim] != 0
 
+    @property
+    def tile_k(self) -> int:
+        return volume(self.tile("K"))
+
     @cached_property
     def steps(self) -> int:
         """The k tiles in a block. A pointwise stage has one step, with no operands."""
@@ -58,9 +62,6 @@ class Tiling:
     @property
     def block_count(self) -> int:
         return prod(len(loop.starts) for loop in self.block_loops)
-
-    def blocks_along(self, role: Role) -> int:
-        return prod(len(loop.starts) for loop in self.block_loops if loop.role == role)
 
     @cached_property
     def blocks(self) -> list[dict[str, int]]:
@@ -76,31 +77,6 @@ class Tiling:
             Tile(self.origin.col + col, self.origin.row + row): index
             for (col, row), index in zip(places, indices(self.columns + self.rows), strict=True)
         }
-
-
-def shape_tile(total: int, sizes: Mapping[str, int], words: Mapping[str, int]) -> Digits:
-    """Give each dim of a role its extent, so that a tile has `total` elements.
-
-    The least padding wins; then holding whole words along the dims in `words`; then long rows.
-    """
-
-    def badness(shape: tuple[int, ...]) -> tuple[int, int, list[int]]:
-        pairs = list(zip(sizes, shape, strict=True))
-        padded = prod(-(-sizes[dim] // extent) * extent for dim, extent in pairs)
-        split_words = sum(extent % words.get(dim, 1) != 0 for dim, extent in pairs)
-        return padded, split_words, [-extent for extent in reversed(shape)]
-
-    best = min(_factorisations(total, len(sizes)), key=badness)
-    return tuple(Digit(dim, extent) for dim, extent in zip(sizes, best, strict=True))
-
-
-def _factorisations(total: int, parts: int) -> Iterator[tuple[int, ...]]:
-    if parts == 1:
-        yield (total,)
-        return
-    for first in range(1, total + 1):
-        if total % first == 0:
-            yield from ((first, *rest) for rest in _factorisations(total // first, parts - 1))
 
 
 def spread(tiles: Sequence[Digit], cores: int, taken: Digits = (), exact: bool = False) -> Digits:

@@ -12,9 +12,12 @@ from math import prod
 from aiesim.device.model import Tile
 from aiesim.errors import CapacityError, RefusedError
 from codegen.graph.model import Graph, Group
-from codegen.mapping.plan import Choice, Plan
+from codegen.mapping.choice import Choice
+from codegen.mapping.plan import Plan
 from codegen.mapping.planning import plan_stages
+from codegen.mapping.settings import settings_of
 from codegen.search.defaults import Estimated, choose_stage, space_of
+from codegen.search.draft import Draft, spelled_out
 from codegen.search.sketch import cycles_by_rows
 from codegen.search.space import Space
 
@@ -26,10 +29,16 @@ _PLANS_IN_A_CHAIN = 8
 
 
 def choose(graph: Graph) -> list[Choice]:
+    for group in graph.groups:
+        settings_of(graph, group, graph.schedule.of_stage(group.name))
+    return [spelled_out(graph, *each) for each in zip(graph.groups, drafts(graph), strict=True)]
+
+
+def drafts(graph: Graph) -> list[Draft]:
     return choose_within(graph, partial(space_of, graph))
 
 
-def choose_within(graph: Graph, spaces: Spaces) -> list[Choice]:
+def choose_within(graph: Graph, spaces: Spaces) -> list[Draft]:
     """Keep the longest run of stages on the chip that fits and is faster so, then go on from it."""
     chosen: list[Estimated] = []
     while rest := graph.groups[len(chosen) :]:
@@ -71,9 +80,11 @@ def can_stay(graph: Graph, producer: Group, consumer: Group) -> bool:
     )
 
 
-def plan_together(graph: Graph, groups: Sequence[Group], choices: Sequence[Choice]) -> list[Plan]:
+def plan_together(graph: Graph, groups: Sequence[Group], choices: Sequence[Draft]) -> list[Plan]:
     """Plan stages, of which those that hand over in the mem tiles must deal out rows alike."""
-    plans = plan_stages(graph, list(zip(groups, choices, strict=True)))
+    plans = plan_stages(
+        graph, [(g, spelled_out(graph, g, c)) for g, c in zip(groups, choices, strict=True)]
+    )
     for producer, consumer in pairwise(plans):
         if producer.group.name in producer.choice.on_chip and _rows(producer) != _rows(consumer):
             raise CapacityError("the stages deal out their rows differently", "on-chip layout")
@@ -114,7 +125,7 @@ def _row_deals(spaces: Sequence[Space]) -> list[tuple[int, int]]:
 
 def _rows(plan: Plan) -> object:
     extents = map(plan.tiling.tile_extents.get, plan.group.roles["M"])
-    return plan.tiling.columns, plan.choice.cols, *extents
+    return plan.tiling.columns, plan.choice.cols.cores, *extents
 
 
 def _through_dram(spaces: Spaces, groups: Sequence[Group]) -> list[Estimated]:

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 from codegen.graph.model import Role
 from codegen.mapping.depths import l1_capacity
-from codegen.mapping.plan import OUTPUT_LANE, Choice
+from codegen.mapping.plan import OUTPUT_LANE
 from codegen.search.demands import Floats, Integers, Moved, matmul_cycles, moved_tensors
+from codegen.search.draft import Draft
 from codegen.search.space import Space
 
 Mask = NDArray[np.bool_]
@@ -59,7 +60,7 @@ class Cuts:
     def fitting_l1(self) -> Cuts:
         return self.where(self.l1_room >= 0)
 
-    def choice(self, index: int) -> Choice:
+    def choice(self, index: int) -> Draft:
         m, n, k, rows, cols, split = self.table[:, index].tolist()
         choice = replace(self.space.choice(m, n, k), rows=rows, cols=cols)
         return replace(choice, dataflow="split_n") if split else choice

@@ -6,17 +6,18 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
-from math import inf
+from math import inf, prod
 from typing import NamedTuple
 
 from aiesim.errors import CapacityError
 from aiesim.program.routing import route
-from codegen.graph.model import Graph, Group
+from codegen.graph.model import ROLES, Graph, Group
 from codegen.lowering.scripts import flows
-from codegen.mapping.plan import Choice, Plan
-from codegen.mapping.planning import plan_stage
-from codegen.schedule import Cores
+from codegen.mapping.plan import Plan
+from codegen.mapping.settings import settings_of
+from codegen.schedule import Cores, TileSizes
 from codegen.search.cuts import Cuts
+from codegen.search.draft import Draft, plan_stage
 from codegen.search.estimate import estimate
 from codegen.search.sketch import promising
 from codegen.search.space import Space
@@ -31,7 +32,7 @@ _HOST_STEP_PENALTY = 0.1
 
 
 class Estimated(NamedTuple):
-    choice: Choice
+    choice: Draft
     cycles: float
 
 
@@ -39,6 +40,11 @@ def space_of(graph: Graph, group: Group, on_chip: Iterable[str] = ()) -> Space:
     """What a design leaves open. One that gives a tile gets the stock dataflow for the rest."""
     given = graph.schedule.of_stage(group.name)
     has_tile = any((given.tile.m, given.tile.n, given.tile.k))
+    if given.block:
+        block = settings_of(graph, group, given).block
+        roles = [group.roles[role] for role in ROLES[1:]]
+        sides = (prod(map(block.__getitem__, e)) if {*e} <= {*block} and e else None for e in roles)
+        given = replace(given, tile=TileSizes(*sides))
     return Space(graph, group, given, Cores(), frozenset(on_chip), is_stock=has_tile)
 
 
@@ -92,11 +98,11 @@ class Estimates:
 
     def __init__(self, space: Space) -> None:
         self.space = space
-        self.plans: dict[Choice, Plan] = {}
-        self.cycles: dict[Choice, float] = {}
-        self.refused: dict[Choice, CapacityError] = {}
+        self.plans: dict[Draft, Plan] = {}
+        self.cycles: dict[Draft, float] = {}
+        self.refused: dict[Draft, CapacityError] = {}
 
-    def of(self, choice: Choice) -> float:
+    def of(self, choice: Draft) -> float:
         if choice not in self.cycles:
             try:
                 self.plans[choice] = plan_stage(self.space.graph, self.space.group, choice)
@@ -105,7 +111,7 @@ class Estimates:
                 self.cycles[choice], self.refused[choice] = inf, error
         return self.cycles[choice]
 
-    def add_fitting(self, choices: Iterator[Choice], count: int) -> None:
+    def add_fitting(self, choices: Iterator[Draft], count: int) -> None:
         """The first that fit, each with the plainest feed if its own does not."""
         for choice in islice(choices, count + _MOST_REFUSALS):
             if self.of(choice) == inf and self.refused[choice].resource == "L2 memory":
@@ -113,7 +119,7 @@ class Estimates:
             if len(self.plans) >= count:
                 break
 
-    def improve_feed(self, choice: Choice, most_plans: int) -> Choice:
+    def improve_feed(self, choice: Draft, most_plans: int) -> Draft:
         """Climb through the ways to feed a cut, one change at a time."""
         limit, best = len(self.cycles) + most_plans, None
         while choice != best:
@@ -137,12 +143,12 @@ class Estimates:
                 self.refused[choice] = error
         return None
 
-    def _plainly_fed(self, choice: Choice) -> Choice:
+    def _plainly_fed(self, choice: Draft) -> Draft:
         plain = self.space.choice(choice.m, choice.n, choice.k)
         dataflow = "split_n" if choice.dataflow == "split_n" else plain.dataflow
         return replace(plain, rows=choice.rows, cols=choice.cols, dataflow=dataflow)
 
-    def score(self, choice: Choice) -> float:
+    def score(self, choice: Draft) -> float:
         device, locals_ = self.space.graph.device, self.plans[choice].locals
         cycles = self.cycles[choice] + device.timing.host.dispatch_us * device.clock_mhz
         return cycles * (1 + _HOST_STEP_PENALTY * sum(bool(local.origin) for local in locals_))

@@ -20,6 +20,7 @@ from codegen.mapping.homes import pack_all
 from codegen.mapping.kernels import Invocation, kernels
 from codegen.mapping.plan import OUTPUT_LANE
 from codegen.mapping.tile import tile
+from codegen.search.draft import spelled_out
 from codegen.search.space import Space
 from codegen.search.work import cycles_of
 from codegen.workload.model import Tensor
@@ -82,7 +83,9 @@ def elementwise_rates(space: Space) -> tuple[float, ...]:
     """The cycles of all but the matmuls, for an element of a left tile, a right one, a result."""
     sides = (min(each, key=lambda side: abs(side - _SAMPLE_SIDE)) for each in space.sides.values())
     choice = replace(space.choice(*sides), on_chip=frozenset())
-    (plan,) = pack_all([tile(space.graph, space.group, choice)])
+    (plan,) = pack_all(
+        [tile(space.graph, space.group, spelled_out(space.graph, space.group, choice))]
+    )
     calls, device = kernels(plan), space.graph.device
     prologues = [each for each in calls.each_step if not isinstance(each.kernel, Matmul)]
     left, right = ([e for e in prologues if _side_of(e) == side] for side in (0, 1))

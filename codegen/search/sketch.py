@@ -13,10 +13,11 @@ import numpy as np
 
 from aiesim.dtypes import WORD_BITS
 from codegen.graph.model import Role
-from codegen.mapping.plan import OUTPUT_LANE, RESIDENT_LANES, Choice
+from codegen.mapping.plan import OUTPUT_LANE
 from codegen.search.bounds import cut_bounds
 from codegen.search.cuts import Cuts, Mask
 from codegen.search.demands import Floats, Integers, Moved, elementwise_rates
+from codegen.search.draft import RESIDENT_LANES, Draft
 from codegen.search.feeding import row_rates
 from codegen.search.space import Flow, Space
 from codegen.search.work import copy_cycles, task_cycles
@@ -37,13 +38,13 @@ class _Lane(NamedTuple):
     l2_bytes: Floats  # in its fullest mem tile
 
 
-def promising(cuts: Cuts) -> Iterator[Choice]:
+def promising(cuts: Cuts) -> Iterator[Draft]:
     """The best-looking choice for each cut that is not hopeless, the best first."""
     bounds = cut_bounds(cuts)
     rates = elementwise_rates(cuts.space)
     first = _Sketch(cuts.where(np.argsort(bounds, kind="stable")[:_FIRST_LOOK]), rates)
     sketch = _Sketch(cuts.where(bounds <= max(_MARGIN * first.cycles.min(), bounds.min())), rates)
-    seen: Counter[Choice] = Counter()
+    seen: Counter[Draft] = Counter()
     for index in np.argsort(sketch.cycles.min(axis=0), kind="stable"):
         (dataflow, order), is_long = sketch.feeds[sketch.cycles[:, index].argmin()]
         l2_k = int(sketch.fetch_lengths[is_long][index])

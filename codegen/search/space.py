@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 from codegen.graph.fusion import needs_exact_k
 from codegen.graph.model import Graph, Group, Role
 from codegen.mapping.indexing import divisors
-from codegen.mapping.plan import Choice
 from codegen.mapping.tile import instruction_sizes, role_sizes
-from codegen.schedule import Cores, Dataflow, Mapping
+from codegen.schedule import Cores, Dataflow, LoopOrder, Mapping
+from codegen.search.draft import Draft
 
 _LONGEST_SIDE = 512
 _LONGEST_POINTWISE_ROW = 4096
@@ -22,8 +22,6 @@ _L1_DEPTHS = (2, 1)
 _L2_DEPTHS = (2, 1, 4)
 # Lengths of a line of cores, and of a padded tile in instructions.
 _LADDER = (1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024, 2048, 4096)
-
-LoopOrder = Literal["mn", "nm"]
 
 
 class Flow(NamedTuple):
@@ -113,9 +111,9 @@ class Space:
         steps = -(-self.sizes["K"] // k)
         return [k * each for each in divisors(steps) if each == 1 or k * each <= _LONGEST_FETCH]
 
-    def choice(self, m: int, n: int, k: int) -> Choice:
+    def choice(self, m: int, n: int, k: int) -> Draft:
         """The plainest choice with this tile, on all the cores."""
-        return Choice(
+        return Draft(
             self.rows[-1],
             self.cols[-1],
             m,
@@ -128,7 +126,7 @@ class Space:
             self.on_chip,
         )
 
-    def variants(self, choice: Choice) -> Iterator[Choice]:
+    def variants(self, choice: Draft) -> Iterator[Draft]:
         """Every choice that deals the same tiles to the same cores."""
         is_split = choice.dataflow == "split_n"
         flows = [flow for flow in self.flows if (flow.dataflow == "split_n") == is_split]
@@ -136,16 +134,16 @@ class Space:
         for flow, l2_k, l2_depth, buffers in options:
             yield replace(_flowing(choice, flow), l2_k=l2_k, l2_depth=l2_depth, buffers=buffers)
 
-    def other_feeds(self, choice: Choice) -> Iterator[Choice]:
+    def other_feeds(self, choice: Draft) -> Iterator[Draft]:
         """The same tile and array, with one change to how data reaches the mem tiles."""
         yield from (replace(choice, l2_k=each) for each in self.fetch_lengths(choice.k))
         yield from (_flowing(choice, flow) for flow in self.flows)
         yield from (replace(choice, l2_depth=each) for each in self.l2_depths)
 
-    def other_depths(self, choice: Choice) -> Iterator[Choice]:
+    def other_depths(self, choice: Draft) -> Iterator[Draft]:
         return (replace(choice, buffers=buffers) for buffers in self.l1_depths)
 
-    def other_cuts(self, choice: Choice) -> Iterator[Choice]:
+    def other_cuts(self, choice: Draft) -> Iterator[Draft]:
         """With the next longer or shorter line of cores, or side of the tile."""
         yield from (replace(choice, rows=rows) for rows in _beside(self.rows, choice.rows))
         yield from (replace(choice, cols=cols) for cols in _beside(self.cols, choice.cols))
@@ -186,7 +184,7 @@ class Space:
         return sides
 
 
-def _flowing(choice: Choice, flow: Flow) -> Choice:
+def _flowing(choice: Draft, flow: Flow) -> Draft:
     return replace(choice, dataflow=flow.dataflow, loop_order=flow.loop_order)
 
 

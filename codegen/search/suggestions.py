@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from aiesim.errors import CapacityError
-from codegen.mapping.plan import Choice, Plan
-from codegen.mapping.planning import plan_stage
+from codegen.mapping.plan import Plan
 from codegen.mapping.tile import instruction_sizes
+from codegen.search.draft import Draft, plan_stage
 from codegen.search.space import Space
 
 
-def way_out(space: Space, choice: Choice, error: CapacityError) -> CapacityError:
+def way_out(space: Space, choice: Draft, error: CapacityError) -> CapacityError:
     """The same refusal, with changes that were tried and fit."""
     if error.resource not in ("L1 memory", "L2 memory"):
         return error
@@ -21,7 +21,7 @@ def way_out(space: Space, choice: Choice, error: CapacityError) -> CapacityError
     return CapacityError(f"{error}{advice}", error.resource)
 
 
-def _changes(space: Space, choice: Choice) -> Iterator[str]:
+def _changes(space: Space, choice: Draft) -> Iterator[str]:
     schedule = space.graph.schedule
     if not schedule.passes.privatize:
         private = replace(schedule, passes=replace(schedule.passes, privatize=True))
@@ -41,7 +41,7 @@ def _changes(space: Space, choice: Choice) -> Iterator[str]:
         yield f"tile: {{m: {smaller.m}, n: {smaller.n}, k: {smaller.k}}}"
 
 
-def _halved(space: Space, choice: Choice) -> Iterator[Choice]:
+def _halved(space: Space, choice: Draft) -> Iterator[Draft]:
     """Ever smaller tiles, each with the longest side of the one before halved."""
     units = instruction_sizes(space.group)
     while longer := [role for role, side in choice.tile.items() if side > units[role]]:
@@ -52,7 +52,7 @@ def _halved(space: Space, choice: Choice) -> Iterator[Choice]:
         yield choice
 
 
-def _fits(space: Space, choice: Choice) -> Plan | None:
+def _fits(space: Space, choice: Draft) -> Plan | None:
     try:
         return plan_stage(space.graph, space.group, choice)
     except CapacityError:

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from math import prod
 
 from aiesim.program.labels import LoopLabel
-from codegen.graph.model import Role
 from codegen.mapping.plan import Bundle, Plan
+from codegen.mapping.tiling import BlockLoop
 
 
 def loop_nest(plan: Plan) -> Iterator[LoopLabel]:
     """Blocks, fetches along K, the k tiles of a fetch, rows, columns, and the kernel."""
     tiling, sizes = plan.tiling, plan.graph.workload.sizes
-    for loop in tiling.block_loops:
+    for at, loop in enumerate(tiling.block_loops):
         if loop.dim in sizes:
-            levels = _levels(plan, _resident_across(plan, loop.role))
+            levels = _levels(plan, _resident_across(plan, tiling.block_loops[at:]))
             yield LoopLabel(loop.dim, len(loop.starts), "time", levels)
     all_in_l2 = _levels(plan, plan.bundles)
     if plan.group.products:
-        k, fetched = "*".join(plan.group.roles["K"]), plan.choice.l2_k // plan.choice.k
+        k, fetched = "*".join(plan.group.roles["K"]), plan.choice.l2_steps
         held = [each for each in plan.bundles if each.cadence != "step" or plan.reuse(each.lane)]
         yield LoopLabel(k, tiling.steps // fetched, "time", _levels(plan, held))
         if fetched > 1:
@@ -30,15 +31,11 @@ def loop_nest(plan: Plan) -> Iterator[LoopLabel]:
             yield LoopLabel(dim, extent, "kernel", dict.fromkeys(all_in_l2, "L1"))
 
 
-def _resident_across(plan: Plan, role: Role) -> list[Bundle]:
-    """The operands of which L2 holds all that a loop over blocks takes."""
-    is_inner = role == plan.choice.block_roles[-1]
+def _resident_across(plan: Plan, loops: Sequence[BlockLoop]) -> list[Bundle]:
+    """The operands of which L2 holds all that the innermost loops over blocks take."""
+    blocks = prod(len(loop.starts) for loop in loops)
     reuses = {each: plan.reuse(each.lane) for each in plan.bundles if each.cadence == "step"}
-    return [
-        bundle
-        for bundle, reuse in reuses.items()
-        if reuse and role != "Batch" and (is_inner or reuse.panels > 1)
-    ]
+    return [bundle for bundle, reuse in reuses.items() if reuse and blocks <= prod(reuse)]
 
 
 def _levels(plan: Plan, held: Collection[Bundle]) -> dict[str, str]:

@@ -57,16 +57,22 @@ def _wasted_work(plan: Plan) -> Iterator[str]:
 def _unmet_keys(plan: Plan) -> Iterator[str]:
     """What a schedule asks for, and this stage has no use for or cannot have."""
     graph, asked = plan.graph, plan.graph.schedule.of_stage(plan.group.name)
+    tile_k = plan.tiling.tile_k
+    l2_k = tile_k * plan.choice.l2_steps
+    for role, dims in plan.group.roles.items():
+        side, extent = getattr(asked.tile, role.lower(), None), plan.choice.elements(dims)
+        if asked.block and dims and side not in (None, extent):
+            yield f"tile.{role.lower()} has no effect: block makes it {extent}"
     if not plan.device.mem_rows:
         needs_mem_tiles = {
             "dataflow": asked.dataflow not in (None, "output_stationary", "split_n"),
-            "l2_k": asked.l2_k not in (None, plan.choice.k),
+            "l2_k": asked.l2_k not in (None, tile_k),
             "l2_depth": asked.l2_depth not in (None, 2),
         }
         for key in filter(needs_mem_tiles.get, needs_mem_tiles):
             yield f"{key} has no effect: {plan.device.name} has no mem tiles"
-    elif plan.group.products and asked.l2_k not in (None, plan.choice.l2_k):
-        yield f"l2_k is {plan.choice.l2_k}: {asked.l2_k} does not divide K into whole fetches"
+    elif plan.group.products and asked.l2_k not in (None, l2_k):
+        yield f"l2_k is {l2_k}: {asked.l2_k} does not divide K into whole fetches"
     defined = {tensor.name for tensor in graph.written.definitions}
     stored = {tensor.name for group in graph.groups for tensor in group.outputs}
     for name in asked.buffers:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import asdict
 from math import prod
 from typing import Any
 
@@ -14,6 +15,7 @@ from codegen.lowering.labels.notes import conversions, notes
 from codegen.lowering.labels.tensors import allocations, tensor_label
 from codegen.mapping.indexing import volume
 from codegen.mapping.plan import Plan
+from codegen.mapping.settings import mapping_of
 from codegen.mapping.tile import first_column, role_sizes
 
 
@@ -33,17 +35,23 @@ def stage_labels(plan: Plan, period: int) -> StageLabels:
 
 def _schedule_keys(plan: Plan) -> dict[str, Any]:
     """The schedule that gives this stage again."""
-    choice, name = plan.choice, plan.group.name
-    hand_over = {"on_chip": name in choice.on_chip} if plan.graph.is_temporary(name) else {}
+    mapping = mapping_of(plan.graph, plan.group, plan.choice)
+    k, spread = plan.tiling.tile_k, vars(mapping.spread).items()
+    by_dim = {
+        "block": mapping.block,
+        "spread": {axis: [*dims] for axis, dims in spread if dims is not None},
+        "order": list(mapping.order or ()),
+    }
     return {
-        "cores": {"rows": choice.rows, "cols": choice.cols},
-        "tile": {"m": choice.m, "n": choice.n, "k": choice.k},
+        "cores": asdict(mapping.cores),
+        "tile": {**asdict(mapping.tile), "k": k},
         "buffers": {local.home.tensor: local.depth for local in plan.locals if local.home},
-        "l2_k": choice.l2_k,
-        "l2_depth": choice.l2_depth,
-        "dataflow": choice.dataflow,
-        "loop_order": choice.loop_order,
-        **hand_over,
+        "l2_k": k * plan.choice.l2_steps,
+        "l2_depth": mapping.l2_depth,
+        "dataflow": mapping.dataflow,
+        "loop_order": mapping.loop_order,
+        **({} if mapping.on_chip is None else {"on_chip": mapping.on_chip}),
+        **{key: value for key, value in by_dim.items() if value},
     }
 
 

@@ -10,8 +10,9 @@ from typing import Any
 from aiesim.documents.model import suggestion
 from aiesim.errors import RefusedError
 from codegen.graph.model import Graph, Group, Product
-from codegen.mapping.plan import Choice
-from codegen.schedule import Cores, Mapping, Schedule, TileSizes
+from codegen.mapping.settings import mapping_of
+from codegen.schedule import Mapping, Schedule, TileSizes
+from codegen.search.draft import Draft, spelled_out
 from codegen.search.space import Space
 from codegen.search.tuning.trials import Choices
 
@@ -72,16 +73,5 @@ def written(graph: Graph, choices: Choices) -> Schedule:
     return replace(graph.schedule, stages=stages, **keys)
 
 
-def _mapping(graph: Graph, group: Group, choice: Choice) -> Mapping:
-    mapping = Mapping(
-        Cores(choice.rows, choice.cols),
-        TileSizes(choice.m, choice.n),
-        dict(choice.buffers),
-        l2_depth=choice.l2_depth,
-        loop_order=choice.loop_order,
-        on_chip=group.name in choice.on_chip if graph.is_temporary(group.name) else None,
-    )
-    if not group.products:
-        return mapping
-    tile = replace(mapping.tile, k=choice.k)
-    return replace(mapping, tile=tile, l2_k=choice.l2_k, dataflow=choice.dataflow)
+def _mapping(graph: Graph, group: Group, choice: Draft) -> Mapping:
+    return mapping_of(graph, group, spelled_out(graph, group, choice))

@@ -7,10 +7,10 @@ from itertools import islice
 
 import numpy as np
 
-from codegen.mapping.plan import Choice
 from codegen.search.bounds import cut_bounds
 from codegen.search.cuts import Cuts
 from codegen.search.defaults import Estimates
+from codegen.search.draft import Draft
 from codegen.search.sketch import promising
 from codegen.search.space import Space
 from codegen.search.tuning.trials import TOO_SLOW, Choices, Trials
@@ -34,7 +34,7 @@ class StageSearch:
         self.at = space.graph.groups.index(space.group)
         self.limit = len(trials.simulated) + budget
         self.estimates = Estimates(space)
-        self.cycles: dict[Choice, float] = {}
+        self.cycles: dict[Draft, float] = {}
         tiles = Cuts.of_tiles(space)
         self.cuts = tiles.fitting_l1().on_arrays(space.rows, space.cols)
         trials.rejected["L1 memory"] += int((tiles.l1_room < 0).sum())
@@ -63,7 +63,7 @@ class StageSearch:
     def _is_spent(self) -> bool:
         return len(self.trials.simulated) >= self.limit
 
-    def _judge(self, choice: Choice) -> None:
+    def _judge(self, choice: Draft) -> None:
         if trial := self.trials.judge((*self.start[: self.at], choice, *self.start[self.at + 1 :])):
             self.cycles[trial.choices[self.at]] = trial.cycles
 
@@ -80,7 +80,7 @@ class StageSearch:
     def _refine(self) -> None:
         """Try what is one change away from each of the leaders, until none of them changes."""
         leaders = max(_LEAST_LEADERS, self.budget // _SIMULATIONS_FOR_A_LEADER)
-        settled: set[Choice] = set()
+        settled: set[Draft] = set()
         while not self._is_spent:
             # Equal times mostly mean a difference that does not matter, so one stands for all.
             first = {cycles: choice for choice, cycles in reversed(self.cycles.items())}
@@ -96,7 +96,7 @@ class StageSearch:
             else:
                 settled.add(leader)
 
-    def _neighbours(self, leader: Choice) -> list[Choice]:
+    def _neighbours(self, leader: Draft) -> list[Draft]:
         space, estimate = self.space, self.estimates.of
         others = (
             *space.other_feeds(leader),
@@ -117,6 +117,6 @@ class StageSearch:
                 self._judge(choice)
         return True
 
-    def _variants(self, cuts: Cuts) -> Iterator[Choice]:
+    def _variants(self, cuts: Cuts) -> Iterator[Draft]:
         for index in range(len(cuts)):
             yield from self.space.variants(cuts.choice(index))

@@ -11,13 +11,14 @@ from aiesim.errors import CapacityError, RunError
 from aiesim.report.model import Report
 from aiesim.simulation import simulate
 from codegen.graph.model import Graph
-from codegen.mapping.plan import Choice, Plan
+from codegen.mapping.plan import Plan
 from codegen.pipeline import compile_choices
 from codegen.search.bounds import plan_bound
 from codegen.search.chains import plan_together
+from codegen.search.draft import Draft, spelled_out
 from codegen.search.work import Work
 
-Choices = tuple[Choice, ...]  # one for each stage
+Choices = tuple[Draft, ...]  # one for each stage
 
 TOO_SLOW = "a lower bound"
 _REPEATED = "repeating another"
@@ -50,7 +51,7 @@ class Trials:
     def best_cycles(self) -> float:
         return self.simulated[0].cycles if self.simulated else inf
 
-    def judge(self, choices: Sequence[Choice]) -> Trial | None:
+    def judge(self, choices: Sequence[Draft]) -> Trial | None:
         """Simulate a candidate, unless it is refused, repeats another or cannot win."""
         key = tuple(choices)
         if key not in self._judged:
@@ -65,8 +66,10 @@ class Trials:
             self._judged[key] = outcome if isinstance(outcome, Trial) else None
         return self._judged[key]
 
-    def simulate(self, choices: Sequence[Choice]) -> Report:
-        return simulate(compile_choices(self.graph, choices).program, timing_only=True).report
+    def simulate(self, choices: Sequence[Draft]) -> Report:
+        pairs = zip(self.graph.groups, choices, strict=True)
+        spelled = [spelled_out(self.graph, *each) for each in pairs]
+        return simulate(compile_choices(self.graph, spelled).program, timing_only=True).report
 
     def _outcome(self, choices: Choices) -> Trial | str:
         plans = plan_together(self.graph, self.graph.groups, choices)
@@ -76,7 +79,7 @@ class Trials:
         if sum(map(self._least_cycles, plans, stages)) >= self.best_cycles:
             return TOO_SLOW
         self._programs.add(stages)
-        choices = tuple(map(_completed, plans))
+        choices = tuple(map(_completed, plans, choices))
         report = self.simulate(choices)
         self._stage_cycles |= zip(stages, (stage.cycles for stage in report.stages), strict=True)
         trial = self._judged[choices] = Trial(choices, report)
@@ -89,11 +92,12 @@ class Trials:
         return plan_bound(work) if known is None else known + work.copies
 
 
-def _completed(plan: Plan) -> Choice:
+def _completed(plan: Plan, draft: Draft) -> Draft:
+    draft = replace(draft, l2_k=plan.choice.l2_steps * draft.k)
     depths = {local.home.tensor: local.depth for local in plan.locals if local.home}
     differs = any(local.home and depths[local.home.tensor] != local.depth for local in plan.locals)
     # A tensor with two buffers of different depths has no name for that, and is left open.
-    return plan.choice if differs else replace(plan.choice, buffers=tuple(sorted(depths.items())))
+    return draft if differs else replace(draft, buffers=tuple(sorted(depths.items())))
 
 
 def _signature(plan: Plan) -> Hashable:

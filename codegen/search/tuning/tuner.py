@@ -10,9 +10,9 @@ from functools import partial
 from aiesim.errors import CapacityError, RefusedError
 from codegen.design.model import Design
 from codegen.graph.model import Graph
-from codegen.mapping.plan import Choice
 from codegen.pipeline import build_graph
-from codegen.search.chains import choose, choose_within, on_chip_options, with_rows
+from codegen.search.chains import choose_within, drafts, on_chip_options, with_rows
+from codegen.search.draft import Draft
 from codegen.search.tuning.freedom import depends_on_k, kept_keys, open_space, written
 from codegen.search.tuning.result import Candidate, Tuning
 from codegen.search.tuning.stage import StageSearch
@@ -78,7 +78,7 @@ class _Tuner:
 
     def try_as_given(self) -> Trial | None:
         try:
-            return self.trials.judge(choose(self.graph))
+            return self.trials.judge(drafts(self.graph))
         except RefusedError as error:
             reason = str(error).splitlines()[0]
             self.notes.append(f"The design cannot be built as it is given: {reason}")
@@ -116,11 +116,11 @@ class _Tuner:
             is_finished = StageSearch(trials, space, start, share).run(affordable)
         return is_finished and len(groups) == 1
 
-    def _try(self, choices: list[Choice]) -> None:
+    def _try(self, choices: list[Draft]) -> None:
         if len(self.trials.simulated) < self.limit:
             self.trials.judge(choices)
 
-    def _other_row_deals(self, choices: list[Choice]) -> Iterator[list[Choice]]:
+    def _other_row_deals(self, choices: list[Draft]) -> Iterator[list[Draft]]:
         """The stages of a chain on the chip can change tile.m and the columns only together."""
         groups, first = self.graph.groups, 0
         for last, group in enumerate(groups, 1):

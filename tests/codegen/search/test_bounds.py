@@ -16,12 +16,13 @@ from benchmarks.tuning_problems import mlp
 from codegen import load_design
 from codegen.design.examples import find_file
 from codegen.mapping.kernels import kernels
-from codegen.mapping.planning import plan_stage, plan_stages
+from codegen.mapping.planning import plan_stages
 from codegen.pipeline import build_graph, compile_choices
 from codegen.schedule import Cores, Mapping
 from codegen.search.bounds import cut_bounds, plan_bound
 from codegen.search.chains import choose
 from codegen.search.cuts import Cuts
+from codegen.search.draft import plan_stage
 from codegen.search.estimate import estimate
 from codegen.search.space import Space
 from codegen.search.tuning.trials import Trial
@@ -70,7 +71,9 @@ def samples(name):
         choice = draw.choice([*cuts.space.variants(cuts.choice(at))])
         with suppress(CapacityError):
             work = Work(plan_stage(graph, graph.groups[0], choice))
-            report = simulate(compile_choices(graph, [choice]).program, timing_only=True).report
+            report = simulate(
+                compile_choices(graph, [work.plan.choice]).program, timing_only=True
+            ).report
             found.append((bounds[at], plan_bound(work), estimate(work), Trial((), report).cycles))
     return found
 

@@ -1,0 +1,90 @@
+"""The keys that speak of a matmul's roles, as shorthand for those that speak of dims.
+
+`tile` stands for `block`, `loop_order` for `order`, and `dataflow` for `spread` together with the
+operands that stay in L2.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from math import prod
+
+from codegen.graph.model import LEFT, RIGHT, SIDES, Graph, Group, Role
+from codegen.mapping.choice import Choice, Dims
+from codegen.mapping.indexing import divisors
+from codegen.mapping.tile import dim_sizes, stage_dims, word_extents
+from codegen.schedule import Dataflow, LoopOrder, TileSizes
+
+RESIDENT_SIDES: dict[Dataflow, frozenset[int]] = {
+    "output_stationary": frozenset(),
+    "split_n": frozenset(),
+    "a_resident": frozenset([LEFT]),
+    "b_resident": frozenset([RIGHT]),
+    "resident": frozenset(SIDES),
+}
+
+
+def block_of(graph: Graph, group: Group, tile: TileSizes) -> dict[str, int]:
+    """The extents that a tile gives to the dims of the roles that it names."""
+    dims, sizes = stage_dims(group), dim_sizes(graph, group)
+    totals: dict[Role, int | None] = {"M": tile.m, "N": tile.n, "K": tile.k}
+    if tile.m and tile.n and not dims["M"]:
+        is_merged = prod(sizes[dim] for dim in dims["N"]) % (tile.m * tile.n) == 0
+        totals["N"] = tile.m * tile.n if is_merged else tile.n  # the rows were merged into one
+    words = word_extents(graph, group)
+    block: dict[str, int] = {}
+    for role, total in totals.items():
+        if total and dims[role]:
+            block |= _shape(total, {dim: sizes[dim] for dim in dims[role]}, words)
+    return block
+
+
+def spread_of(group: Group, dataflow: Dataflow, on_chip: bool) -> tuple[Dims, Dims]:
+    """The dims along the rows, and along the columns."""
+    dims = stage_dims(group)
+    if on_chip:  # a mem tile holds whole rows of the result
+        return dims["N"], dims["M"]
+    if not group.products:
+        return dims["M"] + dims["N"], dims["M"] + dims["N"]
+    return dims["N" if dataflow == "split_n" else "M"], dims["N"]
+
+
+def order_of(group: Group, loop_order: LoopOrder) -> Dims:
+    dims = stage_dims(group)
+    return dims["Batch"] + (dims["M"] + dims["N"] if loop_order == "mn" else dims["N"] + dims["M"])
+
+
+def nearest(group: Group, choice: Choice) -> tuple[TileSizes, Dataflow, LoopOrder]:
+    """The shorthand that says the most of a choice."""
+    dims = stage_dims(group)
+    k = choice.elements(dims["K"]) if dims["K"] else None
+    tile = TileSizes(choice.elements(dims["M"]), choice.elements(dims["N"]), k)
+    dataflow = next(name for name, sides in RESIDENT_SIDES.items() if sides == choice.resident)
+    splits_n = bool(group.products) and choice.rows.dims == choice.cols.dims == dims["N"]
+    if splits_n and not choice.resident:
+        dataflow = "split_n"
+    is_nm = choice.order == order_of(group, "nm") != order_of(group, "mn")
+    return tile, dataflow, "nm" if is_nm else "mn"
+
+
+def _shape(total: int, sizes: dict[str, int], words: dict[str, int]) -> dict[str, int]:
+    """Give each dim of a role its extent, so that a tile has `total` elements.
+
+    The least padding wins; then holding whole words along the dims in `words`; then long rows.
+    """
+
+    def badness(shape: tuple[int, ...]) -> tuple[int, int, list[int]]:
+        pairs = list(zip(sizes, shape, strict=True))
+        padded = prod(-(-sizes[dim] // extent) * extent for dim, extent in pairs)
+        split_words = sum(extent % words.get(dim, 1) != 0 for dim, extent in pairs)
+        return padded, split_words, [-extent for extent in reversed(shape)]
+
+    return dict(zip(sizes, min(_factorisations(total, len(sizes)), key=badness), strict=True))
+
+
+def _factorisations(total: int, parts: int) -> Iterator[tuple[int, ...]]:
+    if parts == 1:
+        yield (total,)
+        return
+    for first in divisors(total):
+        yield from ((first, *rest) for rest in _factorisations(total // first, parts - 1))
