@@ -13,22 +13,25 @@ from codegen.workload.model import Reduce
 
 @dataclass(frozen=True)
 class Reduction:
-    """The numerics of one contraction, as `aiesim.program.kernels.Matmul` defines them."""
+    """The numerics of one product that runs on a matrix instruction."""
 
     accumulator: DType  # f32, i32 or i64
     stored: DType  # the type that the sum is narrowed to after each k tile, and is then read as
-    bfp16: bool
-    tile_k: int
+    bfp16: bool = False
+    tile_k: int = 1
     # The order of summation, as digits (dims, size, step), outermost first. The row-major index
     # into `dims` is the sum of digit * step over their digits; one beyond their size is padding,
-    # and adds 0. A summed dim of size 1 may be missing.
-    order: tuple[tuple[tuple[str, ...], int, int], ...]
+    # and adds 0. A summed dim of size 1 may be missing. With no digits, a wide sum may be taken in
+    # any order, and the check is looser.
+    order: tuple[tuple[tuple[str, ...], int, int], ...] = ()
+    parts: int = 1  # equal pieces of that order, which cores sum apart and join in any order
 
 
 @dataclass(frozen=True)
 class Compiled:
     program: Program
-    # By the tensor whose value holds the contraction, and the contraction as written there.
+    # By the tensor whose value holds the product, and the product as written there. A sum that
+    # is missing is taken in its working type, in any order.
     reductions: dict[tuple[str, Reduce], Reduction]
     # From an output's name and an element's index to its tile's (m, n) index and its core.
     locate: Callable[[str, tuple[int, ...]], tuple[tuple[int, int], Tile]]

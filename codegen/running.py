@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from aiesim.arrays import Array, convert_array, random_array
 from aiesim.engine.limits import check_memory
 from aiesim.errors import RefusedError
-from aiesim.program.kernels import Narrowing
 from aiesim.program.model import Program
 from aiesim.simulation import Result, simulate
 from codegen.compiled import Compiled
@@ -68,9 +67,10 @@ def run_compiled(
     result = simulate(compiled.program, arrays, timing_only=timing_only, **simulate_options)
     check, weak = None, tuple[str, ...]()
     if not timing_only:
-        narrowing = Narrowing(design.schedule.rounding, design.schedule.saturate)
         threads = simulate_options.get("threads")
-        check, weak = check_outputs(workload, compiled, narrowing, arrays, result.outputs, threads)
+        check, weak = check_outputs(
+            workload, compiled, design.schedule, arrays, result.outputs, threads
+        )
     report = replace(
         result.report, check=check, warnings=(*warnings, *result.report.warnings, *weak)
     )

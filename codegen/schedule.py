@@ -64,6 +64,8 @@ class Schedule(Mapping):
     rounding: Rounding = "nearest_even"
     saturate: bool = False
     bfp16: bool = False
+    math: Literal["exact", "fast"] = "exact"  # fast: bf16 operands, and the chip's approximations
+    switch: Literal["fused", "xclbin", "context"] = "fused"  # how stages are joined
     prepacked: tuple[str, ...] = ()  # constant inputs, stored in the order that cores take them
     passes: Passes = Passes()
     stages: dict[str, Mapping] = field(default_factory=dict)

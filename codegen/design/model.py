@@ -16,8 +16,8 @@ from codegen.design.format import VERSION, read_design_file, to_plain
 from codegen.design.overrides import apply_overrides
 from codegen.mistakes import KeyedError
 from codegen.schedule import Schedule
-from codegen.workload.graph import build_graph
 from codegen.workload.model import Workload
+from codegen.workload.reading import read_spec
 from codegen.workload.sizes import build_workload, sizes_from_shapes
 from codegen.workload.spec import WorkloadSpec
 
@@ -82,9 +82,8 @@ def build_design(document: Document, folder: Path, overrides: Mapping[str, objec
     device = load_device(document.part("device"), folder)
     design = Design(device, written.workload, written.schedule, document)
     with design.placing_errors():
-        build_graph(design.spec)
+        used = read_spec(design.spec).used_dims()
         sizes_from_shapes(design.spec, {})
-    used = [dim for _, _, tensor in design.spec.entries() for dim in tensor.dims]
     for dim in design.spec.dims:
         if dim not in used and f"workload.dims.{dim}" in overrides:
             problem = f"no tensor has the dim {dim}; {suggestion(dim, used)}"

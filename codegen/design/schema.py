@@ -9,13 +9,15 @@ from pydantic import TypeAdapter
 from aiesim.device.loading import builtin_names
 from aiesim.dtypes import TENSOR_DTYPES
 from codegen.design.format import VERSION, DesignFile
+from codegen.workload.parsing import FUNCTIONS
+from codegen.workload.printing import LEVELS
 
 _DESCRIPTIONS = {
     "version": "The format of this file.",
     "device": "A built-in device, a device file, or {base: NAME, ...} with what differs.",
     "dims": "Dims in memory order, outermost first; or, for the workload, their sizes.",
     "strides": "In elements, one for each dim. Dense if left out.",
-    "value": "@ + - * / >>, numbers, relu gelu silu sigmoid tanh minimum maximum clip.",
+    "value": f"Tensors, subscripts, numbers, {' '.join(LEVELS)} and {', '.join(FUNCTIONS)}.",
     "same_as": "Another input, whose array this one reads under other dims.",
     "temporaries": "Defined like outputs, but not returned.",
     "block": "One core's extent, by dim.",
@@ -26,6 +28,8 @@ _DESCRIPTIONS = {
     "l2_k": "The extent of K fetched from DRAM into L2 at a time.",
     "accumulate": "`output` narrows the sum after every k tile, as AMD's stock kernels do.",
     "bfp16": "Run bf16 through block floating point.",
+    "math": "`fast` takes the chip's bf16 operands and approximations, as AMD's kernels do.",
+    "switch": "How stages are joined: in one instruction stream, by xclbin, or by context.",
 }
 
 

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from functools import reduce
 from math import isclose, nan, sqrt
-from typing import cast
 
-from aiesim.program.kernels import Operation
 from codegen.workload.model import Apply, Expr, Number
 
-ERF = cast(Operation, "erf")  # a design has it only within gelu
+ERF = "erf"  # a design has it only within gelu
 
 _BF16_PRECISION = 2**-7  # of a constant such as sqrt(2), in the coarsest type that may hold it
 
 
-def call(op: Operation, *args: Expr) -> Expr:
+def call(op: str, *args: Expr) -> Expr:
     return Apply(op, args)
 
 
@@ -26,7 +24,7 @@ def leaky_relu(x: Expr, slope: Expr) -> Expr:
     return call("add", call("relu", x), call("mul", call("minimum", x, Number(0)), slope))
 
 
-def arguments(expr: Expr, op: Operation) -> tuple[Expr, ...]:
+def arguments(expr: Expr, op: str) -> tuple[Expr, ...]:
     """The arguments of `expr` if it applies `op`, and otherwise none."""
     return expr.args if isinstance(expr, Apply) and expr.op == op else ()
 
@@ -77,7 +75,7 @@ def selection(larger: Expr, smaller: Expr, if_so: Expr, otherwise: Expr) -> Expr
     return None
 
 
-def _bound(expr: Expr, op: Operation, x: Expr) -> float:
+def _bound(expr: Expr, op: str, x: Expr) -> float:
     """The number in `op(x, number)`; NaN if `expr` is not that."""
     if op == "maximum" and expr == call("relu", x):
         return 0
@@ -120,6 +118,6 @@ def _added_to_one(expr: Expr) -> list[Expr]:
     return [x for x, other in _either_order(expr, "add") if is_number(other, 1)]
 
 
-def _either_order(expr: Expr, op: Operation) -> list[tuple[Expr, ...]]:
+def _either_order(expr: Expr, op: str) -> list[tuple[Expr, ...]]:
     args = arguments(expr, op)
     return [args, args[::-1]] if args else []

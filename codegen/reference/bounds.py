@@ -52,7 +52,7 @@ class Bounds:
 
 
 def integer_range(dtype: DType) -> tuple[int, int]:
-    least = 0 if dtype is DType.U8 else -(1 << dtype.bits - 1)
+    least = 0 if dtype.startswith("u") else -(1 << dtype.bits - 1)
     return least, least + (1 << dtype.bits) - 1
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
@@ -13,14 +13,17 @@ import numpy as np
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from aiesim.arrays import Array
-from aiesim.program.kernels import Narrowing
 from aiesim.report.model import Check
 from codegen.compiled import Compiled, Reduction
 from codegen.reference.bounds import Bounds
 from codegen.reference.evaluation import Block, Evaluation
-from codegen.workload.model import Workload
+from codegen.schedule import Schedule
+from codegen.workload.model import Ref, Workload, walk
+from codegen.workload.scope import softmax_of
 
 _MOST_THREADS = 8  # each holds a block's operands
+_MOST_HELD_ELEMENTS = 2**24
+_LONGEST_UNHELD_CHAIN = 3
 _WIDEST = 0.04  # of a typical element: bounds that are further apart are loose
 _MOST_LOOSE = 0.25  # of an output; well under a half, as relu makes half of the elements exact
 
@@ -35,7 +38,7 @@ class _Tally(NamedTuple):
 def check_outputs(
     workload: Workload,
     compiled: Compiled,
-    narrowing: Narrowing,
+    schedule: Schedule,
     inputs: Mapping[str, Array],
     outputs: Mapping[str, Array],
     threads: int | None = None,
@@ -46,12 +49,16 @@ def check_outputs(
     """
     known = {each.name: Bounds.exactly(each.dtype, inputs[each.name]) for each in workload.inputs}
     tallies = {}
-    widest = min([_WIDEST, *map(_share_of_a_tile, compiled.reductions.values())])
+    unstored = _computed_where_used(workload, outputs)
+    ordered = (each for each in compiled.reductions.values() if each.order)
+    widest = min([_WIDEST, *map(_share_of_a_tile, ordered)])
     workers = min(threads or os.cpu_count() or 1, _MOST_THREADS)
     # Blocks are too small for BLAS's own threads, which would mostly wait for each other.
     with threadpool_limits(1), ThreadPoolExecutor(workers) as pool, np.errstate(all="ignore"):
         for tensor in workload.definitions:
-            evaluation = Evaluation(workload, tensor, known, compiled.reductions, narrowing)
+            if tensor.name in unstored:
+                continue
+            evaluation = Evaluation(workload, tensor, known, compiled.reductions, schedule)
             if tensor.name in workload.outputs:
                 output = outputs[tensor.name]
                 tallies[tensor.name] = _total(
@@ -65,6 +72,20 @@ def check_outputs(
     check = Check(failure is None, max(tally.max_error for tally in tallies.values()), failure)
     warnings = (_warning(name, outputs[name], tally, widest) for name, tally in tallies.items())
     return check, tuple(filter(None, warnings))
+
+
+def _computed_where_used(workload: Workload, observed: Collection[str]) -> set[str]:
+    """The temporaries that are too large to hold, and those that the online rule may round."""
+    nodes = {t.name: list(walk(t.value)) for t in workload.definitions if t.value is not None}
+    refs = {name: [e for e in each if isinstance(e, Ref)] for name, each in nodes.items()}
+    held = {*observed, *(ref.name for each in refs.values() for ref in each if ref.subscripts)}
+    depths: dict[str, int] = {}
+    for tensor in (tensor for tensor in workload.definitions if tensor.name not in held):
+        depth = 1 + max((depths.get(ref.name, 0) for ref in refs[tensor.name]), default=0)
+        is_large = math.prod(workload.shape(tensor)) > _MOST_HELD_ELEMENTS
+        if depth <= _LONGEST_UNHELD_CHAIN and (is_large or softmax_of(nodes[tensor.name][-1])):
+            depths[tensor.name] = depth
+    return set(depths)
 
 
 def _share_of_a_tile(reduction: Reduction) -> float:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor
-from itertools import product
-from math import prod
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import numpy as np
@@ -14,34 +14,45 @@ from aiesim.arrays import Array, numpy_dtype
 from aiesim.dtypes import DType
 from aiesim.program.kernels import Narrowing
 from codegen.compiled import Reduction
+from codegen.reference.axes import Axes
+from codegen.reference.blocks import Window, split
 from codegen.reference.bounds import Bounds, convert
-from codegen.reference.operations import apply
-from codegen.reference.products import contract, summation_order
+from codegen.reference.operations import apply, extreme
+from codegen.reference.products import contract
+from codegen.reference.softmax import rounded_before_division, softmax
+from codegen.schedule import Schedule
 from codegen.workload.model import (
+    Affine,
     Apply,
     Expr,
+    Index,
     Number,
     Reduce,
     Ref,
     Tensor,
     Workload,
     children,
+    factors,
+    varying_dims,
     walk,
 )
+from codegen.workload.scope import softmax_of
 
 Block = tuple[slice, ...]
 T = TypeVar("T")
 
-_BLOCK_ELEMENTS = 2**17
-_BLOCK_SIDE = 4096
-_ALL = slice(None)
+
+@dataclass(frozen=True)
+class _Place:
+    """Where a node is evaluated: in which tensor's value, and for which elements."""
+
+    owner: str
+    window: Window
+    shared: dict[object, Bounds] = field(default_factory=dict)  # the block's nodes that recur
 
 
 class Evaluation:
-    """Every array here has an axis for each dim that the value involves, the tensor's own first.
-
-    Along a dim that it does not vary with, an array has one element, and so has each of `known`.
-    """
+    """A tensor that the value uses is taken from `known`, or else computed where it is used."""
 
     def __init__(
         self,
@@ -49,36 +60,48 @@ class Evaluation:
         tensor: Tensor,
         known: Mapping[str, Bounds],
         reductions: Mapping[tuple[str, Reduce], Reduction],
-        narrowing: Narrowing,
+        schedule: Schedule,
     ) -> None:
         assert tensor.value is not None
-        self.workload, self.tensor, self.expr = workload, tensor, tensor.value
-        self.reductions, self.narrowing = reductions, narrowing
-        used = [workload.tensors[node.name] for node in walk(self.expr) if isinstance(node, Ref)]
-        dims = [dim for source in (tensor, *used) for dim in source.dims]
-        # NumPy turns arrays with no axes into scalars, so there is always one more.
-        self.axes = [*dict.fromkeys(dims), None]
-        self.sources = {source.name: self._aligned(known[source.name], source) for source in used}
-        shapes = [source.value.shape for source in self.sources.values()]
-        self.shape = np.broadcast_shapes((1,) * len(self.axes), *shapes)[: len(tensor.dims)]
-        self._operand_products: dict[tuple[Reduce, str], Bounds] = {}
+        self.workload, self.tensor, self.expr, self.known = workload, tensor, tensor.value, known
+        self.reductions, self.fast = reductions, schedule.math == "fast"
+        self.narrowing = Narrowing(schedule.rounding, schedule.saturate)
+        self.varying: dict[Expr, tuple[str, ...]] = {}
+        self.uses: Counter[Expr] = Counter()
+        self._survey(self.expr)
+
+        reduces = [node for node in self.varying if isinstance(node, Reduce)]
+        reduced = [dim for node in reduces for dim in node.over]
+        plain = [node for node in self.varying if isinstance(node, Ref) and not node.subscripts]
+        dims = [dim for node in plain for dim in workload.tensors[node.name].dims]
+        dims += [dim for each in self.varying.values() for dim in each]
+        self.axes = Axes([*tensor.dims, *dims, *reduced], workload.sizes)
+        own = [dim for dim in tensor.dims if dim in self.varying[self.expr]]
+        self.shape = tuple(workload.sizes[dim] if dim in own else 1 for dim in tensor.dims)
+        never_held = {node.body for node in reduces if factors(node)}
+        held = {dims for node, dims in self.varying.items() if node not in never_held}
+        self.windows = split(workload.sizes, own, reduced, sorted(held))
+        self._kept: dict[object, Bounds] = {}
 
     def each_block(self, pool: Executor, use: Callable[[Block, Bounds], T]) -> Iterator[T]:
         """Applies `use` to each piece of the tensor, which is one element wide where it repeats."""
         rank = max(len(self.shape), 1)
 
         @np.errstate(all="ignore")
-        def work(block: Block) -> T:
-            value = convert(self._evaluate(self.expr, block), self.tensor.dtype, self.narrowing)
+        def work(window: Window) -> T:
+            value = self._evaluate(self.expr, _Place(self.tensor.name, window))
+            value = convert(value, self.tensor.dtype, self.narrowing)
+            block = tuple(window.get(dim, slice(None)) for dim in self.tensor.dims)
             return use(block, value.map(lambda array: array.reshape(array.shape[:rank])))
 
-        return pool.map(work, _split(self.shape))
+        return pool.map(work, self.windows)
 
     def whole(self, pool: Executor) -> Bounds:
         """The tensor in its own type, with its broadcasts left implicit."""
-        rank = len(self.shape)
-        if isinstance(self.expr, Ref) and self.sources[self.expr.name].dtype is self.tensor.dtype:
-            return self.sources[self.expr.name].map(lambda a: a.reshape(a.shape[:rank]))
+        if isinstance(self.expr, Ref) and not self.expr.subscripts and self.expr.name in self.known:
+            source = self._tensor(self.expr, _Place(self.tensor.name, {}))
+            if source.dtype is self.tensor.dtype:
+                return source.map(lambda array: array.reshape(self.shape))
         value = low = high = np.empty(self.shape or 1, numpy_dtype(self.tensor.dtype))
         for block, piece in self.each_block(pool, lambda block, piece: (block, piece)):
             if not piece.is_exact and low is high:
@@ -88,71 +111,118 @@ class Evaluation:
                 low[block], high[block] = piece.low, piece.high
         return Bounds(self.tensor.dtype, value, low, high).map(lambda a: a.reshape(self.shape))
 
-    def _aligned(self, bounds: Bounds, source: Tensor) -> Bounds:
-        order = [source.dims.index(dim) for dim in self.axes if dim in source.dims]
-        missing = tuple(axis for axis, dim in enumerate(self.axes) if dim not in source.dims)
-        return bounds.map(lambda array: np.expand_dims(array.transpose(order), missing))
+    def _survey(self, expr: Expr) -> None:
+        """Finds the dims along which each node really varies, and how often each is used."""
+        for node in (node for node in walk(expr) if node not in self.varying):
+            self.uses.update(children(node))
+            below = [self.varying[child] for child in children(node)]
+            dims = varying_dims(node, below, self.workload.tensors)
+            if (value := self._unknown(node)) is not None:
+                self._survey(value)
+                dims = self.varying[value]
+            elif isinstance(node, Ref) and not node.subscripts:
+                sizes = zip(dims, self.known[node.name].value.shape, strict=True)
+                dims = tuple(dim for dim, size in sizes if size > 1)
+            self.varying[node] = dims
 
-    def _evaluate(self, expr: Expr, block: Block, in_operand: bool = False) -> Bounds:
-        if isinstance(expr, Ref):
-            source = self.sources[expr.name]
-            spans = zip(block, source.value.shape, strict=False)
-            window = tuple(span if size > 1 else _ALL for span, size in spans)
-            return source.map(lambda array: array[window])
-        if isinstance(expr, Number):
-            dtype = DType.F32 if isinstance(expr.value, float) else DType.I32
-            number = np.full((1,) * len(self.axes), expr.value, numpy_dtype(dtype))
-            return Bounds.exactly(dtype, number)
-        if isinstance(expr, Apply):
-            return apply(expr.op, [self._evaluate(arg, block, in_operand) for arg in expr.args])
-        assert isinstance(expr, Reduce)
-        if not in_operand:
-            return self._product(expr, block)
-        # Many blocks need the same piece of an operand, and a product is too dear to repeat.
-        dims = self.workload.dims_of(expr)
-        spans_used = [span for dim, span in zip(self.axes, block, strict=False) if dim in dims]
-        key = (expr, repr(spans_used))
-        if key not in self._operand_products:
-            self._operand_products[key] = self._product(expr, block)
-        return self._operand_products[key]
+    def _unknown(self, expr: Expr) -> Expr | None:
+        """The value of a temporary that is computed where it is used, if `expr` names one."""
+        if isinstance(expr, Ref) and expr.name not in self.known:
+            return self.workload.tensors[expr.name].value
+        return None
 
-    def _product(self, expr: Reduce, block: Block) -> Bounds:
-        a, b = (self._evaluate(side, block, in_operand=True) for side in children(expr.body))
+    def _evaluate(self, expr: Expr, place: _Place) -> Bounds:
+        dims = self.varying[expr]
+        # Many blocks need the same piece of a reduction that lacks one of their dims.
+        recurs = isinstance(expr, Reduce) and not all(dim in dims for dim in place.window)
+        if not recurs and self.uses[expr] < 2:
+            return self._compute(expr, place)
+        key = place.owner, expr, *(span.start for dim, span in place.window.items() if dim in dims)
+        store = self._kept if recurs else place.shared
+        if key not in store:
+            store[key] = self._compute(expr, place)
+        return store[key]
+
+    def _compute(self, expr: Expr, place: _Place) -> Bounds:
+        if self._is_softmax(expr):
+            return self._softmax(expr, place)[0]
+        match expr:
+            case Ref():
+                return self._tensor(expr, place)
+            case Index(dim):
+                return Bounds.exactly(DType.I32, self.axes.positions(Affine.of(dim), place.window))
+            case Number(value):
+                dtype = DType.F32 if isinstance(value, float) else DType.I32
+                return Bounds.exactly(
+                    dtype, np.full((1,) * self.axes.rank, value, numpy_dtype(dtype))
+                )
+            case Apply(op, args):
+                return apply(op, [self._evaluate(arg, place) for arg in args], self.fast)
+            case Reduce("add"):
+                return self._sum(expr, place)
+        body = self._evaluate(expr.body, place)
+        return extreme(
+            expr.op, body, self._inside(expr.body, place.window), self.axes.of(expr.over)
+        )
+
+    def _tensor(self, ref: Ref, place: _Place) -> Bounds:
+        tensor = self.workload.tensors[ref.name]
+        if (value := self._unknown(ref)) is not None:
+            computed = self._evaluate(value, replace(place, owner=ref.name))
+            return convert(computed, tensor.dtype, self.narrowing)
+        source = self.known[ref.name]
+        if ref.subscripts:
+            shape = self.workload.shape(tensor)
+            return self.axes.gathered(source, ref.subscripts, shape, place.window)
+        return self.axes.within(self.axes.aligned(source, tensor.dims), place.window)
+
+    def _inside(self, expr: Expr, window: Window) -> Array:
+        """Where no tensor that is read elementwise has a subscript beyond its edge."""
+        inside: Array = np.ones((1,) * self.axes.rank, bool)
+        pending, seen = [expr], set[Expr]()
+        while pending:
+            seen.add(node := pending.pop())
+            if isinstance(node, Apply):
+                pending += {*node.args} - seen
+            elif isinstance(node, Ref) and node.subscripts:
+                shape = self.workload.shape(self.workload.tensors[node.name])
+                inside = inside & self.axes.inside(node.subscripts, shape, window)
+        return inside
+
+    def _is_softmax(self, expr: Expr) -> bool:
+        """One that reads beyond an edge is taken step by step, as its maximum leaves terms out."""
+        arguments = softmax_of(expr)
+        return arguments is not None and bool(self._inside(arguments[0], {}).all())
+
+    def _softmax(self, expr: Expr, place: _Place) -> tuple[Bounds, tuple[int, ...]]:
+        arguments = softmax_of(expr)
+        assert arguments is not None
+        x, over = arguments
+        axes = self.axes.of(over)
+        # The expansion uses x twice, but here it is used once and need not be kept.
+        return softmax(self.axes.spread(self._compute(x, place), over), axes, self.fast), axes
+
+    def _sum(self, expr: Reduce, place: _Place) -> Bounds:
+        reduction = self.reductions.get((place.owner, expr))
+        sides = factors(expr) or (expr.body, Number(1))
+        a, b = (self._operand(side, place, reduction) for side in sides)
+        left, right, ungrouped = self.axes.as_matrices(a, b, expr.over)
         summed = {dim: self.workload.sizes[dim] for dim in expr.over}
-        k = [self.axes.index(dim) for dim in summed]
-        free = [axis for axis in range(len(self.axes)) if axis not in k]
-        n = [axis for axis in free if a.value.shape[axis] == 1]
-        m = [axis for axis in free if axis not in n and b.value.shape[axis] == 1]
-        batch = [axis for axis in free if axis not in m + n]
-        extents = dict(enumerate(np.broadcast_shapes(a.value.shape, b.value.shape)))
-        extents |= dict(zip(k, summed.values(), strict=True))
+        return contract(left, right, summed, reduction, self.narrowing).map(ungrouped)
 
-        def grouped(array: Array, *groups: list[int]) -> Array:
-            kept = [axis for group in groups for axis in group]
-            full = [size if axis in kept else 1 for axis, size in extents.items()]
-            array = np.moveaxis(np.broadcast_to(array, full), kept, range(len(kept)))
-            return array.reshape([prod(extents[axis] for axis in group) for group in groups])
-
-        def ungrouped(array: Array) -> Array:
-            kept = batch + m + n
-            array = array.reshape([extents[axis] for axis in kept] + [1] * len(k))
-            return array.transpose(np.argsort(kept + k))
-
-        reduction = self.reductions[self.tensor.name, expr]
-        left = a.map(lambda array: grouped(array, batch, m, k))
-        right = b.map(lambda array: grouped(array, batch, k, n))
-        order = summation_order(reduction, summed)
-        return contract(left, right, order, reduction, self.narrowing).map(ungrouped)
-
-
-def _split(shape: tuple[int, ...]) -> Iterator[Block]:
-    """Blocks that are nearly cubes, as those read the fewest operand elements."""
-    sides = [min(size, _BLOCK_SIDE) if len(shape) > 1 else size for size in shape]
-    while prod(sides) > _BLOCK_ELEMENTS:
-        longest = sides.index(max(sides))
-        sides[longest] = -(-sides[longest] // 2)
-    spans = [
-        [slice(start, start + side) for start in range(0, size, side)] if side < size else [_ALL]
-        for size, side in zip(shape, sides, strict=True)
-    ]
-    return product(*spans)
+    def _operand(self, side: Expr, place: _Place, reduction: Reduction | None) -> Bounds:
+        rounds = self.fast and not isinstance(side, Ref)
+        value, dtype = side, DType.BF16 if rounds else DType.F32
+        if isinstance(side, Ref) and (defined := self._unknown(side)) is not None:
+            value, dtype = defined, self.workload.tensors[side.name].dtype
+        if dtype.is_float and self._is_softmax(value):
+            owner = side.name if isinstance(side, Ref) else place.owner
+            weights, axes = self._softmax(value, replace(place, owner=owner))
+            bfp16 = reduction is not None and reduction.bfp16
+            return rounded_before_division(weights, axes, dtype, self.narrowing.rounding, bfp16)
+        if side not in self.varying:  # the 1 by which a plain sum is a product
+            return self._compute(side, place)
+        operand = self._evaluate(side, place)
+        if rounds and reduction is not None and operand.dtype is DType.F32:
+            return convert(operand, DType.BF16, self.narrowing)
+        return operand

@@ -2,46 +2,51 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
-from functools import cache, reduce
+from dataclasses import replace
+from functools import partial, reduce
 from itertools import product
 
 import numpy as np
 
 from aiesim.arrays import Array
 from aiesim.dtypes import DType
-from aiesim.program.kernels import Narrowing, Operation
-from codegen.reference.bounds import Bounds, convert, forget, wrap
-from codegen.workload.model import step_type
+from aiesim.ops import OPS
+from aiesim.program.kernels import Narrowing
+from codegen.reference.bounds import Bounds, convert, forget, integer_range, wrap
+from codegen.reference.functions import SMOOTH, tolerance
 
-# How far an f32 smooth function may be from the true one: four units in the last place, plus what
-# is lost when an exponential overflows. In gelu, 1 + erf cancels, so its error follows the input.
-_SMOOTH_RELATIVE = 2.0**-21
-_SMOOTH_ABSOLUTE = 2.0**-119
-_GELU_OF_INPUT = 2.0**-22
-
-# Linear interpolation in this table of the normal distribution is right to 1e-8.
-_TABLE_REACH = 6
-_TABLE_STEPS = 2048
+_BENDS_UNTIL = 6  # beyond this magnitude of its argument, a function with a bend is straight
 
 
-def apply(op: Operation, args: Sequence[Bounds]) -> Bounds:
-    dtype = step_type(op, [arg.dtype for arg in args])
-    args = [convert(arg, dtype, Narrowing()) for arg in args]
-    result = _smooth(op, args[0]) if op in _SMOOTH else _at_corners(_MONOTONIC[op], args)
+def apply(op: str, args: Sequence[Bounds], fast: bool = False) -> Bounds:
+    types, dtype = OPS[op].signature([arg.dtype for arg in args])
+    args = [convert(arg, each, Narrowing()) for arg, each in zip(args, types, strict=True)]
+    result = REFERENCES[op](*args)
     if not dtype.is_float:
         return wrap(_forget_overflow(op, args, result), dtype)
-    if result.is_exact:
+    result = _widened(result, op, args[0], fast).held_as(np.float32)
+    if all(arg.is_exact for arg in args) or op == "where":
         return result
-    if op == "div":
-        divisor = args[1]
+    if op in ("div", "rsqrt"):
+        divisor = args[-1]
         crosses = (divisor.low <= 0) & (divisor.high >= 0) & (divisor.low < divisor.high)
         result = forget(result, crosses)
     return _forget_doubtful_nan(args, result)
 
 
-def _at_corners(function: Callable[..., Array], args: Sequence[Bounds]) -> Bounds:
+def extreme(op: str, body: Bounds, inside: Array, axes: tuple[int, ...]) -> Bounds:
+    """The maximum or the minimum along axes, of the elements that are `inside`."""
+    dtype = OPS[op].signature([body.dtype]).result
+    ends = (-np.inf, np.inf) if dtype.is_float else integer_range(dtype)
+    function, neutral = (np.max, ends[0]) if op == "maximum" else (np.min, ends[1])
+    terms = convert(body, dtype, Narrowing())
+    if not inside.all():
+        terms = terms.map(lambda array: np.where(inside, array, neutral))
+    return terms.map(lambda array: function(array, axes, keepdims=True))
+
+
+def _monotonic(function: Callable[..., Array], *args: Bounds) -> Bounds:
     """A function that is monotonic in each argument has its extremes at their ends."""
     value = function(*(arg.value for arg in args))
     if all(arg.is_exact for arg in args):
@@ -50,11 +55,73 @@ def _at_corners(function: Callable[..., Array], args: Sequence[Bounds]) -> Bound
     return Bounds(args[0].dtype, value, reduce(np.minimum, corners), reduce(np.maximum, corners))
 
 
-def _forget_overflow(op: Operation, args: Sequence[Bounds], result: Bounds) -> Bounds:
-    """Corners that wrapped around 64 bits enclose nothing."""
-    if result.is_exact or result.dtype is not DType.I64 or op == "shr":
+def _smooth(op: str, arg: Bounds) -> Bounds:
+    function, lowest_at, _ = SMOOTH[op]
+    wide = arg.held_as(np.float64)
+    result = _monotonic(function, wide)
+    if lowest_at is None or wide.is_exact:
         return result
-    rough = _at_corners(_MONOTONIC[op], [arg.held_as(np.float64) for arg in args])
+    dips = (wide.low < lowest_at) & (lowest_at < wide.high)
+    return replace(result, low=np.where(dips, function(np.array([lowest_at])), result.low))
+
+
+def _widened(result: Bounds, op: str, arg: Bounds, fast: bool) -> Bounds:
+    relative, absolute, of_argument = tolerance(op, fast)
+    if not (relative or absolute):
+        return result
+
+    def slack(end: Array) -> Array:
+        allowed: Array = relative * np.abs(end) + absolute
+        if of_argument:
+            allowed += of_argument * np.minimum(np.maximum(-arg.low, arg.high), _BENDS_UNTIL)
+        return np.where(np.isinf(end), 0, allowed)
+
+    return replace(
+        result, low=result.low - slack(result.low), high=result.high + slack(result.high)
+    )
+
+
+def _absolute(x: Bounds) -> Bounds:
+    result = _monotonic(np.abs, x)
+    if x.is_exact:
+        return result
+    return replace(result, low=np.where((x.low < 0) & (x.high > 0), 0, result.low))
+
+
+def _comparison(function: Callable[[Array, Array], Array], x: Bounds, y: Bounds) -> Bounds:
+    """A comparison is decided if its sides cannot meet, or if it is the same at all corners."""
+    result = _monotonic(function, x, y).map(lambda array: array.astype(np.int64), DType.I32)
+    if result.is_exact:
+        return result
+    in_doubt = _is_unknown(x) | _is_unknown(y)
+    if function in (np.equal, np.not_equal):
+        in_doubt = in_doubt | ((x.low <= y.high) & (y.low <= x.high) & _uncertain([x, y]))
+    return replace(result, low=result.low * ~in_doubt, high=result.high | in_doubt)
+
+
+def _where(condition: Bounds, x: Bounds, y: Bounds) -> Bounds:
+    chosen = _comparison(np.not_equal, condition, Bounds.exactly(condition.dtype, np.zeros(1)))
+    value = np.where(chosen.value, x.value, y.value)
+    if chosen.is_exact and x.is_exact and y.is_exact:
+        return Bounds.exactly(x.dtype, value)
+    low = np.minimum(*(np.where(end, x.low, y.low) for end in (chosen.low, chosen.high)))
+    high = np.maximum(*(np.where(end, x.high, y.high) for end in (chosen.low, chosen.high)))
+    return forget(Bounds(x.dtype, value, low, high), (chosen.low < chosen.high) & (value != value))
+
+
+def _shift_right(x: Array, y: Array) -> Array:
+    if x.dtype.kind == "f":
+        count = np.where(np.isnan(y), 0, np.clip(y, 0, 63)).astype(np.int32)
+        return np.where(np.isnan(y), y, np.floor(np.ldexp(x, -count)))
+    shifted: Array = x >> np.clip(y, 0, 63)
+    return shifted
+
+
+def _forget_overflow(op: str, args: Sequence[Bounds], result: Bounds) -> Bounds:
+    """Corners that wrapped around 64 bits enclose nothing."""
+    if result.is_exact or result.dtype is not DType.I64 or op in ("shr", "where"):
+        return result
+    rough = REFERENCES[op](*(arg.held_as(np.float64) for arg in args))
     return forget(result, (np.maximum(-rough.low, rough.high) >= 2.0**63) & _uncertain(args))
 
 
@@ -72,58 +139,12 @@ def _uncertain(args: Sequence[Bounds]) -> Array:
     return uncertain
 
 
-def _smooth(op: Operation, arg: Bounds) -> Bounds:
-    function, lowest_at = _SMOOTH[op]
-    wide = arg.held_as(np.float64)
-    ends = [function(end) for end in wide.ends]
-    value = ends[0] if wide.is_exact else function(wide.value)
-    low, high = reduce(np.minimum, ends), reduce(np.maximum, ends)
-    if lowest_at is not None and not wide.is_exact:
-        dips = (wide.low < lowest_at) & (lowest_at < wide.high)
-        low = np.where(dips, function(np.array([lowest_at])), low)
-
-    def slack(end: Array) -> Array:
-        allowed: Array = _SMOOTH_RELATIVE * np.abs(end) + _SMOOTH_ABSOLUTE
-        if op == "gelu":
-            allowed += _GELU_OF_INPUT * np.minimum(np.maximum(-wide.low, wide.high), _TABLE_REACH)
-        return np.where(np.isinf(end), 0, allowed)
-
-    return Bounds(DType.F32, value, low - slack(low), high + slack(high)).held_as(np.float32)
+def _is_unknown(x: Bounds) -> Array:
+    unknown: Array = ~(x.low <= x.high) & ~np.isnan(x.value)
+    return unknown
 
 
-def _shift_right(x: Array, y: Array) -> Array:
-    if x.dtype.kind == "f":
-        count = np.where(np.isnan(y), 0, np.clip(y, 0, 63)).astype(np.int32)
-        return np.where(np.isnan(y), y, np.floor(np.ldexp(x, -count)))
-    shifted: Array = x >> np.clip(y, 0, 63)
-    return shifted
-
-
-def _sigmoid(x: Array) -> Array:
-    result: Array = 1 / (1 + np.exp(-x))
-    return result
-
-
-@cache
-def _normal_table() -> Array:
-    """NumPy has no erf, and Python's is too slow to call for every element."""
-    last = _TABLE_REACH * _TABLE_STEPS
-    points = np.arange(-last, last + 2) / _TABLE_STEPS
-    table = np.array([math.erfc(-x / math.sqrt(2)) / 2 for x in points.tolist()])
-    table[0] = 0  # so that what lies left of the table is 0, however large
-    return table
-
-
-def _gelu(x: Array) -> Array:
-    table = _normal_table()
-    place = (np.fmin(np.fmax(x, -_TABLE_REACH), _TABLE_REACH) + _TABLE_REACH) * _TABLE_STEPS
-    index = place.astype(np.intp)
-    before = table[index]
-    result: Array = x * (before + (table[index + 1] - before) * (place - index))
-    return result
-
-
-_MONOTONIC: dict[Operation, Callable[..., Array]] = {
+_MONOTONIC: dict[str, Callable[..., Array]] = {
     "add": np.add,
     "sub": np.subtract,
     "mul": np.multiply,
@@ -133,11 +154,16 @@ _MONOTONIC: dict[Operation, Callable[..., Array]] = {
     "maximum": np.maximum,
     "neg": np.negative,
     "relu": lambda x: np.maximum(x, 0),
+    "round": np.rint,
+    "sqrt": np.sqrt,
 }
-# Each with the place of its only minimum, if it has one.
-_SMOOTH: dict[Operation, tuple[Callable[[Array], Array], float | None]] = {
-    "tanh": (np.tanh, None),
-    "sigmoid": (_sigmoid, None),
-    "silu": (lambda x: x * _sigmoid(x), -1.278464542761074),
-    "gelu": (_gelu, -0.751791524693564),
+_COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
+
+# Each op of the table, as a function of intervals that are in its working types.
+REFERENCES: dict[str, Callable[..., Bounds]] = {
+    **{op: partial(_monotonic, function) for op, function in _MONOTONIC.items()},
+    **{op: partial(_comparison, getattr(np, op)) for op in _COMPARISONS},
+    **{op: partial(_smooth, op) for op in SMOOTH},
+    "abs": _absolute,
+    "where": _where,
 }

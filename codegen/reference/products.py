@@ -9,11 +9,12 @@ import numpy as np
 from aiesim.arrays import Array
 from aiesim.dtypes import Rounding
 from aiesim.errors import RunError
+from aiesim.ops.model import working_type
 from aiesim.program.kernels import Narrowing
 from codegen.compiled import Reduction
 from codegen.reference.bounds import Bounds, convert
 from codegen.reference.operations import apply
-from codegen.reference.sums import cut, float_sum, integer_sum
+from codegen.reference.sums import cut, float_sum, integer_sum, joined
 
 _SHORTEST_RUN = 128  # shorter runs would tighten the bound a little, and slow BLAS down
 _BFP_BLOCK = 8
@@ -46,14 +47,18 @@ def summation_order(reduction: Reduction, sizes: dict[str, int]) -> Array | None
 
 
 def contract(
-    a: Bounds, b: Bounds, order: Array | None, reduction: Reduction, narrowing: Narrowing
+    a: Bounds, b: Bounds, summed: dict[str, int], reduction: Reduction | None, narrowing: Narrowing
 ) -> Bounds:
-    """[batch, m, k] times [batch, k, n]."""
+    """[batch, m, k] times [batch, k, n], where k runs over the dims `summed`."""
+    if reduction is None:
+        wide = working_type(a.dtype, b.dtype)
+        reduction = Reduction(wide, wide)
+    order = summation_order(reduction, summed) if reduction.order else None
     a = _operand(a, order, reduction, narrowing.rounding)
     b = _transposed(_operand(_transposed(b), order, reduction, narrowing.rounding))
     accumulator, stored = reduction.accumulator, reduction.stored
     if accumulator.is_float and stored is accumulator:
-        return float_sum(a, b, run=-(-_SHORTEST_RUN // reduction.tile_k) * reduction.tile_k)
+        return _wide_float_sum(a, b, reduction)
     wraps = not (accumulator.is_float or stored.is_float or narrowing.saturate)
     if wraps or stored is accumulator:  # wrapping after each tile is wrapping once
         return convert(integer_sum(a, b, accumulator), stored, narrowing)
@@ -66,6 +71,16 @@ def contract(
             tile = integer_sum(left, right, accumulator)
         total = convert(apply("add", [total, tile]), stored, narrowing)
     return total
+
+
+def _wide_float_sum(a: Bounds, b: Bounds, reduction: Reduction) -> Bounds:
+    if not reduction.order:
+        return float_sum(a, b, run=a.value.shape[2])
+    run = -(-_SHORTEST_RUN // reduction.tile_k) * reduction.tile_k
+    length = -(-prod(count for _, count, _ in reduction.order) // reduction.parts)
+    if reduction.parts == 1:
+        return float_sum(a, b, run)
+    return joined([float_sum(left, right, run) for left, right in cut(a, b, length)])
 
 
 def _transposed(x: Bounds) -> Bounds:

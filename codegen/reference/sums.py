@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from aiesim.arrays import Array
 from aiesim.dtypes import DType
 from codegen.reference.bounds import Bounds, forget, wrap
 
-_ROUNDOFF = 2.0**-24  # of one f32 operation, relative to its result
+ROUNDOFF = 2.0**-24  # of one f32 operation, relative to its result
 _UNDERFLOW = 2.0**-149  # the same, for a result too small to be normal
 _ROUNDINGS_PER_TERM = 4  # either operand's on its way to f32, the product's, and the reference's
 _F32_MAX = float(np.finfo(np.float32).max)
@@ -48,13 +49,21 @@ def float_sum(a: Bounds, b: Bounds, run: int, onto: Array | float = 0.0) -> Boun
         if not exact:
             value += left.value @ right.value
             spread += _spread(left, right)
-    errors_of_errors = math.exp(min(3 * terms * _ROUNDOFF, 50))
-    radius = reach * ((min(run, terms) + _ROUNDINGS_PER_TERM) * _ROUNDOFF * errors_of_errors)
+    errors_of_errors = math.exp(min(3 * terms * ROUNDOFF, 50))
+    radius = reach * ((min(run, terms) + _ROUNDINGS_PER_TERM) * ROUNDOFF * errors_of_errors)
     radius += spread + terms * _UNDERFLOW
     result = Bounds(DType.F32, value, centre - radius, centre + radius).held_as(np.float32)
     if reach.max() < _F32_MAX:
         return result
     return _with_special_values(a, b, value, result, in_range=reach < _F32_MAX)
+
+
+def joined(parts: Sequence[Bounds]) -> Bounds:
+    """Every f32 sum of a few partial sums, in any order."""
+    ends = zip(*((part.value, part.low, part.high) for part in parts), strict=True)
+    terms = Bounds(DType.F32, *(np.stack(end, -1).reshape(1, -1, len(parts)) for end in ends))
+    ones = Bounds.exactly(DType.F32, np.ones((1, len(parts), 1), np.float32))
+    return float_sum(terms, ones, len(parts)).map(lambda a: a.reshape(parts[0].value.shape))
 
 
 def integer_sum(a: Bounds, b: Bounds, accumulator: DType) -> Bounds:

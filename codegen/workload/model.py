@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Literal
 
 from aiesim.dtypes import DType
-from aiesim.program.kernels import Operation
+from aiesim.ops import OPS
 
 Combiner = Literal["add", "maximum", "minimum"]
 
@@ -45,9 +45,25 @@ class Affine:
     terms: tuple[tuple[str, int], ...]  # (dim, coefficient); no dim twice, and no coefficient 0
     constant: int = 0
 
+    @staticmethod
+    def of(dim: str) -> Affine:
+        return Affine(((dim, 1),))
+
     @property
     def dims(self) -> tuple[str, ...]:
         return tuple(dim for dim, _ in self.terms)
+
+    def __add__(self, other: Affine | int) -> Affine:
+        other = other if isinstance(other, Affine) else Affine((), other)
+        summed = dict(self.terms)
+        for dim, factor in other.terms:
+            summed[dim] = summed.get(dim, 0) + factor
+        terms = tuple((dim, factor) for dim, factor in summed.items() if factor)
+        return Affine(terms, self.constant + other.constant)
+
+    def __mul__(self, scale: int) -> Affine:
+        terms = tuple((dim, factor * scale) for dim, factor in self.terms if scale)
+        return Affine(terms, self.constant * scale)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +99,7 @@ class Number(_Node):
 class Apply(_Node):
     """An elementwise operation. Its arguments broadcast by dim name."""
 
-    op: Operation
+    op: str  # a name in `aiesim.ops.OPS`
     args: tuple[Expr, ...]
 
 
@@ -131,22 +147,34 @@ class Workload:
         """The dims along which an expression varies, in order of appearance."""
         found: dict[Expr, tuple[str, ...]] = {}
         for node in walk(expr):
-            dims = [dim for child in children(node) for dim in found[child]]
-            match node:
-                case Ref(name, None):
-                    dims = list(self.tensors[name].dims)
-                case Ref(_, tuple(subscripts)):
-                    dims = [dim for subscript in subscripts for dim in subscript.dims]
-                case Index(dim):
-                    dims = [dim]
-                case Reduce(over=over):
-                    dims = [dim for dim in dims if dim not in over]
-            found[node] = tuple(dict.fromkeys(dims))
+            below = [found[child] for child in children(node)]
+            found[node] = varying_dims(node, below, self.tensors)
         return found[expr]
+
+    def extent(self, subscript: Affine) -> tuple[int, int]:
+        """The least and the greatest position that a subscript takes."""
+        ends = [factor * (self.sizes[dim] - 1) for dim, factor in subscript.terms]
+        least, most = sum(min(end, 0) for end in ends), sum(max(end, 0) for end in ends)
+        return subscript.constant + least, subscript.constant + most
+
+
+def varying_dims(
+    node: Expr, below: Sequence[tuple[str, ...]], tensors: Mapping[str, Tensor]
+) -> tuple[str, ...]:
+    """The dims of one node, given those of each of its children."""
+    match node:
+        case Ref(name, None):
+            return tensors[name].dims
+        case Ref(_, tuple(subscripts)):
+            below = [subscript.dims for subscript in subscripts]
+        case Index(dim):
+            return (dim,)
+    reduced = node.over if isinstance(node, Reduce) else ()
+    return tuple(dict.fromkeys(dim for dims in below for dim in dims if dim not in reduced))
 
 
 def product(lhs: Expr, rhs: Expr, over: Sequence[str] = ()) -> Reduce:
-    """`lhs @ rhs`. It has no `over` until the tensor that it defines is known."""
+    """`lhs @ rhs`, summed over the dims `over`."""
     return Reduce("add", Apply("mul", (lhs, rhs)), tuple(over))
 
 
@@ -206,8 +234,6 @@ def tree_size(expr: Expr) -> int:
     return sizes[expr]
 
 
-def step_type(op: Operation, args: list[DType]) -> DType:
-    """The type in which an operation is computed. A literal counts as f32 or i32."""
-    if op in ("div", "gelu", "silu", "sigmoid", "tanh") or any(arg.is_float for arg in args):
-        return DType.F32
-    return DType.I64 if DType.I64 in args else DType.I32
+def step_type(op: str, args: list[DType]) -> DType:
+    """The type of an operation's result. A literal counts as f32 or i32."""
+    return OPS[op].signature(args).result

@@ -9,8 +9,9 @@ from numbers import Integral
 from aiesim.documents.model import KeyPath, suggestion
 from aiesim.errors import RefusedError
 from codegen.mistakes import WorkloadError
-from codegen.workload.graph import build_graph
-from codegen.workload.model import Workload
+from codegen.workload.model import Ref, Tensor, Workload, walk
+from codegen.workload.printing import show_affine
+from codegen.workload.reading import read_spec
 from codegen.workload.spec import TensorSpec, WorkloadSpec
 
 MAX_SIZE = 2**31 - 1
@@ -19,20 +20,20 @@ MAX_ELEMENTS = 2**40
 
 def build_workload(spec: WorkloadSpec, sizes: Mapping[str, int] | None = None) -> Workload:
     """The workload, with `sizes` for the dims that `spec` leaves open."""
-    graph = build_graph(spec)
     known = sizes_from_shapes(spec, {}, sizes)
-    used = {dim for _, _, entry in spec.entries() for dim in entry.dims}
-    unbound = [dim for dim in spec.dims if dim in used and dim not in known]
+    builder = read_spec(spec, known)
+    unbound = [dim for dim in builder.used_dims() if dim not in known]
     if unbound:
         raise WorkloadError(
             ("dims", unbound[0]),
             f"no size is known for {', '.join(unbound)}; give the array or the --shape of an input "
             f"that has it, or --set workload.dims.{unbound[0]}=SIZE",
         )
+    workload = builder.workload()
     for section, name, entry in spec.entries():
         _check_extent((section, name), entry, known)
-    bound = {dim: known[dim] for dim in spec.dims if dim in used}
-    return Workload(bound, graph.inputs, graph.definitions, graph.outputs)
+        _check_subscripts((section, name, "value"), workload.tensors[name], workload)
+    return workload
 
 
 def sizes_from_shapes(
@@ -41,6 +42,7 @@ def sizes_from_shapes(
     sizes: Mapping[str, int] | None = None,
 ) -> dict[str, int]:
     """Every size that `spec`, `sizes` or the shape of an input gives. They must agree."""
+    _check_same_as(spec)
     known = _merged_sizes(spec, sizes or {})
     sources = dict.fromkeys(known, "the design")
     for name, shape in shapes.items():
@@ -63,6 +65,21 @@ def sizes_from_shapes(
                 raise RefusedError(f"{mismatch}: {source} makes {dim} {known[dim]}{hint}")
     _share_sizes(spec, known)
     return known
+
+
+def _check_same_as(spec: WorkloadSpec) -> None:
+    originals = {name: entry for name, entry in spec.inputs.items() if entry.same_as is None}
+    for name, entry in spec.inputs.items():
+        keys = ("inputs", name, "same_as")
+        if entry.same_as is None:
+            continue
+        if entry.same_as not in originals:
+            hint = suggestion(entry.same_as, originals)
+            raise WorkloadError(keys, f"{entry.same_as} is not an input with its own array; {hint}")
+        original = originals[entry.same_as]
+        if (len(entry.dims), entry.dtype) != (len(original.dims), original.dtype):
+            problem = f"{name} must have the type of {entry.same_as}, and as many dims"
+            raise WorkloadError(keys, problem)
 
 
 def _share_sizes(spec: WorkloadSpec, known: dict[str, int]) -> None:
@@ -120,6 +137,24 @@ def _check_extent(keys: KeyPath, entry: TensorSpec, sizes: dict[str, int]) -> No
     if elements > MAX_ELEMENTS:
         problem = f"{keys[-1]} spans {elements:,} elements; the limit is {MAX_ELEMENTS:,}"
         raise WorkloadError(keys, problem)
+
+
+def _check_subscripts(keys: KeyPath, tensor: Tensor, workload: Workload) -> None:
+    for node in walk(tensor.value) if tensor.value else ():
+        if not isinstance(node, Ref) or node.subscripts is None:
+            continue
+        for dim, subscript in zip(workload.tensors[node.name].dims, node.subscripts, strict=True):
+            (least, most), size = workload.extent(subscript), workload.sizes[dim]
+            subject = f"the subscript {show_affine(subscript)} of {node.name}"
+            if most < 0 or least >= size:
+                raise WorkloadError(
+                    keys,
+                    f"{subject} is always beyond the edge; positions along {dim} are from 0 to "
+                    f"{size - 1}, and none counts from the end",
+                )
+            steps = [abs(factor) for _, factor in subscript.terms]
+            if (reach := max(-least, most, *steps)) > MAX_SIZE:
+                raise WorkloadError(keys, f"{subject} reaches {reach:,}; the limit is {MAX_SIZE:,}")
 
 
 def _check_strides(

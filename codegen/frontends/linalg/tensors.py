@@ -15,8 +15,8 @@ from aiesim.dtypes import DType
 from aiesim.errors import RefusedError
 from aiesim.program.kernels import Operation
 from codegen.frontends.idioms import ERF
-from codegen.workload.graph import MAX_TENSORS
 from codegen.workload.model import Apply, Expr, Number, Ref, rewrite, step_type, walk
+from codegen.workload.reading import MAX_TENSORS
 
 # Operations that a design lacks. Each must become part of one that it has before it is stored.
 GREATER = cast(Operation, "greater")
@@ -146,7 +146,8 @@ class Tensors:
         if isinstance(expr, Number):
             return DType.F32 if isinstance(expr.value, float) else DType.I32
         assert isinstance(expr, Apply)
-        return step_type(expr.op, [self.type_of(arg) for arg in expr.args])
+        types = [self.type_of(arg) for arg in expr.args]
+        return step_type(expr.op, types) if types else DType.I32
 
     def copy(self, value: Value) -> Value:
         """The same value over new dims, with a copy of every tensor that it depends on."""

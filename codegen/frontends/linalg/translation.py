@@ -21,8 +21,8 @@ from codegen.frontends.linalg.tensors import (
     Value,
     renamed,
 )
-from codegen.workload.expressions import show
 from codegen.workload.model import Ref
+from codegen.workload.printing import show
 
 
 @dataclass(frozen=True)

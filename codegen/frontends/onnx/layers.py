@@ -20,8 +20,8 @@ from aiesim.errors import RefusedError
 from codegen.frontends.idioms import call
 from codegen.frontends.onnx.fusion import PRODUCT, Layer, attributes
 from codegen.frontends.onnx.loading import DTYPES
-from codegen.workload.expressions import show
 from codegen.workload.model import Apply, Expr, Number, Ref, children, product, walk
+from codegen.workload.printing import show
 
 OUTPUT = "Y"
 

@@ -1,105 +1,15 @@
 """The check, against a plain model of a core that adds one product at a time."""
 
 import math
-from dataclasses import dataclass
 
-import ml_dtypes
 import numpy as np
 import pytest
 
-from aiesim.arrays import numpy_dtype, random_array
-from aiesim.device.model import Tile
+from aiesim.arrays import numpy_dtype
 from aiesim.dtypes import DType
 from aiesim.errors import RunError
-from aiesim.program.kernels import Narrowing
-from codegen.compiled import Compiled, Reduction
-from codegen.design.loading import load_design
-from codegen.reference import evaluation
-from codegen.reference.check import check_outputs
-from codegen.workload.model import Reduce, walk
-
-BF16 = ml_dtypes.bfloat16
-F32 = np.float32
-
-
-@dataclass
-class Case:
-    """Tensors are written `name: "dims dtype [= value]"`, and those named T... are temporaries."""
-
-    sizes: dict
-    tensors: dict
-    accumulator: str = "f32"
-    stored: str | None = None
-    tile_k: int = 64
-    bfp16: bool = False
-    order: tuple | None = None
-    rounding: str = "nearest_even"
-    saturate: bool = False
-
-    def __post_init__(self):
-        sections = {"inputs": {}, "temporaries": {}, "outputs": {}}
-        for name, text in self.tensors.items():
-            head, _, value = text.partition(" = ")
-            dims, _, dtype = head.rpartition(" ")
-            section = "inputs" if not value else "temporaries" if name[0] == "T" else "outputs"
-            entry = {"dims": list(dims), "dtype": dtype}
-            sections[section][name] = entry | ({"value": value} if value else {})
-        design = load_design({"device": "npu1", "workload": {"dims": self.sizes, **sections}})
-        self.workload = design.workload()
-        self.inputs = {
-            tensor.name: random_array(tensor.name, self.workload.shape(tensor), tensor.dtype)
-            for tensor in self.workload.inputs
-        }
-
-    def reduction(self, product):
-        terms = math.prod(self.sizes[dim] for dim in product.over)
-        order = self.order or ((product.over, terms + -terms % self.tile_k, 1),)
-        types = DType(self.accumulator), DType(self.stored or self.accumulator)
-        return Reduction(*types, self.bfp16, self.tile_k, order)
-
-    def check(self, **outputs):
-        reductions = {
-            (tensor.name, node): self.reduction(node)
-            for tensor in self.workload.definitions
-            for node in walk(tensor.value)
-            if isinstance(node, Reduce)
-        }
-        compiled = Compiled(None, reductions, lambda _, index: (index[:2], Tile(1, 2)))
-        typed = {
-            name: np.asarray(array).astype(numpy_dtype(self.workload.tensors[name].dtype))
-            for name, array in outputs.items()
-        }
-        narrowing = Narrowing(self.rounding, self.saturate)
-        check, self.warnings = check_outputs(self.workload, compiled, narrowing, self.inputs, typed)
-        return check
-
-    def passes(self, **outputs):
-        return self.check(**outputs).passed
-
-
-def matmul(m, n, k, operands="bf16", result="f32", value="A @ B", **options):
-    tensors = {"A": f"mk {operands}", "B": f"kn {operands}", "C": f"mn {result} = {value}"}
-    return Case({"m": m, "n": n, "k": k}, tensors, **options)
-
-
-def core_sum(a, b, narrow=lambda total: total, tile_k=64, skip=None):
-    total = np.zeros((a.shape[0], b.shape[1]), F32)
-    a, b = a.astype(F32), b.astype(F32)
-    with np.errstate(all="ignore"):
-        for tile, start in enumerate(range(0, a.shape[1], tile_k)):
-            for k in range(start, min(start + tile_k, a.shape[1])) if tile != skip else ():
-                total += np.outer(a[:, k], b[k])
-            total = narrow(total).astype(F32)
-    return total
-
-
-def to_bf16(array):
-    return array.astype(BF16)
-
-
-def floor_to_bf16(array):
-    bits = array.astype(F32).view(np.uint32)
-    return ((bits + np.where(array < 0, 0xFFFF, 0).astype(np.uint32)) >> 16 << 16).view(F32)
+from codegen.reference import blocks
+from tests.codegen.reference.rig import BF16, F32, Case, core_sum, floor_to_bf16, matmul, to_bf16
 
 
 @pytest.mark.parametrize("tile_k", [8, 64])
@@ -276,7 +186,7 @@ def test_a_chain_too_long_to_check_says_so():
 
 
 def test_blocks_broadcasts_and_nested_products(monkeypatch):
-    monkeypatch.setattr(evaluation, "_BLOCK_ELEMENTS", 16)
+    monkeypatch.setattr(blocks, "_BLOCK_ELEMENTS", 16)
     tensors = {"X": "bmk i8", "W": "hk i4", "V": "bhn i4", "s": "m i8", "Tb": "bhk i4 = W"}
     tensors |= {"C": "nbmr i32 = (X @ Tb) @ V * s", "D": " i32 = C @ C"}
     case = Case({"b": 3, "m": 5, "k": 6, "h": 7, "n": 9, "r": 2}, tensors, accumulator="i32")

@@ -3,6 +3,7 @@ import pytest
 from aiesim.dtypes import DType
 from aiesim.errors import RefusedError
 from codegen.workload.model import Apply, Reduce, Ref, walk
+from codegen.workload.reading import read_spec
 from codegen.workload.sizes import build_workload, sizes_from_shapes
 from codegen.workload.spec import DefinitionSpec, InputSpec, WorkloadSpec
 
@@ -52,6 +53,13 @@ def test_an_outer_product_is_a_multiplication():
     assert tensor.value == Apply("mul", (Ref("u"), Ref("v")))
 
 
+def test_a_workload_is_written_as_it_reads():
+    outputs = {"Y": ("mn", "layer_norm(max(T[m + h, n], h), n, 1e-05)")}
+    written = spec(MATMUL, outputs, {"T": ("mn", "softmax(A @ B, n)")}, b=None)
+    del written.dims["b"]
+    assert read_spec(written).spec() == written
+
+
 def test_definitions_follow_what_they_use():
     outputs = {"Z": ("mn", "Y + T"), "Y": ("mn", "A @ B"), "W": ("mn", "Y")}
     workload = build_workload(spec(MATMUL, outputs, {"T": ("mn", "relu(Y)")}))
@@ -68,12 +76,22 @@ def test_definitions_follow_what_they_use():
         (spec(MATMUL, {"Y": ("mm", "A @ B")}), "Y has the dim m twice"),
         (spec(MATMUL, {"Y": ("m", "A @ B")}), "the dim n of B is neither a dim of Y nor summed"),
         (spec(MATMUL, {"Y": ("mn", "A * B")}), "the dim k of B is neither a dim of Y nor summed"),
-        (spec(MATMUL, {"Y": ("mnk", "A @ B")}), "A @ B is ambiguous: both sides have k, but so"),
-        (spec(MATMUL, {"Y": ("mk", "(A @ B) @ B")}), "A @ B is ambiguous: both sides have k"),
+        (
+            spec(MATMUL, {"Y": ("mnk", "A @ B")}),
+            "this product is ambiguous: both sides have k, but so",
+        ),
+        (
+            spec(MATMUL, {"Y": ("mk", "(A @ B) @ B")}),
+            "this product is ambiguous: both sides have k",
+        ),
         (spec(MATMUL, {"Y": ("mk", "A")}), "workload.inputs.B: no value uses B"),
         (spec(MATMUL, {"Y": ("mk", "A")}, {"T": ("kn", "B")}), "no value uses T"),
         (spec(MATMUL, {"A": ("mn", "A @ B")}), "A is also one of the inputs"),
         (spec(MATMUL, {"../Y": ("mn", "A @ B")}), "'../Y' cannot name a tensor"),
+        (spec(MATMUL, {"Y": ("mn", "A @ B * index(h)")}), "the dim h of index(h) is neither"),
+        (spec(MATMUL, {"Y": ("mn", "A[-1, k] @ B")}), "the subscript -1 of A is always beyond"),
+        (spec(MATMUL, {"Y": ("mn", "A[2000000000*m, k] @ B")}), "reaches 6,000,000,000; the"),
+        (spec(MATMUL, {"Y": ("mn", "sum(A[m + h, k], h) @ B")}, h=None), "no size is known for h"),
         (spec(MATMUL, {}), "workload.outputs: there are none"),
         (spec(MATMUL, {"Y": ("mn", "A @ B + Y")}), "Y depends on itself: Y uses Y"),
         (
