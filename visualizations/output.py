@@ -1,5 +1,6 @@
 """The pictures in an `--out` folder."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from aiesim.documents.files import write_atomically
@@ -12,10 +13,17 @@ from visualizations.plots.traffic import plot_traffic
 
 
 def write_views(
-    directory: str | Path, report: Report, trace: Trace | None, program_text: str | None
+    directory: str | Path,
+    report: Report,
+    trace: Trace | None,
+    program_text: str | None,
+    *,
+    name: str = "",
+    values: Mapping[str, str] | None = None,
 ) -> list[str]:
     """Writes memory.png, traffic.png, report.html and, given a trace, trace.json.
 
+    The page is headed by the design's `name`, and the `values` of the tensors that it computes.
     Returns what a user should be told: that the trace was cut, if it was.
     """
     notices = []
@@ -24,7 +32,7 @@ def write_views(
         files["trace.json"] = trace_json(report, trace := bounded(trace))
         if trace.cut_at_cycle is not None:
             notices.append(cut_notice(report, trace.cut_at_cycle))
-    files["report.html"] = report_html(report, program_text, notices)
+    files["report.html"] = report_html(report, program_text, notices, trace, name, values)
     files["memory.png"] = png(plot_memory(report))
     files["traffic.png"] = png(plot_traffic(report))
     for name, content in files.items():

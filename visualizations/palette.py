@@ -27,14 +27,15 @@ WAITS = {
     reasons.DRAM: RED,
     reasons.BACK_PRESSURE: PURPLE,
     reasons.NO_DATA: "#9ec3e6",
-    reasons.BANK_CONFLICT: "#14407a",
+    reasons.BANK_CONFLICT: "#3d4fa1",
     reasons.SETUP: "#56bccb",
     reasons.LOCKS: BLUE,
     reasons.TOKEN: "#c9c2e0",
-    reasons.IDLE: "#dfe3e9",
+    reasons.IDLE: "#98a2b355",
 }
 BUFFER_WAITS = (
-    ORANGE, "#f3d37a", "#a8602a", "#e58fb5", "#a8a53a", "#f7b99c", "#6e4a2a", "#b0477e",
+    ORANGE, "#f3d37a", "#a8602a", "#e58fb5", "#a8a53a", "#f7b99c", "#8a6a4a", "#b0477e",
+    "#ff6f3c", "#d9b99b", "#7c7a1c", "#f2c200",
 )  # fmt: skip
 
 LOAD_RAMP = ("#f1f8f5", "#62c2a2")

@@ -5,6 +5,7 @@ Each tile is a process, and its core and DMA channels are that process's threads
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 
 from aiesim.device.model import Tile
 from aiesim.report.model import Report, Span, Trace
@@ -36,7 +37,7 @@ def bounded(trace: Trace) -> Trace:
 def _until(span: Span, cut: int) -> Span:
     if span.start_cycle + span.cycles <= cut:
         return span
-    return Span(span.activity, span.start_cycle, cut - span.start_cycle, span.name, span.waiting)
+    return replace(span, cycles=cut - span.start_cycle, ended_by=None)
 
 
 def cut_notice(report: Report, cut: int) -> str:
@@ -62,12 +63,13 @@ def _events(report: Report, trace: Trace) -> Iterator[str]:
     ids = _track_ids(report, [STAGES] if trace.cut_at_cycle is None else [STAGES, CUT])
     yield from _names(report, ids)
 
-    def complete(heading: str, start: int, cycles: int) -> str:
+    def complete(heading: str, start: int, cycles: int, ended_by: int | None = None) -> str:
         # Both ends fall on whole nanoseconds, Perfetto's unit, so neighbours never overlap.
         begin = round(start * 1e3 / report.device.clock_mhz)
         end = round((start + cycles) * 1e3 / report.device.clock_mhz)
         times = f'"ts":{begin / 1e3},"dur":{(end - begin) / 1e3}'
-        return f'{{"ph":"X",{heading},{times},"args":{{"cycles":{cycles}}}}}'
+        by = "" if ended_by is None else f',"ended by":{json.dumps(report.activity[ended_by].name)}'
+        return f'{{"ph":"X",{heading},{times},"args":{{"cycles":{cycles}{by}}}}}'
 
     for stage in report.stages:
         heading = _heading(shorten(stage.name, MAX_NAME), "stage", *ids[STAGES])
@@ -84,7 +86,7 @@ def _events(report: Report, trace: Trace) -> Iterator[str]:
             name = "wait: " * span.waiting + shorten(span.name, MAX_NAME)
             category = "stall" if span.waiting else "busy"
             headings[key] = _heading(name, category, *ids[unit.tile, unit.name])
-        yield complete(headings[key], span.start_cycle, span.cycles)
+        yield complete(headings[key], span.start_cycle, span.cycles, span.ended_by)
 
 
 def _heading(name: str, category: str, pid: int, tid: int) -> str:

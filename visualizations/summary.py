@@ -26,10 +26,10 @@ def _parts(report: Report) -> Iterator[RenderableType]:
     several = len(report.stages) > 1
     if several:
         yield tabulated(tables.stages(report))
-    for stage in report.stages:
+    for index, stage in enumerate(report.stages):
         heading = [("Stage", line(stage.name, "bold"))] if several else []
         yield labelled([*heading, *_schedule(stage), *facts.stage_facts(stage)])
-        yield tabulated(tables.allocations(stage))
+        yield tabulated(tables.allocations(report, index))
     yield tabulated(tables.traffic(report.traffic))
     yield tabulated(tables.host_steps(report))
 

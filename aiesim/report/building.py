@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from math import prod
 
 from aiesim.device.model import Device, Tile
 from aiesim.device.timing import RULES
+from aiesim.program.fabric import Channel
 from aiesim.program.model import HostCopy, Program, Stage
 from aiesim.report.measurements import Measurements, StageMeasurements
 from aiesim.report.model import (
@@ -22,9 +23,10 @@ from aiesim.report.model import (
     Traffic,
 )
 from aiesim.report.roofline import Demand, roofline
-from aiesim.report.verdict import Times, judge
+from aiesim.report.verdict import Times, array_bound, judge
 
 DRIVER_TIMEOUT_US = 2_000_000
+_SIDES = {(0, 1): "north", (0, -1): "south", (1, 0): "east", (-1, 0): "west"}
 _LEVELS = {"shim": "l3", "mem": "l2", "core": "l1"}
 
 
@@ -64,7 +66,7 @@ def build_report(
         allocations=tuple(dict.fromkeys(each for label in labels for each in label.allocations)),
         buffers=tuple(_buffers(program)),
         traffic=_total(stage.traffic for stage in stages),
-        links=tuple(link for index, run in enumerate(runs) for link in _links(index, *run)),
+        links=tuple(link for index, run in enumerate(runs) for link in _links(device, index, *run)),
         host_steps=host_steps,
         l3_scratch_bytes=sum(each.nbytes for each in program.tensors if each.kind == "scratch"),
         layout_conversions=sum(len(label.conversions) for label in labels),
@@ -78,10 +80,9 @@ def build_report(
         activity=tuple(each for stage in measurements.stages for each in stage.activity),
         series=measurements.series,
         kernels=tuple(
-            KernelReport(use.kernel.name, index, use.calls, use.cycles / use.calls)
+            kernel
             for index, stage in enumerate(measurements.stages)
-            for use in stage.kernels
-            if use.calls
+            for kernel in _kernels(index, stage)
         ),
         warnings=(
             *warnings,
@@ -95,11 +96,13 @@ def _stage_report(
     device: Device, index: int, stage: Stage, measured: StageMeasurements, demand: Demand
 ) -> StageReport:
     labels = stage.labels
+    switch_us = device.timing.host.reconfiguration_us if index else 0.0
+    array_us = measured.cycles / device.clock_mhz
     return StageReport(
         name=stage.name,
         start_cycle=measured.start_cycle,
         cycles=measured.cycles,
-        reconfiguration_us=device.timing.host.reconfiguration_us if index else 0.0,
+        reconfiguration_us=switch_us,
         macs=demand.macs,
         executed_macs=demand.executed_macs,
         cores=demand.cores,
@@ -110,7 +113,17 @@ def _stage_report(
         traffic=_traffic(device, stage, measured),
         conversions=labels.conversions,
         notes=labels.notes,
+        time_us=array_us + switch_us,
+        bound="overhead" if switch_us >= array_us else array_bound(device, stage, measured, demand),
     )
+
+
+def _kernels(index: int, measured: StageMeasurements) -> Iterator[KernelReport]:
+    calls, cycles = Counter[str](), Counter[str]()
+    for use in measured.kernels:
+        calls[use.kernel.name] += use.calls
+        cycles[use.kernel.name] += use.cycles
+    return (KernelReport(name, index, calls[name], cycles[name] / calls[name]) for name in +calls)
 
 
 def _traffic(device: Device, stage: Stage, measured: StageMeasurements) -> Traffic:
@@ -130,11 +143,17 @@ def _total(parts: Iterable[Traffic]) -> Traffic:
     return Traffic(**total)
 
 
-def _links(index: int, stage: Stage, measured: StageMeasurements) -> Iterator[LinkTraffic]:
-    carried: Counter[tuple[Tile, Tile]] = Counter()
+def _links(
+    device: Device, index: int, stage: Stage, measured: StageMeasurements
+) -> Iterator[LinkTraffic]:
+    carried: defaultdict[tuple[Tile, Tile], Counter[Channel]] = defaultdict(Counter)
     for flow, size in zip(stage.flows, measured.flow_bytes, strict=True):
-        carried.update(dict.fromkeys(flow.links, size))
-    return (LinkTraffic(*link, size, index) for link, size in sorted(carried.items()))
+        for link in set(flow.links):
+            carried[link][flow.source] += size
+    for (source, target), by_sender in sorted(carried.items()):
+        side = _SIDES[target.col - source.col, target.row - source.row]
+        ports = getattr(device.spec(source).ports, side)
+        yield LinkTraffic(source, target, by_sender.total(), index, ports, max(by_sender.values()))
 
 
 def _buffers(program: Program) -> Iterator[PlacedBuffer]:

@@ -57,6 +57,8 @@ class LinkTraffic:
     target: Tile
     bytes: int
     stage: int
+    ports: int = 0  # that lead from the source to the target; 0 in a report that did not say
+    busiest_stream_bytes: int = 0  # of the one sender that moved most over this link
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,8 @@ class StageReport:
     traffic: Traffic
     conversions: tuple[str, ...]
     notes: tuple[str, ...]
+    time_us: float | None = None  # its cycles and the switch before it; None in older reports
+    bound: Bound | None = None
 
 
 @dataclass(frozen=True)
@@ -164,6 +168,12 @@ class Report:
     # A key that is added needs a default, which is what a report stored without it then has.
     kernels: tuple[KernelReport, ...] = ()
 
+    def dram_bytes(self) -> tuple[int, int]:
+        """The bytes read from DRAM and written to it. Unlike in `traffic`, a broadcast is one."""
+        shims = [each for each in self.activity if each.tile and each.tile.row == 0]
+        read = sum(each.bytes for each in shims if each.kind == "MM2S")
+        return read, sum(each.bytes for each in shims) - read
+
     def to_dict(self) -> dict[str, Any]:
         """The report in plain JSON types. A tile is [col, row]."""
         return {"schema": self.schema, **to_plain(self)}
@@ -183,6 +193,7 @@ class Span:
     cycles: int
     name: str
     waiting: bool
+    ended_by: int | None = None  # the activity that ended this wait, if one did
 
 
 @dataclass(frozen=True)

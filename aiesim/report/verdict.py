@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from aiesim.program.model import Program
+from aiesim.device.model import Device
+from aiesim.program.model import Program, Stage
 from aiesim.report.advice import LARGER_TASKS, LESS_STREAMING, NOTABLE, Adviser, against_fixed_cost
 from aiesim.report.measurements import BANK_CONFLICT, DRAM, StageMeasurements
 from aiesim.report.model import Activity, Bound, Roofline
@@ -87,6 +88,11 @@ def judge(
     return Verdict(bound, f"{_OPENINGS[bound]}: {finding}{gap}.", tuple(advice))
 
 
+def array_bound(device: Device, stage: Stage, measured: StageMeasurements, demand: Demand) -> Bound:
+    """What limits a stage while the array runs it."""
+    return _heaviest(Adviser(device, stage, measured, demand)).bound
+
+
 def _fixed_cost(program: Program, times: Times) -> _Load:
     costs = dict(zip(("dispatch", "reconfiguration", "host steps"), times[1:], strict=True))
     name = max(costs, key=costs.__getitem__)
@@ -113,7 +119,9 @@ def _loads(adviser: Adviser) -> Iterator[_Load]:
     for each in measured.activity:
         share = _at_work(each) / measured.cycles
         if each.kind == "core":
-            finding = f"{each.name} is busy {share:.0%} of the time"
+            finding = f"{each.name} is busy {each.busy / measured.cycles:.0%} of the time"
+            if (stalled := share - each.busy / measured.cycles) >= 0.005:
+                finding += f" and loses {stalled:.0%} to bank conflicts"
             if demand.matmul_cycles:
                 finding += f", and matmul calls run at {demand.efficiency:.0%} of peak"
             yield _Load("compute", share, finding, adviser.more_cores())

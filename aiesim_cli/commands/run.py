@@ -85,15 +85,18 @@ def run(
         how |= {"dtype": dtype, "shapes": sizes, "overrides": changes}
         check = _run_model(path, arrays, how, as_json, out)
     else:
+        values = {}
         if text := sources.mlir_aie_text(path):
             program = sources.open_program(path, text, settings, device, shapes)
             result = _run_program(program, arrays, how)
         else:
             design = sources.open_design(path, settings, device, shapes)
             program, result = _run_design(design, arrays, how)
+            computed = design.spec.temporaries | design.spec.outputs
+            values = {name: tensor.value for name, tensor in computed.items()}
         _print(result, as_json)
         if out is not None:
-            _save(out, path, program, result)
+            _save(out, path, program, result, path.stem, values)
             console.note(f"\nWrote {out}; open {out / 'report.html'} in a browser.")
         check = result.report.check
     if check is not None and not check.passed:
@@ -132,7 +135,7 @@ def _run_model(
     models.print_model(model.report, as_json)
     if out is not None:
         for folder, each in zip(models.save_model(out, model), model.runs, strict=True):
-            _save(folder, path, each.program, each.result)
+            _save(folder, path, each.program, each.result, f"{path.stem}: {folder.name}", {})
         console.note(f"\nWrote {out}, with a folder and a report.html for each design.")
     return model.report.check
 
@@ -146,7 +149,9 @@ def _print(result: Result, as_json: bool) -> None:
         console.show(summary(result.report))
 
 
-def _save(out: Path, source: Path, program: Program, result: Result) -> None:
+def _save(
+    out: Path, source: Path, program: Program, result: Result, name: str, values: dict[str, str]
+) -> None:
     from aiesim.documents.files import write_atomically
     from aiesim.mlir.printing import print_program
     from aiesim.saving import save_outputs, save_report
@@ -157,5 +162,5 @@ def _save(out: Path, source: Path, program: Program, result: Result) -> None:
     save_outputs(out, result.outputs)
     if not options.is_same_file(source, out / "program.mlir"):  # keep what the user edited
         write_atomically(out / "program.mlir", text)
-    for notice in write_views(out, result.report, result.trace, text):
+    for notice in write_views(out, result.report, result.trace, text, name=name, values=values):
         console.note(notice)

@@ -59,7 +59,6 @@ def _measure(report: Report) -> Outcome:
     for buffer in report.buffers:
         by_stage[buffer.stage] += buffer.bytes
         by_tile[report.device.row_kinds[buffer.tile.row]][buffer.stage, buffer.tile] += buffer.bytes
-    traffic = report.traffic
     return Outcome(
         "ok",
         time_us=report.time_us,
@@ -71,7 +70,7 @@ def _measure(report: Report) -> Outcome:
         memory_bytes=max(by_stage.values(), default=0),
         l1_bytes=max(by_tile["core"].values(), default=0),
         l2_bytes=max(by_tile["mem"].values(), default=0),
-        dram_bytes=traffic.l3_to_l2 + traffic.l2_to_l3 + traffic.l3_to_l1 + traffic.l1_to_l3,
+        dram_bytes=sum(report.dram_bytes()),
         l3_scratch_bytes=report.l3_scratch_bytes,
         device_error_percent=report.device.mean_error_percent,
         warnings="; ".join(report.warnings),

@@ -59,9 +59,19 @@ DESIGNS = {
 
 
 @cache
+def _generate(name):
+    return codegen.generate(codegen.load_design(DESIGNS[name]))
+
+
+@cache
 def _simulate(name):
-    program = codegen.generate(codegen.load_design(DESIGNS[name]))
-    return aiesim.simulate(program, timing_only=True, trace=True)
+    return aiesim.simulate(_generate(name), timing_only=True, trace=True)
+
+
+@pytest.fixture
+def generated():
+    """The program of a design, by its name."""
+    return _generate
 
 
 @pytest.fixture

@@ -1,51 +1,61 @@
-"""report.html, in headless Chromium."""
+"""report.html, in headless Chromium, with real keys and clicks."""
 
-import html
-import json
-import os
 import re
 import shutil
-import subprocess
+from dataclasses import replace
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
-from visualizations.page.rendering import report_html, round_ticks
+import aiesim
+from aiesim.report.model import Check
+from visualizations.page.rendering import report_html, round_ticks, ticks_past
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
-FLAGS = [
-    "--headless",
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--window-size=1280,800",
-    *(["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
-]
-PROBE = """<script>
-const all = (selector) => [...document.querySelectorAll(selector)];
-const text = (selector) => document.querySelector(selector).innerText;
-const click = (tile) => all(`[data-tile="${tile}"]`).find((cell) => cell.checkVisibility())
-  .dispatchEvent(new MouseEvent("click"));
-document.body.dataset.answer = JSON.stringify((() => { %s })());
-</script></body>"""
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if CHROMIUM is None:
+        pytest.skip("needs chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
 
 
 @pytest.fixture
-def browse(tmp_path):
-    """Opens a page, runs the body of a function in it, and gives what that returns."""
-    if CHROMIUM is None:
-        pytest.skip("needs chromium on the PATH")
+def browse(browser, tmp_path):
+    """Opens a page's text offline. An error in its script fails the test."""
+    context = browser.new_context(offline=True, viewport={"width": 1280, "height": 800})
+    errors = []
+    context.on("weberror", lambda error: errors.append(error.error))
 
-    def run(page, script):
+    def open_page(html):
         file = tmp_path / "report.html"
-        file.write_text(page.replace("</body>", PROBE % script), encoding="utf-8")
-        command = [CHROMIUM, *FLAGS, f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom"]
-        dom = subprocess.run([*command, file.as_uri()], capture_output=True, timeout=300).stdout
-        return json.loads(html.unescape(re.search(r'data-answer="(.*?)"', dom.decode())[1]))
+        file.write_text(html, encoding="utf-8")
+        page = context.new_page()
+        page.goto(file.as_uri())
+        return page
 
-    return run
+    yield open_page
+    context.close()
+    assert not errors
+
+
+@pytest.fixture
+def visit(browse, generated, simulated):
+    """Opens the whole page of a design, by its name."""
+
+    def open_design(name):
+        result, code = simulated(name), aiesim.print_program(generated(name))
+        return browse(report_html(result.report, code, trace=result.trace))
+
+    return open_design
+
+
+def is_in_view(page, selector):
+    box = page.locator(selector).bounding_box()
+    return box["y"] >= 0 and box["y"] + box["height"] <= page.viewport_size["height"] + 1
 
 
 def test_the_page_has_its_sections_in_order_and_loads_nothing(result):
@@ -53,70 +63,145 @@ def test_the_page_has_its_sections_in_order_and_loads_nothing(result):
     sections = re.findall(r'<(?:header|section) id="(\w+)"', page)
     assert " ".join(sections) == "verdict array memory timeline stalls roofline loops code"
     assert not re.search(r"""src=|href="[^#]|url\(|@import|https?:""", page)
-    assert not re.search(r"\b(nan|inf)\b", page)
+    assert not re.search(r"\b(nan|inf)\b", page.split("<script>")[0])
 
 
-def test_400_cores_fit_the_window_and_any_can_be_chosen(browse, simulated):
-    report = simulated("400 cores").report
-    seen = browse(
-        report_html(report),
-        """
-        const verdict = document.querySelector("h1").getBoundingClientRect().bottom;
-        const boxes = all("[data-tile]").map((cell) => cell.getBoundingClientRect());
-        click("(49, 8)");
-        return {
-          verdictOnFirstScreen: verdict < innerHeight,
-          overflow: document.documentElement.scrollWidth > innerWidth,
-          legible: boxes.filter((box) => box.width >= 10 && box.right < innerWidth).length,
-          verdict: text("h1"),
-          tile: text("#tile"),
-        };
-        """,
+def test_any_of_400_cores_is_quick_to_reach_and_shows_its_code(visit, simulated):
+    page = visit("400 cores")
+    assert is_in_view(page, "h1")
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert page.locator("[data-tile][tabindex='0']").count() == 1
+    assert page.locator("polygon:visible").count() < 20
+    page.fill("#go input", "37 6")
+    page.keyboard.press("Enter")
+    expect(page.locator("#tile .code")).to_contain_text("aie.core(%tile_37_6)")
+    for key in ("PageDown", "End", "ArrowUp", "ArrowUp"):
+        page.keyboard.press(key)
+    focused, chosen = page.locator("rect:focus"), page.locator("rect.chosen")
+    assert [each.get_attribute("data-tile") for each in (focused, chosen)] == ["(49, 8)", "(37, 6)"]
+    expect(focused).to_have_css("outline-style", "dotted")
+    expect(chosen).to_have_css("outline-style", "none")
+    page.keyboard.press("Space")
+    expect(page.locator("#code .code")).to_contain_text("aie.core(%tile_49_8)")
+    assert is_in_view(page, "#tile")
+    panel = page.inner_text("#tile")
+    assert panel.startswith("core tile (49, 8)")
+    assert "B free" in panel
+    units = [unit for unit in simulated("400 cores").report.activity if unit.tile == (49, 8)]
+    assert all(unit.name in panel for unit in units)
+    core = next(unit for unit in units if unit.kind == "core")
+    for place in "#tile .splits", "#tile > .key":
+        assert max(core.waits, key=core.waits.get) in page.inner_text(place)
+
+
+def test_a_wait_is_listed_with_its_start_its_length_and_who_ended_it(visit, simulated):
+    result, page = simulated("two stages"), visit("two stages")
+    units = result.report.activity
+    core = next(i for i, unit in enumerate(units) if (unit.kind, unit.tile) == ("core", (0, 2)))
+    waits = (s for s in result.trace.spans if s.activity == core and s.name.startswith("buffer"))
+    wait = max(waits, key=lambda span: span.cycles)
+    ender = "" if wait.ended_by is None else units[wait.ended_by].name
+    row = [units[core].name, wait.name, f"{wait.start_cycle:,}", f"{wait.cycles:,}", ender]
+    expect(page.locator("#waits tr").nth(1).locator("td")).to_have_text(row)
+    page.locator("#waits button").first.click()
+    expect(page.locator("#span")).to_contain_text(f"from cycle {row[2]} for {row[3]} cycles")
+    assert "trace.json" in page.inner_text("#timeline")
+
+
+def test_the_lanes_zoom_and_pan_and_a_click_reads_a_span(visit):
+    page = visit("two stages")
+    expect(page.locator("#waits button").first).to_be_visible()
+    page.locator("#lanes-view").focus()
+    page.locator("#lanes-view").scroll_into_view_if_needed()
+    pictures = []
+    for key in ("0", "+", "ArrowRight", "0"):
+        page.keyboard.press(key)
+        pictures.append(page.locator("canvas").evaluate("canvas => canvas.toDataURL()"))
+    assert len(set(pictures)) == 3
+    assert pictures[0] == pictures[-1]
+    page.locator("canvas").click(position={"x": 600, "y": 34})
+    expect(page.locator("#span")).to_contain_text("core (0, 2)")
+
+
+def test_a_buffer_and_a_stage_lead_to_their_code(visit):
+    page = visit("two stages")
+    page.locator("#memory [title^='B_local']").first.click()
+    expect(page.locator("#code mark").first).to_contain_text("aie.buffer(%tile_0_2)")
+    assert all("%B_local" in line for line in page.locator("#code mark").all_inner_texts())
+    assert "aie.dma_bd" in page.inner_text("#code .code")
+    page.locator(".stages button").nth(1).click()
+    expect(page.locator("#code .code")).to_contain_text("W_local")
+    assert "B_local" not in page.inner_text("#code .code")
+
+
+def test_a_reload_keeps_the_choice_and_dark_mode_is_dark(visit):
+    page = visit("two stages")
+    page.select_option("#stage", index=1)
+    page.click("[data-tile='(1, 3)']")
+    page.click("nav >> text=Stalls")
+    page.emulate_media(color_scheme="dark")
+    page.reload()
+    expect(page.locator("#tile h3")).to_contain_text("(1, 3)")
+    assert "W_local" in page.inner_text("#memory")
+    paper = page.evaluate("getComputedStyle(document.body).backgroundColor")
+    assert max(map(int, re.findall(r"\d+", paper))) < 50
+
+
+def test_a_narrow_window_keeps_labels_whole(visit):
+    page = visit("npu2")
+    page.set_viewport_size({"width": 400, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    labels = page.locator(".banks i, .chart span")
+    assert "0x4000" in labels.all_inner_texts()
+    assert labels.evaluate_all(
+        """labels => labels.every((label) => {
+          const box = label.getBoundingClientRect();
+          const room = label.matches("i") ? label.parentNode.clientWidth : Infinity;
+          return box.height >= 12 && box.left >= 0 && box.right <= innerWidth && box.width <= room;
+        })"""
     )
-    assert seen["verdictOnFirstScreen"]
-    assert not seen["overflow"]
-    assert seen["legible"] >= 400
-    assert seen["verdict"] == report.verdict
-    assert seen["tile"].startswith("core tile (49, 8)")
-    assert "400 core tiles" in seen["tile"]
-    assert all(unit.name in seen["tile"] for unit in report.activity if unit.tile == (49, 8))
+
+
+def test_a_failed_check_and_warnings_are_on_the_first_screen(browse, simulated):
+    failed = Check(passed=False, max_abs_error=3, failure="C[1, 2] is 0, not 3")
+    report = replace(simulated("one core").report, check=failed, warnings=("A was rounded",))
+    page = browse(report_html(report, name="mine", values={"C": "A @ B"}))
+    assert page.title().startswith("mine: Predicted")
+    for text in "C[1, 2] is 0, not 3", "A was rounded", "C = A @ B":
+        assert is_in_view(page, f"header :text('{text}') >> nth=0")
+
+
+def test_100_stages_put_one_in_the_document(browse, generated):
+    program = generated("one core")
+    stages = tuple(replace(program.stages[0], name=f"s{index}") for index in range(100))
+    program = replace(program, steps=stages)
+    result = aiesim.simulate(program, timing_only=True, trace=True)
+    page = browse(report_html(result.report, aiesim.print_program(program), trace=result.trace))
+    assert page.locator(".grid").count() == 1
+    page.select_option("#stage", index=99)
+    expect(page.locator("#code .code")).to_contain_text("@s99")
+    assert page.inner_text("#array .stage-name") == "Stage 100 of 100: s99"
+    expect(page.locator("#waits button").first).to_be_visible()
 
 
 def test_the_picker_switches_stages_and_names_stay_text(browse, oddly_named, odd_name):
     code = "</pre><script>document.title = 'ran'</script>"
-    seen = browse(
-        report_html(oddly_named, code),
-        """
-        const first = text("#memory");
-        const picker = document.getElementById("stage");
-        picker.selectedIndex = 1;
-        picker.dispatchEvent(new Event("change"));
-        click("(0, 2)");
-        return {
-          first,
-          second: text("#memory"),
-          tile: text("#tile"),
-          brand: text(".brand"),
-          code: text(".code pre:last-child"),
-          injected: all("i:not([style])").length + all("script").length - 2,
-        };
-        """,
-    )
-    assert "A_local" in seen["first"]
-    assert "W_local" not in seen["first"]
-    assert "W_local" in seen["second"]
-    assert "A_local" not in seen["second"] + seen["tile"]
-    assert seen["brand"] == f"aiesim on {odd_name}"
-    assert seen["code"] == code
-    assert seen["injected"] == 0
+    page = browse(report_html(oddly_named, code, name=code, values={odd_name: code}))
+    assert "A_local" in page.inner_text("#memory")
+    assert "W_local" not in page.inner_text("#memory")
+    page.select_option("#stage", index=1)
+    page.click("[data-tile='(0, 2)']")
+    page.click("#whole-stage")
+    assert "W_local" in page.inner_text("#memory")
+    assert "A_local" not in page.inner_text("#memory") + page.inner_text("#tile")
+    assert page.inner_text(".brand") == f"aiesim on {odd_name}"
+    expect(page.locator("#code pre").last).to_have_text(code)
+    assert page.locator("script").count() == 1
+    assert page.locator(":not(.banks span) > i:not([style])").count() == 0
 
 
-def test_long_code_is_cut_and_says_so(simulated):
-    page = report_html(simulated("one core").report, "op\n" * 20_000 + "the_last_op")
-    assert "Cut after line 20,000" in page
-    assert "the_last_op" not in page
-
-
-def test_ticks_are_round():
+def test_ticks_are_round_and_an_axis_reaches_its_peak():
     assert round_ticks(27.3, 3) == [0, 10, 20]
     assert round_ticks(1, 3) == [0, 0.5, 1]
+    assert ticks_past(27.3, 3) == [0, 10, 20, 30]
+    assert ticks_past(1, 3) == [0, 0.5, 1]

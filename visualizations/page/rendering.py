@@ -1,27 +1,52 @@
 """Fills the page's templates. Jinja escapes every value, so names stay text."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from math import floor, log10
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from aiesim.report.model import Report
+from aiesim.report.model import Report, Trace
 from visualizations import palette, text
+from visualizations.page.data import page_data
 from visualizations.views import array, facts, memory, roofline, stalls, tables, timeline
+from visualizations.views.stages import by_stage
 
-MAX_CODE_LINES = 20_000
+FIRST_CODE_LINES = 40  # that stand in the page as text, for a browser that runs no script
+RANKED_LINKS = 8
 
 
 def report_html(
-    report: Report, program_text: str | None = None, notices: Sequence[str] = ()
+    report: Report,
+    program_text: str | None = None,
+    notices: Sequence[str] = (),
+    trace: Trace | None = None,
+    name: str = "",
+    values: Mapping[str, str] | None = None,
 ) -> str:
     """The report as one page, which needs no other file and no network."""
-    code = (program_text or "").splitlines()
+    code, parts = program_text or "", by_stage(report)
+    splits = [stalls.group_splits(part) for part in parts]
+    colours = stalls.lasting_colours(splits)
     page = _environment().get_template("report.html")
     return page.render(
-        report=report, notices=notices, code=code[:MAX_CODE_LINES], code_lines=len(code)
+        report=report,
+        parts=parts,
+        group_splits=splits,
+        reason_colours=colours,
+        name=name,
+        values=values or {},
+        notices=notices,
+        traced=trace is not None,
+        code="\n".join(code.split("\n", FIRST_CODE_LINES)[:FIRST_CODE_LINES]),
+        data=page_data(report, trace, code, colours),
     )
+
+
+def ticks_past(highest: float, most: int) -> list[float]:
+    """Round ticks, the last of which is at or above `highest`."""
+    ticks = round_ticks(highest, most)
+    return ticks if ticks[-1] >= highest * (1 - 1e-9) else [*ticks, ticks[-1] + ticks[1]]
 
 
 def round_ticks(highest: float, most: int) -> list[float]:
@@ -52,6 +77,9 @@ def _environment() -> Environment:
         text=text,
         timeline=timeline,
         round_ticks=round_ticks,
+        ticks_past=ticks_past,
         log10=log10,
+        RANKED_LINKS=RANKED_LINKS,
     )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment

@@ -1,13 +1,13 @@
 """The array's grid in one stage: which tiles work, how hard, and what each link carries."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from aiesim.device.model import Tile, TileKind
-from aiesim.report.model import Report
+from aiesim.report.model import Report, StageReport
 from visualizations import palette
 from visualizations.text import size
+from visualizations.views.stages import by_stage
 
 WHOLE_COLUMNS = 8  # a wider device is cropped to the columns in use
 LABELLED_COLUMNS = 12  # a wider grid has no room for numbers
@@ -24,6 +24,7 @@ class Label:
     y: float
     height: float
     angle: int = 0
+    on_tile: bool = False
 
 
 @dataclass(frozen=True)
@@ -33,23 +34,26 @@ class Cell:
     used: bool
     idle: bool  # a core that was asked for, and left without work
     load: float | None  # a core's busy share of the stage
+    crossed: bool  # whether a stream passes through its switch
 
     @property
     def title(self) -> str:
-        load = "" if self.load is None else f", {self.load:.1%} busy"
-        return f"{self.kind} tile {self.tile}{load if self.used else ', unused'}"
+        name = f"{self.kind} tile {self.tile}"
+        if self.load is not None:
+            return f"{name}, {self.load:.0%} busy"
+        return name if self.used else f"{name}, {'passes streams on' if self.crossed else 'unused'}"
 
     @property
     def text(self) -> str:
         if self.load is not None:
             return f"{self.load:.0%}"
-        return "idle" if self.idle else self.kind if self.used else ""
+        return "idle" if self.idle else self.kind if self.used else "via" * self.crossed
 
     @property
     def colour(self) -> str:
         if self.load is not None:
             return palette.blend(palette.LOAD_RAMP, self.load)
-        return palette.TILES[self.kind] if self.used else "#ffffff"
+        return palette.TILES[self.kind] if self.used or self.crossed else "#ffffff"
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,9 @@ class Link:
     target: Tile
     bytes: int
     share: float  # of the busiest link's bytes, in any stage
+    ports: int
+    of_capacity: float | None  # the share of what all its ports could carry during the stage
+    of_one_port: float  # the same, of its busiest stream and that stream's port
 
     @property
     def colour(self) -> str:
@@ -88,7 +95,7 @@ class Grid:
     columns: range
     rows: range
     cells: list[Cell]
-    links: list[Link]
+    links: list[Link]  # the busiest first
 
     @property
     def labelled(self) -> bool:
@@ -106,30 +113,50 @@ class Grid:
         yield from (Label(str(row), self.columns.start - margin, row, height) for row in self.rows)
         if self.labelled:
             yield from (link.label for link in self.links)
-            yield from (Label(cell.text, *cell.tile, height) for cell in self.cells if cell.text)
+            titled = (cell for cell in self.cells if cell.text)
+            yield from (Label(cell.text, *cell.tile, height, on_tile=True) for cell in titled)
 
 
 def grid(report: Report, stage: int) -> Grid:
-    carried: Counter[tuple[int, Tile, Tile]] = Counter()
-    for link in report.links:
-        carried[link.stage, link.source, link.target] += link.bytes
-    busiest = max(carried.values(), default=0)
-    links = [
-        Link(source, target, nbytes, nbytes / busiest)
-        for (index, source, target), nbytes in carried.items()
-        if index == stage and nbytes
-    ]
-    cycles = max(report.stages[stage].cycles, 1)
-    active = [each for each in report.activity if each.stage == stage]
-    loads = {each.tile: each.busy / cycles for each in active if each.kind == "core"}
-    used = {each.tile for each in active}
-    used |= {buffer.tile for buffer in report.buffers if buffer.stage == stage}
+    return grids(report)[stage]
+
+
+def grids(report: Report) -> list[Grid]:
+    """A grid for each stage, all with the same extent and the same scale of traffic."""
+    busiest = max((link.bytes for link in report.links), default=0)
     columns, rows = _extent(report)
-    tiles = (Tile(col, row) for col in columns for row in rows)
-    kinds = report.device.row_kinds
-    idle = set(report.stages[stage].idle_cores)
-    cells = [Cell(t, kinds[t.row], t in used, t in idle, loads.get(t)) for t in tiles]
-    return Grid(columns, rows, cells, links)
+    tiles = [Tile(col, row) for col in columns for row in rows]
+    return [
+        Grid(columns, rows, _cells(part, stage, tiles), _links(part, stage, busiest))
+        for stage, part in zip(report.stages, by_stage(report), strict=True)
+    ]
+
+
+def _links(part: Report, stage: StageReport, busiest: int) -> list[Link]:
+    port_bytes = max(stage.cycles, 1) * part.device.stream_bytes_per_cycle
+    links = [
+        Link(
+            each.source,
+            each.target,
+            each.bytes,
+            each.bytes / busiest,
+            each.ports,
+            each.bytes / (port_bytes * each.ports) if each.ports else None,
+            each.busiest_stream_bytes / port_bytes,
+        )
+        for each in part.links
+        if each.bytes
+    ]
+    return sorted(links, key=lambda link: (link.of_capacity or 0, link.bytes), reverse=True)
+
+
+def _cells(part: Report, stage: StageReport, tiles: list[Tile]) -> list[Cell]:
+    cycles = max(stage.cycles, 1)
+    loads = {each.tile: each.busy / cycles for each in part.activity if each.kind == "core"}
+    used = {each.tile for each in part.activity} | {buffer.tile for buffer in part.buffers}
+    crossed = {end for link in part.links if link.bytes for end in (link.source, link.target)}
+    kinds, idle = part.device.row_kinds, set(stage.idle_cores)
+    return [Cell(t, kinds[t.row], t in used, t in idle, loads.get(t), t in crossed) for t in tiles]
 
 
 def key(grids: Iterable[Grid]) -> dict[str, str]:

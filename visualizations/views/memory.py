@@ -65,8 +65,8 @@ class MemoryMap:
 
     @property
     def fill(self) -> str:
-        share = percent(self.used / self.capacity)
-        return f"{self.used:,} B of {size(self.capacity)} ({share}), in {self.banking}"
+        share, free = percent(self.used / self.capacity), f"{self.capacity - self.used:,} B free"
+        return f"{self.used:,} B of {size(self.capacity)} ({share}), {free}, in {self.banking}"
 
     @property
     def interleaved(self) -> bool:

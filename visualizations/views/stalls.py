@@ -1,7 +1,7 @@
 """Where the cycles of the cores and the DMA channels go."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from aiesim.device.model import Tile
@@ -41,7 +41,7 @@ class Split:
 
 def _split(name: str, cycles: Counter[str], tile: Tile | None = None) -> Split:
     total = cycles.total()
-    return Split(name, {why: cycles[why] / total for why in sorted(+cycles, key=_order)}, tile)
+    return Split(name, {why: cycles[why] / total for why in in_order(+cycles)}, tile)
 
 
 def family(reason: str) -> str:
@@ -49,8 +49,9 @@ def family(reason: str) -> str:
     return "a lock" if reason.startswith("lock ") else reason
 
 
-def _order(reason: str) -> tuple[bool, bool, str]:
-    return reason != BUSY, reason == IDLE, reason.lower()
+def in_order(reasons: Iterable[str]) -> list[str]:
+    """Busy comes first, and idle last."""
+    return sorted(reasons, key=lambda reason: (reason != BUSY, reason == IDLE, reason.lower()))
 
 
 def group_splits(report: Report, stage: int | None = None) -> list[Split]:
@@ -78,13 +79,27 @@ def by_tile(report: Report) -> list[Activity]:
 
 def reason_colours(splits: Sequence[Split]) -> dict[str, str]:
     """A colour for each reason. The largest get one of their own, and the rest share a grey."""
-    weights: Counter[str] = Counter()
-    for each in splits:
-        weights.update(each.shares)
+    return lasting_colours([splits])[0]
+
+
+def lasting_colours(stages: Sequence[Sequence[Split]]) -> list[dict[str, str]]:
+    """Each stage's colours. A reason keeps its own throughout, and shares it as late as it can."""
     colours = {BUSY: palette.GREEN} | palette.WAITS
-    ranked = (reason for reason, _ in weights.most_common() if reason not in colours)
-    colours |= dict(zip(ranked, palette.BUFFER_WAITS, strict=False))
-    return {reason: colours.get(reason, palette.MUTED) for reason in sorted(weights, key=_order)}
+    uses = Counter(dict.fromkeys(palette.BUFFER_WAITS, 0))
+    keys = []
+    for splits in stages:
+        weights: Counter[str] = Counter()
+        for each in splits:
+            weights.update(each.shares)
+        taken = {colours[reason] for reason in weights if reason in colours}
+        for reason in (reason for reason, _ in weights.most_common() if reason not in colours):
+            free = (colour for colour in uses if colour not in taken)
+            colours[reason] = min(free, key=uses.__getitem__, default=palette.MUTED)
+            if colours[reason] in uses:
+                uses[colours[reason]] += 1
+                taken.add(colours[reason])
+        keys.append({reason: colours[reason] for reason in in_order(weights)})
+    return keys
 
 
 def reason_key(colours: dict[str, str]) -> dict[str, str]:

@@ -1,10 +1,17 @@
 """A report's tables, as text."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
+from aiesim.device.model import Tile
+from aiesim.program.labels import Allocation
 from aiesim.report.model import Report, StageReport, Traffic
-from visualizations.text import duration, size
+from visualizations.text import duration, figure, percent, size
+from visualizations.views.array import Link
+from visualizations.views.facts import BOUNDS
 from visualizations.views.memory import MemoryMap
+from visualizations.views.stages import by_stage
 
 ROUTES = {
     "l3_to_l2": "DRAM to L2",
@@ -31,19 +38,56 @@ class Table:
     text_columns: int = 1  # the rest are numbers
 
 
-def allocations(stage: StageReport) -> Table:
+def allocations(report: Report, stage: int) -> Table:
     rows: list[tuple[str, ...]] = []
-    for level, scope in (("L1", "a core"), ("L2", "the array")):
-        held = [each for each in stage.allocations if each.level == level]
+    for level in ("L1", "L2"):
+        held = [each for each in report.stages[stage].allocations if each.level == level]
         for each in held:
             shape = "x".join(map(str, each.shape))
             sizes = f"{each.bytes:,}", str(each.depth), f"{each.bytes * each.depth:,}"
             rows.append((each.name, level, shape, each.dtype, *sizes))
+        scope, held = _one_core(report, stage, held) if level == "L1" else ("the array", held)
         if held:
             once = sum(each.bytes for each in held)
             total = sum(each.bytes * each.depth for each in held)
             rows.append((f"all, for {scope}", level, "", "", f"{once:,}", "", f"{total:,}"))
     return Table(("Allocation", "Level", "Shape", "Type", "Bytes", "Depth", "Total"), rows, 4)
+
+
+def _one_core(report: Report, stage: int, held: list[Allocation]) -> tuple[str, list[Allocation]]:
+    """The allocations of the fullest core. Cores need not all hold the same ones."""
+    names: defaultdict[Tile, set[str | None]] = defaultdict(set)
+    for buffer in report.buffers:
+        if buffer.stage == stage:
+            names[buffer.tile].add(buffer.allocation)
+    cores = [own for each in names.values() if (own := [a for a in held if a.name in each])]
+    totals = [sum(each.bytes * each.depth for each in own) for own in cores]
+    scope = "a core" if len(set(totals)) <= 1 else "the fullest core"
+    return scope, cores[totals.index(max(totals))] if cores else held
+
+
+def links(ranked: Sequence[Link]) -> Table:
+    return Table(
+        ("Link", "Bytes", "Ports", "Of capacity", "Busiest stream"),
+        [
+            (
+                f"{rank}. {link.source} to {link.target}",
+                size(link.bytes),
+                *(
+                    ("", "", "")
+                    if link.of_capacity is None
+                    else (str(link.ports), percent(link.of_capacity), percent(link.of_one_port))
+                ),
+            )
+            for rank, link in enumerate(ranked, 1)
+        ],
+    )
+
+
+def kernels(report: Report, stage: int) -> Table:
+    used = (each for each in report.kernels if each.stage == stage)
+    rows: list[tuple[str, ...]] = [(k.name, f"{k.calls:,}", figure(k.cycles)) for k in used]
+    return Table(("Kernel", "Calls", "Cycles a call"), rows)
 
 
 def traffic(delivered: Traffic) -> Table:
@@ -65,20 +109,15 @@ def host_steps(report: Report) -> Table:
 
 
 def stages(report: Report) -> Table:
-    return Table(
-        ("Stage", "Cores", "Cycles", "Reconfiguration", "DRAM read", "DRAM written"),
-        [
-            (
-                stage.name,
-                str(stage.cores),
-                f"{stage.cycles:,}",
-                duration(stage.reconfiguration_us),
-                size(stage.traffic.l3_to_l2 + stage.traffic.l3_to_l1),
-                size(stage.traffic.l2_to_l3 + stage.traffic.l1_to_l3),
-            )
-            for stage in report.stages
-        ],
-    )
+    rows: list[tuple[str, ...]] = []
+    for stage, part in zip(report.stages, by_stage(report), strict=True):
+        time_us = stage.cycles / report.device.clock_mhz + stage.reconfiguration_us
+        parts = str(stage.cores), f"{stage.cycles:,}", duration(stage.reconfiguration_us)
+        whole = duration(time_us), percent(time_us / report.time_us)
+        bound = BOUNDS[stage.bound] if stage.bound else ""
+        rows.append((stage.name, *parts, *whole, bound, *map(size, part.dram_bytes())))
+    header = "Stage", "Cores", "Cycles", "Switch", "Time", "Share", "Bound"
+    return Table((*header, "DRAM read", "DRAM written"), rows)
 
 
 def tensors(report: Report) -> Table:

@@ -27,6 +27,10 @@ class Panel:
     curves: list[Curve]
 
     @property
+    def key(self) -> dict[str, str]:
+        return {curve.name: curve.colour for curve in self.curves}
+
+    @property
     def highest(self) -> float:
         return max((value for curve in self.curves for value in curve.values), default=0) or 1
 
