@@ -20,6 +20,7 @@ Array = NDArray[Any]
 
 _NUMPY_DTYPES: dict[DType, Any] = {
     DType.I4: ml_dtypes.int4,
+    DType.U4: ml_dtypes.uint4,
     DType.I8: np.int8,
     DType.U8: np.uint8,
     DType.I16: np.int16,

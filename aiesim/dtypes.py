@@ -11,9 +11,10 @@ Rounding = Literal["nearest_even", "floor"]
 
 
 class DType(StrEnum):
-    """An element type. Two i4 share a byte, the first in the low nibble."""
+    """An element type. Two 4-bit elements share a byte, the first in the low nibble."""
 
     I4 = "i4"
+    U4 = "u4"
     I8 = "i8"
     U8 = "u8"
     I16 = "i16"
@@ -37,9 +38,13 @@ class DType(StrEnum):
         return self in (DType.BF16, DType.F16, DType.F32)
 
     @property
+    def is_unsigned(self) -> bool:
+        return self in (DType.U4, DType.U8)
+
+    @property
     def limits(self) -> tuple[int, int]:
         """The least and the greatest value of an integer type."""
-        least = 0 if self is DType.U8 else -(2 ** (self.bits - 1))
+        least = 0 if self.is_unsigned else -(2 ** (self.bits - 1))
         return least, least + 2**self.bits - 1
 
     @property

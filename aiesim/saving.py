@@ -17,7 +17,11 @@ from aiesim.documents.files import write_atomically
 from aiesim.dtypes import DType
 
 # The .npy format has no name for these types, so they are stored in wider ones, exactly.
-_STORED_AS = {numpy_dtype(DType.BF16): np.float32, numpy_dtype(DType.I4): np.int8}
+_STORED_AS = {
+    numpy_dtype(DType.BF16): np.float32,
+    numpy_dtype(DType.I4): np.int8,
+    numpy_dtype(DType.U4): np.uint8,
+}
 
 
 def save_report(folder: Path, report: Mapping[str, object]) -> None:

@@ -17,7 +17,6 @@ from aiesim.cores.scheduling import Tables
 from aiesim.cores.work import Table
 from aiesim.cores.workers import Crew, aligned_zeros
 from aiesim.device.model import Tile
-from aiesim.dtypes import DType
 from aiesim.program.code import BufferRef
 from aiesim.program.fabric import Buffer, Descriptor
 from aiesim.program.kernels import External
@@ -67,7 +66,7 @@ class Datapath:
     def buffer(self, name: str) -> Array:
         """A live view of a buffer of the stage, in its shape and dtype (i4 as flat bytes)."""
         buffer = self._buffers[name]
-        if buffer.dtype is DType.I4:
+        if buffer.dtype.bits == 4:
             return self._bytes(buffer)
         return self._bytes(buffer).view(numpy_dtype(buffer.dtype)).reshape(buffer.shape)
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from aiesim.arrays import Array, numpy_dtype
 from aiesim.cores.dma import WORD_BYTES
-from aiesim.dtypes import DType
 from aiesim.engine.faults import UnwrittenError
 from aiesim.program.model import DramTensor
 
@@ -30,7 +29,7 @@ class HostBuffer:
             padding = [(0, full - size) for full, size in zip(shape, values.shape, strict=True)]
             values = np.pad(values, padding)
         target[...] = values.reshape(target.shape)
-        if self._dtype is DType.I4:
+        if self._dtype.bits == 4:
             self.bytes[:] = elements[::2] & 15 | elements[1::2] << 4
 
     def read(self) -> Array:
@@ -51,7 +50,7 @@ class HostBuffer:
 
     def _elements(self) -> Array:
         """The buffer as unsigned integers, which NumPy moves fastest; for i4, an unpacked copy."""
-        if self._dtype is DType.I4:
+        if self._dtype.bits == 4:
             return np.stack([self.bytes & 15, self.bytes >> 4], axis=1).ravel()
         return self.bytes.view(f"u{self._dtype.bytes_of(1)}")
 

@@ -63,7 +63,7 @@ def call_rows(buffers: int) -> int:
 
 @jit.inner
 def log_call(log: Table, at: int, kernel: int, buffers: Table, count: int) -> int:
-    """A call of a Matmul or an Elementwise kernel on the first `count` of `buffers`."""
+    """A call of a kernel on the first `count` of `buffers`, of which the last are its scalars."""
     rows = call_rows(count)
     for row in range(rows):
         log[at + row, 0] = ARGUMENTS if row else CALL

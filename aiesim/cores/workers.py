@@ -14,7 +14,7 @@ from aiesim.cores.dma import WORD_BYTES, transfer
 from aiesim.cores.native.instructions import execute
 from aiesim.cores.native.memory import raise_counter, raise_counter_from, read_counter
 from aiesim.cores.routines.assembler import FIRST_ARGUMENT, SCRATCH
-from aiesim.cores.routines.library import ARITY, END_ROW, FIRST_ROW, Library
+from aiesim.cores.routines.library import ARITY, END_ROW, FIRST_ROW, SCALARS, Library
 from aiesim.cores.scheduling import END, FIRST, GATE, Tables, in_levels, in_order
 from aiesim.cores.work import CALL, SOURCE, TARGET, Table, argument, new_log
 
@@ -108,8 +108,10 @@ def _work(log: Table, tables: Tables, tasks: Table, counters: int, bases: Table)
 @jit.inner
 def _call(log: Table, row: int, tables: Tables, bases: Table) -> None:
     kernel, code = log[row, 1], tables.instructions
-    for index in range(tables.routines[kernel, ARITY]):
-        bases[FIRST_ARGUMENT + index] = tables.addresses[argument(log, row, index)]
+    buffers = tables.routines[kernel, ARITY]
+    for index in range(buffers + tables.routines[kernel, SCALARS]):
+        given = argument(log, row, index)
+        bases[FIRST_ARGUMENT + index] = tables.addresses[given] if index < buffers else given
     for at in range(tables.routines[kernel, FIRST_ROW], tables.routines[kernel, END_ROW]):
         target, x = bases[code[at, 1]] + code[at, 2], bases[code[at, 3]] + code[at, 4]
         y, count = bases[code[at, 5]] + code[at, 6], bases[code[at, 7]] + code[at, 8]

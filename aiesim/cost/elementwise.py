@@ -10,8 +10,9 @@ from typing import NamedTuple
 from aiesim.cost.memory import contiguous_run, shared_bank_chance, vectors
 from aiesim.device.model import Device
 from aiesim.dtypes import WORD_BITS
+from aiesim.ops import OPS
 from aiesim.program.fabric import Buffer
-from aiesim.program.kernels import Elementwise, Step, View
+from aiesim.program.kernels import Kernel, Step, View
 
 
 class _Walk(NamedTuple):
@@ -23,20 +24,21 @@ class _Walk(NamedTuple):
 
 
 def elementwise_cycles(
-    device: Device, kernel: Elementwise, buffers: Sequence[Buffer] | None
+    device: Device, kernel: Kernel, buffers: Sequence[Buffer] | None
 ) -> tuple[float, float]:
     """The cycles of the loop, and those that bank conflicts add."""
     timing = device.timing.kernel
-    inputs = [_walk(device, view) for view in kernel.inputs]
-    outputs = [_walk(device, view) for view in kernel.outputs]
-    walks = inputs + outputs
+    walks = [_walk(device, access.view) for access in kernel.accesses() if access.view]
+    inputs, outputs = walks[: len(kernel.inputs)], walks[len(kernel.inputs) :]
     lanes = device.core.vector_bits // WORD_BITS
-    elements = prod(kernel.outputs[0].shape)
+    varying = zip(kernel.steps, kernel.variation()[len(inputs) :], strict=True)
+    reductions = sum(output.combiner is not None for output in kernel.outputs)
     busiest = max(
         max(walk.transfers for walk in walks),  # a bank has one port
         sum(walk.transfers for walk in inputs) / timing.load_slots,
         sum(walk.transfers for walk in outputs) / timing.store_slots,
-        -(-elements // lanes) * sum(_step_cycles(device, step) for step in kernel.steps),
+        sum(-(-kernel.extent(on) // lanes) * _step_cycles(device, step) for step, on in varying)
+        + reductions * kernel.points / lanes,
     )
     # A shuffle stands between a load and its use, so conversions lengthen the loop.
     cycles = timing.block_cycles + busiest + sum(walk.shuffles for walk in walks)
@@ -54,8 +56,8 @@ def _step_cycles(device: Device, step: Step) -> float:
     if step.op == "constant":
         return 0
     multiply = ops.float_multiply if step.dtype.is_float else ops.integer_multiply
-    smooth = dict.fromkeys(("gelu", "silu", "sigmoid", "tanh"), ops.smooth)
-    cycles = {"mul": multiply, "div": ops.divide, **smooth}.get(step.op, ops.simple)
+    other = ops.smooth if step.op in OPS and OPS[step.op].types == "float" else ops.simple
+    cycles = {"mul": multiply, "div": ops.divide}.get(step.op, other)
     return cycles * max(1, step.dtype.bits // WORD_BITS)
 
 

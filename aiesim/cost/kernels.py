@@ -9,7 +9,7 @@ from aiesim.cost.elementwise import elementwise_cycles
 from aiesim.cost.matmul import matmul_cycles
 from aiesim.device.model import Device
 from aiesim.program.fabric import Buffer
-from aiesim.program.kernels import External, Kernel, Matmul
+from aiesim.program.kernels import AnyKernel, External
 
 
 class KernelCost(NamedTuple):
@@ -18,12 +18,12 @@ class KernelCost(NamedTuple):
 
 
 def kernel_cost(
-    device: Device, kernel: Kernel, buffers: Sequence[Buffer] | None = None
+    device: Device, kernel: AnyKernel, buffers: Sequence[Buffer] | None = None
 ) -> KernelCost:
     """One call on `buffers`, its arguments in order. Without them, no two share a bank."""
     if isinstance(kernel, External):
         return KernelCost(kernel.cycles, 0)
-    if isinstance(kernel, Matmul):
+    if kernel.instruction:
         issued, conflicts = matmul_cycles(device, kernel, buffers)
     else:
         issued, conflicts = elementwise_cycles(device, kernel, buffers)

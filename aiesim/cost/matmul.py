@@ -22,7 +22,7 @@ from aiesim.device.instructions import pieces
 from aiesim.device.model import Device, Instruction
 from aiesim.dtypes import DType
 from aiesim.program.fabric import Buffer, Stride
-from aiesim.program.kernels import Matmul, View
+from aiesim.program.kernels import Kernel, Role, View
 
 
 class _Access(NamedTuple):
@@ -33,27 +33,38 @@ class _Access(NamedTuple):
 
 
 def matmul_cycles(
-    device: Device, kernel: Matmul, buffers: Sequence[Buffer] | None
+    device: Device, kernel: Kernel, buffers: Sequence[Buffer] | None
 ) -> tuple[float, float]:
     """The cycles of the loop nest, and those that bank conflicts add."""
     timing = device.timing.kernel
     cycles, paired_loads = _loop_nest(device, kernel)
-    if buffers is None or timing.load_slots < 2:
+    if buffers is None or len(buffers) < 2 or timing.load_slots < 2:
         return cycles, 0.0
     chance = shared_bank_chance(device, buffers[0], buffers[1])
     return cycles, paired_loads * chance * timing.bank_conflict_cycles
 
 
 @lru_cache(maxsize=256)
-def _loop_nest(device: Device, kernel: Matmul) -> tuple[float, float]:
+def _loop_nest(device: Device, kernel: Kernel) -> tuple[float, float]:
     """Its cycles, and how many of its bundles load from both A and B."""
     timing, instruction = device.timing.kernel, kernel.instruction
+    assert instruction
     r, s, t = instruction.shape
-    batch, m, k = kernel.a.shape
-    n = kernel.b.shape[2]
-    a = _operand(device, kernel.a, instruction.a, (r, s), transposed=False)
-    b = _operand(device, kernel.b, instruction.b, (s, t), transposed=instruction.b_transposed)
-    c = _block(device, kernel.c, (r, t), transposed=False)
+    batch, m, n, k = (kernel.extent(kernel.loops_of(role)) for role in (None, "M", "N", "K"))
+    a = _operand(device, _factor(kernel, 0, "M", "K"), instruction.a, (r, s), transposed=False)
+    b = _operand(
+        device,
+        _factor(kernel, 1, "K", "N"),
+        instruction.b,
+        (s, t),
+        transposed=instruction.b_transposed,
+    )
+    c = _block(
+        device,
+        kernel.view(kernel.parameters[-1], *map(kernel.loops_of, (None, "M", "N"))),
+        (r, t),
+        transposed=False,
+    )
     steps = -(-k // s)
 
     cycles = paired_loads = 0.0
@@ -66,6 +77,14 @@ def _loop_nest(device: Device, kernel: Matmul) -> tuple[float, float]:
             cycles += count * (fill + load_and_store + loop)
             paired_loads += count * steps * min(rows * a.transfers, cols * b.transfers)
     return cycles, paired_loads
+
+
+def _factor(kernel: Kernel, side: int, *roles: Role) -> View:
+    """The largest input of a factor."""
+    sources = kernel.sources([kernel.steps[-1].args[side]])
+    inputs = [kernel.inputs[value] for value in sources if value < len(kernel.inputs)]
+    largest = max(inputs or kernel.parameters, key=lambda p: kernel.extent(kernel.moving(p)))
+    return kernel.view(largest, *map(kernel.loops_of, (None, *roles)))
 
 
 def _register_blocks(blocks: int, unroll: int) -> list[tuple[int, int]]:

@@ -1,37 +1,33 @@
 """The steps of a kernel's expression in the arith and math dialects.
 
 A step is always one op. Where no single op has its meaning, it calls a function such as
-`@aiesim.gelu_f32`, which is printed in the same file.
+`@aiesim.relu_f32`, which is printed in the same file.
 """
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from aiesim.dtypes import DType
-from aiesim.mlir.spelling import constant, element_type
-from aiesim.program.kernels import Matmul, Narrowing, Step, arity
+from aiesim.mlir.spelling import MemRef, constant, element_type
+from aiesim.ops import OPS, Op
+from aiesim.program.builders import StepBuilder
+from aiesim.program.kernels import Narrowing, Output, Step
 
 HELPER_PREFIX = "aiesim."
-
-FLOAT_OPS = {
-    "add": "arith.addf",
-    "sub": "arith.subf",
-    "mul": "arith.mulf",
-    "div": "arith.divf",
-    "minimum": "arith.minimumf",
-    "maximum": "arith.maximumf",
-    "neg": "arith.negf",
-    "tanh": "math.tanh",
-}
-INTEGER_OPS = {
-    "add": "arith.addi",
-    "sub": "arith.subi",
-    "mul": "arith.muli",
-    "minimum": "arith.minsi",
-    "maximum": "arith.maxsi",
-}
 CASTS = ("arith.extf", "arith.truncf", "arith.extsi", "arith.trunci", "arith.sitofp")
+
+_STEP_NAMES = dict.fromkeys(CASTS, "convert") | {
+    spelled: op.name
+    for op in OPS.values()
+    for spelled in (op.mlir, op.integer_mlir)
+    if isinstance(spelled, str) and op.types in ("float", "number")
+}
+_HELPER = re.compile(rf"{re.escape(HELPER_PREFIX)}(\w+?)_(?:{'|'.join(DType)})(?:_\w+)?")
+_SIGNED = {DType.U4: DType.I4, DType.U8: DType.I8}
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,65 +38,70 @@ class Spelling:
     definition: tuple[str, ...] = ()
 
 
-def spell(step: Step, source: DType, narrowing: Narrowing) -> Spelling | None:
-    """None for a step that has no meaning in its type. `source` is its arguments' type."""
-    body = _Body(source)
+def step_name(spelled: str) -> str | None:
+    """The step that an MLIR op or a helper stands for."""
+    helper = _HELPER.fullmatch(spelled)
+    name = helper[1] if helper else _STEP_NAMES.get(spelled)
+    return name if name in OPS or name == "convert" else None
+
+
+def spell(step: Step, sources: Sequence[DType], narrowing: Narrowing) -> Spelling | None:
+    """None for a step that has no meaning on arguments of the types `sources`."""
+    body = _Body(sources)
     if step.op == "convert":
         body.convert(step.dtype, narrowing)
         only = body.lines[0].split() if len(body.lines) == 1 else []
         if only and only[2] in CASTS and "downward" not in only:
             return Spelling(only[2])
-        return body.function(f"convert_{source}_to_{step.dtype}{body.variant}", 1, step.dtype)
-    if step.dtype not in (DType.F32, DType.I32, DType.I64):
+        return body.function(f"convert_{sources[0]}_to_{step.dtype}{body.variant}")
+    if OPS[step.op].signature(sources) != (tuple(sources), step.dtype):
         return None
-    direct = (FLOAT_OPS if step.dtype.is_float else INTEGER_OPS).get(step.op)
-    if direct:
+    op = OPS[step.op]
+    direct = op.mlir if step.dtype.is_float else op.integer_mlir
+    if isinstance(direct, str) and direct in _STEP_NAMES:
         return Spelling(direct)
-    if not (body.float_function(step.op) if source.is_float else body.integer_function(step.op)):
-        return None
-    return body.function(f"{step.op}_{step.dtype}", arity(step.op), step.dtype)
+    body.apply(step.op, *body.parameters)
+    return body.function("_".join([step.op, *dict.fromkeys(sources)]))
 
 
-def product_steps(kernel: Matmul) -> tuple[Step, ...]:
-    """sum + a * b, of the values (a, b, sum)."""
-    wide = kernel.instruction.accumulator
-    steps: list[Step] = []
-    a = _converted(steps, 3, 0, kernel.a.dtype, wide)
-    b = _converted(steps, 3, 1, kernel.b.dtype, wide)
-    return (*steps, Step("mul", wide, (a, b)), Step("add", wide, (2, 3 + len(steps))))
+def cascade_helper(direction: str, type: MemRef) -> Spelling:
+    """The declaration of a function that gets an array from the cascade, or puts one on it."""
+    name = f"{HELPER_PREFIX}{direction}_cascade_{type.elements}x{type.element}"
+    return Spelling(name, (f"func.func private @{name}({type})",))
 
 
-def narrowing_steps(kernel: Matmul) -> tuple[Step, ...]:
-    """c + sum in C's type, of the values (sum, c), where that is not the accumulator's type."""
-    wide, narrow = kernel.instruction.accumulator, kernel.c.dtype
-    common = DType.F32 if wide.is_float or narrow.is_float else wide
-    steps: list[Step] = []
-    total = _converted(steps, 2, 0, wide, common)
-    c = _converted(steps, 2, 1, narrow, common)
-    steps.append(Step("add", common, (c, total)))
-    _converted(steps, 2, 1 + len(steps), common, narrow)
-    return tuple(steps)
+def finishing_steps(output: Output, reduced: DType) -> tuple[tuple[Step, ...], int]:
+    """The steps from a finished reduction, and what its output holds, to what that is given."""
+    steps, result = StepBuilder([reduced, output.parameter.dtype]), 0
+    if output.accumulates:
+        common = output.combining_type(reduced)
+        total, held = steps.convert(0, common), steps.convert(1, common)
+        result = steps.add(Step(output.combiner or "", common, (held, total)))
+    result = steps.convert(result, output.parameter.dtype)
+    return steps.steps, result
 
 
-def _converted(steps: list[Step], inputs: int, value: int, source: DType, target: DType) -> int:
-    if source is target:
-        return value
-    steps.append(Step("convert", target, (value,)))
-    return inputs + len(steps) - 1
+class _Typed(NamedTuple):
+    name: str
+    dtype: DType
 
 
 class _Body:
-    """The body of a helper of `%x` (and `%y`). `value` of type `dtype` is its result so far."""
+    """The body of a helper of `%x`, `%y` and `%z`. `value` of type `dtype` is its result so far."""
 
-    def __init__(self, source: DType) -> None:
-        self.source = self.dtype = source
-        self.value = "%x"
+    def __init__(self, sources: Sequence[DType]) -> None:
+        self.parameters = list(map(_Typed, ("%x", "%y", "%z"), sources))
+        self.value, self.dtype = self.parameters[0]
         self.lines: list[str] = []
         self.variant = ""
 
-    def function(self, name: str, arguments: int, result: DType) -> Spelling:
-        name, type = HELPER_PREFIX + name, element_type(result)
-        parameters = ", ".join(f"%{x}: {element_type(self.source)}" for x in "xy"[:arguments])
+    @property
+    def bits(self) -> int:
+        return self.dtype.bits
+
+    def function(self, name: str) -> Spelling:
+        name, type = HELPER_PREFIX + name, element_type(self.dtype)
+        parameters = ", ".join(f"{x}: {element_type(dtype)}" for x, dtype in self.parameters)
         body = (f"  {line}" for line in (*self.lines, f"return {self.value} : {type}"))
         return Spelling(name, (f"func.func private @{name}({parameters}) -> {type} {{", *body, "}"))
 
@@ -108,8 +109,8 @@ class _Body:
         self.lines.append(f"%{len(self.lines)} = {text}")
         return f"%{len(self.lines) - 1}"
 
-    def op(self, name: str, *args: str | float) -> str:
-        """Applies an op of the current type. Numbers become constants."""
+    def __call__(self, name: str, *args: str | float) -> str:
+        """Applies an MLIR op of the current type. Numbers become constants."""
         names = [a if isinstance(a, str) else self.emit(constant(a, self.dtype)) for a in args]
         self.value = self.emit(f"{name} {', '.join(names)} : {self.dtype}")
         return self.value
@@ -118,36 +119,44 @@ class _Body:
         types = f"{element_type(self.dtype)} to {element_type(target)}"
         self.value, self.dtype = self.emit(f"{name} {self.value}{mode} : {types}"), target
 
-    def float_function(self, name: str) -> bool:
-        op = self.op
-        if name == "relu":
-            op("arith.maximumf", "%x", 0)
-        elif name == "shr":
-            op("math.floor", op("arith.divf", "%x", op("math.exp2", "%y")))
-        elif name == "gelu":
-            erf = op("math.erf", op("arith.mulf", "%x", 0.5**0.5))
-            op("arith.mulf", op("arith.mulf", "%x", 0.5), op("arith.addf", erf, 1))
-        elif name in ("sigmoid", "silu"):
-            denominator = op("arith.addf", op("math.exp", op("arith.negf", "%x")), 1)
-            op("arith.divf", "%x" if name == "silu" else 1, denominator)
-        return bool(self.lines)
+    def apply(self, name: str, *args: _Typed | float) -> _Typed:
+        """Applies an op of the table."""
+        op = OPS[name]
+        last = [arg for arg in args if isinstance(arg, _Typed)][-1]
+        types = op.signature([(a if isinstance(a, _Typed) else last).dtype for a in args]).operands
+        if (op.mlir if types[-1].is_float else op.integer_mlir) is None:
+            assert op.expansion
+            op.expansion(self.apply, *args)
+        else:
+            self._spelled(op, list(map(self._operand, args, types)), types)
+        return _Typed(self.value, self.dtype)
 
-    def integer_function(self, name: str) -> bool:
-        op = self.op
-        if name == "relu":
-            op("arith.maxsi", "%x", 0)
-        elif name == "neg":
-            op("arith.subi", 0, "%x")
-        elif name == "shr":
-            shift = op("arith.minsi", op("arith.maxsi", "%y", 0), self.dtype.bits - 1)
-            op("arith.shrsi", "%x", shift)
-        return bool(self.lines)
+    def _operand(self, arg: _Typed | float, dtype: DType) -> str | float:
+        if not isinstance(arg, _Typed):
+            return arg
+        self.value, self.dtype = arg
+        self.convert(dtype, Narrowing())
+        return self.value
+
+    def _spelled(self, op: Op, operands: list[str | float], types: Sequence[DType]) -> None:
+        if op.types == "selection":
+            self.dtype = types[0]
+            test = "arith.cmpf une," if self.dtype.is_float else "arith.cmpi ne,"
+            operands[0] = self(test, operands[0], 0)
+        self.dtype = types[-1]
+        spelled = op.mlir if self.dtype.is_float else op.integer_mlir
+        if callable(spelled):
+            spelled(self, *operands)
+        else:
+            self(str(spelled), *operands)
+        if op.types == "comparison":
+            self.value, self.dtype = self.emit(f"arith.extui {self.value} : i1 to i32"), DType.I32
 
     def convert(self, target: DType, narrowing: Narrowing) -> None:
         if self.dtype is target:
             return
-        if self.dtype is DType.U8:
-            self.cast("builtin.unrealized_conversion_cast", DType.I8)
+        if self.dtype.is_unsigned:
+            self.cast("builtin.unrealized_conversion_cast", _SIGNED[self.dtype])
             self.cast("arith.extui", DType.I32)
         if self.dtype.is_float or target.is_float:
             if self.dtype is not DType.F32:
@@ -163,13 +172,13 @@ class _Body:
         if target.is_float:
             self.cast("arith.truncf", target, " downward" if floor else "")
             return
-        whole = self.op("math.floor" if floor else "math.roundeven", self.value)
-        too_large = self.op("arith.cmpf oge,", whole, 2.0**63)
-        not_a_number = self.op("arith.cmpf uno,", whole, whole)
-        self.op("arith.maximumf", whole, -(2.0**63))
+        whole = self("math.floor" if floor else "math.roundeven", self.value)
+        too_large = self("arith.cmpf oge,", whole, 2.0**63)
+        not_a_number = self("arith.cmpf uno,", whole, whole)
+        self("arith.maximumf", whole, -(2.0**63))
         self.cast("arith.fptosi", DType.I64)
-        self.op("arith.select", too_large, 2**63 - 1, self.value)
-        self.op("arith.select", not_a_number, 0, self.value)
+        self("arith.select", too_large, 2**63 - 1, self.value)
+        self("arith.select", not_a_number, 0, self.value)
 
     def _resize(self, target: DType, saturate: bool) -> None:
         (low, high), (least, most) = target.limits, self.dtype.limits
@@ -177,9 +186,9 @@ class _Body:
             self.variant += "_saturate"
             if most < high:
                 self.cast("arith.extsi", DType.I32)
-            self.op("arith.minsi", self.op("arith.maxsi", self.value, low), high)
-        signless = DType.I8 if target is DType.U8 else target
+            self("arith.minsi", self("arith.maxsi", self.value, low), high)
+        signless = _SIGNED.get(target, target)
         if signless is not self.dtype:
             self.cast("arith.extsi" if target.bits > self.dtype.bits else "arith.trunci", signless)
-        if target is DType.U8:
+        if target.is_unsigned:
             self.cast("builtin.unrealized_conversion_cast", target)

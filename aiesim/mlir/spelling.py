@@ -52,8 +52,15 @@ def row_major(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
+def strided(shape: Sequence[int], element: str, strides: Sequence[int], offset: int = 0) -> str:
+    """The type of a view that starts `offset` elements into its buffer."""
+    plain = tuple(strides) == row_major(shape) and not offset
+    text = str(MemRef(tuple(shape), element, None if plain else tuple(strides)))
+    return f"{text.removesuffix('>>')}, offset: {offset}>>" if offset else text
+
+
 def element_type(dtype: DType) -> str:
-    return "ui8" if dtype is DType.U8 else dtype.value
+    return f"ui{dtype.bits}" if dtype.is_unsigned else dtype.value
 
 
 DTYPES = {element_type(dtype): dtype for dtype in DType}

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import inf
 from typing import Any, Literal, NamedTuple
 
 from aiesim.dtypes import DType
 
 WORKING_TYPES = (DType.F32, DType.I32, DType.I64)
+
+Combiner = Literal["add", "maximum", "minimum"]  # the ops that can reduce
 
 # A formula is called with a function `op(name, *arguments)` and then with its own arguments. Each
 # user of the table passes its own `op`, which computes, prints or prices. A number is a constant.
@@ -56,3 +59,8 @@ class Op:
         return Signature(
             (common,) * self.arity, DType.I32 if self.types == "comparison" else common
         )
+
+    def identity(self, dtype: DType) -> float:
+        """What a reduction with this combiner starts from."""
+        least, greatest = (-inf, inf) if dtype.is_float else dtype.limits
+        return {"add": 0, "maximum": least, "minimum": greatest}[self.name]

@@ -1,28 +1,21 @@
-"""The functions that cores call. A kernel is data: shapes, layouts, types and an expression."""
+"""The functions that cores call. A kernel is data: loops, layouts, types and an expression."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from math import prod
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from aiesim.device.model import Instruction
 from aiesim.dtypes import DType, Rounding
+from aiesim.ops import Combiner
 from aiesim.program.fabric import Stride
 from aiesim.program.source import Located
 
-Operation = Literal[
-    "add", "sub", "mul", "div", "shr", "minimum", "maximum",
-    "neg", "relu", "gelu", "silu", "sigmoid", "tanh",
-]  # fmt: skip
-
-
-def arity(op: str) -> int:
-    """How many earlier values a step takes."""
-    if op == "constant":
-        return 0
-    return 2 if op in ("add", "sub", "mul", "div", "shr", "minimum", "maximum") else 1
+Operation = str  # a name in the op table
+Role = Literal["M", "N", "K"]
+AccessMode = Literal["read", "write", "update"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,72 +54,180 @@ class Narrowing:
 
 
 @dataclass(frozen=True, slots=True)
-class Matmul(Located):
-    """C += A @ B, called with the buffers (A, B, C).
+class Loop:
+    """One loop of a kernel. Under a matrix instruction, a loop without a role is a batch."""
 
-    The views have the axes (batch, m, k), (batch, k, n) and (batch, m, n), whose digits agree in
-    size between views. Products are summed in the instruction's accumulator type: f32, or a
-    wrapping i32 or i64. C is loaded, added to and narrowed back to its own type in every call;
-    if just one of C and the sum is a float, that addition is in f32. With a bfp16 instruction,
-    each 8 consecutive k of an operand share an exponent.
+    size: int
+    role: Role | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    """A buffer as a kernel's loops walk it: from `offset`, by a stride for each, in elements.
+
+    A stride may be 0 or negative, and those of an input may overlap. With `cascade` the parameter
+    is the core's cascade stream, which is dense in loop order, and a call has no buffer for it.
     """
 
-    name: str
-    a: View
-    b: View
-    c: View
-    instruction: Instruction
-    narrowing: Narrowing = Narrowing()
-
-    @property
-    def views(self) -> tuple[View, ...]:
-        """How the kernel sees each of its arguments."""
-        return self.a, self.b, self.c
+    dtype: DType
+    strides: tuple[int, ...]
+    offset: int = 0
+    cascade: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """One value of an elementwise expression.
+    """One value of a kernel's expression.
 
-    `args` number earlier values: the kernel's inputs first, then its steps. `convert` takes any
-    type to `dtype`. Any other step is in f32, i32 or i64, and its arguments have that type.
-    Integers wrap; `shr` floors (x / 2^y, an integer y clamped to 0..63); NaN propagates.
+    `args` number earlier values: the kernel's inputs first, then its steps. `op` is in the op
+    table, with arguments of the types that its signature asks for, or is one of these:
+    - "convert" takes any type to `dtype`;
+    - "constant" is `constant`;
+    - "index" is the position in the loop that `constant` numbers;
+    - "scalar" is the call's integer argument that `constant` numbers. They follow its buffers.
     """
 
-    op: Operation | Literal["constant", "convert"]
+    op: str
     dtype: DType
     args: tuple[int, ...] = ()
     constant: float = 0
 
 
 @dataclass(frozen=True, slots=True)
-class Elementwise(Located):
-    """A map over equally shaped views, called with the inputs' buffers and then the outputs'.
+class Output:
+    """A parameter that is written, and the value that goes there.
 
-    Every axis has one digit. The core walks the axes in order, so a view that is not contiguous
-    in that order costs a layout conversion. An output may be an input's buffer, with equal views.
+    Without a combiner the value has the parameter's type. With one, it is reduced in its own type
+    over the loops along which the stride is 0. If the output `accumulates`, the result is then
+    combined with what the buffer holds, in f32 if either is a float. Last, it is narrowed.
+    """
+
+    parameter: Parameter
+    value: int
+    combiner: Combiner | None = None
+    accumulates: bool = False
+
+    def combining_type(self, reduced: DType) -> DType:
+        """The type in which a reduction's result joins what the buffer holds."""
+        return DType.F32 if self.parameter.dtype.is_float else reduced
+
+
+class Access(NamedTuple):
+    """What a call does to one parameter. Without a view, it may touch the whole buffer."""
+
+    view: View | None  # with no negative stride
+    offset: int  # of the view's first element
+    reads: bool
+    writes: bool
+    cascade: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Kernel(Located):
+    """A loop nest around an expression, called with its inputs' buffers and then its outputs'.
+
+    Every input is read before any output is written, and an output may be an input's buffer if
+    the two parameters are equal. The core walks the loops in order, outermost first.
+
+    With an `instruction`, the last step is a "mul" in its accumulator's type, of two values of any
+    type, and the one output adds it up over the K loops. With a bfp16 instruction, each 8
+    consecutive k of an operand share an exponent.
     """
 
     name: str
-    inputs: tuple[View, ...]
-    outputs: tuple[View, ...]
+    loops: tuple[Loop, ...]
+    inputs: tuple[Parameter, ...]
+    outputs: tuple[Output, ...]
     steps: tuple[Step, ...]
-    results: tuple[int, ...]  # for each output, a value of its type
+    instruction: Instruction | None = None
     narrowing: Narrowing = Narrowing()
+    fast: bool = False  # multiplies in bf16, and takes the chip's own approximations
 
     @property
-    def views(self) -> tuple[View, ...]:
-        """How the kernel sees each of its arguments."""
-        return *self.inputs, *self.outputs
+    def parameters(self) -> tuple[Parameter, ...]:
+        return *self.inputs, *(output.parameter for output in self.outputs)
+
+    @property
+    def scalars(self) -> int:
+        """How many integers a call passes after its buffers."""
+        return int(max((s.constant + 1 for s in self.steps if s.op == "scalar"), default=0))
+
+    @property
+    def points(self) -> int:
+        """How often the innermost loop's body runs. Under an instruction, these are the MACs."""
+        return prod(loop.size for loop in self.loops)
+
+    @property
+    def types(self) -> tuple[DType, ...]:
+        """The type of each value."""
+        return *(each.dtype for each in self.inputs), *(step.dtype for step in self.steps)
+
+    def accesses(self, buffers: int = 0) -> tuple[Access, ...]:
+        """One access for each parameter, those on the cascade included."""
+        modes = [(True, False)] * len(self.inputs) + [(o.accumulates, True) for o in self.outputs]
+        accesses = []
+        for parameter, mode in zip(self.parameters, modes, strict=True):
+            digits = list(zip((loop.size for loop in self.loops), parameter.strides, strict=True))
+            view = View(parameter.dtype, tuple((Stride(size, abs(by)),) for size, by in digits))
+            first = parameter.offset + sum((size - 1) * by for size, by in digits if by < 0)
+            accesses.append(Access(view, first, *mode, parameter.cascade))
+        return tuple(accesses)
+
+    def view(self, parameter: Parameter, *axes: Iterable[int]) -> View:
+        """A parameter as an array, each of whose axes is some of the loops."""
+        digits = [
+            Stride(loop.size, by) for loop, by in zip(self.loops, parameter.strides, strict=True)
+        ]
+        return View(parameter.dtype, tuple(tuple(digits[at] for at in axis) for axis in axes))
+
+    def loops_of(self, role: Role | None) -> list[int]:
+        return [number for number, loop in enumerate(self.loops) if loop.role == role]
+
+    def extent(self, loops: Iterable[int]) -> int:
+        return prod(self.loops[number].size for number in loops)
+
+    def moving(self, parameter: Parameter) -> frozenset[int]:
+        """The loops along which a parameter moves."""
+        strides = enumerate(parameter.strides)
+        return frozenset(at for at, stride in strides if stride and self.loops[at].size > 1)
+
+    def variation(self) -> list[frozenset[int]]:
+        """For each value, the loops along which it varies."""
+        loops = [self.moving(parameter) for parameter in self.inputs]
+        for step in self.steps:
+            counts = step.op == "index" and self.loops[int(step.constant)].size > 1
+            own = frozenset([int(step.constant)] if counts else [])
+            loops.append(own.union(*(loops[arg] for arg in step.args)))
+        return loops
+
+    def sources(self, values: Iterable[int]) -> list[int]:
+        """These values and all that they are computed from, in order."""
+        needed = set(values)
+        for value, step in reversed(list(enumerate(self.steps, len(self.inputs)))):
+            if value in needed:
+                needed.update(step.args)
+        return sorted(needed)
 
 
 @dataclass(frozen=True, slots=True)
 class External(Located):
-    """A user's function, given a NumPy view of each buffer and each scalar as it is."""
+    """A user's function, given a NumPy view of each buffer and each scalar as it is.
+
+    `modes` says what it does to each buffer, so that races on them are found.
+    """
 
     name: str
     function: Callable[..., object]
     cycles: int
+    modes: tuple[AccessMode, ...] = ()
+
+    def accesses(self, buffers: int) -> tuple[Access, ...]:
+        """One access for each of so many buffers. One without a mode neither reads nor writes."""
+        modes = (*self.modes, *[None] * buffers)[:buffers]
+        return tuple(
+            Access(None, 0, mode in ("read", "update"), mode in ("write", "update"))
+            for mode in modes
+        )
 
 
-Kernel = Matmul | Elementwise | External
+AnyKernel = Kernel | External

@@ -8,7 +8,7 @@ from typing import Literal
 from aiesim.device.model import Device, Tile
 from aiesim.program.code import Statement
 from aiesim.program.fabric import Buffer, Cascade, Channel, Flow, Lock, Task, TokenRoute
-from aiesim.program.kernels import Kernel, View
+from aiesim.program.kernels import AnyKernel, View
 from aiesim.program.labels import StageLabels
 from aiesim.program.source import Located
 
@@ -98,7 +98,7 @@ class Stage(Located):
     locks: tuple[Lock, ...] = ()
     flows: tuple[Flow, ...] = ()
     tasks: tuple[Task, ...] = ()  # queued as the stage is loaded
-    kernels: tuple[Kernel, ...] = ()
+    kernels: tuple[AnyKernel, ...] = ()
     cores: tuple[Core, ...] = ()
     sequence: tuple[HostOp, ...] = ()
     labels: StageLabels = field(default_factory=StageLabels)

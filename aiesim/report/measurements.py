@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from aiesim.program.kernels import Kernel
+from aiesim.program.kernels import AnyKernel
 from aiesim.report.model import Activity, Series, Trace
 
 # Reasons for waiting, in `Activity.waits`. The others are "buffer NAME" and "lock NAME".
@@ -20,7 +20,7 @@ TOKEN = "token"
 
 @dataclass(frozen=True)
 class KernelUse:
-    kernel: Kernel
+    kernel: AnyKernel
     calls: int
     cycles: int
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import ceil, prod
+from math import ceil
 
 from aiesim.device.instructions import macs_per_cycle
 from aiesim.device.model import Device
 from aiesim.engine.dram import peak_bytes_per_cycle
-from aiesim.program.kernels import Matmul
+from aiesim.program.kernels import Kernel
 from aiesim.program.model import Stage
 from aiesim.report.measurements import StageMeasurements
 from aiesim.report.model import Roofline
@@ -32,8 +32,8 @@ class Demand:
         executed = matmul_cycles = 0
         cycles_at_peak = 0.0
         for use in measured.kernels:
-            if isinstance(use.kernel, Matmul):
-                macs = use.calls * prod(use.kernel.a.shape) * use.kernel.b.shape[-1]
+            if isinstance(use.kernel, Kernel) and use.kernel.instruction:
+                macs = use.calls * use.kernel.points
                 executed += macs
                 matmul_cycles += use.cycles
                 cycles_at_peak += macs / macs_per_cycle(use.kernel.instruction)

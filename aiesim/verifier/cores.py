@@ -19,7 +19,7 @@ from aiesim.program.code import (
     Var,
 )
 from aiesim.program.fabric import Buffer, UseLock
-from aiesim.program.kernels import External, View
+from aiesim.program.kernels import Access, Kernel
 from aiesim.program.model import Core
 from aiesim.program.source import Located
 from aiesim.verifier.program_size import program_bytes
@@ -154,22 +154,29 @@ class _CodeChecker:
 
     def _check_call(self, call: Call, variables: _Variables) -> None:
         kernel = look_up("kernel", self.scope.kernels, call.kernel, call, self.who)
-        if isinstance(kernel, External):
+        if not isinstance(kernel, Kernel):
             self._any_of(call, call.args, variables)
             return
-        views = kernel.views
-        if len(call.args) != len(views):
+        accesses = [access for access in kernel.accesses() if not access.cascade]
+        if len(call.args) != len(accesses) + kernel.scalars:
+            numbers = f" and {kernel.scalars} integers" if kernel.scalars else ""
             raise refusal(
                 call,
                 f"{self.who} calls {kernel.name} with {len(call.args)} arguments, and it takes "
-                f"{len(views)} buffers",
+                f"{len(accesses)} buffers{numbers}",
             )
-        for argument, view in zip(call.args, views, strict=True):
+        for argument, access in zip(call.args, accesses, strict=False):
             for buffer in self._buffers(call, argument, variables):
-                self._check_argument(call, buffer, view)
+                self._check_argument(call, buffer, access)
+        for argument in call.args[len(accesses) :]:
+            if isinstance(argument, float) or self._choices(call, argument, variables) != _NUMBER:
+                raise refusal(
+                    call, f"{self.who} must pass {kernel.name} integers after its buffers"
+                )
 
-    def _check_argument(self, call: Call, buffer: Buffer, view: View) -> None:
-        need = view.dtype.bytes_of(view.span)
+    def _check_argument(self, call: Call, buffer: Buffer, access: Access) -> None:
+        assert access.view
+        need = access.view.dtype.bytes_of(access.offset + access.view.span)
         if need > buffer.nbytes:
             raise refusal(
                 call,

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from aiesim.program.code import Call, Statement, walk
-from aiesim.program.kernels import Elementwise, Kernel
+from aiesim.program.kernels import AnyKernel, Kernel
 
 BUNDLE_BYTES = 16
 _START_UP_BUNDLES = 16
@@ -18,7 +18,7 @@ _MATMUL_BUNDLES = 64  # also taken for a user's kernel, whose code is unknown
 _ELEMENTWISE_BUNDLES = 8  # and one more for each step
 
 
-def program_bytes(body: Iterable[Statement], kernels: Mapping[str, Kernel]) -> int:
+def program_bytes(body: Iterable[Statement], kernels: Mapping[str, AnyKernel]) -> int:
     statements = list(walk(body))
     calls = [statement for statement in statements if isinstance(statement, Call)]
     bundles = _START_UP_BUNDLES + len(statements) + sum(len(call.args) for call in calls)
@@ -26,7 +26,7 @@ def program_bytes(body: Iterable[Statement], kernels: Mapping[str, Kernel]) -> i
     return bundles * BUNDLE_BYTES
 
 
-def _kernel_bundles(kernel: Kernel) -> int:
-    if isinstance(kernel, Elementwise):
+def _kernel_bundles(kernel: AnyKernel) -> int:
+    if isinstance(kernel, Kernel) and not kernel.instruction:
         return _ELEMENTWISE_BUNDLES + len(kernel.steps)
     return _MATMUL_BUNDLES

@@ -16,8 +16,9 @@ from typing import NamedTuple
 from aiesim.cost import kernel_cost
 from aiesim.device.model import Device
 from aiesim.dtypes import DType
+from aiesim.program.builders import elementwise
 from aiesim.program.fabric import Stride
-from aiesim.program.kernels import Elementwise, View
+from aiesim.program.kernels import View
 from codegen.graph.minimise import Term, minimise
 from codegen.graph.model import RIGHT, Graph, Group, Role
 from codegen.graph.roles import memory_order
@@ -155,7 +156,7 @@ def _transposing_cycles(device: Device, dtype: DType) -> int:
     rows, columns = (Stride(_SAMPLE_SIDE, _SAMPLE_SIDE),), (Stride(_SAMPLE_SIDE, 1),)
     plain, transposed = View(dtype, (rows, columns)), View(dtype, (columns, rows))
     slow, fast = (
-        kernel_cost(device, Elementwise("copy", (source,), (plain,), (), (0,))).cycles
+        kernel_cost(device, elementwise("copy", (source,), (plain,), (), (0,))).cycles
         for source in (transposed, plain)
     )
     return slow - fast

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from aiesim.dtypes import DType
+from aiesim.program.builders import elementwise, matmul
 from aiesim.program.fabric import Stride
-from aiesim.program.kernels import Elementwise, Matmul, Narrowing, Step, View
+from aiesim.program.kernels import Kernel, Narrowing, Step, View
 from codegen.graph.model import Operand, Product, Role, reached, value_of
 from codegen.mapping.indexing import Digit, Digits, cut
 from codegen.mapping.pack import packed_order, walk_order
@@ -17,7 +18,7 @@ from codegen.workload.model import Apply, Expr, Number, Ref, Tensor, step_type
 
 
 class Invocation(NamedTuple):
-    kernel: Matmul | Elementwise
+    kernel: Kernel
     args: tuple[Local, ...]
 
 
@@ -73,7 +74,7 @@ def _matmul(plan: Plan, product: Product) -> Invocation:
         return View(local.dtype, tuple(_strides(local, axis) for axis in axes))
 
     views = view(a, "M", "K"), view(b, "K", "N"), view(c, "M", "N")
-    kernel = Matmul(f"matmul_{c.name}", *views, product.instruction, _narrowing(plan))
+    kernel = matmul(f"matmul_{c.name}", *views, product.instruction, _narrowing(plan))
     return Invocation(kernel, (a, b, c))
 
 
@@ -83,7 +84,7 @@ def _zero(plan: Plan, local: Local) -> Invocation:
     if local.dtype != wide:
         steps.append(Step("convert", local.dtype, (0,)))
     views = _walked_views(packed_order(plan, None), [local])
-    kernel = Elementwise(f"zero_{local.name}", (), views, tuple(steps), (len(steps) - 1,))
+    kernel = elementwise(f"zero_{local.name}", (), views, tuple(steps), (len(steps) - 1,))
     return Invocation(kernel, (local,))
 
 
@@ -108,7 +109,7 @@ def _map(plan: Plan, operand: Operand | None, results: Sequence[Tensor]) -> Invo
     views = _walked_views(walk_order(plan, operand), args)
     name = f"prepare_{args[-1].name}" if operand else f"epilogue_{plan.group.name}"
     steps = tuple(expression.steps)
-    kernel = Elementwise(
+    kernel = elementwise(
         name, views[: len(inputs)], views[len(inputs) :], steps, values, _narrowing(plan)
     )
     return Invocation(kernel, args)

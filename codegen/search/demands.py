@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from aiesim.cost import kernel_cost
 from aiesim.device.model import Device, Instruction
 from aiesim.dtypes import DType
+from aiesim.program.builders import matmul
 from aiesim.program.fabric import Stride
-from aiesim.program.kernels import Matmul, View
+from aiesim.program.kernels import View
 from codegen.graph.model import Product, Role
 from codegen.graph.roles import memory_order
 from codegen.mapping.homes import pack_all
@@ -87,7 +88,7 @@ def elementwise_rates(space: Space) -> tuple[float, ...]:
         [tile(space.graph, space.group, spelled_out(space.graph, space.group, choice))]
     )
     calls, device = kernels(plan), space.graph.device
-    prologues = [each for each in calls.each_step if not isinstance(each.kernel, Matmul)]
+    prologues = [each for each in calls.each_step if not each.kernel.instruction]
     left, right = ([e for e in prologues if _side_of(e) == side] for side in (0, 1))
     m, n, k = choice.tile.values()
     return tuple(
@@ -128,7 +129,7 @@ def _probes(
         a = _packed(types[0], (rows + 1, r), (steps + 1, s))
         b = _packed(types[1], (steps + 1, s), (cols + 1, t), instruction.b_transposed)
         c = _packed(types[2], (rows + 1, r), (cols + 1, t))
-        cost = kernel_cost(device, Matmul("probe", a, b, c, instruction))
+        cost = kernel_cost(device, matmul("probe", a, b, c, instruction))
         cycles[steps, rows + 1, cols + 1] = cost.cycles / _PROBE_BATCH
     return 2 * cycles[0] - cycles[1], cycles[1] - cycles[0]
 

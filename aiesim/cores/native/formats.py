@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from math import inf
 
-from aiesim.cores.native.values import F32, F64, I16, I32, I64, Type, Value, bits_of
+from aiesim.cores.native.values import F32, F64, I16, I32, Type, Value, bits_of
 
 BFP_BLOCK = 8
 
@@ -80,15 +80,10 @@ def through_bfp16(block: Value, rounding: str) -> Value:
     for distance in (4, 2, 1):
         exponent = exponent.maximum(exponent.shuffle([i ^ distance for i in range(BFP_BLOCK)]))
     shift = exponent - _BFP_BIAS
-    scaled = block.cast("fpext", F64) * power_of_two(shift * -1)
+    scaled = block.cast("fpext", F64) * (shift * -1).power_of_two()
     mantissa = scaled.call(rounding).minimum(127)
-    rounded = (mantissa * power_of_two(shift)).cast("fptrunc", F32)
+    rounded = (mantissa * shift.power_of_two()).cast("fptrunc", F32)
     return (block.call("fabs") < inf).select(rounded, block)
-
-
-def power_of_two(exponent: Value) -> Value:
-    """An f64 from an i32 within -1023, which gives 0, and 1024, which gives infinity."""
-    return ((exponent + 1023).cast("zext", I64) << 52).cast("bitcast", F64)
 
 
 def _shift_to_even(bits: Value, dropped: int) -> Value:

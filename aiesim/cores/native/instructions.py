@@ -6,13 +6,14 @@ elements at a time, and so read and write up to a whole vector beyond their coun
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import get_args
 
 from numba.core import cgutils
 
-from aiesim.cores.native import formats, functions
+from aiesim.cores.native import formats
+from aiesim.cores.native.axes import Reduction, repeat_runs, splat
 from aiesim.cores.native.multiply import PRODUCTS, multiply, pair_rows
 from aiesim.cores.native.values import (
     F32,
@@ -22,12 +23,14 @@ from aiesim.cores.native.values import (
     I64,
     Type,
     Value,
-    bits_of,
     cases,
     define,
     intrinsic,
     loop,
 )
+from aiesim.dtypes import DType
+from aiesim.ops.model import Combiner, Op
+from aiesim.ops.table import OPS
 
 Emitter = Callable[[Value, Value, Value, Value], None]
 
@@ -46,22 +49,13 @@ def _unary(element: Type, function: Callable[[Value], Value], lanes: int = LANES
     return emit
 
 
-def _binary(element: Type, function: Callable[..., Value], lanes: int = LANES) -> Emitter:
-    def emit(target: Value, x: Value, y: Value, count: Value) -> None:
-        with loop(count, lanes) as at:
-            target.store(function(x.load(element, at, lanes), y.load(element, at, lanes)), at)
-
-    return emit
+def _move(target: Value, number: Value, _: Value, __: Value) -> None:
+    """Stores the number that is given in place of an address."""
+    target.store(number)
 
 
 def _copy(target: Value, x: Value, _: Value, size: Value) -> None:
     cgutils.raw_memmove(size.builder, target.pointer(I8), x.pointer(I8), size.raw, 1)
-
-
-def _fill(target: Value, pattern: Value, _: Value, size: Value) -> None:
-    """Repeats the 8 bytes that are given in place of an address."""
-    with loop(size, 8 * _HALF) as at:
-        (target + at).store(pattern.splat(_HALF))
 
 
 def _gather(size: int, target: Value, x: Value, offsets: Value, runs: Value) -> None:
@@ -91,21 +85,42 @@ def _scatter_nibbles(target: Value, x: Value, offsets: Value, count: Value) -> N
         target.store(kept | (x.load(I8, at) & 15) << shift, offset >> 1)
 
 
-def _integer_arithmetic(name: str, element: Type, lanes: int) -> dict[str, Emitter]:
-    operations: dict[str, Callable[[Value, Value], Value]] = {
-        "add": operator.add,
-        "sub": operator.sub,
-        "mul": operator.mul,
-        "minimum": Value.minimum,
-        "maximum": Value.maximum,
-        "shr": lambda x, y: x >> y.maximum(0).minimum(bits_of(element) - 1),
-    }
-    return {f"{op} {name}": _binary(element, apply, lanes) for op, apply in operations.items()}
+def _apply(
+    op: Op, element: Type, lanes: int, target: Value, x: Value, y: Value, count: Value
+) -> None:
+    """An op of the table. A third argument is passed in the target, and a condition is an i32."""
+    assert op.values
+    elements = [I32 if op.types == "selection" else element, element, element][: op.arity]
+    with loop(count, lanes) as at:
+        places = zip((x, y, target), elements, strict=False)
+        result = op.values(*(place.load(each, at, lanes) for place, each in places))
+        target.store(result.cast("zext", I32) if op.types == "comparison" else result, at)
+
+
+def _table_instructions() -> Iterator[tuple[str, Emitter]]:
+    for dtype, element, lanes in (
+        (DType.F32, F32, LANES),
+        (DType.I32, I32, LANES),
+        (DType.I64, I64, 4),
+    ):
+        for op in OPS.values():
+            if op.values and (dtype.is_float or op.types != "float"):
+                width = _HALF if op.types == "float" and op.arity == 1 else lanes
+                yield f"{op.name} {dtype}", partial(_apply, op, element, width)
+        for combiner in get_args(Combiner):
+            reduction = Reduction(
+                element, lanes, OPS[combiner].values, OPS[combiner].identity(dtype)
+            )
+            yield f"{combiner} rows {dtype}", reduction.of_rows
+            yield f"{combiner} columns {dtype}", reduction.of_columns
 
 
 _MOVES: dict[str, Emitter] = {
+    "move": _move,
     "copy": _copy,
-    "fill": _fill,
+    "splat 4": partial(splat, I32),
+    "splat 8": partial(splat, I64),
+    "repeat": repeat_runs,
     "pair rows": pair_rows,
     "unpack nibbles": _unpack_nibbles,
     "scatter nibbles": _scatter_nibbles,
@@ -115,6 +130,7 @@ _MOVES: dict[str, Emitter] = {
 
 _CONVERSIONS: dict[str, Emitter] = {
     "i4 to i32": _unary(I8, formats.from_i4),
+    "u4 to i32": _unary(I8, lambda x: x.cast("zext", I32) & 15),
     "i8 to i16": _unary(I8, lambda x: x.cast("sext", I16)),
     "i8 to i32": _unary(I8, lambda x: x.cast("sext", I32)),
     "u8 to i32": _unary(I8, lambda x: x.cast("zext", I32)),
@@ -144,24 +160,11 @@ _CONVERSIONS: dict[str, Emitter] = {
     ),
 }
 
-_ARITHMETIC: dict[str, Emitter] = {
-    **{f"matmul {name}": partial(multiply, product) for name, product in PRODUCTS.items()},
-    "add f32": _binary(F32, operator.add),
-    "sub f32": _binary(F32, operator.sub),
-    "mul f32": _binary(F32, operator.mul),
-    "div f32": _binary(F32, operator.truediv),
-    "minimum f32": _binary(F32, functions.minimum),
-    "maximum f32": _binary(F32, functions.maximum),
-    "shr f32": _binary(F32, functions.shift_right, _HALF),
-    "gelu f32": _unary(F32, functions.gelu, _HALF),
-    "silu f32": _unary(F32, functions.silu, _HALF),
-    "sigmoid f32": _unary(F32, functions.sigmoid, _HALF),
-    "tanh f32": _unary(F32, functions.tanh, _HALF),
-    **_integer_arithmetic("i32", I32, LANES),
-    **_integer_arithmetic("i64", I64, 4),
+_PRODUCTS: dict[str, Emitter] = {
+    f"matmul {name}": partial(multiply, product) for name, product in PRODUCTS.items()
 }
 
-_INSTRUCTIONS = _MOVES | _CONVERSIONS | _ARITHMETIC
+_INSTRUCTIONS = _MOVES | _CONVERSIONS | _PRODUCTS | dict(_table_instructions())
 OPCODES = {name: opcode for opcode, name in enumerate(_INSTRUCTIONS)}
 
 

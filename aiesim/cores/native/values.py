@@ -49,8 +49,7 @@ class Value:
     __rshift__ = _operator("ashr")
 
     def __lt__(self, other: Value | float) -> Value:
-        compare = self.builder.fcmp_ordered if self.is_float else self.builder.icmp_signed
-        return self.wrap(compare("<", self.raw, self.like(other).raw))
+        return self.compare("<", other)
 
     def __gt__(self, other: Value | float) -> Value:
         return self.like(other) < self
@@ -67,6 +66,16 @@ class Value:
     @property
     def is_float(self) -> bool:
         return self.element in _FLOAT_BITS
+
+    @property
+    def bits(self) -> int:
+        return bits_of(self.element)
+
+    def compare(self, symbol: str, other: Value | float) -> Value:
+        """As in IEEE 754, only `!=` holds of a NaN."""
+        floats = self.builder.fcmp_unordered if symbol == "!=" else self.builder.fcmp_ordered
+        compare = floats if self.is_float else self.builder.icmp_signed
+        return self.wrap(compare(symbol, self.raw, self.like(other).raw))
 
     def wrap(self, raw: Any) -> Value:
         return Value(self.builder, raw)
@@ -96,6 +105,22 @@ class Value:
         """Each lane through one of LLVM's casts, such as `sext` or `bitcast`."""
         return self.wrap(getattr(self.builder, instruction)(self.raw, _shaped(element, self.lanes)))
 
+    def as_f64(self) -> Value:
+        return self.cast("fpext", F64)
+
+    def as_f32(self) -> Value:
+        return self.cast("fptrunc", F32)
+
+    def power_of_two(self) -> Value:
+        """An f64, from a whole number within -1023, which gives 0, and 1024, for infinity."""
+        whole = self.cast("fptosi", I32) if self.is_float else self
+        return ((whole + 1023).cast("zext", I64) << 52).cast("bitcast", F64)
+
+    def exponent(self) -> Value:
+        """The floor of the base-2 logarithm of a normal f64's magnitude."""
+        biased = (self.cast("bitcast", I64) >> 52 & 0x7FF).cast("trunc", I32)
+        return (biased - 1023).cast("sitofp", F64)
+
     def call(self, intrinsic: str, *others: Value | float) -> Value:
         """An LLVM intrinsic over floats, such as `floor`."""
         arguments = [self.raw, *(self.like(other).raw for other in others)]
@@ -121,6 +146,10 @@ class Value:
     def splat(self, lanes: int) -> Value:
         empty = ir.Constant(ir.VectorType(self.raw.type, 1), None)
         return self.wrap(self.builder.insert_element(empty, self.raw, I32(0))).shuffle([0] * lanes)
+
+    def lane_numbers(self, lanes: int) -> Value:
+        """The vector 0, 1, 2, ... of this scalar's type."""
+        return self.wrap(ir.Constant(ir.VectorType(self.raw.type, lanes), list(range(lanes))))
 
     def pointer(self, element: Type, offset: Value | int = 0, lanes: int = 0) -> Any:
         """A pointer to `offset` elements beyond this address."""

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from aiesim.cores.native.instructions import LANES, OPCODES, RUN_BYTES, RUNS_PER_STEP
 from aiesim.dtypes import DType
-from aiesim.program.kernels import View
 
 Offsets = NDArray[np.int64]
 
@@ -35,7 +34,7 @@ class Row(NamedTuple):
 
 
 class Vector(NamedTuple):
-    """Consecutive elements. Each i4 takes the low nibble of a byte of its own."""
+    """Consecutive elements. One of 4 bits takes the low nibble of a byte of its own."""
 
     address: Address
     dtype: DType
@@ -44,15 +43,6 @@ class Vector(NamedTuple):
     @property
     def width(self) -> int:
         return self.dtype.bytes_of(1)
-
-
-def offsets_of(view: View) -> Offsets:
-    """Where each element lies, as an array of the view's shape."""
-    offsets = np.zeros((), np.int64)
-    for axis in view.axes:
-        for size, stride in axis:
-            offsets = np.add.outer(offsets, np.arange(size) * stride)
-    return offsets.reshape(view.shape)
 
 
 class Assembler:
@@ -81,35 +71,59 @@ class Assembler:
     def apply(self, name: str, dtype: DType, x: Vector, y: Vector | None = None) -> Vector:
         return self.emit(name, dtype, x.length, x.address, y.address if y else None)
 
-    def constant(self, number: float, like: Vector) -> Vector:
+    def constant(self, number: float, dtype: DType, length: int = 1) -> Vector:
         """An f32, i32 or i64 in every element."""
-        if like.dtype.is_float:
+        if dtype.is_float:
             with np.errstate(over="ignore"):
-                pattern = np.full(2, number, np.float32).tobytes()
+                one = np.array([number], np.float32)
         else:
-            wrapped = int(number) % (1 << like.dtype.bits)
-            pattern = wrapped.to_bytes(like.width, "little") * (8 // like.width)
-        bits = Address(offset=int.from_bytes(pattern, "little", signed=True))
-        size = Address(offset=like.length * like.width)
-        return self.emit("fill", like.dtype, like.length, bits, size=size)
+            one = np.array([int(number) % (1 << dtype.bits)], f"u{dtype.bits // 8}")
+        return self.repeat(self.literal(one, dtype), 1, length)
+
+    def literal(self, values: NDArray[Any], dtype: DType) -> Vector:
+        padded = np.append(values, np.zeros(OVERRUN_BYTES // values.itemsize, values.dtype))
+        return Vector(self.table(padded), dtype, values.size)
+
+    def repeat(self, vector: Vector, run: int, times: int) -> Vector:
+        """Each run of so many elements, several times over. Elements have 4 or 8 bytes."""
+        if times == 1:
+            return vector
+        length, runs = vector.length * times, vector.length // run
+        name, size = (f"splat {vector.width}", 1) if run == 1 else ("repeat", run * vector.width)
+        shape = self.table(np.array([runs, times, size], np.int64))
+        return self.emit(name, vector.dtype, length, vector.address, size=shape)
+
+    def reduce(self, combiner: str, vector: Vector, run: int, count: int) -> Vector:
+        """Combines each `count` consecutive runs of so many elements into one run."""
+        length = vector.length // count
+        name = f"{combiner} {'rows' if run == 1 else 'columns'} {vector.dtype}"
+        shape = self.table(np.array([length // run, count, run], np.int64))
+        return self.emit(name, vector.dtype, length, vector.address, size=shape)
+
+    def select(self, name: str, condition: Vector, x: Vector, y: Vector) -> Vector:
+        result = self.copy(y)
+        self._append(name, result.address, condition.address, x.address, Address(offset=x.length))
+        return result
 
     def table(self, values: NDArray[Any]) -> Address:
         self.tables.append(values)
         return Address(ABSOLUTE, values.ctypes.data)
 
-    def load(self, argument: int, dtype: DType, offsets: Offsets) -> Vector:
-        """The elements at `offsets` of an argument's buffer."""
-        whole = Vector(Address(FIRST_ARGUMENT + argument), dtype, int(offsets.max()) + 1)
-        if dtype is DType.I4:
-            size = Address(offset=dtype.bytes_of(whole.length))
-            whole = self.emit("unpack nibbles", dtype, whole.length, whole.address, size=size)
-        return self.take(whole, offsets)
+    def whole(self, argument: int, dtype: DType, length: int) -> Vector:
+        """The first elements of an argument's buffer."""
+        whole = Vector(Address(FIRST_ARGUMENT + argument), dtype, length)
+        if dtype.bits > 4:
+            return whole
+        size = Address(offset=dtype.bytes_of(length))
+        return self.emit("unpack nibbles", dtype, length, whole.address, size=size)
 
     def take(self, vector: Vector, offsets: Offsets) -> Vector:
         """`vector[offsets]`, moved in the longest runs that the offsets allow."""
         offsets = offsets.ravel()
         if _is_dense(offsets):
-            return vector._replace(length=offsets.size)
+            base, start = vector.address
+            start += int(offsets[0]) * vector.width
+            return Vector(Address(base, start), vector.dtype, offsets.size)
         size, starts = _runs(offsets, vector.width)
         table = self.table(np.append(starts, np.zeros(RUNS_PER_STEP, np.int32)))
         runs = Address(offset=starts.size)
@@ -117,18 +131,20 @@ class Assembler:
 
     def detach(self, vector: Vector) -> Vector:
         """The vector in scratch memory, where no store can change it."""
-        if vector.address.base == SCRATCH:
-            return vector
+        return self.copy(vector) if vector.address.base >= FIRST_ARGUMENT else vector
+
+    def copy(self, vector: Vector) -> Vector:
         size = Address(offset=vector.length * vector.width)
         return self.emit("copy", vector.dtype, vector.length, vector.address, size=size)
 
     def store(self, argument: int, offsets: Offsets, vector: Vector) -> None:
         """Writes the elements at `offsets` of an argument's buffer, and no other byte."""
         buffer = Address(FIRST_ARGUMENT + argument)
-        if vector.dtype is DType.I4:
+        if vector.dtype.bits == 4:
             name, table, count = "scatter nibbles", offsets.astype(np.int32), offsets.size
         elif _is_dense(offsets):
             size = Address(offset=vector.length * vector.width)
+            buffer = Address(buffer.base, int(offsets[0]) * vector.width)
             return self._append("copy", buffer, vector.address, Address(), size)
         else:
             run, table = _runs(offsets, vector.width)
@@ -137,9 +153,10 @@ class Assembler:
 
     def store_last(self, argument: int, offsets: Offsets, vector: Vector) -> None:
         """Stores the result of a lane-by-lane instruction, which writes in place if it can."""
-        fits = vector.dtype is not DType.I4 and vector.length % LANES == 0 and _is_dense(offsets)
+        fits = vector.dtype.bits > 4 and vector.length % LANES == 0 and _is_dense(offsets)
         if fits and self.rows[-1].target == vector.address:
-            self.rows[-1] = self.rows[-1]._replace(target=Address(FIRST_ARGUMENT + argument))
+            target = Address(FIRST_ARGUMENT + argument, int(offsets[0]) * vector.width)
+            self.rows[-1] = self.rows[-1]._replace(target=target)
         else:
             self.store(argument, offsets, vector)
 
@@ -148,7 +165,7 @@ class Assembler:
 
 
 def _is_dense(offsets: Offsets) -> bool:
-    return np.array_equal(offsets, np.arange(offsets.size))
+    return np.array_equal(offsets, offsets[0] + np.arange(offsets.size))
 
 
 def _runs(offsets: Offsets, width: int) -> tuple[int, NDArray[np.int32]]:

@@ -26,7 +26,7 @@ def convert(code: Assembler, vector: Vector, dtype: DType, narrowing: Narrowing)
 
 
 def _to_f32(code: Assembler, vector: Vector) -> Vector:
-    if vector.dtype in (DType.I4, DType.U8, DType.I16):
+    if vector.dtype in (DType.I4, DType.U4, DType.U8, DType.I16):
         vector = _step(code, vector, DType.I32)
     return _step(code, vector, DType.F32)
 
@@ -37,7 +37,7 @@ def _resize(code: Assembler, vector: Vector, dtype: DType, saturate: bool) -> Ve
         vector = _step(code, vector, DType.I32)
     if saturate and (given_least < least or given_greatest > greatest):
         for op, limit in (("maximum", least), ("minimum", greatest)):
-            bound = code.constant(limit, vector)
+            bound = code.constant(limit, vector.dtype, vector.length)
             vector = code.apply(f"{op} {vector.dtype}", vector.dtype, vector, bound)
     if dtype is DType.I64:
         return _step(code, vector, dtype)

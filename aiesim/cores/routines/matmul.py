@@ -1,56 +1,46 @@
-"""Lowers a Matmul kernel: widen both tiles, multiply them, and add the sums to C."""
+"""Lowers a kernel's matrix product: it widens both operands, and multiplies them."""
 
 from __future__ import annotations
+
+from itertools import chain
 
 import numpy as np
 
 from aiesim.cores.native.formats import BFP_BLOCK
 from aiesim.cores.native.multiply import COLUMNS, ROWS
-from aiesim.cores.routines.assembler import Assembler, Offsets, Vector, offsets_of
+from aiesim.cores.routines.assembler import Assembler, Offsets, Vector
 from aiesim.cores.routines.conversion import convert
+from aiesim.cores.routines.expression import Evaluator, Strided, dense_strides
+from aiesim.device.model import Instruction
 from aiesim.dtypes import DType
-from aiesim.program.kernels import Matmul
-
-_A, _B, _C = range(3)
+from aiesim.program.kernels import Kernel, Role
 
 
-def lower_matmul(code: Assembler, kernel: Matmul) -> None:
-    c_offsets = offsets_of(kernel.c)
-    order = np.argsort(c_offsets, axis=None, kind="stable")
-    stored = c_offsets.ravel()[order]
-    sums, sum_offsets = _multiply(code, kernel)
-    sums = code.take(sums, sum_offsets.ravel()[order])
-    in_f32 = kernel.c.dtype.is_float or kernel.instruction.accumulator.is_float
-    dtype = DType.F32 if in_f32 else kernel.instruction.accumulator
-    c = code.load(_C, kernel.c.dtype, stored)
-    terms = [convert(code, term, dtype, kernel.narrowing) for term in (c, sums)]
-    total = code.apply(f"add {dtype}", dtype, *terms)
-    code.store_last(_C, stored, convert(code, total, kernel.c.dtype, kernel.narrowing))
-
-
-def _multiply(code: Assembler, kernel: Matmul) -> tuple[Vector, Offsets]:
-    """A @ B, and where each of its (batch, m, n) elements lies."""
-    batch, m, n = kernel.c.shape
-    k = kernel.a.shape[2]
-    operand, dtype = _types(kernel)
-    a = _operand(code, kernel, _A, offsets_of(kernel.a), operand)
-    b = _operand(code, kernel, _B, offsets_of(kernel.b).swapaxes(1, 2), operand)
+def multiply(code: Assembler, kernel: Kernel, instruction: Instruction) -> Strided:
+    """The sums over the K loops, in a type that holds the accumulator's result."""
+    batch, m, n, k = (kernel.extent(kernel.loops_of(role)) for role in (None, "M", "N", "K"))
+    operand, dtype = _types(kernel, instruction, k)
+    a, b = (_operand(code, kernel, role, operand, instruction.bfp16) for role in ("M", "N"))
     product = f"matmul {dtype}"
     if operand is DType.I16:
         product, b, k = "matmul i16 pairs", code.apply("pair rows", operand, b), k // 2
     rows, columns = _round_up(m, ROWS), _round_up(n, COLUMNS)
     shape = code.table(np.array([batch, rows, columns, k], np.int64))
-    length = batch * rows * columns
-    sums = code.emit(product, dtype, length, a.address, b.address, shape)
-    return sums, np.arange(length).reshape(batch, rows, columns)[:, :m, :n]
+    sums = code.emit(product, dtype, batch * rows * columns, a.address, b.address, shape)
+    return Strided(
+        sums,
+        dense_strides(kernel, kernel.loops_of(None), rows * columns)
+        | dense_strides(kernel, kernel.loops_of("M"), columns)
+        | dense_strides(kernel, kernel.loops_of("N")),
+    )
 
 
-def _types(kernel: Matmul) -> tuple[DType, DType]:
+def _types(kernel: Kernel, instruction: Instruction, k: int) -> tuple[DType, DType]:
     """The quickest types of operands and of sums that give the accumulator's result."""
-    accumulator, k = kernel.instruction.accumulator, kernel.a.shape[2]
+    accumulator = instruction.accumulator
     if accumulator.is_float:
         return DType.F32, DType.F32
-    a, b = kernel.a.dtype, kernel.b.dtype
+    a, b = (kernel.types[value] for value in kernel.steps[-1].args)
     if a.is_float or b.is_float or max(a.bits, b.bits) > 16:
         return DType.I32, accumulator
     fits = k << a.bits + b.bits <= 2**31  # every product is smaller than 2^(a.bits + b.bits)
@@ -58,17 +48,18 @@ def _types(kernel: Matmul) -> tuple[DType, DType]:
     return DType.I16 if sums is DType.I32 and k % 2 == 0 else DType.I32, sums
 
 
-def _operand(
-    code: Assembler, kernel: Matmul, argument: int, offsets: Offsets, dtype: DType
-) -> Vector:
-    """A tile whose `offsets` have k last, widened and laid out for the register block."""
-    stored = (kernel.a, kernel.b)[argument].dtype
-    arrange = _as_rows if argument == _A else _as_panels
-    if not kernel.instruction.bfp16:
-        return convert(code, code.load(argument, stored, arrange(offsets)), dtype, kernel.narrowing)
+def _operand(code: Assembler, kernel: Kernel, role: Role, dtype: DType, bfp16: bool) -> Vector:
+    """The operand that has the M loops or the N loops, widened and laid out for the registers."""
+    value = kernel.steps[-1].args[role == "N"]
+    tile = Evaluator(code, kernel, [value]).values[value]
+    axes = [kernel.loops_of(each) for each in (None, role, "K")]
+    offsets = tile.offsets(kernel, chain(*axes)).reshape([kernel.extent(axis) for axis in axes])
+    arrange = _as_rows if role == "M" else _as_panels
+    if not bfp16:
+        return convert(code, code.take(tile.vector, arrange(offsets)), dtype, kernel.narrowing)
     k = offsets.shape[2]
     blocks = offsets[:, :, np.minimum(np.arange(_round_up(k, BFP_BLOCK)), k - 1)]
-    wide = convert(code, code.load(argument, stored, blocks), DType.F32, kernel.narrowing)
+    wide = convert(code, code.take(tile.vector, blocks), DType.F32, kernel.narrowing)
     shared = code.apply(f"{kernel.narrowing.rounding} to bfp16", DType.F32, wide)
     return code.take(shared, arrange(np.arange(blocks.size).reshape(blocks.shape)[:, :, :k]))
 

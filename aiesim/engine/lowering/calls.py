@@ -12,7 +12,7 @@ from aiesim.engine.rows import Rows, table_of
 from aiesim.engine.rules.control import LAST_CYCLE
 from aiesim.program.code import Call, Value
 from aiesim.program.fabric import Stride
-from aiesim.program.kernels import Elementwise, External, Kernel, Matmul, View
+from aiesim.program.kernels import Access, AnyKernel, External
 from aiesim.program.model import Stage
 
 
@@ -25,7 +25,7 @@ class Calls:
         self._arguments = Rows(t.Argument)
         self._choices: list[dict[int, int]] = []  # of each argument: a footprint for each buffer
         self._variants = Rows(t.Variant)
-        self._variant_kernels: list[Kernel] = []
+        self._variant_kernels: list[AnyKernel] = []
         self._bindings = Rows(t.Binding)
         self.most_buffers = 1
 
@@ -40,16 +40,16 @@ class Calls:
         self.most_buffers = max(self.most_buffers, len(arguments))
         return t.Instruction(t.CALL, result=t.NONE, a=number, b=first, c=self._arguments.count)
 
-    def _footprint(self, number: int, view: View | None) -> int:
-        buffer = self._stage.buffers[number]
+    def _footprint(self, number: int, access: Access) -> int:
+        buffer, view = self._stage.buffers[number], access.view
         if view is None:
             return self._footprints.add(buffer, 8, (Stride(buffer.nbytes, 1),))
-        return self._footprints.add(buffer, view.dtype.bits, sum(view.axes, ()))
+        return self._footprints.add(buffer, view.dtype.bits, sum(view.axes, ()), access.offset)
 
     def written_by(self, call: Call) -> list[Value]:
         """The arguments that a call may write to."""
         kernel = self._stage.kernels[self._kernel_numbers[call.kernel]]
-        parameters = zip(call.args, _parameters(kernel, len(call.args)), strict=True)
+        parameters = zip(call.args, _parameters(kernel, len(call.args)), strict=False)
         return [argument for argument, (_, access) in parameters if access != t.READ]
 
     def buffer_registers(self, call: t.Instruction) -> set[int]:
@@ -73,7 +73,7 @@ class Calls:
         self._variant_kernels.append(kernel)
         machine.variants, machine.bindings = self._variants.table, self._bindings.table
 
-    def made(self) -> Iterator[tuple[Kernel, int, int]]:
+    def made(self) -> Iterator[tuple[AnyKernel, int, int]]:
         """The kernel of each variant, the calls made of it, and their cycles."""
         for kernel, variant in zip(self._variant_kernels, self._variants, strict=True):
             yield kernel, variant.calls, variant.calls * (variant.cycles + variant.conflict_cycles)
@@ -83,10 +83,8 @@ class Calls:
         machine.call_buffers = table_of([0] * self.most_buffers)
 
 
-def _parameters(kernel: Kernel, count: int) -> list[tuple[View | None, int]]:
-    if isinstance(kernel, Matmul):
-        return [(kernel.a, t.READ), (kernel.b, t.READ), (kernel.c, t.READ | t.WRITE)]
-    if isinstance(kernel, Elementwise):
-        inputs: list[tuple[View | None, int]] = [(view, t.READ) for view in kernel.inputs]
-        return inputs + [(view, t.WRITE) for view in kernel.outputs]
-    return [(None, t.PEEK)] * count
+def _parameters(kernel: AnyKernel, count: int) -> list[tuple[Access, int]]:
+    return [
+        (each, t.READ * each.reads | t.WRITE * each.writes or t.PEEK)
+        for each in kernel.accesses(count)
+    ]

@@ -162,7 +162,7 @@ class Code:
 
     def _one_form(self, access: Load | Store, buffers: Sequence[Buffer]) -> Buffer:
         first = buffers[0]
-        if first.dtype in (DType.I4, DType.F16):
+        if first.dtype.bits == 4 or first.dtype is DType.F16:
             raise self._refusal(
                 access, f"has no scalar access to the {first.dtype} of {first.name}"
             )

@@ -11,7 +11,7 @@ from aiesim.mlir.parsing.stock import StockCall, stock_kernel
 from aiesim.mlir.spelling import Names
 from aiesim.mlir.stock_options import StockOptions
 from aiesim.program.code import Value
-from aiesim.program.kernels import External, Kernel
+from aiesim.program.kernels import AnyKernel, External
 
 
 @dataclass
@@ -19,7 +19,7 @@ class Linker:
     stage: StageBuilder
     externals: Mapping[str, External]
     options: StockOptions
-    variants: dict[Kernel, str] = field(default_factory=dict)
+    variants: dict[AnyKernel, str] = field(default_factory=dict)
 
     def link(self, op: Node, args: tuple[Value, ...]) -> tuple[str, tuple[Value, ...]]:
         """The kernel's name and arguments. A stock kernel has its sizes built in."""

@@ -1,52 +1,42 @@
-"""Functions with linalg bodies, as Matmul and Elementwise kernels."""
+"""Functions with linalg bodies, as kernels."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache
-from typing import Any, get_args
+from dataclasses import replace
+from typing import Any, NamedTuple, get_args
 
 from aiesim.device.model import Instruction
 from aiesim.dtypes import DType, Rounding
 from aiesim.mlir.parsing.nodes import IndexMap, Node, Value
 from aiesim.mlir.parsing.records import read_record
-from aiesim.mlir.parsing.syntax import parse_text
-from aiesim.mlir.scalars import (
-    CASTS,
-    FLOAT_OPS,
-    HELPER_PREFIX,
-    INTEGER_OPS,
-    narrowing_steps,
-    product_steps,
-    spell,
-)
-from aiesim.mlir.spelling import MemRef
+from aiesim.mlir.parsing.steps import Body, StepReader
+from aiesim.mlir.scalars import cascade_helper, finishing_steps
+from aiesim.mlir.spelling import MemRef, strided
+from aiesim.ops import OPS
 from aiesim.program.fabric import Stride
-from aiesim.program.kernels import Elementwise, Matmul, Narrowing, Operation, Step, View, arity
+from aiesim.program.kernels import Kernel, Loop, Narrowing, Output, Parameter, Role, Step
 
-_STEP_OPS = {
-    **{spelled: op for op, spelled in (*FLOAT_OPS.items(), *INTEGER_OPS.items())},
-    **dict.fromkeys(CASTS, "convert"),
-}
-_SUM = -1  # in place of a parameter's position: the accumulator that a matmul allocates
+_ROLES: dict[str, Role | None] = {"batch": None, "M": "M", "N": "N", "K": "K"}
+_ROLE_BY_USE = {(1, 1, 1): "batch", (1, 0, 1): "M", (0, 1, 1): "N", (1, 1, 0): "K"}  # of A, B, C
 
 
-@dataclass(frozen=True)
-class _Operand:
-    parameter: int
+class _Array(NamedTuple):
+    """A memref in a kernel: a view of a parameter, or of an array on the stack."""
+
+    root: Value
+    type: MemRef
+    offset: int = 0
+
+
+class _Operand(NamedTuple):
+    array: _Array
     dtype: DType
     digits: dict[int, Stride]  # by loop, in the loops' order
 
-    def view(self, *axes: list[int]) -> View:
-        return View(self.dtype, tuple(tuple(self.digits[loop] for loop in axis) for axis in axes))
 
-
-@dataclass(frozen=True)
-class _Generic:
+class _Generic(NamedTuple):
     op: Node
     sizes: list[int]
-    reductions: list[int]
     inputs: list[_Operand]
     outputs: list[_Operand]
 
@@ -55,90 +45,127 @@ def is_kernel(function: Node) -> bool:
     return any(op.name == "linalg.generic" for op in function.walk())
 
 
-def read_kernel(function: Node, functions: dict[str, Node]) -> Matmul | Elementwise:
+def read_kernel(function: Node, functions: dict[str, Node]) -> Kernel:
     return _KernelReader(function, functions).kernel()
 
 
 def check_cast(op: Node) -> None:
+    """A `memref.reinterpret_cast` of a buffer must leave its start where it is."""
+    if op.items("static_offsets", int) != [0]:
+        raise op.error("is supported only with offset 0 and static sizes and strides")
+    _read_cast(op)
+
+
+def _read_cast(op: Node) -> tuple[MemRef, int]:
     """A `memref.reinterpret_cast` must say what its type says, and stay inside its source."""
     source, target = op.operands[0].type, op.results[0].type
-    layout = [op.items(f"static_{key}", int) for key in ("offsets", "sizes", "strides")]
-    if not isinstance(source, MemRef) or not isinstance(target, MemRef) or layout[0] != [0]:
-        raise op.error("is supported only with offset 0 and static sizes and strides")
-    if layout[1:] != [list(target.shape), list(target.strides)] or source.element != target.element:
-        raise op.error(f"has sizes {layout[1]} and strides {layout[2]}, and the type {target}")
-    span = 1 + sum((size - 1) * step for size, step in zip(*layout[1:], strict=True))
+    offsets, sizes, strides = (
+        op.items(f"static_{k}", int) for k in ("offsets", "sizes", "strides")
+    )
+    if not isinstance(source, MemRef) or len(op.operands) > 1 or len(offsets) != 1:
+        raise op.error("is supported only with a static offset, sizes and strides")
+    if len(sizes) != len(strides) or str(target) != strided(
+        sizes, source.element, strides, *offsets
+    ):
+        raise op.error(
+            f"has sizes {sizes} and strides {strides}, and the type {target}, at offset {offsets}"
+        )
+    span = 1 + offsets[0] + sum(max(0, (n - 1) * by) for n, by in zip(sizes, strides, strict=True))
     if source.layout is None and span > source.elements:
         raise op.error(f"spans {span:,} elements of {source}")
+    return MemRef(tuple(sizes), source.element, tuple(strides)), offsets[0]
 
 
 class _KernelReader:
     def __init__(self, function: Node, functions: dict[str, Node]) -> None:
         self.function = function
-        self.functions = functions
-        self.name = function.get("sym_name", str)
         rounding: Any = "nearest_even"
         if "aiesim.rounding" in function.fields:
             rounding = function.choice("aiesim.rounding", get_args(Rounding))
         self.narrowing = Narrowing(rounding, function.get("aiesim.saturate", bool, False))
-        self.parameters = {value: index for index, value in enumerate(function.body().args)}
-        self.zeroed = False
+        self.arguments = function.body().args
+        self.arrays = {x: _Array(x, x.type) for x in self.arguments if isinstance(x.type, MemRef)}
+        self.buffers = list(self.arrays)
+        self.steps = StepReader(functions, self.narrowing, self.arguments[len(self.buffers) :])
+        self.generics: list[_Generic] = []
+        self.filled: dict[Value, object] = {}
+        self.streams: dict[Value, str] = {}  # the arrays that go over the cascade, and which way
 
-    def kernel(self) -> Matmul | Elementwise:
-        first, *others = self._generics()
-        if "aiesim.instruction" in self.function.fields and len(others) < 2:
-            return self._matmul(first, others[0] if others else None)
-        if others:
-            raise self.function.error("must be one matmul, or one elementwise `linalg.generic`")
-        return self._elementwise(first)
-
-    def _generics(self) -> Iterator[_Generic]:
-        ops, computed = self.function.body().ops, False
+    def kernel(self) -> Kernel:
+        ops = self.function.body().ops
         for op in ops:
-            if op.name == "linalg.generic":
-                computed = True
-                yield self._generic(op)
-            elif op.name == "memref.reinterpret_cast" and op.operands[0] in self.parameters:
-                check_cast(op)
-                self.parameters[op.results[0]] = self._parameter(op, op.operands[0], exact=True)
-            elif op.name == "memref.alloca" and _SUM not in self.parameters.values():
-                op.memref(op.results[0].type)
-                self.parameters[op.results[0]] = _SUM
-            elif op.name == "linalg.fill" and not computed:
-                values = [operand.meaning for operand in op.operands[:-1]]
-                if values != [0] or self.parameters.get(op.operands[-1]) != _SUM:
-                    raise op.error("is supported only to zero a matmul's accumulator")
-                self.zeroed = True
-            elif op.name != "arith.constant" and (op.name, op) != ("func.return", ops[-1]):
-                raise op.unsupported("here in a kernel")
+            if op.name != "arith.constant" and (op.name, op) != ("func.return", ops[-1]):
+                self._read(op)
+        main, *endings = self.generics
+        body = self._body(main, len(main.inputs))
+        if not main.outputs or len(body.results) != len(main.outputs):
+            raise main.op.error("needs outputs, and must yield one value for each")
+        ends = [self._output(main, number, body, endings) for number in range(len(main.outputs))]
+        if endings:
+            raise self.function.error("must be one `linalg.generic`, and one more to end each sum")
+        self._check_iterators(
+            main, [total for total, how in zip(main.outputs, body.combiners, strict=True) if how]
+        )
+        operands = main.inputs + [operand for operand, _ in ends]
+        self._check_order(main.op, operands, len(main.inputs))
+        kernel = Kernel(
+            self.function.get("sym_name", str),
+            tuple(map(Loop, main.sizes)),
+            tuple(self._parameter(operand, main) for operand in main.inputs),
+            tuple(output for _, output in ends),
+            body.steps,
+            narrowing=self.narrowing,
+            fast=self.function.get("aiesim.fast", bool, False),
+            line=self.function.line,
+        )
+        if kernel.scalars != len(self.steps.scalars):
+            raise main.op.error("must use each parameter of its function once, and in order")
+        if "aiesim.instruction" in self.function.fields:
+            return self._product(kernel, main, operands)
+        return kernel
 
-    def _parameter(self, op: Node, value: Value, exact: bool = False) -> int:
-        position = self.parameters.get(value)
-        if position is None or (exact and position == _SUM):
+    def _read(self, op: Node) -> None:
+        if op.name == "linalg.generic":
+            self.generics.append(self._generic(op))
+        elif op.name == "memref.reinterpret_cast" and op.operands[0] in self.arrays:
+            self.arrays[op.results[0]] = _Array(self.arrays[op.operands[0]].root, *_read_cast(op))
+        elif op.name == "memref.alloca":
+            self.arrays[op.results[0]] = _Array(op.results[0], op.memref(op.results[0].type)[0])
+        elif op.name == "linalg.fill" and not self.generics and len(op.operands) == 2:
+            self.filled[self._array(op, op.operands[1]).root] = op.operands[0].meaning
+        elif op.name == "func.call" and len(op.operands) == 1:
+            array, direction = self._array(op, op.operands[0]), "put" if self.generics else "get"
+            helper = cascade_helper(direction, array.type)
+            if op.get("callee", str) != helper.name or array.root in self.buffers:
+                raise op.unsupported("here in a kernel")
+            self.steps.check_helper(op, helper)
+            self.streams[array.root] = direction
+        else:
+            raise op.unsupported("here in a kernel")
+
+    def _array(self, op: Node, value: Value) -> _Array:
+        if value not in self.arrays:
             raise op.error(f"uses %{value.name}, which is not a parameter of the kernel")
-        return position
+        return self.arrays[value]
 
     def _generic(self, op: Node) -> _Generic:
-        maps, iterators = op.items("indexing_maps", IndexMap), op.items("iterator_types", str)
+        maps, loops = op.items("indexing_maps", IndexMap), len(op.items("iterator_types", str))
         if len(maps) != len(op.operands) or op.results:
             raise op.error("needs memref operands, and one indexing map for each")
-        operands = [
-            self._operand(op, *pair, len(iterators)) for pair in zip(op.operands, maps, strict=True)
-        ]
+        operands = [self._operand(op, *pair, loops) for pair in zip(op.operands, maps, strict=True)]
         sizes: list[int] = []
-        for loop in range(len(iterators)):
+        for loop in range(loops):
             found = {operand.digits[loop].size for operand in operands if loop in operand.digits}
             if len(found) != 1:
                 raise op.error(f"gives loop {loop} the sizes {sorted(found)}; it needs exactly one")
             sizes += found
-        reductions = [loop for loop, kind in enumerate(iterators) if "parallel" not in kind]
         inputs = op.items("operandSegmentSizes", int)[0]
-        return _Generic(op, sizes, reductions, operands[:inputs], operands[inputs:])
+        return _Generic(op, sizes, operands[:inputs], operands[inputs:])
 
     def _operand(self, op: Node, value: Value, map: IndexMap, loops: int) -> _Operand:
-        type = value.type
-        dims = [loop for loop in map.results if loop is not None]
-        if not isinstance(type, MemRef) or map.dims != loops or len(map.results) != len(type.shape):
+        array = self._array(op, value)
+        type, dims = array.type, [loop for loop in map.results if loop is not None]
+        if map.dims != loops or len(map.results) != len(type.shape):
             raise op.error(f"has a map that does not fit its loops and %{value.name}")
         if len(set(dims)) != len(map.results):
             raise op.error(f"must index each dim of %{value.name} with a loop of its own")
@@ -146,153 +173,97 @@ class _KernelReader:
             loop: Stride(*rest)
             for loop, *rest in sorted(zip(dims, type.shape, type.strides, strict=True))
         }
-        return _Operand(self._parameter(op, value), op.dtype(type.element), digits)
+        return _Operand(array, op.dtype(type.element), digits)
 
-    def _check_order(self, op: Node, operands: list[_Operand]) -> None:
-        if [each.parameter for each in operands] != list(range(len(self.function.body().args))):
+    def _body(self, generic: _Generic, inputs: int) -> Body:
+        types = [operand.dtype for operand in generic.inputs + generic.outputs]
+        return self.steps.body(generic.op, types, inputs)
+
+    def _parameter(self, operand: _Operand, generic: _Generic) -> Parameter:
+        digits, array = operand.digits, operand.array
+        strides = (digits[at].stride if at in digits else 0 for at in range(len(generic.sizes)))
+        return Parameter(operand.dtype, tuple(strides), array.offset, array.root in self.streams)
+
+    def _check_iterators(self, main: _Generic, totals: list[_Operand]) -> None:
+        for loop, kind in enumerate(main.op.items("iterator_types", str)):
+            reduces = any(not self._parameter(total, main).strides[loop] for total in totals)
+            if main.sizes[loop] > 1 and reduces == ("parallel" in kind):
+                needed = "reduction" if reduces else "parallel"
+                raise main.op.error(f'needs the iterator type "{needed}" for loop {loop}')
+
+    def _check_order(self, op: Node, operands: list[_Operand], inputs: int) -> None:
+        roots = [operand.array.root for operand in operands]
+        ways = {root: "get" if at < inputs else "put" for at, root in enumerate(roots)}
+        passed = [root for root in roots if root not in self.streams]
+        if passed != self.arguments[: len(self.buffers)] or self.streams.items() - ways.items():
             raise op.error("must use each parameter of its function once, and in order")
 
-    def _elementwise(self, generic: _Generic) -> Elementwise:
-        op, operands = generic.op, generic.inputs + generic.outputs
-        self._check_order(op, operands)
-        if generic.reductions:
-            raise op.error("has a reduction, and its function has no `aiesim.instruction`")
-        if not generic.outputs or any(len(o.digits) < len(generic.sizes) for o in generic.outputs):
-            raise op.error("needs outputs that use every loop")
-        views = [
-            View(
-                o.dtype,
-                tuple((o.digits.get(i, Stride(n, 0)),) for i, n in enumerate(generic.sizes)),
-            )
-            for o in operands
-        ]
-        count = len(generic.inputs)
-        steps, results = self._expression(generic, count)
-        inputs, outputs = tuple(views[:count]), tuple(views[count:])
-        line = self.function.line
-        return Elementwise(self.name, inputs, outputs, steps, results, self.narrowing, line=line)
-
-    def _matmul(self, product: _Generic, narrowing: _Generic | None) -> Matmul:
-        op = product.op
-        if (len(product.inputs), len(product.outputs)) != (2, 1):
-            raise op.error("needs two inputs and one output to be a matmul")
-        a, b, total = *product.inputs, *product.outputs
-        c = total if narrowing is None else self._narrowed(total, narrowing)
-        self._check_order(op, [a, b, c])
-        uses = [tuple(loop in x.digits for x in (a, b, c)) for loop in range(len(product.sizes))]
-        batch, m, n, k = (
-            [loop for loop, used in enumerate(uses) if used == pattern]
-            for pattern in ((1, 1, 1), (1, 0, 1), (0, 1, 1), (1, 1, 0))
+    def _output(
+        self, main: _Generic, number: int, body: Body, endings: list[_Generic]
+    ) -> tuple[_Operand, Output]:
+        """An output, and the operand that it ends in. Takes its ending off the list."""
+        total, value, combiner = main.outputs[number], body.results[number], body.combiners[number]
+        root = total.array.root
+        if root in self.filled and not (
+            combiner and self.filled[root] == OPS[combiner].identity(total.dtype)
+        ):
+            raise main.op.error("has an output that `linalg.fill` does not set to a sum's start")
+        if not endings or [each.array for each in endings[0].inputs] != [total.array]:
+            accumulates = combiner is not None and root not in self.filled
+            return total, Output(self._parameter(total, main), value, combiner, accumulates)
+        ending = endings.pop(0)
+        if (
+            (len(ending.outputs), root in self.filled, root in self.buffers) != (1, True, False)
+            or len(ending.outputs[0].digits) != len(ending.sizes)
+            or list(total.digits.values()) != list(ending.inputs[0].digits.values())
+        ):
+            raise ending.op.error("must take a finished sum to its output, element by element")
+        target = ending.outputs[0]
+        target = target._replace(
+            digits=dict(zip(total.digits, target.digits.values(), strict=True))
         )
-        if k != product.reductions or len(batch + m + n + k) != len(uses):
-            raise op.error(
-                "is not a matmul: it must sum over just the loops that both inputs alone use"
-            )
+        found = self._body(ending, 2)
+        for accumulates in (True, False):
+            output = Output(self._parameter(target, main), value, combiner, accumulates)
+            steps, result = finishing_steps(output, total.dtype)
+            if (found.steps, found.results) == (steps, (result,)):
+                return target, output
+        raise ending.op.error("ends a sum, so its body must be c + sum, converted to c's type")
+
+    def _product(self, kernel: Kernel, main: _Generic, operands: list[_Operand]) -> Kernel:
         instruction = read_record(self.function, "aiesim.instruction", Instruction)
         if min(*instruction.shape, *instruction.unroll, instruction.issues) < 1:
             raise self.function.error("needs positive numbers in `aiesim.instruction`")
-        views = a.view(batch, m, k), b.view(batch, k, n), c.view(batch, m, n)
-        kernel = Matmul(self.name, *views, instruction, self.narrowing, line=self.function.line)
-        if total.dtype is not instruction.accumulator:
-            raise op.error(
-                f"sums in {total.dtype}, and its instruction in {instruction.accumulator}"
+        steps, summed = list(kernel.steps), main.outputs[0].dtype
+        if summed is not instruction.accumulator:
+            raise main.op.error(
+                f"sums in {summed}, and its instruction in {instruction.accumulator}"
             )
-        self._expect(product, product_steps(kernel), "c + a * b in the accumulator's type")
-        if narrowing is not None:
-            self._expect(narrowing, narrowing_steps(kernel), "c + sum, converted to c's type")
-        return kernel
-
-    def _narrowed(self, total: _Operand, generic: _Generic) -> _Operand:
-        """C, by the loops of the product. A second generic adds the finished sum to it."""
-        operands = generic.inputs + generic.outputs
-        if (
-            (len(generic.inputs), len(generic.outputs), generic.reductions) != (1, 1, [])
-            or (total.parameter, operands[0].parameter, self.zeroed) != (_SUM, _SUM, True)
-            or any(len(operand.digits) != len(generic.sizes) for operand in operands)
-            or list(total.digits.values()) != list(operands[0].digits.values())
-        ):
-            raise generic.op.error(
-                "must add a matmul's zeroed accumulator to C, element by element"
+        ends = [(output.value, output.combiner) for output in kernel.outputs]
+        if not steps or steps[-1].op != "mul" or ends != [(len(kernel.types) - 1, "add")]:
+            raise main.op.error(
+                "is part of a matmul, so its body must be c + a * b in the accumulator's type"
             )
-        c = operands[1]
-        return _Operand(
-            c.parameter, c.dtype, dict(zip(total.digits, c.digits.values(), strict=True))
+        factors = list(steps.pop().args)
+        for side in (1, 0):  # the instruction widens its factors itself
+            is_last = steps and factors[side] == len(kernel.inputs) + len(steps) - 1
+            if is_last and steps[-1].op == "convert" and factors[0] != factors[1]:
+                factors[side] = steps.pop().args[0]
+        return replace(
+            kernel,
+            loops=tuple(map(Loop, main.sizes, self._roles(main, operands))),
+            outputs=(replace(kernel.outputs[0], value=len(kernel.inputs) + len(steps)),),
+            steps=(*steps, Step("mul", summed, tuple(factors))),
+            instruction=instruction,
         )
 
-    def _expect(self, generic: _Generic, expected: tuple[Step, ...], meaning: str) -> None:
-        count = len(generic.inputs) + 1
-        if self._expression(generic, count) != (expected, (count + len(expected) - 1,)):
-            raise generic.op.error(f"is part of a matmul, so its body must be {meaning}")
-
-    def _expression(
-        self, generic: _Generic, inputs: int
-    ) -> tuple[tuple[Step, ...], tuple[int, ...]]:
-        """The steps and results of a body that may use its first `inputs` arguments."""
-        block, operands = generic.op.body(), generic.inputs + generic.outputs
-        if [generic.op.dtype(arg.type) for arg in block.args] != [each.dtype for each in operands]:
-            raise generic.op.error("needs a block argument of each operand's element type")
-        if not block.ops or block.ops[-1].name != "linalg.yield":
-            raise generic.op.error("must end with `linalg.yield`")
-        numbers = {value: index for index, value in enumerate(block.args[:inputs])}
-        steps = []
-        for op in block.ops:
-            for value in op.operands:
-                if value not in numbers:
-                    raise op.error(f"uses %{value.name}, which is not an input or an earlier step")
-            args = tuple(numbers[value] for value in op.operands)
-            if op is not block.ops[-1]:
-                steps.append(self._step(op, args))
-                numbers[op.results[0]] = len(numbers)
-        return tuple(steps), args
-
-    def _step(self, op: Node, args: tuple[int, ...]) -> Step:
-        spelled = op.get("callee", str) if op.name == "func.call" else op.name
-        name: Any = _STEP_OPS.get(spelled) or spelled.removeprefix(HELPER_PREFIX).partition("_")[0]
-        if op.name == "arith.constant":
-            return Step("constant", op.dtype(op.results[0].type), constant=op.fields["value"])
-        if name not in (*get_args(Operation), "convert"):
-            raise op.error(f"is not supported in a kernel's body: {spelled} is none of its steps")
-        if (len(args), len(op.results)) != (arity(name), 1):
-            raise op.error(f"needs {arity(name)} operands and one result")
-        step = Step(name, op.dtype(op.results[0].type), args)
-        source = op.dtype(op.operands[0].type)
-        spelling = spell(step, source, self.narrowing)
-        if spelling is None:
-            raise op.error(f"is not modelled in {step.dtype}")
-        if spelling.name != spelled:
-            raise op.error(
-                f"does not agree with its types and the kernel's `aiesim.rounding` and "
-                f"`aiesim.saturate`, for which {source} to {step.dtype} is {spelling.name}"
+    def _roles(self, main: _Generic, operands: list[_Operand]) -> list[Role | None]:
+        """Without `aiesim.roles`, a loop's role follows from which of A, B and C have it."""
+        loops = range(len(main.sizes))
+        uses: list[Any] = [tuple(loop in each.digits for each in operands) for loop in loops]
+        names = self.function.items("aiesim.roles", str) or [_ROLE_BY_USE.get(u, "") for u in uses]
+        if len(names) != len(loops) or not _ROLES.keys() >= set(names):
+            raise main.op.error(
+                "is not a matmul: each loop needs a role, batch, M, N or K, in `aiesim.roles`"
             )
-        if spelling.definition:
-            self._check_helper(op, spelled, spelling.definition)
-        return step
-
-    def _check_helper(self, call: Node, name: str, definition: tuple[str, ...]) -> None:
-        if name not in self.functions:
-            raise call.error(f"names @{name}, and there is no such function")
-        if _outline(self.functions[name]) != _expected_outline(definition):
-            raise self.functions[name].error(
-                f"@{name} is built into the cores, and cannot be edited"
-            )
-
-
-@cache
-def _expected_outline(definition: tuple[str, ...]) -> list[object]:
-    return _outline(parse_text("\n".join(definition), "<built in>").body().ops[0])
-
-
-def _outline(function: Node) -> list[object]:
-    """Everything about a function but the names of its values."""
-    nodes = list(function.walk())
-    values = [*function.body().args, *(result for node in nodes for result in node.results)]
-    numbers = {value: index for index, value in enumerate(values)}
-    return [
-        (
-            node.name,
-            [numbers.get(operand) for operand in node.operands],
-            [result.type for result in node.results],
-            {key: item for key, item in node.fields.items() if not isinstance(item, Value)},
-        )
-        for node in nodes
-    ]
+        return [_ROLES[name] for name in names]

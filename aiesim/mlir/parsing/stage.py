@@ -9,7 +9,6 @@ from math import prod
 from typing import Any, ClassVar, TypeVar, get_args
 
 from aiesim.device.model import Device, Tile
-from aiesim.dtypes import DType
 from aiesim.errors import CapacityError
 from aiesim.mlir.parsing.nodes import Dense, Node
 from aiesim.mlir.spelling import LOCK_ACTIONS, Names
@@ -24,7 +23,7 @@ from aiesim.program.fabric import (
     TokenRoute,
     UseLock,
 )
-from aiesim.program.kernels import Kernel
+from aiesim.program.kernels import AnyKernel
 from aiesim.program.labels import Allocation
 
 UNASSIGNED = -1  # the id of a lock or a descriptor for which the text gives none
@@ -68,7 +67,7 @@ class StageBuilder:
     token_routes: list[TokenRoute] = field(default_factory=list)
     trace_channels: set[Channel] = field(default_factory=set)  # that only receive trace packets
     tasks: list[Task] = field(default_factory=list)
-    kernels: dict[str, Kernel] = field(default_factory=dict)
+    kernels: dict[str, AnyKernel] = field(default_factory=dict)
     functions: dict[str, Node] = field(default_factory=dict)
     globals: dict[str, Node] = field(default_factory=dict)
     shim_ports: dict[str, ShimPort] = field(default_factory=dict)
@@ -170,7 +169,7 @@ def read_use_lock(op: Node) -> UseLock:
 
 def initial_bytes(op: Node, dense: Dense, buffer: Buffer) -> bytes:
     data = dense.data
-    if buffer.dtype is DType.I4:
+    if buffer.dtype.bits == 4:
         pairs = zip(data[::2], data[1::2] + b"\0", strict=False)
         data = bytes(low & 15 | (high & 15) << 4 for low, high in pairs)
     if len(data) != buffer.nbytes:

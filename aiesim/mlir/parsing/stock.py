@@ -14,9 +14,11 @@ from aiesim.mlir.parsing.nodes import Node
 from aiesim.mlir.spelling import MemRef
 from aiesim.mlir.stock_options import StockOptions
 from aiesim.mlir.text import TextError
+from aiesim.ops import working_type
+from aiesim.program.builders import StepBuilder, elementwise, matmul
 from aiesim.program.code import Value
 from aiesim.program.fabric import Stride
-from aiesim.program.kernels import Elementwise, Matmul, Narrowing, Operation, Step, View
+from aiesim.program.kernels import Kernel, Narrowing, View
 
 _TYPE = r"(?:[iu]\d+|bf16|f32)"
 _FORM = r"(?:_scalar|_vector|_vectorized)?"
@@ -62,11 +64,11 @@ class StockCall:
         return [_flat(dtype, t.elements) for t, dtype in map(self.op.memref, types)], constants
 
 
-def stock_kernel(call: StockCall) -> Matmul | Elementwise:
+def stock_kernel(call: StockCall) -> Kernel:
     for pattern, build in _STOCK.items():
         if re.fullmatch(f"{_DIGEST}({pattern})", call.name):
             kernel = build(call)
-            if isinstance(kernel, Elementwise) and call.name.endswith("_scalar"):
+            if not kernel.instruction and call.name.endswith("_scalar"):
                 call.notes.append(f"{call.name} is timed as its vectorized form")
             return kernel
     raise call.error("has no body and is not a stock kernel")
@@ -108,7 +110,7 @@ def _scalar(call: StockCall, dtype: DType) -> Instruction:
     return replace(native, shape=(1, 1, 1), unroll=(1, 1))
 
 
-def _matmul(call: StockCall) -> Matmul:
+def _matmul(call: StockCall) -> Kernel:
     (a, b, c), (m, k, n) = _product_operands(call)
     options = call.options
     if "_scalar" in call.name:
@@ -129,7 +131,7 @@ def _matmul(call: StockCall) -> Matmul:
         f"{call.name} is taken for the stock kernel with {r}x{s}x{t} blocks, "
         f"B by {options.b_order}, C by {options.c_order}{rounds}"
     )
-    return Matmul(
+    return matmul(
         call.name,
         _matrix(a.dtype, (m, k), (r, s), False),
         _matrix(b.dtype, (k, n), (s, t), options.b_order == "column"),
@@ -139,7 +141,7 @@ def _matmul(call: StockCall) -> Matmul:
     )
 
 
-def _matvec(call: StockCall) -> Matmul:
+def _matvec(call: StockCall) -> Kernel:
     """The vectorized kernel reads A transposed in units of one 32-bit word."""
     (a, b, c), (m, k, n) = _product_operands(call)
     word, instruction = a.dtype.per_word, _scalar(call, a.dtype)
@@ -149,7 +151,7 @@ def _matvec(call: StockCall) -> Matmul:
     if "_vectorized" in call.name:
         block = (m, word)
         instruction = replace(instruction, shape=(_MATVEC_ROWS, word, 1), issues=word)
-    return Matmul(
+    return matmul(
         call.name,
         _matrix(a.dtype, (m, k), block, False),
         _matrix(b.dtype, (k, 1), (block[1], 1), False),
@@ -159,12 +161,12 @@ def _matvec(call: StockCall) -> Matmul:
     )
 
 
-def _zero(call: StockCall) -> Elementwise:
+def _zero(call: StockCall) -> Kernel:
     (target,), _ = call.arguments(1)
     return _filled(call, target, 0)
 
 
-def _fill(call: StockCall) -> Elementwise:
+def _fill(call: StockCall) -> Kernel:
     value = call.args[0] if len(call.args) == 2 else None
     if not isinstance(value, int | float):
         raise call.op.error("is supported only with a constant and one buffer")
@@ -172,59 +174,48 @@ def _fill(call: StockCall) -> Elementwise:
     return _filled(call, _flat(dtype, type.elements), value)
 
 
-def _filled(call: StockCall, target: View, value: float) -> Elementwise:
-    steps = [Step("constant", _working_type(target.dtype), constant=value)]
-    if steps[0].dtype is not target.dtype:
-        steps.append(Step("convert", target.dtype, (0,)))
-    return Elementwise(call.name, (), (target,), tuple(steps), (len(steps) - 1,))
+def _filled(call: StockCall, target: View, value: float) -> Kernel:
+    steps = StepBuilder(())
+    result = steps.convert(steps.constant(value, working_type(target.dtype)), target.dtype)
+    return elementwise(call.name, (), (target,), steps.steps, (result,))
 
 
-def _working_type(dtype: DType) -> DType:
-    return DType.F32 if dtype.is_float else DType.I64 if dtype is DType.I64 else DType.I32
-
-
-def _copy(call: StockCall) -> Elementwise:
+def _copy(call: StockCall) -> Kernel:
     numbers = {"passThroughLine": 1, "passThroughTile": 2}.get(call.name.rpartition("_")[2], 0)
     (source, target), sizes = call.arguments(2, numbers)
     if source.dtype.bits != target.dtype.bits:
         raise call.error("as a stock kernel copies between elements of one width")
     view = _flat(source.dtype, prod(sizes) if sizes else source.span)
-    return Elementwise(call.name, (view,), (view,), (), (0,))
+    return elementwise(call.name, (view,), (view,), (), (0,))
 
 
-def _map(call: StockCall, op: Operation, inputs: list[View], output: View) -> Elementwise:
+def _map(call: StockCall, op: str, inputs: list[View], output: View) -> Kernel:
     if any(view.shape != output.shape for view in inputs):
         raise call.error("as a stock kernel needs buffers of one size")
-    working, steps, args = _working_type(output.dtype), [], []
-    for index, view in enumerate(inputs):
-        if view.dtype is not working:
-            steps.append(Step("convert", working, (index,)))
-        args.append(index if view.dtype is working else len(inputs) + len(steps) - 1)
-    steps.append(Step(op, working, tuple(args)))
-    if output.dtype is not working:
-        steps.append(Step("convert", output.dtype, (len(inputs) + len(steps) - 1,)))
-    results = (len(inputs) + len(steps) - 1,)
-    return Elementwise(call.name, tuple(inputs), (output,), tuple(steps), results, call.narrowing)
+    steps = StepBuilder(view.dtype for view in inputs)
+    args = [steps.convert(number, working_type(output.dtype)) for number in range(len(inputs))]
+    result = steps.convert(steps.apply(op, *args), output.dtype)
+    return elementwise(call.name, inputs, (output,), steps.steps, (result,), call.narrowing)
 
 
-def _binary(call: StockCall) -> Elementwise:
+def _binary(call: StockCall) -> Kernel:
     (a, b, c), _ = call.arguments(3)
     return _map(call, "add" if "_add_" in call.name else "mul", [a, b], c)
 
 
-def _relu(call: StockCall) -> Elementwise:
+def _relu(call: StockCall) -> Kernel:
     (a, c), _ = call.arguments(2)
     return _map(call, "relu", [a], c)
 
 
-def _scale(call: StockCall) -> Elementwise:
+def _scale(call: StockCall) -> Kernel:
     (a, c, factor), (size,) = call.arguments(3, 1)
     call.order = (0, 2, 1)
     inputs = [_flat(a.dtype, size), _flat(factor.dtype, size, stride=0)]
     return _map(call, "mul", inputs, _flat(c.dtype, size))
 
 
-_STOCK: dict[str, Callable[[StockCall], Matmul | Elementwise]] = {
+_STOCK: dict[str, Callable[[StockCall], Kernel]] = {
     rf"matmul(_scalar)?_{_TYPE}_{_TYPE}": _matmul,
     rf"matvec_(scalar|vectorized)_{_TYPE}_{_TYPE}": _matvec,
     rf"zero{_FORM}(_{_TYPE})?": _zero,

@@ -23,12 +23,12 @@ from aiesim.program.code import (
     Var,
 )
 from aiesim.program.fabric import UseLock
-from aiesim.program.kernels import Kernel
+from aiesim.program.kernels import AnyKernel
 from aiesim.program.model import Core
 
 
 def core_lines(
-    scope: Scope, core: Core, kernels: Mapping[str, Kernel], signatures: dict[str, list[Type]]
+    scope: Scope, core: Core, kernels: Mapping[str, AnyKernel], signatures: dict[str, list[Type]]
 ) -> list[str]:
     """The `aie.core`. A kernel's first call settles its entry in `signatures`."""
     writer = _CoreWriter(scope, core, kernels, signatures)
@@ -43,7 +43,7 @@ class _CoreWriter:
         self,
         scope: Scope,
         core: Core,
-        kernels: Mapping[str, Kernel],
+        kernels: Mapping[str, AnyKernel],
         signatures: dict[str, list[Type]],
     ) -> None:
         self.region = Region(scope)

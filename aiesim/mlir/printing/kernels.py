@@ -3,79 +3,85 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from aiesim.dtypes import DType
 from aiesim.errors import RefusedError
 from aiesim.mlir.printing.scope import braced, label
-from aiesim.mlir.scalars import CASTS, narrowing_steps, product_steps, spell
+from aiesim.mlir.scalars import CASTS, cascade_helper, finishing_steps, spell
 from aiesim.mlir.spelling import (
     MemRef,
     Type,
     attributes,
     constant,
     element_type,
-    row_major,
+    strided,
     symbol,
 )
-from aiesim.program.fabric import Stride
-from aiesim.program.kernels import Elementwise, External, Kernel, Matmul, Step, View
-
-Digits = dict[str, Stride]  # by the name of the loop that runs over each
-Operand = tuple[str, MemRef, list[str]]  # a value, its type, and the loop that indexes each dim
+from aiesim.ops import OPS
+from aiesim.program.kernels import AnyKernel, Kernel, Output, Parameter, Step
 
 
-def parameter_types(kernel: Kernel, arguments: Sequence[Type] | None) -> list[Type]:
-    """The types of the kernel's first call where they suit its views, and flat ones elsewhere."""
-    if isinstance(kernel, External):
+class _Operand(NamedTuple):
+    name: str
+    type: Type
+    dtype: DType
+    loops: list[int]  # the loop that indexes each dim
+
+
+def parameter_types(kernel: AnyKernel, arguments: Sequence[Type] | None) -> list[Type]:
+    """The types of the kernel's first call where they suit it, and flat ones elsewhere."""
+    if not isinstance(kernel, Kernel):
         return list(arguments or ())
-    types: list[Type] = [MemRef.of([view.span], view.dtype) for view in kernel.views]
-    for index, (view, given) in enumerate(zip(kernel.views, arguments or (), strict=False)):
-        element = element_type(view.dtype)
-        if isinstance(given, MemRef) and given.element == element and given.elements >= view.span:
-            types[index] = given
+    needed = [
+        MemRef.of([access.offset + access.view.span], access.view.dtype)
+        for access in kernel.accesses()
+        if access.view and not access.cascade
+    ]
+    types: list[Type] = [*needed, *["i32"] * kernel.scalars]
+    for index, (flat, given) in enumerate(zip(types, arguments or (), strict=False)):
+        if isinstance(flat, MemRef) and isinstance(given, MemRef):
+            suits = given.element == flat.element and given.elements >= flat.elements
+        else:
+            suits = (flat, given) == ("i32", "index")
+        types[index] = given if suits else flat
     return types
 
 
-def reinterpret_cast(value: str, source: Type, target: MemRef) -> str:
-    layout = f"offset: [0], sizes: {list(target.shape)}, strides: {list(target.strides)}"
-    return f"memref.reinterpret_cast {value} to {layout} : {source} to {target}"
+def reinterpret_cast(value: str, source: Type, target: MemRef, offset: int = 0) -> str:
+    layout = f"offset: [{offset}], sizes: {list(target.shape)}, strides: {list(target.strides)}"
+    type = strided(target.shape, target.element, target.strides, offset)
+    return f"memref.reinterpret_cast {value} to {layout} : {source} to {type}"
 
 
 def kernel_lines(
-    kernel: Kernel, types: Sequence[Type], helpers: dict[str, tuple[str, ...]]
+    kernel: AnyKernel, types: Sequence[Type], helpers: dict[str, tuple[str, ...]]
 ) -> list[str]:
     """The kernel's function. Adds the functions that it calls to `helpers`."""
     head = f"func.func private {symbol(kernel.name)}"
-    if isinstance(kernel, External):
+    if not isinstance(kernel, Kernel):
         return [f"{head}({', '.join(map(str, types))})"]
     writer = _KernelWriter(kernel, types, helpers)
-    settings: dict[str, object] = {
-        "aiesim.rounding": "floor" if kernel.narrowing.rounding == "floor" else None,
-        "aiesim.saturate": kernel.narrowing.saturate or None,
-    }
-    if isinstance(kernel, Matmul):
-        settings["aiesim.instruction"] = kernel.instruction
-        writer.matmul(kernel)
-    else:
-        writer.elementwise(kernel)
-    keyword = attributes(settings) and " attributes" + attributes(settings)
+    writer.write()
+    roles = [loop.role or "batch" for loop in kernel.loops]
+    settings = attributes(
+        {
+            "aiesim.rounding": "floor" if kernel.narrowing.rounding == "floor" else None,
+            "aiesim.saturate": kernel.narrowing.saturate or None,
+            "aiesim.fast": kernel.fast or None,
+            "aiesim.instruction": kernel.instruction,
+            "aiesim.roles": roles if kernel.instruction else None,
+        }
+    )
+    keyword = settings and " attributes" + settings
     return braced(f"{head}({', '.join(writer.parameters)}){keyword}", [*writer.lines, "return"])
 
 
-def _digits(view: View, axes: str) -> Digits:
-    return {
-        f"{name}{index}": digit
-        for name, axis in zip(axes, view.axes, strict=True)
-        for index, digit in enumerate(axis)
-    }
-
-
 class _KernelWriter:
+    """One generic does the loops. A reduction that cannot be done in place ends in another."""
+
     def __init__(
-        self,
-        kernel: Matmul | Elementwise,
-        types: Sequence[Type],
-        helpers: dict[str, tuple[str, ...]],
+        self, kernel: Kernel, types: Sequence[Type], helpers: dict[str, tuple[str, ...]]
     ) -> None:
         self.kernel = kernel
         self.types = types
@@ -83,70 +89,124 @@ class _KernelWriter:
         self.parameters: list[str] = []
         self.lines: list[str] = []
 
-    def matmul(self, kernel: Matmul) -> None:
-        a_digits, c_digits = _digits(kernel.a, "bmk"), _digits(kernel.c, "bmn")
-        a = self._parameter("%a", kernel.a.dtype, a_digits)
-        b = self._parameter("%b", kernel.b.dtype, _digits(kernel.b, "bkn"))
-        c = self._parameter("%c", kernel.c.dtype, c_digits)
-        kept, summed = list(c_digits), [loop for loop in a_digits if loop[0] == "k"]
-        wide = kernel.instruction.accumulator
-        products = product_steps(kernel)
-        dtypes = [kernel.a.dtype, kernel.b.dtype, wide]
-        if kernel.c.dtype is wide:
-            self._generic(kept, summed, [a, b], [c], self._body(dtypes, 3, products, [-1]))
-            return
-        total = ("%sum", MemRef.of([digit.size for digit in c_digits.values()], wide), kept)
-        self.lines += [
-            f"%sum = memref.alloca() : {total[1]}",
-            f"%zero = {constant(0, wide)}",
-            f"linalg.fill ins(%zero : {wide}) outs(%sum : {total[1]})",
+    def write(self) -> None:
+        kernel, everything = self.kernel, list(range(len(self.kernel.loops)))
+        # Linalg takes a loop's size from an operand, so the first has those that no other has.
+        unused = {at for at in everything if not any(p.strides[at] for p in kernel.parameters)}
+        operands = [
+            self._parameter(name, parameter, set() if number else unused)
+            for number, (name, parameter) in enumerate(
+                zip(self._names(), kernel.parameters, strict=True)
+            )
         ]
-        self._generic(kept, summed, [a, b], [total], self._body(dtypes, 3, products, [-1]))
-        narrowing = self._body([wide, kernel.c.dtype], 2, narrowing_steps(kernel), [-1])
-        self._generic(kept, [], [total], [c], narrowing)
+        self.parameters += [
+            f"%n{number}: {type}" for number, type in enumerate(self.types[len(self.parameters) :])
+        ]
+        ins, outs = operands[: len(kernel.inputs)], operands[len(kernel.inputs) :]
+        totals = list(map(self._total, kernel.outputs, outs))
+        reducing = [output.parameter for output in kernel.outputs if output.combiner]
+        reduced = {at for at in everything if any(not each.strides[at] for each in reducing)}
+        self._generic(everything, reduced, ins, totals, self._main_body(ins, totals))
+        for output, total, out in zip(kernel.outputs, totals, outs, strict=True):
+            if total is not out:
+                body = _Block(self, [total.dtype, out.dtype], inputs=2)
+                steps, result = finishing_steps(output, total.dtype)
+                body.add(steps)
+                self._generic(total.loops, set(), [total], [out], body.yielding([result]))
+            if output.parameter.cascade:
+                self._cascade("put", out.name.removesuffix("_view"), output.parameter)
 
-    def elementwise(self, kernel: Elementwise) -> None:
-        loops = [f"i{axis}" for axis in range(len(kernel.outputs[0].axes))]
+    def _names(self) -> list[str]:
+        kernel = self.kernel
+        if kernel.instruction and len(kernel.inputs) == 2:
+            return ["%a", "%b", "%c"]
+        inputs = [f"%in{number}" for number in range(len(kernel.inputs))]
+        return inputs + [f"%out{number}" for number in range(len(kernel.outputs))]
 
-        def parameter(name: str, view: View, broadcasts: bool) -> Operand:
-            digits = {loop: digit for loop, (digit,) in zip(loops, view.axes, strict=True)}
-            kept = {loop: digit for loop, digit in digits.items() if digit.stride or not broadcasts}
-            return self._parameter(name, view.dtype, kept)
+    def _parameter(self, name: str, parameter: Parameter, also: set[int]) -> _Operand:
+        """Declares the next parameter, and views it with a dim for each loop, in memory order."""
+        sizes, strides = [loop.size for loop in self.kernel.loops], parameter.strides
+        if parameter.cascade:
+            declared: Type = self._stream_type(parameter)
+            self.lines.append(f"{name} = memref.alloca() : {declared}")
+            if name.startswith(("%in", "%a", "%b")):
+                self._cascade("get", name, parameter)
+        else:
+            declared = self.types[len(self.parameters)]
+            self.parameters.append(f"{name}: {declared}")
+        loops = [at for at, stride in enumerate(strides) if stride or at in also]
+        loops.sort(key=lambda at: (-abs(strides[at]), sizes[at] == 1))
+        shape, steps = (tuple(each[at] for at in loops) for each in (sizes, strides))
+        element = element_type(parameter.dtype)
+        type = strided(shape, element, steps, parameter.offset)
+        if type == str(declared):
+            return _Operand(name, type, parameter.dtype, loops)
+        cast = reinterpret_cast(name, declared, MemRef(shape, element, steps), parameter.offset)
+        self.lines.append(f"{name}_view = {cast}")
+        return _Operand(f"{name}_view", type, parameter.dtype, loops)
 
-        ins = [parameter(f"%in{i}", view, True) for i, view in enumerate(kernel.inputs)]
-        outs = [parameter(f"%out{i}", view, False) for i, view in enumerate(kernel.outputs)]
-        dtypes = [view.dtype for view in kernel.views]
-        body = self._body(dtypes, len(ins), kernel.steps, kernel.results)
-        self._generic(loops, [], ins, outs, body)
+    def _stream_type(self, parameter: Parameter) -> MemRef:
+        return MemRef.of([self.kernel.extent(self.kernel.moving(parameter))], parameter.dtype)
 
-    def _parameter(self, name: str, dtype: DType, digits: Digits) -> Operand:
-        """Declares the next parameter, and views it with a dim for each digit, in memory order."""
-        declared = self.types[len(self.parameters)]
-        self.parameters.append(f"{name}: {declared}")
-        loops = sorted(digits, key=lambda loop: (-digits[loop].stride, digits[loop].size == 1))
-        shape = tuple(digits[loop].size for loop in loops)
-        strides = tuple(digits[loop].stride for loop in loops)
-        type = MemRef(shape, element_type(dtype), None if strides == row_major(shape) else strides)
-        if type == declared:
-            return name, type, loops
-        self.lines.append(f"{name}_view = {reinterpret_cast(name, declared, type)}")
-        return f"{name}_view", type, loops
+    def _cascade(self, direction: str, name: str, parameter: Parameter) -> None:
+        type = self._stream_type(parameter)
+        helper = cascade_helper(direction, type)
+        self.helpers[helper.name] = helper.definition
+        self.lines.append(f"func.call @{helper.name}({name}) : ({type}) -> ()")
+
+    def _total(self, output: Output, out: _Operand) -> _Operand:
+        """Where the loops put an output's value: in its buffer, or in an array on the stack."""
+        if output.combiner is None:
+            return out
+        dtype, total = self.kernel.types[output.value], out
+        if dtype is not out.dtype or output.parameter in self.kernel.inputs:
+            loops = sorted(out.loops)
+            type = MemRef.of([self.kernel.loops[at].size for at in loops], dtype)
+            total = _Operand(f"{out.name.removesuffix('_view')}_total", type, dtype, loops)
+            self.lines.append(f"{total.name} = memref.alloca() : {type}")
+        if total is not out or not output.accumulates:
+            start = f"{total.name}_start"
+            self.lines += [
+                f"{start} = {constant(OPS[output.combiner].identity(dtype), dtype)}",
+                f"linalg.fill ins({start} : {dtype}) outs({total.name} : {total.type})",
+            ]
+        return total
+
+    def _main_body(self, ins: list[_Operand], totals: list[_Operand]) -> list[str]:
+        kernel = self.kernel
+        body = _Block(self, [operand.dtype for operand in ins + totals], len(ins))
+        results = [output.value for output in kernel.outputs]
+        if kernel.instruction:
+            *steps, product = kernel.steps
+            body.add(steps)
+            factors = tuple(body.factor(arg, product.dtype) for arg in product.args)
+            results = [body.add([Step("mul", product.dtype, factors)])]
+        else:
+            body.add(kernel.steps)
+        for number, (output, total) in enumerate(zip(kernel.outputs, totals, strict=True)):
+            if output.combiner:
+                body.values.append((f"%x{len(ins) + number}", total.dtype, ""))
+                operands = len(body.values) - 1, results[number]
+                results[number] = body.add([Step(output.combiner, total.dtype, operands)])
+        return body.yielding(results)
 
     def _generic(
         self,
-        parallel: list[str],
-        summed: list[str],
-        ins: list[Operand],
-        outs: list[Operand],
+        loops: list[int],
+        reduced: set[int],
+        ins: list[_Operand],
+        outs: list[_Operand],
         body: list[str],
     ) -> None:
-        def operands(keyword: str, group: list[Operand]) -> str:
+        def operands(keyword: str, group: list[_Operand]) -> str:
             values, types = (", ".join(str(operand[part]) for operand in group) for part in (0, 1))
             return f"{keyword}({values} : {types})"
 
-        domain = ", ".join(parallel + summed)
-        maps = [f"affine_map<({domain}) -> ({', '.join(loops)})>" for _, _, loops in ins + outs]
-        iterators = ['"parallel"'] * len(parallel) + ['"reduction"'] * len(summed)
+        def listed(loops: list[int]) -> str:
+            return ", ".join(map(self._loop_name, loops))
+
+        maps = [f"affine_map<({listed(loops)}) -> ({listed(each.loops)})>" for each in ins + outs]
+        iterators = ['"reduction"' if at in reduced else '"parallel"' for at in loops]
         self.lines += [
             "linalg.generic {",
             "  indexing_maps = [",
@@ -158,31 +218,61 @@ class _KernelWriter:
         head, *rest = braced(operands("outs", outs), body)
         self.lines += [f"  {head}", *rest]
 
-    def _body(
-        self, arguments: list[DType], inputs: int, steps: Sequence[Step], results: Sequence[int]
-    ) -> list[str]:
-        """The scalar block. Steps can use the first `inputs` of its arguments."""
-        signature = ", ".join(f"%x{i}: {element_type(dtype)}" for i, dtype in enumerate(arguments))
-        values = [(f"%x{i}", dtype) for i, dtype in enumerate(arguments[:inputs])]
-        lines = [label(f"^bb0({signature}):")]
-        for index, step in enumerate(steps):
-            lines.append(f"%{index} = {self._step(step, [values[arg] for arg in step.args])}")
-            values.append((f"%{index}", step.dtype))
-        names = ", ".join(values[result][0] for result in results)
-        types = ", ".join(element_type(values[result][1]) for result in results)
-        return [*lines, f"linalg.yield {names} : {types}"]
+    def _loop_name(self, number: int) -> str:
+        role = self.kernel.loops[number].role
+        letter = role.lower() if role else "b" if self.kernel.instruction else "i"
+        return f"{letter}{self.kernel.loops_of(role).index(number)}"
 
-    def _step(self, step: Step, args: list[tuple[str, DType]]) -> str:
-        type = element_type(step.dtype)
+
+class _Block:
+    """The scalar block of a generic. Steps can use the first `inputs` of its arguments."""
+
+    def __init__(self, writer: _KernelWriter, arguments: list[DType], inputs: int) -> None:
+        self.writer = writer
+        signature = ", ".join(f"%x{i}: {element_type(dtype)}" for i, dtype in enumerate(arguments))
+        self.lines = [label(f"^bb0({signature}):")]
+        self.values = [(f"%x{i}", dtype, "") for i, dtype in enumerate(arguments[:inputs])]
+
+    def add(self, steps: Sequence[Step]) -> int:
+        """Returns the number of the last value."""
+        for step in steps:
+            text = self._step(step)
+            self.values.append((f"%{len(self.lines) - 1}", step.dtype, step.op))
+            self.lines.append(f"{self.values[-1][0]} = {text}")
+        return len(self.values) - 1
+
+    def factor(self, value: int, accumulator: DType) -> int:
+        """Widens a factor. A reader takes one conversion off each, so none may pass for that."""
+        _, dtype, op = self.values[value]
+        if dtype is accumulator and op != "convert":
+            return value
+        return self.add([Step("convert", accumulator, (value,))])
+
+    def yielding(self, results: Sequence[int]) -> list[str]:
+        names = ", ".join(self.values[result][0] for result in results)
+        types = ", ".join(element_type(self.values[result][1]) for result in results)
+        return [*self.lines, f"linalg.yield {names} : {types}"]
+
+    def _step(self, step: Step) -> str:
+        kernel, type, number = self.writer.kernel, element_type(step.dtype), step.constant
         if step.op == "constant":
-            return constant(step.constant, type)
-        spelling = spell(step, args[0][1], self.kernel.narrowing)
+            return constant(number, type)
+        if step.op == "index":
+            name = f"%index{len(self.lines)}"
+            self.lines.append(f"{name} = linalg.index {int(number)} : index")
+            return f"arith.index_cast {name} : index to i32"
+        if step.op == "scalar":
+            given = self.writer.types[int(number) - kernel.scalars]
+            cast = "index_cast" if given == "index" else "bitcast"
+            return f"arith.{cast} %n{int(number)} : {given} to i32"
+        args = [self.values[arg] for arg in step.args]
+        spelling = spell(step, [dtype for _, dtype, _ in args], kernel.narrowing)
         if spelling is None:
-            raise RefusedError(f"kernel {self.kernel.name} has no meaning: {step.op} in {type}")
-        names = ", ".join(name for name, _ in args)
-        types = ", ".join(element_type(dtype) for _, dtype in args)
+            raise RefusedError(f"kernel {kernel.name} has no meaning: {step.op} in {type}")
+        names = ", ".join(name for name, _, _ in args)
+        types = ", ".join(element_type(dtype) for _, dtype, _ in args)
         if spelling.definition:
-            self.helpers[spelling.name] = spelling.definition
+            self.writer.helpers[spelling.name] = spelling.definition
             return f"func.call @{spelling.name}({names}) : ({types}) -> {type}"
         signature = f"{types} to {type}" if spelling.name in CASTS else type
         return f"{spelling.name} {names} : {signature}"

@@ -7,7 +7,6 @@ from dataclasses import fields
 
 from aiesim.device.loading import chip_of, device_to_dict, load_device
 from aiesim.device.model import Device
-from aiesim.dtypes import DType
 from aiesim.mlir.printing.cores import core_lines
 from aiesim.mlir.printing.dma import flow_lines, sequence_lines, static_task_lines
 from aiesim.mlir.printing.inference import variables
@@ -125,7 +124,7 @@ def _buffer_line(scope: Scope, buffer: Buffer) -> str:
     initial = ""
     if buffer.initial is not None:
         digits = buffer.initial.hex().upper()
-        if len(buffer.initial) == buffer.nbytes and buffer.dtype is not DType.I4:
+        if len(buffer.initial) == buffer.nbytes and buffer.dtype.bits > 4:
             initial = f' = dense<"0x{digits}">'
         else:
             entries["aiesim.initial_bytes"] = digits

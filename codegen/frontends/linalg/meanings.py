@@ -101,7 +101,7 @@ def new_axes(type_: Attribute, dynamic_sizes: Sequence[Meaning] = ()) -> tuple[D
 def dtype_of(type_: Attribute) -> DType:
     element = str(element_type(type_))
     if element not in TENSOR_DTYPES:
-        supported = ", ".join(dtype for dtype in TENSOR_DTYPES if dtype is not DType.U8)
+        supported = ", ".join(dtype for dtype in TENSOR_DTYPES if not dtype.is_unsigned)
         raise UnsupportedError(f"the type {type_} is not supported: use tensors of {supported}")
     return DType(element)
 

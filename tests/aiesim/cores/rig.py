@@ -40,7 +40,7 @@ def addresses(of):
 def encode(of, array):
     """The bytes of a buffer that holds the array, with a guard pattern everywhere else."""
     data = np.full(of.dtype.bytes_of(of.span) + 256, GUARD, np.uint8)
-    if of.dtype is not DType.I4:
+    if of.dtype.bits > 4:
         data.view(numpy_dtype(of.dtype))[addresses(of)] = array
         return data
     nibbles = np.stack([data & 15, data >> 4], axis=1).ravel()
@@ -49,7 +49,7 @@ def encode(of, array):
 
 
 def decode(of, data):
-    if of.dtype is DType.I4:
+    if of.dtype.bits == 4:
         data = np.stack([data & 15, data >> 4], axis=1).ravel()
     return data.view(numpy_dtype(of.dtype))[addresses(of)]
 

@@ -11,9 +11,10 @@ from aiesim.cores.datapath import Datapath
 from aiesim.device.model import Instruction, Tile
 from aiesim.dtypes import TENSOR_DTYPES, DType
 from aiesim.errors import RunError
+from aiesim.program import builders
 from aiesim.program.code import BufferRef
 from aiesim.program.fabric import Buffer, Descriptor, Stride
-from aiesim.program.kernels import Elementwise, External, Matmul, Step
+from aiesim.program.kernels import External, Step
 from aiesim.program.model import Core, DramTensor, HostCopy, Program, Stage
 from tests.aiesim.cores.rig import DEVICE, MEM_TILE, addresses, assert_same, draw, row_major, view
 
@@ -176,13 +177,13 @@ def tangled_run(threads):
     tiles = (row_major("i8", 1, 64, 64),) * 2
     line = row_major("i32", 4096)
     kernels = (
-        Matmul(
+        builders.matmul(
             "mm",
             *tiles,
             row_major("i32", 1, 64, 64),
             Instruction(DType.I8, DType.I8, I32, (4, 8, 8)),
         ),
-        Elementwise("mix", (line,) * 6, (line,), (Step("sub", I32, (0, 5)),), (6,)),
+        builders.elementwise("mix", (line,) * 6, (line,), (Step("sub", I32, (0, 5)),), (6,)),
     )
     cores = tuple(Core(Tile(col, row), (), 0) for col in range(4) for row in (2, 3))
     descriptors = [Descriptor(0, buffer.name, 0, 4096) for buffer in buffers]

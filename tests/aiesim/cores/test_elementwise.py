@@ -8,7 +8,8 @@ from numba.core import event
 from aiesim.arrays import numpy_dtype
 from aiesim.cores import scheduling, workers
 from aiesim.dtypes import DType
-from aiesim.program.kernels import Elementwise, Narrowing, Step
+from aiesim.program import builders
+from aiesim.program.kernels import Narrowing, Step
 from tests.aiesim.cores.rig import assert_same, call, converted, draw, row_major, view
 
 F32, I32, I64 = DType.F32, DType.I32, DType.I64
@@ -37,7 +38,7 @@ def step(op, dtype, arrays, given=None, narrowing=NARROWINGS[0]):
     inputs = tuple(row_major(given or dtype, len(array)) for array in arrays)
     output = row_major(dtype, len(arrays[0]))
     steps = (Step(op, dtype, tuple(range(len(arrays)))),)
-    kernel = Elementwise("map", inputs, (output,), steps, (len(arrays),), narrowing)
+    kernel = builders.elementwise("map", inputs, (output,), steps, (len(arrays),), narrowing)
     return call(kernel, (*inputs, output), [*arrays, draw(dtype, output.shape)])[-1]
 
 
@@ -87,6 +88,11 @@ def test_neg_and_relu(dtype):
 
 SMOOTH = {
     "tanh": np.tanh,
+    "exp": np.exp,
+    "log": np.log,
+    "sqrt": np.sqrt,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "erf": np.vectorize(math.erf),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "silu": lambda x: x / (1 + np.exp(-x)),
     "gelu": lambda x: x * np.vectorize(math.erfc)(-x / math.sqrt(2)) / 2,
@@ -118,7 +124,9 @@ def test_a_requantising_epilogue_with_broadcasts_and_two_layouts():
         Step("convert", DType.BF16, (3,)),
     )
     inputs = (sums, along_n, along_m)
-    kernel = Elementwise("epilogue", inputs, outputs, steps, (8, 9), Narrowing(saturate=True))
+    kernel = builders.elementwise(
+        "epilogue", inputs, outputs, steps, (8, 9), Narrowing(saturate=True)
+    )
     x, bias, scale = draw("i16", (6, 10)).astype(np.int32), draw("i16", 10), draw("i8", (6, 1))
     *_, narrow, wide = call(kernel, inputs + outputs, [x, bias, scale, 0, 0])
     assert_same(narrow, np.clip((x + bias) * scale >> 14, -128, 127).astype(np.int8))
@@ -128,13 +136,15 @@ def test_a_requantising_epilogue_with_broadcasts_and_two_layouts():
 @pytest.mark.parametrize("dtype", DType)
 def test_a_constant_fills_its_view(dtype):
     output = view(dtype, [(3, 16)], [(8, 1)])
-    kernel = Elementwise("fill", (), (output,), (Step("constant", dtype, constant=5),), (0,))
+    kernel = builders.elementwise(
+        "fill", (), (output,), (Step("constant", dtype, constant=5),), (0,)
+    )
     assert (call(kernel, [output], [draw(dtype, (3, 8))])[0] == 5).all()
 
 
 def test_outputs_may_be_the_inputs_buffers_and_arguments_may_be_many():
     views = (row_major("i32", 20),) * 4
-    kernel = Elementwise("rotate", views, views, (), (1, 2, 3, 0))
+    kernel = builders.elementwise("rotate", views, views, (), (1, 2, 3, 0))
     arrays = [draw("i32", 20, seed) for seed in range(4)]
     assert_same(
         np.array(call(kernel, views, arrays, [0, 1, 2, 3] * 2)), np.roll(arrays, -1, axis=0)

@@ -8,14 +8,17 @@ from hypothesis import strategies as st
 from aiesim.arrays import numpy_dtype
 from aiesim.device.model import Instruction
 from aiesim.dtypes import TENSOR_DTYPES, DType
-from aiesim.program.kernels import Matmul, Narrowing
+from aiesim.program import builders
+from aiesim.program.kernels import Narrowing
 from tests.aiesim.cores.rig import assert_same, call, converted, draw, row_major, view
 
 
 def multiply(views, arrays, accumulator, narrowing=None, bfp16=False):
     a, b, _ = views
     instruction = Instruction(a.dtype, b.dtype, DType(accumulator), (4, 8, 4), bfp16=bfp16)
-    return call(Matmul("mm", *views, instruction, narrowing or Narrowing()), views, arrays)[2]
+    return call(
+        builders.matmul("mm", *views, instruction, narrowing or Narrowing()), views, arrays
+    )[2]
 
 
 def plain(a, b, c, m, k, n):
@@ -78,7 +81,7 @@ def layouts(draw_from):
 def test_any_layout(views):
     arrays = operands(views)
     instruction = Instruction(views[0].dtype, views[1].dtype, DType.I32, (1, 1, 1))
-    a, b, c = call(Matmul("mm", *views, instruction), views, arrays)
+    a, b, c = call(builders.matmul("mm", *views, instruction), views, arrays)
     exact = a.astype(np.int64) @ b.astype(np.int64) + arrays[2].astype(np.int64)
     assert_same(c, converted(exact, views[2].dtype, Narrowing()))
 

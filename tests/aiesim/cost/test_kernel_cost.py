@@ -9,8 +9,9 @@ from aiesim.device.instructions import select_instruction
 from aiesim.device.loading import load_device
 from aiesim.device.model import Tile
 from aiesim.dtypes import DType
+from aiesim.program import builders
 from aiesim.program.fabric import Buffer, Stride
-from aiesim.program.kernels import Elementwise, External, Matmul, Step, View
+from aiesim.program.kernels import External, Loop, Step, View
 
 CALL, BLOCK, BANK = 20, 6, 16384
 CONSTANTS = {"call_cycles": CALL, "block_cycles": BLOCK, "step_cycles": 0}
@@ -28,7 +29,7 @@ def matmul(a, b, c, m, k, n, device=NPU1, bfp16=False, b_transposed=False):
     instruction = select_instruction(device, DType(a), DType(b), bfp16)
     r, s, t = instruction.shape
     views = packed(a, m, k, r, s), packed(b, k, n, s, t, b_transposed), packed(c, m, n, r, t)
-    return Matmul("matmul", *views, instruction)
+    return builders.matmul("matmul", *views, instruction)
 
 
 def at(address, nbytes=4096, tile=(0, 2)):
@@ -56,12 +57,11 @@ def test_matmul_cycles(kernel, cycles):
 
 def test_a_batch_repeats_the_loop_but_not_the_call():
     one = matmul("i8", "i8", "i32", 16, 16, 16)
-    views = {
-        name: replace(view, axes=((Stride(3, 256),), *view.axes[1:]))
-        for name, view in (("a", one.a), ("b", one.b), ("c", one.c))
-    }
+    a, b, c = (replace(each, strides=(256, *each.strides)) for each in one.parameters)
+    output = replace(one.outputs[0], parameter=c)
+    three = replace(one, loops=(Loop(3), *one.loops), inputs=(a, b), outputs=(output,))
     cycles = kernel_cost(NPU1, one).cycles - CALL
-    assert kernel_cost(NPU1, replace(one, **views)).cycles == CALL + 3 * cycles
+    assert kernel_cost(NPU1, three).cycles == CALL + 3 * cycles
 
 
 def test_bfp16_pays_for_converting_its_operands():
@@ -100,8 +100,10 @@ def view(dtype, row_stride=32, col_stride=1):
 
 
 def elementwise(inputs, output, *ops):
-    steps = tuple(Step(op, DType.F32, (0,)) for op in ops)
-    return Elementwise("map", tuple(inputs), (output,), steps, (len(inputs) + len(steps) - 1,))
+    steps = tuple(Step(op, DType.F32, (0,) * bool(inputs)) for op in ops)
+    return builders.elementwise(
+        "map", tuple(inputs), (output,), steps, (len(inputs) + len(steps) - 1,)
+    )
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,10 @@ import pytest
 
 from aiesim.cost import kernel_cost
 from aiesim.device.model import Tile
+from aiesim.program import builders
 from aiesim.program.code import BufferRef, For, Let, Load, Store, Var
 from aiesim.program.fabric import Buffer, Descriptor, Flow, Lock, Stride, Task, UseLock
-from aiesim.program.kernels import Elementwise, External, Step
+from aiesim.program.kernels import External, Step
 from aiesim.program.model import Await, HostCopy, Program, SetLock, WriteWord
 from aiesim.simulation import simulate
 from tests.aiesim.engine import rig
@@ -170,7 +171,7 @@ def test_scalar_code_has_its_stated_costs(run):
 
 def test_each_call_is_priced_for_its_own_buffers(run):
     view = rig.linear(64)
-    double = Elementwise("sum", (view, view), (view,), (Step("add", I32, (0, 1)),), (2,))
+    double = builders.elementwise("sum", (view, view), (view,), (Step("add", I32, (0, 1)),), (2,))
     program = rig.pipeline(tiles=5, kernel=External("sum", rig.add_one, 1))
     addresses = {"a0": 1024, "a1": 16384, "b0": 32768, "b1": 49152}
     buffers = {b.name: replace(b, address=addresses[b.name]) for b in program.steps[0].buffers}

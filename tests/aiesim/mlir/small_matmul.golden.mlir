@@ -22,7 +22,7 @@ module attributes {
       return
     }
 
-    func.func private @matmul_C(%a: memref<1x1x2x4x4x8xbf16>, %b: memref<1x1x4x2x8x4xbf16>, %c: memref<1x1x4x4x4x4xf32>) attributes {aiesim.instruction = {a = "bf16", b = "bf16", accumulator = "f32", shape = [4, 8, 4], issues = 1, unroll = [4, 4], bfp16 = false, b_transposed = false}} {
+    func.func private @matmul_C(%a: memref<1x1x2x4x4x8xbf16>, %b: memref<1x1x4x2x8x4xbf16>, %c: memref<1x1x4x4x4x4xf32>) attributes {aiesim.instruction = {a = "bf16", b = "bf16", accumulator = "f32", shape = [4, 8, 4], issues = 1, unroll = [4, 4], bfp16 = false, b_transposed = false}, aiesim.roles = ["M", "M", "N", "N", "K", "K"]} {
       %a_view = memref.reinterpret_cast %a to offset: [0], sizes: [2, 4, 4, 8], strides: [128, 32, 8, 1] : memref<1x1x2x4x4x8xbf16> to memref<2x4x4x8xbf16>
       %b_view = memref.reinterpret_cast %b to offset: [0], sizes: [4, 2, 8, 4], strides: [64, 32, 4, 1] : memref<1x1x4x2x8x4xbf16> to memref<4x2x8x4xbf16>
       %c_view = memref.reinterpret_cast %c to offset: [0], sizes: [4, 4, 4, 4], strides: [64, 16, 4, 1] : memref<1x1x4x4x4x4xf32> to memref<4x4x4x4xf32>

@@ -15,9 +15,10 @@ import aiesim
 import codegen
 from aiesim.device.model import Tile
 from aiesim.dtypes import DType
+from aiesim.program import builders
 from aiesim.program.code import Branch, BufferRef, Call, Carried, For, Let, Load, Store, Switch, Var
 from aiesim.program.fabric import Buffer, Channel, Descriptor, Flow, Lock, Stride, Task, UseLock
-from aiesim.program.kernels import Elementwise, External, Matmul, Narrowing, Step, View
+from aiesim.program.kernels import External, Narrowing, Step, View
 from aiesim.program.model import (
     Await,
     Core,
@@ -166,7 +167,7 @@ def hand_made():
         Call("user", (chosen, 7, 0.5)),
     )
     view = flat(DType.I32)
-    kernel = Elementwise(ODD, (flat(DType.I32, stride=0),), (view, view), (), (0, 0))
+    kernel = builders.elementwise(ODD, (flat(DType.I32, stride=0),), (view, view), (), (0, 0))
     send, receive = Channel(MEM, "MM2S", 0), Channel(CORE, "S2MM", 1)
     from_dram = Channel(SHIM, "MM2S", 0)
     plain = Descriptor(0, "nibbles", 0, 8)
@@ -216,7 +217,9 @@ def every_kernel():
             steps = tuple(Step("convert", target, (0,)) for target in DType)
             outputs, results = tuple(map(flat, DType)), tuple(range(1, len(steps) + 1))
             name = f"from {source} {settings}"
-            yield Elementwise(name, (flat(source),), outputs, steps, results, Narrowing(*settings))
+            yield builders.elementwise(
+                name, (flat(source),), outputs, steps, results, Narrowing(*settings)
+            )
     for dtype in (DType.F32, DType.I32, DType.I64):
         ops = dict.fromkeys(("add", "sub", "mul", "shr", "minimum", "maximum"), (0, 1))
         ops |= dict.fromkeys(("neg", "relu"), (0,))
@@ -224,14 +227,16 @@ def every_kernel():
             ops |= {"div": (1, 0)} | dict.fromkeys(("gelu", "silu", "sigmoid", "tanh"), (0,))
         constant = Step("constant", dtype, constant=0.1 if dtype.is_float else -7)
         steps = (constant, *(Step(op, dtype, args) for op, args in ops.items()))
-        yield Elementwise(f"steps_{dtype}", (flat(dtype),), (flat(dtype),), steps, (len(steps),))
+        yield builders.elementwise(
+            f"steps_{dtype}", (flat(dtype),), (flat(dtype),), steps, (len(steps),)
+        )
     m, n, k = (Stride(2, 64), Stride(4, 8)), (Stride(8, 1),), (Stride(1, 5), Stride(8, 1))
     a = View(DType.U8, ((Stride(3, 128),), m, k))
     b = View(DType.I4, ((Stride(3, 0),), (Stride(1, 0), Stride(8, 8)), n))
     instruction = next(each for each in NPU1.core.instructions if each.accumulator is DType.I32)
     for dtype in (DType.I32, DType.I8, DType.BF16):
         c = View(dtype, ((Stride(3, 256),), m, n))
-        yield Matmul(f"matmul_{dtype}", a, b, c, instruction, Narrowing("floor", True))
+        yield builders.matmul(f"matmul_{dtype}", a, b, c, instruction, Narrowing("floor", True))
 
 
 def test_every_step_and_conversion():
@@ -277,11 +282,15 @@ def test_removing_a_release_deadlocks():
     ("old", "new", "message"),
     [
         ("arith.mulf %0, %1", "arith.addf %0, %1", "its body must be c + a * b"),
-        ('"reduction", "reduction"', '"reduction", "parallel"', "is not a matmul"),
+        (
+            '"reduction", "reduction"',
+            '"reduction", "parallel"',
+            'needs the iterator type "reduction"',
+        ),
         ("strides: [1]", "strides: [2]", "has sizes [256] and strides [2], and the type"),
-        ("offset: [0]", "offset: [4]", "only with offset 0"),
+        ("offset: [0]", "offset: [4]", "at offset [4]"),
         ("arith.addf %x1, %x0", "math.powf %x1, %x0", "math.powf is none of its steps"),
-        ("arith.addf %x1, %x0", "arith.addf %x1, %x2", "%x2, which is not an input"),
+        ("arith.addf %x1, %x0", "arith.subf %x1, %x2", "cannot reduce"),
         ("aiesim.version = 1", "aiesim.version = 2", "reads up to version 1; upgrade aiesim"),
         ("aiesim.macs", "aiesim.mac", "has `aiesim.mac`, which is not supported"),
         ('kind = "input"', 'kind = "in"', "mistake in `aiesim.tensors.kind`"),
@@ -297,14 +306,14 @@ def test_an_edit_that_is_not_modelled_is_refused(old, new, message):
 
 def test_a_built_in_step_cannot_be_edited():
     view = flat(DType.F32)
-    relu = Elementwise("k", (view,), (view,), (Step("relu", DType.F32, (0,)),), (1,))
+    relu = builders.elementwise("k", (view,), (view,), (Step("relu", DType.F32, (0,)),), (1,))
     text = edited(aiesim.print_program(with_kernels(relu)), "constant 0.0", "constant 1.0")
     assert "@aiesim.relu_f32 is built into the cores" in refusal(text, at="func.func")
 
 
 def test_a_conversion_must_agree_with_the_rounding_mode():
     step = Step("convert", DType.BF16, (0,))
-    kernel = Elementwise("k", (flat(DType.F32),), (flat(DType.BF16),), (step,), (1,))
+    kernel = builders.elementwise("k", (flat(DType.F32),), (flat(DType.BF16),), (step,), (1,))
     text = aiesim.print_program(with_kernels(kernel))
     text = edited(text, "bf16>) {", 'bf16>) attributes {aiesim.rounding = "floor"} {')
     assert "is aiesim.convert_f32_to_bf16_floor" in refusal(text, at="arith.truncf")

@@ -10,9 +10,10 @@ from aiesim.device.loading import load_device
 from aiesim.device.model import Tile
 from aiesim.dtypes import DType
 from aiesim.errors import CapacityError, RefusedError
+from aiesim.program import builders
 from aiesim.program.code import Branch, BufferRef, Call, Carried, For, Let, Load, Switch, Var
 from aiesim.program.fabric import Buffer, Channel, Descriptor, Flow, Lock, Stride, Task, UseLock
-from aiesim.program.kernels import Elementwise, Matmul, Step, View
+from aiesim.program.kernels import Step, View
 from aiesim.program.model import (
     Await,
     Core,
@@ -41,7 +42,7 @@ def tensor(dtype, size=4_000_000):
 
 
 VECTOR = linear(DType.I32, 64)
-NEGATE = Elementwise("negate", (VECTOR,), (VECTOR,), (Step("neg", DType.I32, (0,)),), (1,))
+NEGATE = builders.elementwise("negate", (VECTOR,), (VECTOR,), (Step("neg", DType.I32, (0,)),), (1,))
 LOCAL = Buffer("local", CORE, (64,), DType.I32, 1024)
 SHARED = Buffer("shared", MEM, (100_000,), DType.I32, 0)
 FULL = Lock("full", CORE, 0)
@@ -262,13 +263,15 @@ REFUSED = {
     ),
     "a branch that yields 0": running(Switch(0, ((0, Branch(yields=(1,))),), results=(Var("x"),))),
     "program memory has 16,384 B": running(*[negating("local", "local")] * 400),
-    "maps over unequal shapes": program(kernels=(replace(NEGATE, inputs=(linear(DType.I32, 8),)),)),
+    "needs 0 strides in each parameter": program(kernels=(replace(NEGATE, loops=()),)),
     "needs 1 earlier values": program(
         kernels=(replace(NEGATE, steps=(Step("neg", DType.I32, (1,)),)),)
     ),
-    "one value of that output's type": program(kernels=(replace(NEGATE, results=(2,)),)),
-    "they must agree": adding(
-        kernels=Matmul("mm", VECTOR, VECTOR, VECTOR, NPU1.core.instructions[0])
+    "one value of that output's type": program(
+        kernels=(replace(NEGATE, outputs=(replace(NEGATE.outputs[0], value=2),)),)
+    ),
+    "its last step must be a 'mul'": adding(
+        kernels=replace(NEGATE, name="mm", instruction=NPU1.core.instructions[0])
     ),
     # The host
     "there is no S2MM 2 of tile (0, 0)": adding(sequence=Await(Channel(SHIM, "S2MM", 2))),
@@ -343,7 +346,7 @@ def test_a_name_that_a_descriptor_could_take_two_ways_is_refused():
 @pytest.mark.parametrize(("op", "dtype"), [("tanh", "i32"), ("neg", "bf16"), ("cos", "f32")])
 def test_a_step_in_a_type_that_lacks_it_is_refused(op, dtype):
     view = linear(DType(dtype), 8)
-    kernel = Elementwise("f", (view,), (view,), (Step(op, view.dtype, (0,)),), (1,))
+    kernel = builders.elementwise("f", (view,), (view,), (Step(op, view.dtype, (0,)),), (1,))
     with pytest.raises(RefusedError, match=f"kernel f has a step '{op}' in {dtype}, which cores"):
         verify(adding(kernels=kernel))
 
@@ -353,9 +356,9 @@ def test_a_written_view_that_overlaps_itself_is_refused():
         return View(dtype, ((), (Stride(4, row_stride),), (Stride(4, 1),)))
 
     operand, folded = matrix(DType.I8, 4), matrix(DType.I32, 3)
-    product = Matmul("mm", operand, operand, folded, NPU1.core.instructions[0])
+    product = builders.matmul("mm", operand, operand, folded, NPU1.core.instructions[0])
     with pytest.raises(RefusedError, match=r"C that overlaps itself: .* 3, and needs at least 4"):
         verify(adding(kernels=product))
-    copy = Elementwise("copy", (matrix(DType.I32, 4),), (folded,), (), (0,))
+    copy = builders.elementwise("copy", (matrix(DType.I32, 4),), (folded,), (), (0,))
     with pytest.raises(RefusedError, match="kernel copy has a layout of an output that overlaps"):
         verify(adding(kernels=copy))
