@@ -54,7 +54,7 @@ def _introduction(label: str, name: str, report: Report) -> Iterator[tuple[str, 
     yield "", report.verdict
     yield "Check", facts.check(report)
     yield "Accuracy", report.device.accuracy
-    for warning in report.warnings:
+    for warning in report.all_warnings:
         yield "Warning", warning
 
 

@@ -38,7 +38,7 @@ def _judgement(report: Report) -> Iterator[tuple[str, str | Text]]:
     style = "" if report.check is None else "green" if report.check.passed else "bold red"
     yield "Check", line(facts.check(report), style)
     yield "Accuracy", report.device.accuracy
-    for warning in report.warnings:
+    for warning in report.all_warnings:
         yield "Warning", line(warning, "yellow")
     for advice in report.advice:
         yield "Try", advice

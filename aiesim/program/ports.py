@@ -14,15 +14,17 @@ from typing import NamedTuple
 
 from aiesim.device.model import Device, Ports, Tile
 from aiesim.errors import CapacityError
-from aiesim.program.fabric import Channel, Flow
+from aiesim.program.fabric import Channel, Flow, TokenRoute
 
 Link = tuple[Tile, Tile]
 
 # Where a switch sends a flow: on to other tiles, and into its own DMA's channels.
-_Exits = frozenset[Tile | Channel]
+Exits = frozenset[Tile | Channel]
 
 _SIDES = {(0, 1): "north", (0, -1): "south", (1, 0): "east", (-1, 0): "west"}
 _MOST_FLOWS_LISTED = 6
+# Stands for a tile's control port where a channel's number is expected.
+_CONTROL_PORT = -1
 
 
 class Network(NamedTuple):
@@ -60,10 +62,18 @@ class _Packets(NamedTuple):
     flow: int
     id: int
     destinations: frozenset[Channel]
-    exits: _Exits  # at the switch that the link leads to
+    exits: Exits  # at the switch that the link leads to
+
+
+def token_flow(route: TokenRoute) -> Flow:
+    """Gives the packet flow that takes the same ports as a route for tokens."""
+    source = Channel(route.tile, "MM2S", _CONTROL_PORT)
+    return Flow(source, (Channel(route.shim, "S2MM", _CONTROL_PORT),), route.packet, route.links)
 
 
 def describe(flow: Flow) -> str:
+    if flow.source.number == _CONTROL_PORT:
+        return f"the route for the tokens of tile {flow.source.tile}"
     kind = "flow" if flow.packet is None else f"packet flow {flow.packet}"
     return f"the {kind} from {flow.source}"
 
@@ -93,7 +103,7 @@ def assign_ports(
             for link in flow.links:
                 ports[link].append([index])
             continue
-        exits, destinations = _exits(flow), frozenset(flow.destinations)
+        exits, destinations = exits_by_tile(flow), frozenset(flow.destinations)
         for link in flow.links:
             packets[link][family].append(_Packets(index, flow.packet, destinations, exits[link[1]]))
 
@@ -162,10 +172,10 @@ def check_ports(network: Network, flows: Sequence[Flow], *, exclusive: bool = Fa
             "stream ports",
         )
 
-    rules: dict[Channel, set[_Exits]] = defaultdict(set)
+    rules: dict[Channel, set[Exits]] = defaultdict(set)
     for flow in flows:
         if flow.packet is not None:
-            rules[flow.source].add(_exits(flow)[flow.source.tile])
+            rules[flow.source].add(exits_by_tile(flow)[flow.source.tile])
     for source, ways in rules.items():
         if len(ways) > network.rules_per_port:
             raise CapacityError(
@@ -176,7 +186,8 @@ def check_ports(network: Network, flows: Sequence[Flow], *, exclusive: bool = Fa
             )
 
 
-def _exits(flow: Flow) -> dict[Tile, _Exits]:
+def exits_by_tile(flow: Flow) -> dict[Tile, Exits]:
+    """Tells where each switch on a flow's route sends it."""
     exits: dict[Tile, set[Tile | Channel]] = defaultdict(set)
     for here, there in flow.links:
         exits[here].add(there)

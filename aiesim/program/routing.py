@@ -16,7 +16,16 @@ from typing import TypeVar
 from aiesim.device.model import Device, Tile
 from aiesim.errors import CapacityError, RefusedError
 from aiesim.program.fabric import Channel, Flow
-from aiesim.program.ports import Link, Network, check_ports, describe, families, overfull_links
+from aiesim.program.model import Stage
+from aiesim.program.ports import (
+    Link,
+    Network,
+    check_ports,
+    describe,
+    families,
+    overfull_links,
+    token_flow,
+)
 
 _Key = TypeVar("_Key")
 
@@ -43,6 +52,15 @@ def route(device: Device, flows: Sequence[Flow], *, exclusive: bool = False) -> 
                 )
     trees = _trees(Network.of(device), tuple(flows), exclusive)
     return tuple(replace(flow, links=links) for flow, links in zip(flows, trees, strict=True))
+
+
+def route_stage(device: Device, stage: Stage, *, exclusive: bool = False) -> Stage:
+    """Routes a stage's flows together with its tokens, which need ports too."""
+    flows = [*stage.flows, *map(token_flow, stage.token_routes)]
+    routed, count = route(device, flows, exclusive=exclusive), len(stage.flows)
+    paths = zip(stage.token_routes, routed[count:], strict=True)
+    tokens = tuple(replace(token, links=flow.links) for token, flow in paths)
+    return replace(stage, flows=routed[:count], token_routes=tokens)
 
 
 @lru_cache(maxsize=64)

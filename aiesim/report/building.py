@@ -24,6 +24,7 @@ from aiesim.report.model import (
 )
 from aiesim.report.roofline import Demand, roofline
 from aiesim.report.verdict import Times, array_bound, judge
+from aiesim.verifier.toolchain import toolchain_findings
 
 DRIVER_TIMEOUT_US = 2_000_000
 _SIDES = {(0, 1): "north", (0, -1): "south", (1, 0): "east", (-1, 0): "west"}
@@ -79,6 +80,7 @@ def build_report(
         stages=stages,
         activity=tuple(each for stage in measurements.stages for each in stage.activity),
         series=measurements.series,
+        toolchain=toolchain_findings(program),
         kernels=tuple(
             kernel
             for index, stage in enumerate(measurements.stages)

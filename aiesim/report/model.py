@@ -167,6 +167,12 @@ class Report:
     schema: int = SCHEMA
     # A key that is added needs a default, which is what a report stored without it then has.
     kernels: tuple[KernelReport, ...] = ()
+    toolchain: tuple[str, ...] = ()  # what AMD's compiler would refuse in the program
+
+    @property
+    def all_warnings(self) -> tuple[str, ...]:
+        """The warnings about the run, and then those about AMD's compiler."""
+        return (*self.warnings, *self.toolchain)
 
     def dram_bytes(self) -> tuple[int, int]:
         """The bytes read from DRAM and written to it. Unlike in `traffic`, a broadcast is one."""

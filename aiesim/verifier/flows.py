@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from dataclasses import replace
 
 from aiesim.program.fabric import Channel, Flow
-from aiesim.program.ports import Network, check_ports, describe
+from aiesim.program.ports import Network, check_ports, describe, token_flow
 from aiesim.verifier.scope import Scope, also_at, refusal
 
 
@@ -18,7 +19,13 @@ def check_flows(scope: Scope) -> None:
         for channel in (flow.source, *flow.destinations):
             _check_sharing(channel, flow, users[channel])
             users[channel].append(flow)
-    check_ports(network, scope.stage.flows)
+    tokens = [token_flow(route) for route in scope.stage.token_routes]
+    for route, flow in zip(scope.stage.token_routes, tokens, strict=True):
+        for tile in (route.tile, route.shim):
+            scope.check_tile(route, describe(flow), tile)
+        if route.links:
+            _check_route(network, replace(flow, line=route.line))
+    check_ports(network, [*scope.stage.flows, *tokens])
 
 
 def _check_ends(scope: Scope, flow: Flow) -> None:

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
+from aiesim.errors import CapacityError
 from aiesim.program.allocation import allocate
-from aiesim.program.fabric import Stride
+from aiesim.program.fabric import Stride, Task
 from aiesim.program.kernels import View
-from aiesim.program.model import DramTensor, HostCopy, Program, Stage
-from aiesim.program.routing import route
+from aiesim.program.model import Await, DramTensor, HostCopy, Program, Stage
+from aiesim.program.nibbles import with_byte_buffers
+from aiesim.program.routing import route_stage
+from aiesim.program.toolchain import MATMUL_STACK_BYTES, is_ryzen, token_route
 from codegen.graph.model import Graph
 from codegen.lowering.channels import assign_descriptors
 from codegen.lowering.core_code import core_program
 from codegen.lowering.host import host_sequence
 from codegen.lowering.labels.stage import stage_labels
+from codegen.lowering.packets import order_packet_ids
 from codegen.lowering.rings import lay_out_storage
 from codegen.lowering.scripts import flows
 from codegen.mapping.indexing import only
@@ -39,11 +44,21 @@ def assign_dma(plans: Sequence[Plan]) -> Program:
 
 
 def allocate_buffers(program: Program) -> Program:
-    """Give every buffer an address, around the stacks and across the banks."""
+    """Give every buffer an address, around the stacks and across the banks.
+
+    A core that multiplies matrices gets the stack that AMD's own kernel asks for, if there is room.
+    """
+
+    def around(stage: Stage, least_stack: int) -> Stage:
+        cores = [replace(c, stack_bytes=max(c.stack_bytes, least_stack)) for c in stage.cores]
+        buffers = allocate(program.device, stage.buffers, {c.tile: c.stack_bytes for c in cores})
+        return replace(stage, buffers=buffers, cores=tuple(cores))
 
     def allocated(stage: Stage) -> Stage:
-        stacks = {core.tile: core.stack_bytes for core in stage.cores}
-        return replace(stage, buffers=allocate(program.device, stage.buffers, stacks))
+        if is_ryzen(program.device) and stage.labels.macs:
+            with suppress(CapacityError):
+                return around(stage, MATMUL_STACK_BYTES)
+        return around(stage, 0)
 
     return _with_stages(program, allocated)
 
@@ -52,7 +67,8 @@ def route_flows(program: Program) -> Program:
     """Give every flow its path through the switches."""
 
     def routed(stage: Stage) -> Stage:
-        return replace(stage, flows=route(program.device, stage.flows, exclusive=True))
+        stage = route_stage(program.device, stage, exclusive=True)
+        return order_packet_ids(stage) if is_ryzen(program.device) else stage
 
     return _with_stages(program, routed)
 
@@ -65,14 +81,19 @@ def _with_stages(program: Program, change: Callable[[Stage], Stage]) -> Program:
 def _steps(plan: Plan) -> Iterator[Stage | HostCopy]:
     copied = [local for local in plan.locals if local.origin]
     yield from (_copy(plan, local) for local in copied if local.bundle != OUTPUTS)
-    yield _stage(plan)
+    yield with_byte_buffers(_stage(plan))
     yield from (_copy(plan, local) for local in copied if local.bundle == OUTPUTS)
 
 
 def _stage(plan: Plan) -> Stage:
     storage, calls = lay_out_storage(plan), kernels(plan)
     channels = assign_descriptors(plan, storage)
-    cores = (core_program(plan, storage, calls, channels.period, c) for c in plan.tiling.cores)
+    cores = (core_program(plan, storage, calls, channels, c) for c in plan.tiling.cores)
+    sequence = host_sequence(plan, channels.hosted)
+    storage.add_idle_locks([*channels.looping, *(op for op in sequence if isinstance(op, Task))])
+    awaited = {op.channel.tile for op in sequence if isinstance(op, Await)}
+    # AMD's compiler routes only the tokens of shims by itself.
+    unrouted = sorted(tile for tile in awaited if tile.row > 0 and is_ryzen(plan.device))
     return Stage(
         plan.group.name,
         buffers=tuple(storage.buffers),
@@ -81,8 +102,9 @@ def _stage(plan: Plan) -> Stage:
         tasks=tuple(channels.looping),
         kernels=tuple(dict.fromkeys(kernel for kernel, _ in calls.all)),
         cores=tuple(cores),
-        sequence=host_sequence(plan, channels.hosted),
+        sequence=sequence,
         labels=stage_labels(plan, channels.period),
+        token_routes=tuple(map(token_route, unrouted)),
     )
 
 

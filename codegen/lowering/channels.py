@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, repeat
 
 from aiesim.device.model import Tile
 from aiesim.errors import CapacityError
-from aiesim.program.fabric import Task
+from aiesim.program.fabric import Channel, Task
+from aiesim.program.toolchain import pattern_limits
 from codegen.lowering.descriptors import Piece, descriptor, legalise
 from codegen.lowering.folding import shortest_cycle
 from codegen.lowering.host import descriptors_per_block
 from codegen.lowering.moves import Script
-from codegen.lowering.rings import Storage
+from codegen.lowering.rings import Storage, idle_lock
 from codegen.lowering.scripts import scripts
 from codegen.mapping.indexing import innermost_counts
 from codegen.mapping.plan import INPUT_LANES, Plan
@@ -25,12 +26,23 @@ _LITTLE_FOR_A_CHANNEL = 4
 # Sending the epilogue's inputs again may add this share to the operands' traffic.
 _MOST_RESENT = 1 / 8
 
+_Cycles = dict[Channel, list[Piece]]
+
 
 @dataclass(frozen=True)
 class Channels:
     period: int  # k steps between two deliveries of the epilogue's inputs
+    unfinished: set[Hashable]  # the rings that a run leaves in mid-cycle
     looping: list[Task]
     hosted: list[tuple[Script, range]]  # with the descriptors that each may use
+
+    def resumes(self, core: Tile) -> bool:
+        """Tells whether a core's next run starts at other copies than the first."""
+        return core in self.unfinished and not self.restarts(core)
+
+    def restarts(self, core: Tile) -> bool:
+        """Tells whether the host takes a core's rings back to their first copies for each run."""
+        return any(script.unfinished == core for script, _ in self.hosted)
 
 
 def assign_descriptors(plan: Plan, storage: Storage) -> Channels:
@@ -43,7 +55,13 @@ def assign_descriptors(plan: Plan, storage: Storage) -> Channels:
         all_rings_loop = not any(script.cycle for script, _ in channels.hosted)
         if all_rings_loop and descriptors_per_block(plan, channels.hosted) <= little:
             return channels
-    return min(tried, key=lambda channels: descriptors_per_block(plan, channels.hosted))
+
+    def burden(channels: Channels) -> tuple[bool, int]:
+        # A core's tokens need a stream port to the south, and the outputs may have taken them all.
+        leads_cores = any(script.channel.tile in plan.tiling.cores for script, _ in channels.hosted)
+        return leads_cores, descriptors_per_block(plan, channels.hosted)
+
+    return min(tried, key=burden)
 
 
 def _periods(plan: Plan) -> list[int]:
@@ -74,26 +92,55 @@ def _assign(plan: Plan, all_scripts: Iterable[Script], period: int) -> Channels:
         tile = script.channel.tile
         pool = plan.device.descriptor_ids(tile, script.channel.number)
         pools.setdefault((tile, pool), []).append(script)
-    channels = Channels(period, [], [])
     for (tile, pool), sharing in pools.items():
         if len(sharing) > len(pool):
             raise CapacityError(
                 f"{len(sharing)} channels of tile {tile} share {len(pool)} descriptors",
                 "descriptors",
             )
-        _share(plan, sharing, pool, channels)
+    cycles = {
+        script.channel: cycle
+        for (_, pool), sharing in pools.items()
+        for script in sharing
+        if (cycle := _cycle(plan, script, len(pool)))
+    }
+    everyone = [script for sharing in pools.values() for script in sharing]
+    looping = None
+    while looping != len(cycles):
+        looping = len(cycles)
+        for (_, pool), sharing in pools.items():
+            _give_up_longest(sharing, pool, cycles)
+        restarted = {s.unfinished for s in everyone if s.unfinished and s.channel not in cycles}
+        for script in everyone:
+            if script.unfinished in restarted:
+                cycles.pop(script.channel, None)
+    channels = Channels(period, {s.unfinished for s in everyone if s.unfinished}, [], [])
+    for (_, pool), sharing in pools.items():
+        _share(plan, sharing, pool, cycles, channels)
     return channels
 
 
-def _share(plan: Plan, sharing: list[Script], pool: range, channels: Channels) -> None:
-    """Give the longest chains up to the host until the rest fit."""
-    cycles = {s.channel: cycle for s in sharing if (cycle := _cycle(plan, s, len(pool)))}
-    least = min(_LEAST_FOR_THE_HOST, len(pool) // len(sharing))
-    while sum(map(len, cycles.values())) + least * (len(sharing) - len(cycles)) > len(pool):
-        del cycles[max(cycles, key=lambda channel: len(cycles[channel]))]
-    free = pool
-    for channel, cycle in cycles.items():
-        chain = tuple(map(descriptor, cycle, free))
+def _least_share(sharing: list[Script], pool: range) -> int:
+    return min(_LEAST_FOR_THE_HOST, len(pool) // len(sharing))
+
+
+def _give_up_longest(sharing: list[Script], pool: range, cycles: _Cycles) -> None:
+    """Gives the longest chains up to the host until the rest fit in their pool."""
+    least = _least_share(sharing, pool)
+    links = {s.channel: len(cycles[s.channel]) for s in sharing if s.channel in cycles}
+    while sum(links.values()) + least * (len(sharing) - len(links)) > len(pool):
+        longest = max(links, key=links.__getitem__)
+        del links[longest], cycles[longest]
+
+
+def _share(
+    plan: Plan, sharing: list[Script], pool: range, cycles: _Cycles, channels: Channels
+) -> None:
+    """Numbers the looping chains, and deals the rest of a pool out to the host's channels."""
+    least, free = _least_share(sharing, pool), pool
+    for channel in (script.channel for script in sharing if script.channel in cycles):
+        idle = repeat(idle_lock(plan.device, channel.tile))
+        chain = tuple(map(descriptor, cycles[channel], free, idle))
         channels.looping.append(Task(channel, chain, loop_to=0))
         free = free[len(chain) :]
     hosted = [script for script in sharing if script.channel not in cycles]
@@ -115,7 +162,8 @@ def _cycle(plan: Plan, script: Script, longest: int) -> list[Piece] | None:
     if script.cycle is None:
         return None
     dma = plan.device.spec(script.channel.tile).dma
+    limits = pattern_limits(plan.device, dma, from_host=False)
     # A cycle that is far too long is not worth searching for a shorter one.
-    pieces = list(islice(legalise(script.cycle(), dma), longest**2 + 1))
+    pieces = list(islice(legalise(script.cycle(), dma, limits), longest**2 + 1))
     cycle = shortest_cycle(pieces, longest) if len(pieces) <= longest**2 else None
     return list(cycle) if cycle else None

@@ -3,12 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
+from math import lcm
 
 from aiesim.device.model import Tile
-from aiesim.program.code import Branch, BufferRef, Call, For, Let, Statement, Switch, Value, Var
+from aiesim.program.code import (
+    Branch,
+    BufferRef,
+    Call,
+    Carried,
+    For,
+    Let,
+    Statement,
+    Switch,
+    Value,
+    Var,
+    forever,
+)
 from aiesim.program.fabric import UseLock
 from aiesim.program.model import Core
+from codegen.lowering.channels import Channels
 from codegen.lowering.rings import Ring, Side, Storage, local_buffer
 from codegen.mapping.kernels import Invocation, Kernels
 from codegen.mapping.plan import OUTPUTS, Bundle, Plan
@@ -16,9 +31,12 @@ from codegen.mapping.plan import OUTPUTS, Bundle, Plan
 _Code = Iterator[Statement]
 
 
-def core_program(plan: Plan, storage: Storage, kernels: Kernels, period: int, core: Tile) -> Core:
-    """
-    for each block:
+def core_program(
+    plan: Plan, storage: Storage, kernels: Kernels, channels: Channels, core: Tile
+) -> Core:
+    """Writes a core's loops, which serve one run after another.
+
+    for each block of each run:
         zero the sums
         for each k tile: take the operands, multiply, give them back
         take the other inputs, run the epilogue, give them back
@@ -26,9 +44,23 @@ def core_program(plan: Plan, storage: Storage, kernels: Kernels, period: int, co
 
     Where the other inputs come every `period` k tiles, all but their last copy go back unread.
     """
-    writer = _Writer(plan, storage, kernels, period, core)
-    block = Var("block")
-    loop = For(block, 0, plan.tiling.block_count, 1, tuple(writer.block(block)))
+    writer = _Writer(plan, storage, kernels, channels.period, core)
+    run, block, count = Var("run"), Var("block"), plan.tiling.block_count
+    blocks = For(block, 0, count, 1, tuple(writer.block(block)))
+    if channels.resumes(core):
+        # The DMA's chains go on from where they stopped, so the count of blocks does too.
+        first, end, resumed = Var("first_block"), Var("end_block"), Var("next_first_block")
+        cycle = lcm(*(local.depth for local in plan.locals))
+        body = (
+            Let(end, "addi", (first, count)),
+            replace(blocks, start=first, stop=end),
+            Let(resumed, "remui", (end, cycle)),
+        )
+        loop = forever(run, body, [Carried(first, 0, resumed, Var("last_first_block"))])
+    else:
+        # The next run may start on the copy of the outputs that this one filled last.
+        sent = writer.wait_until_sent() if channels.restarts(core) else ()
+        loop = forever(run, (blocks, *sent))
     return Core(core, (loop,), plan.device.core.stack_bytes)
 
 
@@ -131,7 +163,6 @@ class _Writer:
         handovers = self.storage.handovers.items()
         before = [each for (_, successor), each in handovers if successor == self.core]
         after = [each for (core, _), each in handovers if core == self.core]
-        ring = self.storage.l1[self.core, OUTPUTS]
         for handover in after:
             yield from self._wait(handover.done)
         for handover in before:
@@ -139,11 +170,12 @@ class _Writer:
             yield from self._wait(handover.go)
         yield from self._give([OUTPUTS], block)
         if before or after:
-            yield from self._wait_until_sent(ring)
+            yield from self.wait_until_sent()
         for handover in after:
             yield from self._signal(handover.go)
 
-    def _wait_until_sent(self, ring: Ring) -> _Code:
+    def wait_until_sent(self) -> _Code:
+        ring = self.storage.l1[self.core, OUTPUTS]
         if ring.binary:
             for copy in range(len(ring.locks)):
                 yield from (ring.acquire("fill", copy), ring.release("drain", copy))

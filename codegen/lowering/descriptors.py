@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from aiesim.device.model import DmaSpec
 from aiesim.dtypes import WORD_BITS, DType
-from aiesim.program.fabric import Descriptor, Stride
+from aiesim.program.fabric import Descriptor, Stride, UseLock
+from aiesim.program.toolchain import PatternLimits
 from codegen.lowering.moves import Access, Move
 from codegen.mapping.indexing import Pattern, divisors, is_contiguous, simplify
 
@@ -23,10 +24,10 @@ class Piece(NamedTuple):
     time: float
 
 
-def legalise(moves: Iterable[Move], dma: DmaSpec) -> Iterator[Piece]:
+def legalise(moves: Iterable[Move], dma: DmaSpec, limits: PatternLimits) -> Iterator[Piece]:
     """A descriptor takes as many of a move's inner dimensions as it can, and reruns for others."""
     for access, offset, window in moves:
-        inner, offsets = _split(access.pattern, access.dtype, dma)
+        inner, offsets = _split(access.pattern, access.dtype, dma, limits)
         if len(offsets) == 1:
             whole = access if inner == access.pattern else access._replace(pattern=inner)
             yield Piece(whole, offset, window.start)
@@ -41,7 +42,9 @@ def legalise(moves: Iterable[Move], dma: DmaSpec) -> Iterator[Piece]:
 
 
 @lru_cache(maxsize=1024)
-def _split(pattern: Pattern, dtype: DType, dma: DmaSpec) -> tuple[Pattern, Sequence[int]]:
+def _split(
+    pattern: Pattern, dtype: DType, dma: DmaSpec, limits: PatternLimits
+) -> tuple[Pattern, Sequence[int]]:
     """The part of a pattern that fits in a descriptor, and the offsets at which to run it."""
     outer = list(simplify(pattern))
     # An element of two words is a run by itself, and takes a dimension even where it stands alone.
@@ -58,12 +61,16 @@ def _split(pattern: Pattern, dtype: DType, dma: DmaSpec) -> tuple[Pattern, Seque
         wrap = _elements(2**dma.wrap_bits - 1, dtype) if is_run else 2**dma.wrap_bits - 1
         room = _elements(2**dma.length_bits - 1, dtype) // prod(each.size for each in inner)
         parts = [each for each in divisors(size) if each % unit == 0 and each <= room]
-        wrapped = max((each for each in parts if each <= wrap), default=unit)
+        is_linear = is_run and len(outer) == 1
+        largest = limits.longest_run(dtype) if is_run else limits.largest_size
+        allowed = [each for each in parts if largest is None or each <= largest]
+        wrapped = max((each for each in allowed if each <= wrap), default=unit)
         # The outermost dimension has no wrap, so a size with no useful divisor can end the pattern.
         is_awkward = wrapped == unit < parts[-1]
-        is_full = len(inner) == dma.dimensions - 1 or is_awkward or (is_run and len(outer) == 1)
-        taken = parts[-1] if is_full else wrapped
-        unused = dma.dimensions - 1 - len(inner) if taken > wrap and not is_run else 0
+        is_full = len(inner) == limits.dimensions - 1 or is_awkward or is_linear
+        # A run that stands alone is a linear transfer, and has no sizes to limit.
+        taken = (parts if is_run else allowed)[-1] if is_full else wrapped
+        unused = limits.dimensions - 1 - len(inner) if taken > wrap and not is_run else 0
         inner = [Stride(taken, stride), *[Stride(1, 1)] * unused, *inner]
         outer[-1:] = [Stride(size // taken, stride * taken)] if size > taken else []
     shifts = product(*([at * stride for at in range(size)] for size, stride in outer))
@@ -80,8 +87,20 @@ def is_step(stride: int, dtype: DType, dma: DmaSpec) -> bool:
     return rest == 0 and 1 <= words <= 2**dma.step_bits
 
 
-def descriptor(piece: Piece, number: int, iteration: Stride | None = None) -> Descriptor:
+def descriptor(
+    piece: Piece, number: int, idle_lock: str | None, iteration: Stride | None = None
+) -> Descriptor:
+    """Makes the descriptor for a piece. With `idle_lock`, it has both lock operations or neither.
+
+    AMD's compiler demands that. A release of 0 changes nothing, but an acquire of 0 waits until
+    its lock is 0, so it takes a lock that always is.
+    """
     access = piece.access
+    acquire, release = access.acquire, access.release
+    if idle_lock and acquire and not release:
+        release = UseLock(acquire.lock, "release", 0)
+    elif idle_lock and release and not acquire:
+        acquire = UseLock(idle_lock, "acquire", 0)
     dims = () if is_contiguous(access.pattern) else access.pattern
     return Descriptor(
         number,
@@ -90,7 +109,7 @@ def descriptor(piece: Piece, number: int, iteration: Stride | None = None) -> De
         access.elements,
         dims,
         iteration,
-        access.acquire,
-        access.release,
+        acquire,
+        release,
         access.packet,
     )

@@ -9,9 +9,11 @@ from dataclasses import dataclass, field, replace
 from aiesim.errors import CapacityError
 from aiesim.program.fabric import Channel, Stride, Task
 from aiesim.program.model import Await, HostOp
+from aiesim.program.toolchain import pattern_limits
 from codegen.lowering.descriptors import Piece, descriptor, legalise
 from codegen.lowering.folding import Run, fold
 from codegen.lowering.moves import Script
+from codegen.lowering.rings import idle_lock
 from codegen.mapping.plan import Plan
 
 MOST_TRANSFERS = 3_000_000
@@ -22,6 +24,7 @@ class _Queue:
     channel: Channel
     depth: int
     free: deque[int]  # descriptor ids
+    idle_lock: str | None
     tasks: deque[int] = field(default_factory=deque)  # positions in the sequence
 
 
@@ -35,7 +38,8 @@ def host_sequence(plan: Plan, hosted: Sequence[tuple[Script, range]]) -> tuple[H
     runs: list[tuple[Run, _Queue]] = []
     for script, ids in hosted:
         depth = plan.device.spec(script.channel.tile).dma.queue_depth
-        queues.append(_Queue(script.channel, depth, deque(ids)))
+        idle = idle_lock(plan.device, script.channel.tile)
+        queues.append(_Queue(script.channel, depth, deque(ids), idle))
         runs += [(run, queues[-1]) for run in _runs(plan, script, ids, plan.tiling.block_count)]
     sequence: list[HostOp] = []
     for run, queue in sorted(runs, key=lambda pair: pair[0].chain[0].time):
@@ -57,11 +61,12 @@ def descriptors_per_block(plan: Plan, hosted: Sequence[tuple[Script, range]]) ->
 def _runs(plan: Plan, script: Script, ids: range, blocks: int) -> Iterator[Run]:
     """Long blocks are folded one by one, and once for each phase. Short ones fold together."""
     dma = plan.device.spec(script.channel.tile).dma
+    limits = pattern_limits(plan.device, dma, from_host=True)
     by_phase: dict[Hashable, tuple[list[Piece], list[Run]]] = {}
     pending: list[Piece] = []
     for block in range(blocks):
         if (phase := script.phase(block)) not in by_phase:
-            pieces = list(legalise(script.moves(block), dma))
+            pieces = list(legalise(script.moves(block), dma, limits))
             by_phase[phase] = pieces, list(fold(pieces, dma, len(ids)))
         pieces, runs = by_phase[phase]
         shifts, start = script.shifts(block) if script.shifts else {}, block * plan.tiling.steps
@@ -99,8 +104,9 @@ def _await(sequence: list[HostOp], position: int) -> Iterator[int]:
 
 def _task(run: Run, queue: _Queue) -> Task:
     advances = run.advances or [0] * len(run.chain)
+    iterations = (Stride(run.repeat, step) if step else None for step in advances)
     chain = tuple(
-        descriptor(piece, queue.free.popleft(), Stride(run.repeat, step) if step else None)
-        for piece, step in zip(run.chain, advances, strict=True)
+        descriptor(piece, queue.free.popleft(), queue.idle_lock, iteration)
+        for piece, iteration in zip(run.chain, iterations, strict=True)
     )
     return Task(queue.channel, chain, run.repeat)

@@ -64,6 +64,9 @@ class Script:
 
     A channel on a ring does so for ever, in a `cycle`. One on the tensors' homes moves on through
     them: each block `shifts` its moves, by buffer, and the host must lead.
+
+    A cycle goes on in the next run from where it stopped, while the host starts each run at the
+    first copies. Where those differ, all channels of one `unfinished` ring must do the same.
     """
 
     channel: Channel
@@ -71,6 +74,7 @@ class Script:
     phase: Callable[[int], Hashable]
     cycle: Callable[[], Iterable[Move]] | None = None
     shifts: Callable[[int], Mapping[str, int]] | None = None
+    unfinished: Hashable | None = None  # names the rings that a run leaves in mid-cycle
 
 
 Span = tuple[Access, int]  # an access, and its offset

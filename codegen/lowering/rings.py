@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Literal
 
 from aiesim.device.model import Device, Tile
-from aiesim.program.fabric import Buffer, Channel, Lock, UseLock
+from aiesim.program.fabric import Buffer, Channel, Lock, Task, UseLock
+from aiesim.program.toolchain import is_ryzen
 from codegen.mapping.indexing import only
 from codegen.mapping.plan import FILLER, OUTPUT_LANE, OUTPUTS, Bundle, Local, Plan, Stream
 
@@ -68,6 +69,13 @@ class Storage:
         own.append(Lock(placed(stem, tile), tile, len(own), initial))
         return own[-1].name
 
+    def add_idle_locks(self, tasks: Iterable[Task]) -> None:
+        """Adds its idle lock to each tile whose descriptors use that."""
+        acquired = {(t.channel.tile, d.acquire.lock) for t in tasks for d in t.chain if d.acquire}
+        for tile, lock in sorted(acquired):
+            if lock == idle_lock(self.device, tile):
+                self.add_lock("idle", tile)
+
     def add_ring(self, stem: str, tile: Tile, copies: dict[str, list[Buffer]]) -> Ring:
         depth = min(map(len, copies.values()))
         if self.device.binary_locks:
@@ -81,6 +89,11 @@ class Storage:
 
 def placed(stem: str, tile: Tile) -> str:
     return f"{stem}_{tile.col}_{tile.row}"
+
+
+def idle_lock(device: Device, tile: Tile) -> str | None:
+    """Names the lock that stays 0, for descriptors that must acquire one and need not wait."""
+    return placed("idle", tile) if is_ryzen(device) and not device.binary_locks else None
 
 
 def local_buffer(local: Local, core: Tile, copy: int = 0) -> str:

@@ -65,7 +65,11 @@ def scripts(plan: Plan, storage: Storage, period: int) -> Iterator[Script]:
                 moves = partial(writer.in_core, stream, core)
                 cycle = partial(moves, times.l1_cycle, 0)
                 yield Script(
-                    _core_channel(core, lane), partial(moves, times), times.l1_phase, cycle
+                    _core_channel(core, lane),
+                    partial(moves, times),
+                    times.l1_phase,
+                    cycle,
+                    unfinished=None if times.ends_l1_cycle else core,
                 )
 
 
@@ -76,7 +80,8 @@ def _in_l2(
         shortened, blocks = times.l2_cycle()
         return (move for block in range(blocks) for move in moves(shortened, block))
 
-    return Script(channel, partial(moves, times), times.l2_phase, cycle)
+    unfinished = None if times.ends_l2_cycle else (channel.tile, times.lane)
+    return Script(channel, partial(moves, times), times.l2_phase, cycle, unfinished=unfinished)
 
 
 def _by_hub(plan: Plan) -> dict[tuple[int, Tile], list[Stream]]:

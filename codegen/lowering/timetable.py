@@ -67,6 +67,17 @@ class Timetable:
             return self, min(blocks, self.plan.tiling.block_count)
         return self._of_length(max(map(self._fetch_interval, depths)) * lcm(*depths.values())), 1
 
+    @property
+    def ends_l1_cycle(self) -> bool:
+        """Whether a run leaves a core's rings at their first copies."""
+        return self.l1_phase(self.plan.tiling.block_count) == 0
+
+    @property
+    def ends_l2_cycle(self) -> bool:
+        """Whether a run leaves a mem tile's chains at their first descriptors."""
+        shortened, blocks = self.l2_cycle()
+        return self.plan.tiling.block_count * self.steps % (blocks * shortened.steps) == 0
+
     def l1_phase(self, block: int) -> int:
         return block * self.steps % self.l1_cycle.steps
 

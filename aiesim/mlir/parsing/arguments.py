@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
+from aiesim.dtypes import DType
 from aiesim.errors import RefusedError
 from aiesim.mlir.parsing.nodes import Node
 from aiesim.mlir.parsing.stage import Memory
@@ -13,6 +14,11 @@ from aiesim.mlir.spelling import FLOAT_TYPES, MemRef, Type, row_major
 from aiesim.program.fabric import Stride, Task
 from aiesim.program.kernels import View
 from aiesim.program.model import DramTensor, Stage
+from aiesim.program.nibbles import has_nibbles
+
+
+class PackedTensor(Memory):
+    """A tensor of nibbles, which the text counts in bytes."""
 
 
 @dataclass
@@ -75,15 +81,19 @@ def argument_values(sequence: Node, tensors: list[DramTensor], numbers: Numbers)
 
 def declared_values(sequence: Node, tensors: list[DramTensor]) -> list[object]:
     """A sequence that aiesim wrote for the host to start takes all of `aiesim.tensors`."""
-    for argument, tensor in zip(sequence.body().args, tensors, strict=False):
-        check_tensor_type(sequence, argument.type, tensor)
-    return [Memory(tensor.name, tensor.elements) for tensor in tensors]
+    given = zip(sequence.body().args, tensors, strict=False)
+    typed = [declared_memory(sequence, argument.type, tensor) for argument, tensor in given]
+    return [*typed, *(Memory(tensor.name, tensor.elements) for tensor in tensors[len(typed) :])]
 
 
-def check_tensor_type(op: Node, type: object, tensor: DramTensor) -> None:
+def declared_memory(op: Node, type: object, tensor: DramTensor) -> Memory:
+    """Checks the type that the text gives one of `aiesim.tensors`, and gives what it names."""
+    if has_nibbles(tensor.view.dtype) and type == MemRef.of([tensor.nbytes], DType.I8):
+        return PackedTensor(tensor.name, tensor.nbytes)
     expected = MemRef.of([tensor.elements], tensor.view.dtype)
     if type != expected:
         raise op.error(f"has {type} for tensor {tensor.name}, and `aiesim.tensors` has {expected}")
+    return Memory(tensor.name, tensor.elements)
 
 
 def by_direction(tensors: list[DramTensor], stages: Iterable[Stage]) -> list[DramTensor]:

@@ -78,6 +78,7 @@ class _CoreReader:
             "linalg.fill": self._call,
             "memref.assume_alignment": self._assume,
             "memref.reinterpret_cast": self._cast,
+            "memref.view": self._view,
             "builtin.unrealized_conversion_cast": self._cast,
             "aie.use_lock": lambda op: self.code.add(read_use_lock(op)),
             "aie.objectfifo.acquire": self.cursors.acquire,
@@ -124,6 +125,11 @@ class _CoreReader:
     def _assume(self, op: Node) -> None:
         op.ignore("alignment")
         self._bind(replace(op, operands=op.operands[: len(op.results)]))
+
+    def _view(self, op: Node) -> None:
+        if len(op.operands) != 2 or op.operands[1].meaning != 0:
+            raise op.error("is supported in a core only from byte 0, and with a static shape")
+        self._cast(replace(op, operands=op.operands[:1]))
 
     def _cast(self, op: Node) -> None:
         """Another name for the same bytes, or for the same whole number."""

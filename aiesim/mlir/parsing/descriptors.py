@@ -6,6 +6,7 @@ from dataclasses import replace
 from math import prod
 
 from aiesim.device.model import Tile
+from aiesim.mlir.parsing.arguments import PackedTensor
 from aiesim.mlir.parsing.nodes import Block, Node
 from aiesim.mlir.parsing.stage import (
     DECLARATIONS,
@@ -18,6 +19,7 @@ from aiesim.mlir.parsing.stage import (
 from aiesim.mlir.patterns import simplified
 from aiesim.mlir.spelling import DMA_OPS
 from aiesim.program.fabric import Descriptor, Stride, Task, UseLock
+from aiesim.program.nibbles import in_nibbles
 
 
 def read_packet(op: Node) -> int | None:
@@ -185,7 +187,7 @@ def _transfer(op: Node, acquire: UseLock | None, release: UseLock | None) -> Des
         if current:
             raise op.error("starts its iteration part of the way through, which is not modelled")
         iteration = Stride(size, stride)
-    return Descriptor(
+    descriptor = Descriptor(
         UNASSIGNED if id is None else id,
         memory.name,
         memory.offset + op.get("offset", int, 0),
@@ -198,3 +200,4 @@ def _transfer(op: Node, acquire: UseLock | None, release: UseLock | None) -> Des
         read_padding(op, "pad_dimensions", dims),
         line=op.line,
     )
+    return in_nibbles(descriptor) if isinstance(memory, PackedTensor) else descriptor

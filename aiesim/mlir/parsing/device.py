@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 
 from aiesim.device.model import Device, Tile
-from aiesim.mlir.parsing.arguments import check_tensor_type
+from aiesim.mlir.parsing.arguments import declared_memory
 from aiesim.mlir.parsing.calls import Linker
 from aiesim.mlir.parsing.control_flow import structured
 from aiesim.mlir.parsing.cores import read_core
@@ -19,7 +19,7 @@ from aiesim.mlir.parsing.nodes import Node
 from aiesim.mlir.parsing.objectfifos import lower_objectfifos
 from aiesim.mlir.parsing.placement import place_tiles
 from aiesim.mlir.parsing.records import check_record
-from aiesim.mlir.parsing.stage import Memory, ShimPort, StageBuilder, declare, read_channel
+from aiesim.mlir.parsing.stage import ShimPort, StageBuilder, declare, read_channel
 from aiesim.mlir.parsing.switches import Switches
 from aiesim.mlir.scalars import HELPER_PREFIX
 from aiesim.mlir.spelling import DMA_OPS, Names
@@ -152,8 +152,7 @@ def _read_memories(ops: list[Node], stage: StageBuilder, tensors: list[DramTenso
         tensor = next((t for t in tensors if t.name == op.get("sym_name", str, None)), None)
         if stage.foreign or tensor is None:
             raise op.error("is not supported; pass data as arguments of `aie.runtime_sequence`")
-        check_tensor_type(op, op.results[0].type, tensor)
-        op.results[0].meaning = Memory(tensor.name, tensor.elements)
+        op.results[0].meaning = declared_memory(op, op.results[0].type, tensor)
 
 
 def _read_symbols(ops: list[Node], stage: StageBuilder) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from aiesim.dtypes import DType
 from aiesim.errors import RefusedError
 from aiesim.mlir.printing.inference import value_types
 from aiesim.mlir.printing.kernels import parameter_types, reinterpret_cast
@@ -80,6 +81,8 @@ class _CoreWriter:
         cast = f"builtin.unrealized_conversion_cast {name} : {own} to {type}"
         if isinstance(own, MemRef) and isinstance(type, MemRef) and own.element == type.element:
             cast = reinterpret_cast(name, own, type)
+        elif isinstance(type, MemRef) and own == MemRef.of([_elements(own)], DType.I8):
+            cast = f"memref.view {name}[{self.region.constant(0, 'index')}][] : {own} to {type}"
         name = self.region.fresh("cast")
         self.lines.append(f"{name} = {cast}")
         return name
@@ -165,6 +168,10 @@ class _CoreWriter:
         for key, case in switch.cases:
             lines += branch(f"case {key}", case)
         return lines + branch("default", switch.default)
+
+
+def _elements(type: Type) -> int:
+    return type.elements if isinstance(type, MemRef) else 0
 
 
 def _results(variables: Sequence[Var]) -> str:

@@ -9,8 +9,9 @@ from aiesim.device.model import Device, Tile
 from aiesim.mlir.patterns import fold_iteration
 from aiesim.mlir.printing.scope import Region, Scope, braced, label
 from aiesim.mlir.spelling import DMA_OPS, MemRef, Verbatim, attributes, i32, symbol
-from aiesim.program.fabric import Channel, Descriptor, Flow, Task
+from aiesim.program.fabric import Channel, Descriptor, Flow, Task, TokenRoute
 from aiesim.program.model import Await, HostOp, SetLock, WriteWord
+from aiesim.program.nibbles import in_bytes
 
 
 def flow_lines(scope: Scope, flow: Flow) -> list[str]:
@@ -24,6 +25,16 @@ def flow_lines(scope: Scope, flow: Flow) -> list[str]:
     ports = [f"aie.packet_source<{port(flow.source)}>"]
     ports += [f"aie.packet_dest<{port(destination)}>" for destination in flow.destinations]
     return braced(f"aie.packet_flow({flow.packet})", ports, route)
+
+
+def token_route_lines(scope: Scope, route: TokenRoute) -> list[str]:
+    ports = [
+        f"aie.packet_source<{scope.tile(route.tile)}, TileControl : 0>",
+        f"aie.packet_dest<{scope.tile(route.shim)}, South : 0>",
+    ]
+    extras = {"keep_pkt_header": True, "priority_route": True}
+    path = {"aiesim.route": _route(route.links) or None}
+    return braced(f"aie.packet_flow({route.packet})", ports, attributes(extras | path))
 
 
 def _route(links: Sequence[tuple[Tile, Tile]]) -> str:
@@ -67,7 +78,7 @@ def static_task_lines(scope: Scope, device: Device, tasks: Sequence[Task]) -> It
             body.append(f"aie.dma_start({channel}, {blocks}0, {after}{repeat}){attributes(extras)}")
             body += [
                 label(f"{blocks}0:"),
-                *writer.chain(task, task.chain, blocks, "aie.next_bd ^end"),
+                *writer.chain(task, writer.as_written(task), blocks, "aie.next_bd ^end"),
             ]
             body.append(label(f"{after}:"))
         head = f"{DMA_OPS[device.kind(tile)]}({scope.tile(tile)})"
@@ -78,6 +89,11 @@ class _ChainWriter:
     def __init__(self, region: Region, tensors: dict[str, tuple[str, MemRef]]) -> None:
         self.region = region
         self._tensors = tensors
+
+    def as_written(self, task: Task) -> list[Descriptor]:
+        """Gives a task's descriptors in the elements of their buffers' types in the text."""
+        packed = self.region.scope.packed if task.channel.tile.row == 0 else ()
+        return [in_bytes(d) if d.buffer in packed else d for d in task.chain]
 
     def chain(self, task: Task, chain: Sequence[Descriptor], blocks: str, end: str) -> list[str]:
         """The blocks of a chain, all but the first one's label."""
@@ -112,11 +128,14 @@ class _ChainWriter:
         return f"aie.dma_bd({text}){attributes(extras)}"
 
 
-def sequence_lines(scope: Scope, sequence: Sequence[HostOp]) -> list[str]:
+def sequence_lines(
+    scope: Scope, sequence: Sequence[HostOp], parameters: Sequence[str], name: str | None = None
+) -> list[str]:
     writer = _SequenceWriter(scope)
     body = [line for op in sequence for line in writer.lines(op)]
-    arguments = ", ".join(f"{value}: {type}" for value, type in scope.tensors.values())
-    return braced(f"aie.runtime_sequence({arguments})", [*writer.region.constants(), *body])
+    arguments = ", ".join("{}: {}".format(*scope.tensors[tensor]) for tensor in parameters)
+    head = "aie.runtime_sequence" + (f" {symbol(name)}" if name else "")
+    return braced(f"{head}({arguments})", [*writer.region.constants(), *body])
 
 
 class _SequenceWriter(_ChainWriter):
@@ -154,7 +173,9 @@ class _SequenceWriter(_ChainWriter):
         if task.issue_token:
             self._tokens[channel].append(name)
 
-        body = self.chain(task, [fold_iteration(d) for d in task.chain], "^bd", "aie.end")
+        body = self.chain(
+            task, [fold_iteration(d) for d in self.as_written(task)], "^bd", "aie.end"
+        )
         if task.loop_to == 0:  # an entry block cannot be a branch's target
             body = ["aie.next_bd ^bd0", label("^bd0:"), *body]
         extras = {

@@ -1,14 +1,19 @@
-"""The module, with one `aie.device` for each stage."""
+"""The module, with one `aie.device` for each configuration."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import fields
 
 from aiesim.device.loading import chip_of, device_to_dict, load_device
-from aiesim.device.model import Device
+from aiesim.device.model import Device, Tile
 from aiesim.mlir.printing.cores import core_lines
-from aiesim.mlir.printing.dma import flow_lines, sequence_lines, static_task_lines
+from aiesim.mlir.printing.dma import (
+    flow_lines,
+    sequence_lines,
+    static_task_lines,
+    token_route_lines,
+)
+from aiesim.mlir.printing.driver import Driver, PrintedDevice, label_attributes
 from aiesim.mlir.printing.inference import variables
 from aiesim.mlir.printing.kernels import kernel_lines, parameter_types
 from aiesim.mlir.printing.scope import Scope, braced
@@ -17,6 +22,7 @@ from aiesim.mlir.spelling import (
     RELEASE,
     Names,
     Type,
+    Verbatim,
     attribute,
     attributes,
     i32,
@@ -25,16 +31,19 @@ from aiesim.mlir.spelling import (
 from aiesim.program.fabric import Buffer
 from aiesim.program.labels import StageLabels
 from aiesim.program.model import HostCopy, Program, Stage
+from aiesim.program.toolchain import token_route
 
 
 def print_program(program: Program) -> str:
     """MLIR-AIE text that `parse_program` turns into an equal Program."""
-    symbols = Names()
-    stages = [
-        line
-        for stage in program.stages
-        for line in _stage_lines(program, stage, symbols.fresh(stage.name or "main"))
-    ]
+    if len(program.stages) == 1 and not program.reloads:
+        stages = _lone_stage_lines(program, program.stages[0])
+    elif program.stages:
+        driver = Driver(program)
+        stages = [line for each in driver.devices for line in _driven_lines(program, each)]
+        stages += driver.lines()
+    else:
+        stages = []
     *head, last = _dictionary(_module_attributes(program))
     lines = [
         f"// Written by aiesim, in the syntax of mlir-aie {RELEASE}.",
@@ -80,9 +89,38 @@ def _dictionary(entries: dict[str, object]) -> list[str]:
     return ["{", *lines[:-1], lines[-1].removesuffix(","), "}"]
 
 
-def _stage_lines(program: Program, stage: Stage, name: str) -> list[str]:
+def _lone_stage_lines(program: Program, stage: Stage) -> list[str]:
+    scope, name = _scope(program, stage), Names().fresh(stage.name or "main")
+    sequence = sequence_lines(scope, stage.sequence, list(scope.tensors))
+    entries = label_attributes(stage.labels, StageLabels())
+    entries |= {"aiesim.name": stage.name} if name != stage.name else {}
+    lines = _device_lines(program, stage, name, scope, [sequence])
+    return [*lines[:-1], "} {", *_dictionary(entries)[1:]] if entries else lines
+
+
+def _driven_lines(program: Program, device: PrintedDevice) -> list[str]:
+    scope, sequences = _scope(program, device.stage), []
+    for each in device.sequences:
+        lines = sequence_lines(scope, each.stage.sequence, each.parameters, each.name)
+        entries = label_attributes(each.stage.labels, StageLabels())
+        if entries:
+            lines[:1] = [
+                f"{lines[0].removesuffix('{')}attributes {{",
+                *_dictionary(entries)[1:-1],
+                "} {",
+            ]
+        sequences.append(lines)
+    return _device_lines(program, device.stage, device.name, scope, sequences)
+
+
+def _scope(program: Program, stage: Stage) -> Scope:
     taken = {variable.name for core in stage.cores for variable in variables(core.body)}
-    scope = Scope(stage, program.tensors, taken)
+    return Scope(stage, program.tensors, taken)
+
+
+def _device_lines(
+    program: Program, stage: Stage, name: str, scope: Scope, sequences: list[list[str]]
+) -> list[str]:
     kernels = {kernel.name: kernel for kernel in stage.kernels}
     signatures: dict[str, list[Type]] = {}
     helpers: dict[str, tuple[str, ...]] = {}
@@ -91,27 +129,32 @@ def _stage_lines(program: Program, stage: Stage, name: str) -> list[str]:
         [_buffer_line(scope, buffer) for buffer in stage.buffers],
         list(_lock_lines(scope, stage)),
         [line for flow in stage.flows for line in flow_lines(scope, flow)],
+        [line for route in stage.token_routes for line in token_route_lines(scope, route)],
+        [
+            f"aie.cascade_flow({scope.tile(c.source)}, {scope.tile(c.target)})"
+            for c in stage.cascades
+        ],
         list(static_task_lines(scope, program.device, stage.tasks)),
         *(core_lines(scope, core, kernels, signatures) for core in stage.cores),
-        sequence_lines(scope, stage.sequence),
+        *sequences,
     ]
     functions = [
         kernel_lines(k, signatures.get(k.name) or parameter_types(k, None), helpers)
         for k in stage.kernels
     ]
-    tiles = [f"{scope.tiles[t]} = aie.tile({t.col}, {t.row})" for t in sorted(scope.tiles)]
+    tiles = [_tile_line(stage, *each) for each in sorted(scope.tiles.items())]
     sections = [*map(list, helpers.values()), *functions, tiles, *sections]
     body = [line for section in sections if section for line in ("", *section)][1:]
-    lines = braced(f"aie.device({program.device.mlir_name}) {symbol(name)}", body)
-
-    entries = _labels(stage.labels) | ({"aiesim.name": stage.name} if name != stage.name else {})
-    return [*lines[:-1], "} {", *_dictionary(entries)[1:]] if entries else lines
+    return braced(f"aie.device({program.device.mlir_name}) {symbol(name)}", body)
 
 
-def _labels(labels: StageLabels) -> dict[str, object]:
-    values = {field.name: getattr(labels, field.name) for field in fields(labels)}
-    empty = StageLabels()
-    return {f"aiesim.{key}": value for key, value in values.items() if value != getattr(empty, key)}
+def _tile_line(stage: Stage, tile: Tile, name: str) -> str:
+    """A tile sends its tokens with its `controller_id`, which AMD's compiler otherwise chooses."""
+    packets = [e.packet for e in stage.token_routes if e.tile == tile]
+    controller = None
+    if packets and packets[0] != token_route(tile).packet:
+        controller = Verbatim(f"#aie.packet_info<pkt_type = 0, pkt_id = {packets[0]}>")
+    return f"{name} = aie.tile({tile.col}, {tile.row}){attributes({'controller_id': controller})}"
 
 
 def _buffer_line(scope: Scope, buffer: Buffer) -> str:

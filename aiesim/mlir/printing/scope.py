@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from aiesim.device.model import Tile
+from aiesim.dtypes import DType
 from aiesim.errors import RefusedError
 from aiesim.mlir.spelling import LOCK_ACTIONS, MemRef, Names, Type, constant, literal, ssa_name
 from aiesim.program.fabric import UseLock
 from aiesim.program.model import DramTensor, Stage
+from aiesim.program.nibbles import has_nibbles
 
 _LABEL = "\b"  # marks a line for `braced` to leave unindented
 
@@ -26,6 +28,13 @@ def _indented(line: str) -> str:
     return line.removeprefix(_LABEL) if line[:1] in ("", _LABEL) else f"  {line}"
 
 
+def tensor_type(tensor: DramTensor) -> MemRef:
+    """Gives a tensor's type as an argument, where nibbles go by twos as bytes."""
+    if has_nibbles(tensor.view.dtype):
+        return MemRef.of([tensor.nbytes], DType.I8)
+    return MemRef.of([tensor.elements], tensor.view.dtype)
+
+
 class Scope:
     def __init__(self, stage: Stage, tensors: Sequence[DramTensor], variables: set[str]) -> None:
         self.names = Names({ssa_name(name) for name in variables})
@@ -35,9 +44,9 @@ class Scope:
             for buffer in stage.buffers
         }
         self.tensors = {
-            tensor.name: (self.fresh(tensor.name), MemRef.of([tensor.elements], tensor.view.dtype))
-            for tensor in tensors
+            tensor.name: (self.fresh(tensor.name), tensor_type(tensor)) for tensor in tensors
         }
+        self.packed = {tensor.name for tensor in tensors if has_nibbles(tensor.view.dtype)}
         self.locks = {lock.name: self.fresh(lock.name) for lock in stage.locks}
 
     def fresh(self, hint: str) -> str:

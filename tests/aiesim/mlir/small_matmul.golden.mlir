@@ -67,8 +67,8 @@ module attributes {
     %tile_0_1 = aie.tile(0, 1)
     %tile_0_2 = aie.tile(0, 2)
 
-    %A_local0_0_2 = aie.buffer(%tile_0_2) {sym_name = "A_local0_0_2", address = 1024 : i32, aiesim.allocation = "A_local"} : memref<1x1x2x4x4x8xbf16>
-    %A_local1_0_2 = aie.buffer(%tile_0_2) {sym_name = "A_local1_0_2", address = 1536 : i32, aiesim.allocation = "A_local"} : memref<1x1x2x4x4x8xbf16>
+    %A_local0_0_2 = aie.buffer(%tile_0_2) {sym_name = "A_local0_0_2", address = 3328 : i32, aiesim.allocation = "A_local"} : memref<1x1x2x4x4x8xbf16>
+    %A_local1_0_2 = aie.buffer(%tile_0_2) {sym_name = "A_local1_0_2", address = 3840 : i32, aiesim.allocation = "A_local"} : memref<1x1x2x4x4x8xbf16>
     %B_local0_0_2 = aie.buffer(%tile_0_2) {sym_name = "B_local0_0_2", address = 16384 : i32, aiesim.allocation = "B_local"} : memref<1x1x4x2x8x4xbf16>
     %B_local1_0_2 = aie.buffer(%tile_0_2) {sym_name = "B_local1_0_2", address = 16896 : i32, aiesim.allocation = "B_local"} : memref<1x1x4x2x8x4xbf16>
     %bias_local0_0_2 = aie.buffer(%tile_0_2) {sym_name = "bias_local0_0_2", address = 32768 : i32, aiesim.allocation = "bias_local"} : memref<1x4x4xf32>
@@ -287,60 +287,63 @@ module attributes {
 
     aie.core(%tile_0_2) {
       %c0 = arith.constant 0 : index
-      %c2 = arith.constant 2 : index
+      %c9223372036854775807 = arith.constant 9223372036854775807 : index
       %c1 = arith.constant 1 : index
+      %c2 = arith.constant 2 : index
       %c1_i32 = arith.constant 1 : i32
-      scf.for %block = %c0 to %c2 step %c1 {
-        aie.use_lock(%C_local_free_0_2, AcquireGreaterEqual, %c1_i32)
-        %copy_2 = arith.remui %block, %c2 : index
-        %C_1 = scf.index_switch %copy_2 -> memref<1x1x4x4x4x4xf32>
-        case 0 {
-          scf.yield %C_local0_0_2 : memref<1x1x4x4x4x4xf32>
-        }
-        default {
-          scf.yield %C_local1_0_2 : memref<1x1x4x4x4x4xf32>
-        }
-        func.call @zero_C(%C_1) : (memref<1x1x4x4x4x4xf32>) -> ()
-        scf.for %k = %c0 to %c2 step %c1 {
-          %first_step = arith.muli %block, %c2 : index
-          %step = arith.addi %first_step, %k : index
-          aie.use_lock(%A_local_full_0_2, AcquireGreaterEqual, %c1_i32)
-          %copy_4 = arith.remui %step, %c2 : index
-          %A_3 = scf.index_switch %copy_4 -> memref<1x1x2x4x4x8xbf16>
+      scf.for %run = %c0 to %c9223372036854775807 step %c1 {
+        scf.for %block = %c0 to %c2 step %c1 {
+          aie.use_lock(%C_local_free_0_2, AcquireGreaterEqual, %c1_i32)
+          %copy_2 = arith.remui %block, %c2 : index
+          %C_1 = scf.index_switch %copy_2 -> memref<1x1x4x4x4x4xf32>
           case 0 {
-            scf.yield %A_local0_0_2 : memref<1x1x2x4x4x8xbf16>
+            scf.yield %C_local0_0_2 : memref<1x1x4x4x4x4xf32>
           }
           default {
-            scf.yield %A_local1_0_2 : memref<1x1x2x4x4x8xbf16>
+            scf.yield %C_local1_0_2 : memref<1x1x4x4x4x4xf32>
           }
-          aie.use_lock(%B_local_full_0_2, AcquireGreaterEqual, %c1_i32)
-          %copy_6 = arith.remui %step, %c2 : index
-          %B_5 = scf.index_switch %copy_6 -> memref<1x1x4x2x8x4xbf16>
+          func.call @zero_C(%C_1) : (memref<1x1x4x4x4x4xf32>) -> ()
+          scf.for %k = %c0 to %c2 step %c1 {
+            %first_step = arith.muli %block, %c2 : index
+            %step = arith.addi %first_step, %k : index
+            aie.use_lock(%A_local_full_0_2, AcquireGreaterEqual, %c1_i32)
+            %copy_4 = arith.remui %step, %c2 : index
+            %A_3 = scf.index_switch %copy_4 -> memref<1x1x2x4x4x8xbf16>
+            case 0 {
+              scf.yield %A_local0_0_2 : memref<1x1x2x4x4x8xbf16>
+            }
+            default {
+              scf.yield %A_local1_0_2 : memref<1x1x2x4x4x8xbf16>
+            }
+            aie.use_lock(%B_local_full_0_2, AcquireGreaterEqual, %c1_i32)
+            %copy_6 = arith.remui %step, %c2 : index
+            %B_5 = scf.index_switch %copy_6 -> memref<1x1x4x2x8x4xbf16>
+            case 0 {
+              scf.yield %B_local0_0_2 : memref<1x1x4x2x8x4xbf16>
+            }
+            default {
+              scf.yield %B_local1_0_2 : memref<1x1x4x2x8x4xbf16>
+            }
+            func.call @matmul_C(%A_3, %B_5, %C_1) : (memref<1x1x2x4x4x8xbf16>, memref<1x1x4x2x8x4xbf16>, memref<1x1x4x4x4x4xf32>) -> ()
+            aie.use_lock(%A_local_free_0_2, Release, %c1_i32)
+            aie.use_lock(%B_local_free_0_2, Release, %c1_i32)
+          }
+          aie.use_lock(%bias_local_full_0_2, AcquireGreaterEqual, %c1_i32)
+          %copy_8 = arith.remui %block, %c2 : index
+          %bias_7 = scf.index_switch %copy_8 -> memref<1x4x4xf32>
           case 0 {
-            scf.yield %B_local0_0_2 : memref<1x1x4x2x8x4xbf16>
+            scf.yield %bias_local0_0_2 : memref<1x4x4xf32>
           }
           default {
-            scf.yield %B_local1_0_2 : memref<1x1x4x2x8x4xbf16>
+            scf.yield %bias_local1_0_2 : memref<1x4x4xf32>
           }
-          func.call @matmul_C(%A_3, %B_5, %C_1) : (memref<1x1x2x4x4x8xbf16>, memref<1x1x4x2x8x4xbf16>, memref<1x1x4x4x4x4xf32>) -> ()
-          aie.use_lock(%A_local_free_0_2, Release, %c1_i32)
-          aie.use_lock(%B_local_free_0_2, Release, %c1_i32)
+          func.call @epilogue_C(%bias_7, %C_1, %C_1) : (memref<1x4x4xf32>, memref<1x1x4x4x4x4xf32>, memref<1x1x4x4x4x4xf32>) -> ()
+          aie.use_lock(%bias_local_free_0_2, Release, %c1_i32)
+          aie.use_lock(%C_local_full_0_2, Release, %c1_i32)
         }
-        aie.use_lock(%bias_local_full_0_2, AcquireGreaterEqual, %c1_i32)
-        %copy_8 = arith.remui %block, %c2 : index
-        %bias_7 = scf.index_switch %copy_8 -> memref<1x4x4xf32>
-        case 0 {
-          scf.yield %bias_local0_0_2 : memref<1x4x4xf32>
-        }
-        default {
-          scf.yield %bias_local1_0_2 : memref<1x4x4xf32>
-        }
-        func.call @epilogue_C(%bias_7, %C_1, %C_1) : (memref<1x4x4xf32>, memref<1x1x4x4x4x4xf32>, memref<1x1x4x4x4x4xf32>) -> ()
-        aie.use_lock(%bias_local_free_0_2, Release, %c1_i32)
-        aie.use_lock(%C_local_full_0_2, Release, %c1_i32)
       }
       aie.end
-    } {stack_size = 1024 : i32}
+    } {stack_size = 3328 : i32}
 
     aie.runtime_sequence(%A: memref<512xbf16>, %B: memref<1024xbf16>, %bias: memref<32xf32>, %C: memref<512xf32>) {
       %task0 = aiex.dma_configure_task(%tile_0_0, MM2S, 0) {

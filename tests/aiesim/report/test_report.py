@@ -27,7 +27,7 @@ def test_json_round_trip(matmul):
     stored = json.loads(json.dumps(matmul.report.to_dict(), allow_nan=False))
     assert stored["buffers"][0] == {
         **{"name": "stack", "allocation": None, "tile": [0, 2]},
-        **{"address": 0, "bytes": 1024, "stage": 0},
+        **{"address": 0, "bytes": 3328, "stage": 0},
     }
     assert Report.from_dict({**stored, "from_a_later_release": 1}).to_dict() == stored
 

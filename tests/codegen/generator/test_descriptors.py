@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from aiesim.device.loading import load_device
 from aiesim.dtypes import DType
 from aiesim.program.fabric import Stride, UseLock
+from aiesim.program.toolchain import PatternLimits
 from codegen.lowering.descriptors import legalise
 from codegen.lowering.folding import fold
 from codegen.lowering.moves import Access, Move, Window
@@ -37,7 +38,7 @@ def addresses(pattern, offset):
 @given(patterns, st.integers(1, 5))
 def test_a_move_keeps_its_addresses_and_its_locks(pattern, descriptors):
     move = Move(Access("x", DType.I32, tuple(pattern), None, TAKE, GIVE), 7, Window(0, 1))
-    pieces = list(legalise([move], DMA))
+    pieces = list(legalise([move], DMA, PatternLimits(DMA.dimensions)))
     runs = list(fold(pieces, DMA, descriptors))
     visited = [
         address

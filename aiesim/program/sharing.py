@@ -1,0 +1,52 @@
+"""What stages can have in common: a configuration, and a host sequence on other tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import replace
+
+from aiesim.program.fabric import Task
+from aiesim.program.model import HostOp, Stage
+
+
+def configuration(stage: Stage) -> tuple[object, ...]:
+    """Gives all that loading a stage sets up, in a form that can be compared."""
+    return (
+        stage.cores,
+        stage.buffers,
+        stage.locks,
+        stage.flows,
+        stage.tasks,
+        stage.kernels,
+        stage.token_routes,
+        stage.cascades,
+    )
+
+
+def number_configurations(stages: Sequence[Stage]) -> list[int]:
+    """Gives each stage the index of the first stage that has its configuration."""
+    firsts: list[tuple[tuple[object, ...], int]] = []
+    numbers = []
+    for index, own in enumerate(map(configuration, stages)):
+        numbers.append(next((first for other, first in firsts if other == own), index))
+        if numbers[-1] == index:
+            firsts.append((own, index))
+    return numbers
+
+
+def tensors_used(sequence: Sequence[HostOp], tensors: Container[str]) -> list[str]:
+    """Lists the tensors that a sequence moves, in the order in which it first does."""
+    names = (d.buffer for op in sequence if isinstance(op, Task) for d in op.chain)
+    return [name for name in dict.fromkeys(names) if name in tensors]
+
+
+def on_tensors(sequence: Sequence[HostOp], renamed: Mapping[str, str]) -> tuple[HostOp, ...]:
+    """Gives the same sequence with other tensors in the place of some."""
+
+    def moved(task: Task) -> Task:
+        if not any(d.buffer in renamed for d in task.chain):
+            return task
+        chain = (replace(d, buffer=renamed.get(d.buffer, d.buffer)) for d in task.chain)
+        return replace(task, chain=tuple(chain))
+
+    return tuple(moved(op) if isinstance(op, Task) else op for op in sequence)
