@@ -14,7 +14,7 @@ PUBLIC = {
     aiesim: {
         "CapacityError": None,
         "Error": None,
-        "External": "name, function, cycles, *, line",
+        "External": "name, function, cycles, modes, *, line",
         "RefusedError": None,
         "Report": None,
         "RunError": None,
