@@ -18,9 +18,10 @@ PUBLIC = {
         "RefusedError": None,
         "Report": None,
         "RunError": None,
-        "StockOptions": "*, instruction, b_order, c_order, bfp16, rounding",
+        "StockOptions": "*, instruction, b_order, c_order, bfp16, rounding, alloc_scheme, "
+        "ctrl_pkt_overlay",
         "load_device": "source, relative_to",
-        "parse_program": "text, *, source, device, kernels, stock",
+        "parse_program": "text, *, source, device, kernels, stock, sequence, arguments",
         "print_program": "program",
         "simulate": "program, inputs, *, timing_only, seed, engine, trace, threads, progress",
     },

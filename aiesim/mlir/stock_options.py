@@ -1,4 +1,4 @@
-"""What MLIR does not say about AMD's stock kernels: the flags they were compiled with."""
+"""What MLIR does not say: the flags with which AMD's tools compiled it and its stock kernels."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from aiesim.dtypes import Rounding
 from aiesim.errors import RefusedError
 
 Order = Literal["row", "column"]
+Allocator = Literal["bank-aware", "basic-sequential"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +23,8 @@ class StockOptions:
     c_order: Order = "row"  # `column` is C_COL_MAJ
     bfp16: bool = False  # AIE_API_EMULATE_BFLOAT16_MMUL_WITH_BFP16
     rounding: Rounding | None = None  # None is floor, the reset state, or nearest_even with bfp16
+    alloc_scheme: Allocator = "bank-aware"  # aiecc's --alloc-scheme
+    ctrl_pkt_overlay: bool = False  # aiecc's --generate-ctrl-pkt-overlay
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, object]) -> StockOptions:
@@ -44,13 +47,15 @@ class StockOptions:
             "b_order": get_args(Order),
             "c_order": get_args(Order),
             "rounding": get_args(Rounding),
+            "alloc_scheme": get_args(Allocator),
         }
         for name, allowed in choices.items():
             value = getattr(self, name)
             if value not in allowed and (name, value) != ("rounding", None):
                 raise RefusedError(f"{name} is {value!r}; use {' or '.join(allowed)}")
-        if not isinstance(self.bfp16, bool):
-            raise RefusedError(f"bfp16 is {self.bfp16!r}; use true or false")
+        for name in ("bfp16", "ctrl_pkt_overlay"):
+            if not isinstance(getattr(self, name), bool):
+                raise RefusedError(f"{name} is {getattr(self, name)!r}; use true or false")
         shape = self.instruction
         if shape is not None and not (
             isinstance(shape, tuple | list)

@@ -6,6 +6,10 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from aiesim.arrays import Array, convert_array
 from aiesim.dtypes import DType
 from aiesim.errors import RefusedError
 from aiesim.mlir.parsing.nodes import Node
@@ -23,12 +27,12 @@ class PackedTensor(Memory):
 
 @dataclass
 class Numbers:
-    """The user's values for scalar arguments and scratchpad parameters.
+    """The user's values for scalar arguments, scratchpad parameters and control packets.
 
-    AMD's runtime builds the instruction stream from them, so they are constants of the Program.
+    They decide what the host's instructions are, so they are constants of the Program.
     """
 
-    given: Mapping[str, float]
+    given: Mapping[str, ArrayLike]
     asked: list[str] = field(default_factory=list)
 
     def get(self, op: Node, type: Type, name: str, *aliases: str) -> float:
@@ -41,7 +45,10 @@ class Numbers:
             )
         if len(keys) > 1:
             raise op.error(f"is given one number twice, as {keys[0]} and as {keys[1]}")
-        value = self.given[keys[0]]
+        given = np.asarray(self.given[keys[0]])
+        if given.ndim or given.dtype.kind not in "biufV":
+            raise op.error(f"needs {name} to be one number, of type {type}")
+        value = given.item()
         if type in FLOAT_TYPES:
             return float(value)
         digits = str(type).lstrip("siu")
@@ -49,6 +56,19 @@ class Numbers:
         if not (-(2 ** (bits - 1)) <= value < 2**bits and value == int(value)):
             raise op.error(f"needs {name} to be a whole number of type {type}, and it is {value}")
         return int(value)
+
+    def array(self, op: Node, tensor: DramTensor, purpose: str) -> Array:
+        """A tensor's elements, in a row."""
+        self.asked.append(tensor.name)
+        if tensor.name not in self.given:
+            raise op.error(
+                f"needs the values of {tensor.name}, for {purpose}; give them as --arg "
+                f"{tensor.name}=FILE, or in `arguments` from Python"
+            )
+        values = np.asarray(self.given[tensor.name])
+        if values.dtype.kind in "iu" and 8 * values.itemsize == tensor.view.dtype.bits:
+            return values.ravel()  # a header's parity bit is not a sign
+        return convert_array(tensor.name, values, tensor.view.dtype)[0].ravel()
 
     def refuse_unused(self) -> None:
         for name in sorted(self.given.keys() - set(self.asked)):

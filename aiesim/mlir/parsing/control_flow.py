@@ -13,7 +13,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from aiesim.mlir.parsing.kernels import is_kernel
-from aiesim.mlir.parsing.nodes import Block, Dense, Node, Value
+from aiesim.mlir.parsing.nodes import Block, Dense, Node, SsaValue
 from aiesim.mlir.text import MAX_NESTING
 from aiesim.program.code import FOREVER
 
@@ -27,27 +27,27 @@ _SHAPE = "is part of a loop that is neither counted nor endless; keep the loop a
 
 class _Edge(NamedTuple):
     target: Block
-    args: list[Value]
+    args: list[SsaValue]
 
 
 def structured(core: Node, functions: dict[str, Node]) -> list[Node]:
     return _Inliner(functions).region(core, 0, 0)[:-1]
 
 
-def _yield(line: int, values: list[Value]) -> Node:
+def _yield(line: int, values: list[SsaValue]) -> Node:
     return Node("scf.yield", line, values)
 
 
-def _counted(line: int, bounds: list[Value], body: Block, results: list[Value]) -> Node:
+def _counted(line: int, bounds: list[SsaValue], body: Block, results: list[SsaValue]) -> Node:
     return Node("scf.for", line, bounds, results, [[body]])
 
 
-def _constants(numbers: tuple[int, ...]) -> list[Value]:
-    return [Value("constant", "index", meaning=number) for number in numbers]
+def _constants(numbers: tuple[int, ...]) -> list[SsaValue]:
+    return [SsaValue("constant", "index", meaning=number) for number in numbers]
 
 
-def _endless(line: int, initial: list[Value], args: list[Value], body: list[Node]) -> Node:
-    block = Block([Value("forever", "index"), *args], body)
+def _endless(line: int, initial: list[SsaValue], args: list[SsaValue], body: list[Node]) -> Node:
+    block = Block([SsaValue("forever", "index"), *args], body)
     return _counted(line, [*_constants((0, FOREVER, 1)), *initial], block, args)
 
 
@@ -90,16 +90,36 @@ class _Inliner:
 
 
 def _from_while(op: Node) -> Node:
-    op.ignore("type")
-    *before, condition = op.body(0).ops or [op]
-    if (
-        op.fields["type"] != [[], []]
-        or any(each.name != "arith.constant" for each in before)
-        or (condition.name, [value.meaning for value in condition.operands])
-        != ("scf.condition", [1])
-    ):
-        raise op.error("is supported only as an endless loop; use `scf.for`")
-    return _endless(op.line, [], [], op.body(1).ops)
+    """An endless `scf.for`, whose field `proceed` ends it unless the condition is always true."""
+    before, after = op.body(0), op.body(1)
+    *head, condition = before.ops or [op]
+    if condition.name != "scf.condition" or len(after.args) != len(condition.operands) - 1:
+        raise op.error("needs an `scf.condition` with a value for each argument of its body")
+    proceed, *passed = condition.operands
+    is_ended = bool(after.ops) and after.ops[-1].name == "scf.yield"
+    *tail, end = after.ops if is_ended else [*after.ops, _yield(op.line, [])]
+    if len(end.operands) != len(before.args):
+        raise op.error("needs its body to yield a value for each that the loop carries")
+    tail = [Node(BIND, condition.line, passed, after.args), *tail]
+    if proceed.meaning == 1 and not op.results:
+        return _endless(op.line, op.operands, before.args, [*head, *tail, end])
+    if len(tail) == 1 and end.operands == after.args:  # a do-while loop
+        loop = _endless(op.line, op.operands, before.args, [*head, _yield(end.line, passed)])
+        return replace(loop, results=op.results, fields={"proceed": proceed})
+
+    # The values that leave the loop are carried too, after those that go round it.
+    def like(values: list[SsaValue], meaning: int | None = None) -> list[SsaValue]:
+        return [SsaValue(value.name, value.type, meaning=meaning) for value in values]
+
+    again = like(before.args)
+    ways = [[Block([], [*tail, end])], [Block([], [_yield(end.line, before.args)])]]
+    body = [
+        *head,
+        Node("scf.if", op.line, [proceed], again, ways),
+        _yield(end.line, again + passed),
+    ]
+    loop = _endless(op.line, op.operands + like(passed, 0), before.args + like(passed), body)
+    return replace(loop, results=like(before.args) + op.results, fields={"proceed": proceed})
 
 
 def _edges(branch: Node) -> list[_Edge]:
@@ -212,7 +232,7 @@ class _Graph:
         if increment.results[0].uses == 1:
             body.remove(increment)
 
-        def others(values: list[Value]) -> list[Value]:
+        def others(values: list[SsaValue]) -> list[SsaValue]:
             return values[:index] + values[index + 1 :]
 
         bounds = [entry.args[index], stop, increment.operands[1], *others(entry.args)]

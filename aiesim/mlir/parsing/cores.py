@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from aiesim.device.model import Tile
 from aiesim.mlir.parsing.calls import Linker
+from aiesim.mlir.parsing.code import Code, scalar_values
 from aiesim.mlir.parsing.control_flow import BIND
-from aiesim.mlir.parsing.cursors import Code, Counter, Cursors, Ends
+from aiesim.mlir.parsing.cursors import Counter, Cursors, Ends
 from aiesim.mlir.parsing.kernels import check_cast
-from aiesim.mlir.parsing.nodes import Block, Node
-from aiesim.mlir.parsing.nodes import Value as Ssa
-from aiesim.mlir.parsing.stage import DECLARATIONS, Memory, StageBuilder, read_use_lock
+from aiesim.mlir.parsing.nodes import Block, Node, SsaValue
+from aiesim.mlir.parsing.scratchpad import READ, wait_for_parameters
+from aiesim.mlir.parsing.stage import DECLARATIONS, StageBuilder, read_use_lock
+from aiesim.mlir.parsing.subviews import shape_and_element, window
+from aiesim.mlir.parsing.vectors import VectorReader, vector_type
 from aiesim.mlir.spelling import FLOAT_TYPES, MemRef, Names
 from aiesim.program.code import (
     Branch,
@@ -43,25 +46,35 @@ _CASTS = (
 _RESHAPES = ("memref.cast", "memref.collapse_shape", "memref.expand_shape")
 
 
+@dataclass(frozen=True)
+class _Window:
+    """A part of a buffer: for each of its dimensions an offset, a step, and whether it is kept."""
+
+    buffer: Var | BufferRef
+    dims: tuple[tuple[Value, Value, bool], ...]
+
+
 def read_core(op: Node, ops: list[Node], stage: StageBuilder, ends: Ends, linker: Linker) -> Core:
     """`ops` is the core's code in structured form."""
     tile = op.get("tile", Tile)
     if op.get("elf_file", str, None) and not ops:
         raise op.error("runs an ELF file, and only code in MLIR can be simulated")
     op.ignore("link_with", "link_files", "link_merge_files", "dynamic_objfifo_lowering")
-    reader = _CoreReader(tile, ends, linker)
+    reader = _CoreReader(tile, ends, linker, op)
     for each in ops:
         reader.read(each)
     stack = op.get("stack_size", int, stage.device.core.stack_bytes)
-    return Core(tile, tuple(reader.code.statements), stack, line=op.line)
+    body = *wait_for_parameters(stage, op), *reader.code.statements
+    return Core(tile, body, stack, line=op.line)
 
 
 class _CoreReader:
-    def __init__(self, tile: Tile, ends: Ends, linker: Linker) -> None:
+    def __init__(self, tile: Tile, ends: Ends, linker: Linker, op: Node) -> None:
         self.code = Code(Names())
         self.cursors = Cursors(tile, ends, self.code)
         self.linker = linker
-        self.recast: set[Ssa] = set()  # buffers under another type than their own
+        self.recast: set[SsaValue] = set()  # buffers under another type than their own
+        self.vectors = VectorReader(self.code, linker.stage, op, self._element)
 
     def read(self, op: Node) -> None:
         readers: dict[str, Callable[[Node], None]] = {
@@ -85,7 +98,10 @@ class _CoreReader:
             "aie.objectfifo.subview.access": self.cursors.access,
             "aie.objectfifo.release": self.cursors.release,
             **dict.fromkeys(_RESHAPES, self._cast),
-            **dict.fromkeys(DECLARATIONS, lambda op: None),
+            **dict.fromkeys((*DECLARATIONS, READ), lambda op: None),
+            "memref.subview": self._subview,
+            "aie.event": Node.discard,  # it only marks the trace
+            **self.vectors.readers,
         }
         if op.name in readers:
             readers[op.name](op)
@@ -94,18 +110,7 @@ class _CoreReader:
         else:
             raise op.unsupported("in a core")
 
-    def _values(self, op: Node, operands: Sequence[Ssa]) -> tuple[Value, ...]:
-        values: list[Value] = []
-        for operand in operands:
-            meaning = operand.meaning
-            if isinstance(meaning, Memory):
-                meaning = BufferRef(meaning.name)
-            if not isinstance(meaning, int | float | Var | BufferRef):
-                raise op.error(f"needs %{operand.name} to be a number or a buffer that it can see")
-            values.append(meaning)
-        return tuple(values)
-
-    def _define(self, values: Sequence[Ssa]) -> tuple[Var, ...]:
+    def _define(self, values: Sequence[SsaValue]) -> tuple[Var, ...]:
         variables = tuple(self.code.variable(value.name) for value in values)
         for value, variable in zip(values, variables, strict=True):
             value.meaning = variable
@@ -145,37 +150,67 @@ class _CoreReader:
         self.recast.update(op.results if buffers else ())
 
     def _let(self, op: Node) -> None:
-        name, type = op.name.removeprefix("arith."), op.results[0].type
-        args, source = self._values(op, op.operands), op.operands[-1].type
+        name, type, source = (
+            op.name.removeprefix("arith."),
+            op.results[0].type,
+            op.operands[-1].type,
+        )
+        lanes, source_lanes = vector_type(type), vector_type(source)
+        if lanes and source_lanes:
+            type, source = lanes[1], source_lanes[1]
         if isinstance(type, MemRef) and name == "select":
             type = "index"
         elif not all(
             t == "index" or t in FLOAT_TYPES or str(t)[1:].isdigit() for t in (type, source)
         ):
-            raise op.error(f"is supported only on scalars, not on {source}")
+            raise op.error(f"is supported only on scalars and flat vectors, not on {source}")
         changes_type = name in PREDICATES or name in _CASTS
         if name in PREDICATES:
             name += f" {op.choice('predicate', PREDICATES[name])}"
-        (result,) = self._define(op.results)
         arg_type = str(source) if changes_type else None
-        self.code.add(Let(result, name, args, str(type), arg_type, line=op.line))
+        if lanes:
+            results, args = self.vectors.define(op), self.vectors.operands_by_lane(op)
+        else:
+            args, results = [scalar_values(op, op.operands)], self._define(op.results)
+        for result, each in zip(results, args, strict=True):
+            self.code.add(Let(result, name, each, str(type), arg_type, line=op.line))
 
-    def _element(self, op: Node, operands: list[Ssa]) -> tuple[Var | BufferRef, tuple[Value, ...]]:
-        buffer, *indices = self._values(op, operands)
+    def _subview(self, op: Node) -> None:
+        """Its indices are moved where it is loaded from or stored to."""
+        buffer, _ = self._element(op, op.operands[:1])
+        offsets, sizes, steps = window(op, scalar_values(op, op.operands[1:]))
+        shape = list(shape_and_element(op, op.results[0])[0])
+        kept = []
+        for size in sizes:  # a subview may leave out dimensions of size 1
+            kept.append(bool(shape) and size == shape[0])
+            del shape[: kept[-1]]
+        op.results[0].meaning = _Window(buffer, tuple(zip(offsets, steps, kept, strict=True)))
+
+    def _element(
+        self, op: Node, operands: list[SsaValue]
+    ) -> tuple[Var | BufferRef, tuple[Value, ...]]:
+        view, indices = operands[0].meaning, scalar_values(op, operands[1:])
+        if isinstance(view, _Window) and len(indices) == sum(kept for *_, kept in view.dims):
+            own = iter(indices)
+            return view.buffer, tuple(
+                self.code.scaled(op, next(own), step, offset) if kept else offset
+                for offset, step, kept in view.dims
+            )
+        (buffer,) = scalar_values(op, operands[:1])
         if operands[0] in self.recast or not isinstance(buffer, Var | BufferRef):
             raise op.error("needs a buffer in its own shape; a cast is supported only in calls")
-        return buffer, tuple(indices)
+        return buffer, indices
 
     def _load(self, op: Node) -> None:
         element = self._element(op, op.operands)
         self.code.add(Load(self._define(op.results)[0], *element, line=op.line))
 
     def _store(self, op: Node) -> None:
-        (value,) = self._values(op, op.operands[:1])
+        (value,) = scalar_values(op, op.operands[:1])
         self.code.add(Store(value, *self._element(op, op.operands[1:]), line=op.line))
 
     def _call(self, op: Node) -> None:
-        kernel, args = self.linker.link(op, self._values(op, op.operands))
+        kernel, args = self.linker.link(op, scalar_values(op, op.operands))
         self.code.add(Call(kernel, args, line=op.line))
 
     def _branch(self, block: Block, results: int, counters: Sequence[Counter]) -> Branch:
@@ -186,12 +221,12 @@ class _CoreReader:
                 self.read(op)
         if len(end.operands) != results:
             raise end.error(f"has {len(end.operands)} values where {results} are needed")
-        yields = (*self._values(end, end.operands), *(self.cursors.state[c] for c in counters))
+        yields = (*scalar_values(end, end.operands), *(self.cursors.state[c] for c in counters))
         return Branch(tuple(statements), yields)
 
     def _for(self, op: Node) -> None:
         block, state = op.body(), self.cursors.state
-        start, stop, step, *initial = self._values(op, op.operands)
+        start, stop, step, *initial = scalar_values(op, op.operands)
         if not len(block.args) - 1 == len(initial) == len(op.results):
             raise op.error("needs an argument and a result for each value that it carries")
         counters = self.cursors.changed_by(op)
@@ -202,14 +237,17 @@ class _CoreReader:
         state.update(before)
         results = *self._define(op.results), *self.cursors.renew(counters)
         carried = tuple(map(Carried, variables, initial, body.yields, results))
-        self.code.add(For(var, start, stop, step, body.body, carried, line=op.line))
+        (proceed,) = (
+            scalar_values(op, [op.fields["proceed"]]) if "proceed" in op.fields else (None,)
+        )
+        self.code.add(For(var, start, stop, step, body.body, carried, proceed, line=op.line))
 
     def _switch(self, op: Node) -> None:
         """The first region is the default: for `scf.if`, any value but 0."""
         keys = [0] if op.name == "scf.if" else op.items("cases", int)
         if len(op.regions) != 1 + len(set(keys)):
             raise op.error("has two cases with the same value")
-        (selector,) = self._values(op, op.operands)
+        (selector,) = scalar_values(op, op.operands)
         counters, state = self.cursors.changed_by(op), self.cursors.state
         before, branches = dict(state), []
         for index in (*range(1, len(op.regions)), 0):

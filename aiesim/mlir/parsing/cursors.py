@@ -7,15 +7,15 @@ it, and becomes a variable in the loops and branches that change it.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 
 from aiesim.device.model import Tile
+from aiesim.mlir.parsing.code import Code
 from aiesim.mlir.parsing.nodes import Node
-from aiesim.mlir.spelling import MemRef, Names
-from aiesim.program.code import Branch, BufferRef, Let, Statement, Switch, Value, Var
+from aiesim.mlir.spelling import MemRef
+from aiesim.program.code import Branch, BufferRef, Let, Switch, Value, Var
 from aiesim.program.fabric import UseLock
 
 ACQUIRE, RELEASE = "aie.objectfifo.acquire", "aie.objectfifo.release"
@@ -52,26 +52,6 @@ class Subview:
     end: End
     head: Value
     size: int
-
-
-@dataclass
-class Code:
-    """The statements of the block that is being read."""
-
-    names: Names
-    statements: list[Statement] = field(default_factory=list)
-
-    def add(self, statement: Statement) -> None:
-        self.statements.append(statement)
-
-    def variable(self, hint: str) -> Var:
-        return Var(self.names.fresh(hint))
-
-    @contextmanager
-    def block(self) -> Iterator[list[Statement]]:
-        outer, self.statements = self.statements, []
-        yield self.statements
-        self.statements = outer
 
 
 def _check_release(op: Node, port: Port, size: int, held: int) -> None:

@@ -46,6 +46,10 @@ def read_padding(op: Node, key: str, dims: tuple[Stride, ...]) -> tuple[tuple[in
     return (*[(0, 0)] * (len(dims) - len(pads)), *pads) if pads else ()
 
 
+def padded_with(descriptor: Descriptor, word: int) -> Descriptor:
+    return replace(descriptor, pad_value=word % 2**32) if descriptor.padding else descriptor
+
+
 def refuse_shim_padding(op: Node) -> None:
     for dim in range(3):
         for side in ("before", "after"):
@@ -103,7 +107,8 @@ def _tile_tasks(stage: StageBuilder, op: Node) -> list[tuple[Node, Task]]:
 
 def _static_task(op: Node, tile: Tile, chain: tuple[Descriptor, ...], loop_to: int | None) -> Task:
     op.ignore("sym_name")
-    op.require("pad_value", 0, "only zeros are modelled as padding")
+    if word := op.get("pad_value", int, 0):
+        chain = tuple(padded_with(descriptor, word) for descriptor in chain)
     repeat, token = op.get("repeat_count", int, 0) + 1, op.get("aiesim.issue_token", bool, False)
     return Task(read_channel(op, tile), chain, repeat, loop_to, token, line=op.line)
 
@@ -177,7 +182,6 @@ def _transfer(op: Node, acquire: UseLock | None, release: UseLock | None) -> Des
     if id is not None and id < 0:
         raise op.error(f"has the id {id}; ids start at 0")
     dims = read_sizes_and_strides(op) or read_dims(op, "dimensions")
-    op.require("pad_value", 0, "only zeros are modelled as padding")
     op.ignore("next_bd_id", "burst_length")  # the blocks give the links; bursts are not modelled
     iteration = None
     if steps := op.get("iteration", dict, None):
@@ -190,7 +194,7 @@ def _transfer(op: Node, acquire: UseLock | None, release: UseLock | None) -> Des
     descriptor = Descriptor(
         UNASSIGNED if id is None else id,
         memory.name,
-        memory.offset + op.get("offset", int, 0),
+        memory.offset + op.get("offset", int, 0) + op.get("offset_parameter", int, 0),
         op.get("len", int, memory.elements),
         dims,
         iteration,
@@ -200,4 +204,5 @@ def _transfer(op: Node, acquire: UseLock | None, release: UseLock | None) -> Des
         read_padding(op, "pad_dimensions", dims),
         line=op.line,
     )
+    descriptor = padded_with(descriptor, op.get("pad_value", int, 0))
     return in_nibbles(descriptor) if isinstance(memory, PackedTensor) else descriptor

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 
 from aiesim.device.model import Device, Tile
-from aiesim.mlir.parsing.arguments import declared_memory
+from aiesim.mlir.parsing.addresses import SEQUENTIAL, assign_addresses
+from aiesim.mlir.parsing.arguments import Numbers, declared_memory
 from aiesim.mlir.parsing.calls import Linker
 from aiesim.mlir.parsing.control_flow import structured
 from aiesim.mlir.parsing.cores import read_core
 from aiesim.mlir.parsing.descriptors import read_packet, read_static_tasks
 from aiesim.mlir.parsing.fifo_model import FIFO_OPS
-from aiesim.mlir.parsing.flows import FLOW_OPS, read_cascades, read_flows
+from aiesim.mlir.parsing.flows import (
+    FLOW_OPS,
+    TRACE_NOTE,
+    connect_answers,
+    read_cascades,
+    read_flows,
+)
 from aiesim.mlir.parsing.kernels import is_kernel, read_kernel
 from aiesim.mlir.parsing.nodes import Node
 from aiesim.mlir.parsing.objectfifos import lower_objectfifos
@@ -24,20 +30,20 @@ from aiesim.mlir.parsing.switches import Switches
 from aiesim.mlir.scalars import HELPER_PREFIX
 from aiesim.mlir.spelling import DMA_OPS, Names
 from aiesim.mlir.stock_options import StockOptions
-from aiesim.program.allocation import allocate
-from aiesim.program.fabric import Buffer, Flow, Task
+from aiesim.program.fabric import Channel, Flow, Task
 from aiesim.program.kernels import External
 from aiesim.program.labels import StageLabels
-from aiesim.program.model import DramTensor, HostOp, Stage
+from aiesim.program.model import Await, DramTensor, HostOp, Stage
 from aiesim.program.routing import route
 
 SEQUENCE_OPS = ("aie.runtime_sequence", "aiex.runtime_sequence")
+_TRACES = ("aie.trace", "aie.trace.config")
 _SWITCHES = ("aie.switchbox", "aie.shim_mux")
 _KNOWN = {
     *("aie.tile", "aie.logical_tile", "aie.buffer", "aie.external_buffer", "aie.lock", "aie.core"),
-    *("aie.shim_dma_allocation", "aie.wire", "aie.end"),
+    *("aie.shim_dma_allocation", "aie.wire", "aie.bd_chain", "aie.end"),
     *("func.func", "memref.global", "arith.constant"),
-    *(*FLOW_OPS, *_SWITCHES, *DMA_OPS.values(), *FIFO_OPS, *SEQUENCE_OPS),
+    *(*FLOW_OPS, *_SWITCHES, *DMA_OPS.values(), *FIFO_OPS, *_TRACES, *SEQUENCE_OPS),
 }
 
 
@@ -52,6 +58,7 @@ class Setting:
     functions: list[Node]  # outside any `aie.device`
     externals: Mapping[str, External]
     stock: StockOptions
+    numbers: Numbers
 
 
 def named(ops: list[Node], *names: str) -> list[Node]:
@@ -73,10 +80,14 @@ class Configuration:
         owners, flows = [*labelled, self.op], self.stage.flows
         if self.switches.rules:
             flows = route(self.builder.device, _routed_flows(self.switches, self.builder, sequence))
+        if self.setting.foreign:
+            sequence = list(_without_idle_receivers(self.builder, flows, sequence))
         names = [op.get("aiesim.name", str) for op in owners if "aiesim.name" in op.fields]
         return replace(
             self.stage,
             name=(*names, self.stage.name)[0],
+            buffers=tuple(self.builder.buffers),  # with any that the host uses undeclared
+            locks=tuple(self.builder.locks),
             flows=flows,
             sequence=tuple(sequence),
             labels=_labels(owners, self.builder),
@@ -95,11 +106,12 @@ def read_configuration(op: Node, setting: Setting) -> Configuration:
     everything = list(op.walk())
     stage = StageBuilder(
         setting.device,
+        setting.columns,
         setting.foreign,
         buffer_names=_names(named(everything, "aie.buffer"), {t.name for t in setting.tensors}),
         lock_names=_names(named(everything, "aie.lock"), set()),
     )
-    place_tiles(ops, stage, setting.columns)
+    place_tiles(ops, stage)
     _read_memories(everything, stage, setting.tensors)
     _read_symbols(setting.functions + ops, stage)
     read_flows(stage, ops)
@@ -110,9 +122,17 @@ def read_configuration(op: Node, setting: Setting) -> Configuration:
     code = [(core, structured(core, stage.functions)) for core in named(ops, "aie.core")]
     by_tile = {core.get("tile", Tile): body for core, body in code}
     ends = lower_objectfifos(stage, named(ops, *FIFO_OPS), by_tile)
+    connect_answers(stage)
+    stage.trace_channels -= {end for flow in stage.flows for end in flow.destinations}
     linker = Linker(stage, setting.externals, setting.stock)
     cores = tuple(read_core(core, body, stage, ends, linker) for core, body in code)
+    stage.stacks = {core.tile: core.stack_bytes for core in cores}
+    assign_addresses(stage, _packed_in_sequence(ops, setting.stock))
     stage.number_descriptors()
+    stage.number_locks()
+    for trace in named(ops, *_TRACES):
+        trace.discard()
+        stage.note(TRACE_NOTE)
     for wire in named(ops, "aie.wire"):
         wire.discard()  # they only spell out the grid
     called = {call.get("callee", str) for call in named(everything, "func.call")}
@@ -120,14 +140,13 @@ def read_configuration(op: Node, setting: Setting) -> Configuration:
         if name.startswith(HELPER_PREFIX) or not (name in called or name in stage.kernels):
             function.discard()  # compared whole where it is called, or never run
 
-    stacks = {core.tile: core.stack_bytes for core in cores}
     op.ignore("dlti.dl_spec")
     declared = {name: index for index, name in enumerate(stage.functions)}
     kernels = sorted(stage.kernels.values(), key=lambda k: declared.get(k.name, len(declared)))
     loaded = Stage(
         device_name(op),
-        allocate(stage.device, _in_their_banks(stage, stacks), stacks),
-        stage.numbered_locks(),
+        tuple(stage.buffers),
+        tuple(stage.locks),
         () if switches.rules else route(stage.device, stage.flows),
         tuple(stage.tasks),
         tuple(kernels),
@@ -137,6 +156,14 @@ def read_configuration(op: Node, setting: Setting) -> Configuration:
         line=op.line,
     )
     return Configuration(op, setting, stage, switches, loaded)
+
+
+def _packed_in_sequence(ops: list[Node], stock: StockOptions) -> set[Tile]:
+    return {
+        op.check(op.results[0], Tile, "its result")
+        for op in named(ops, "aie.tile", "aie.logical_tile")
+        if op.get("allocation_scheme", str, stock.alloc_scheme) == SEQUENTIAL
+    }
 
 
 def _names(ops: list[Node], others: set[str]) -> Names:
@@ -163,6 +190,9 @@ def _read_symbols(ops: list[Node], stage: StageBuilder) -> None:
     for name, function in stage.functions.items():
         if is_kernel(function):
             stage.kernels[name] = read_kernel(function, stage.functions)
+    for op in named(ops, "aie.bd_chain"):
+        declare(op, stage.chains, op)
+        op.discard()  # it is read where a task starts it
     for op in named(ops, "memref.global"):
         declare(op, stage.globals, op)
         op.discard()  # only a blockwrite can use one
@@ -183,26 +213,18 @@ def _routed_flows(
     return [*traced, *(flow for flow in stage.flows if (flow.source, flow.packet) not in routed)]
 
 
-def _in_their_banks(stage: StageBuilder, stacks: dict[Tile, int]) -> list[Buffer]:
-    """Gives the buffers that ask for a bank the first room from that bank's start."""
-    used: dict[Tile, list[tuple[int, int]]] = defaultdict(list)
-    for tile, size in stacks.items():
-        used[tile].append((0, size))
-    for buffer in stage.buffers:
-        if buffer.address is not None:
-            used[buffer.tile].append((buffer.address, buffer.address + buffer.nbytes))
-    buffers = []
-    for buffer in stage.buffers:
-        memory = stage.device.spec(buffer.tile).memory
-        if buffer.name in stage.banks and memory is not None:
-            address = stage.banks[buffer.name] * (memory.bytes // memory.banks)
-            for start, end in sorted(used[buffer.tile]):
-                if start < address + buffer.nbytes and address < end:
-                    address = end + -end % memory.alignment_bytes
-            used[buffer.tile].append((address, address + buffer.nbytes))
-            buffer = replace(buffer, address=address)
-        buffers.append(buffer)
-    return buffers
+def _without_idle_receivers(
+    stage: StageBuilder, flows: Sequence[Flow], sequence: Sequence[HostOp]
+) -> Iterator[HostOp]:
+    """A chip lets the host start a shim's receiver that has no flow, if it never waits for it."""
+    live = {end for flow in flows for end in flow.destinations}
+    live |= {op.channel for op in sequence if isinstance(op, Await)}
+    for op in sequence:
+        match op:
+            case Task(channel=Channel(Tile(row=0), "S2MM") as channel) if channel not in live:
+                stage.note(f"{channel} has a task and no flow, so it receives nothing")
+            case _:
+                yield op
 
 
 def _labels(owners: list[Node], stage: StageBuilder) -> StageLabels:

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
-from xdsl.dialects.builtin import AnyFloat, IndexType, MemRefType, i1
+from xdsl.dialects.builtin import AnyFloat, IndexType, MemRefType, VectorType, i1
 from xdsl.ir import (
     Attribute,
     Dialect,
@@ -21,6 +21,7 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import Parser
 
 from aiesim.mlir.parsing.formats import FORMATS
+from aiesim.mlir.parsing.vectors import MAX_LANES
 
 _Element = str | list["_Element"]  # a list is an optional group
 _FIXED_TYPES: dict[str, Attribute] = {"index": IndexType(), "i1": i1}
@@ -179,9 +180,7 @@ class FormatReader:
 
     def call(self) -> None:
         parser, parentheses = self.parser, self.parser.Delimiter.PAREN
-        parser.parse_comma_separated_list(
-            parentheses, lambda: parser.expect(self._value, "expected a value")
-        )
+        parser.parse_comma_separated_list(parentheses, self._operand)
         parser.parse_punctuation(":")
         types = parser.parse_comma_separated_list(parentheses, parser.parse_type)
         if types != [operand.type for operand in self.operands]:
@@ -216,11 +215,33 @@ class FormatReader:
         if any(operand.type != type for operand in self.operands):
             self.parser.raise_error(f"both operands must have the type {type}")
 
-    def no_arguments(self) -> None:
-        if self.parser.parse_optional_punctuation("("):
-            self.parser.raise_error(
-                "`scf.while` is supported only as an endless loop; use `scf.for`"
-            )
+    def values(self) -> None:
+        self.parser.parse_list(self.parser.Delimiter.NONE, self._operand)
+
+    def _operand(self) -> SSAValue:
+        return self.parser.expect(self._value, "expected a value")
+
+    def while_regions(self) -> None:
+        parser = self.parser
+
+        def carried() -> Parser.Argument:
+            argument = parser.parse_argument(expect_type=False)
+            parser.parse_punctuation("=")
+            return argument.resolve(self._operand().type)
+
+        arguments = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, carried)
+        parser.parse_punctuation(":")
+        self.result_types += parser.parse_function_type().outputs
+        self.bodies.append(parser.parse_region(arguments))
+        self.read(["do", "$region"])
+
+    def skipped_region(self) -> None:
+        """Passes over all up to the end of the next pair of braces, by MLIR's own tokens."""
+        parser, depth = self.parser, 0
+        while (text := parser._current_token.text) and (text, depth) != ("}", 1):
+            depth += (text == "{") - (text == "}")
+            parser._consume_token()
+        parser.parse_punctuation("}")
 
     def counted_body(self) -> None:
         counter = self.parser.parse_argument(expect_type=False).resolve(IndexType())
@@ -249,7 +270,14 @@ class FormatReader:
             self._store("value", int(truth))
             self.result_types.append(i1)
             return
-        number = parser.parse_number(context_msg=": only scalar constants are supported")
+        if parser.parse_optional_keyword("dense"):
+            dense = parser.parse_dense_int_or_fp_elements_attr(None)
+            if not isinstance(dense.type, VectorType):
+                parser.raise_error("only scalar and vector constants are supported")
+            self._store("value", list(dense.get_values()[: MAX_LANES + 1]))
+            self.result_types.append(dense.type)
+            return
+        number = parser.parse_number(context_msg=": only scalar and vector constants are supported")
         parser.parse_punctuation(":")
         type = parser.parse_type()
         if isinstance(type, AnyFloat) and isinstance(number, int):

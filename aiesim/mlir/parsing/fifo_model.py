@@ -31,6 +31,7 @@ class Fifo:
     to_stream: tuple[Stride, ...]
     from_stream: list[tuple[Stride, ...]]
     padding: tuple[tuple[int, int], ...]
+    pad_value: int
     initial: list[Dense]
     repeat: int  # how often each object is sent
     rounds: int | None  # how often a mem tile goes round its ring; None is for ever
@@ -73,7 +74,6 @@ def _fifo(op: Node) -> Fifo:
     if not (0 <= min(depths) <= max(depths) <= MAX_COUNT and 1 <= repeat <= MAX_COUNT):
         raise op.error(f"needs depths and a `repeat_count` of 1 to {MAX_COUNT}")
     op.require("plio", False, "the programmable logic is not modelled")
-    op.require("padValue", 0, "only zeros are modelled as padding")
 
     type, dtype = op.memref(op.get("type", MemRef))
     to_stream = read_dims(op, "to_stream")
@@ -92,6 +92,7 @@ def _fifo(op: Node) -> Fifo:
         to_stream,
         from_stream,
         read_padding(op, "padDimensions", to_stream),
+        op.get("padValue", int, 0),
         op.items("initValues", Dense),
         repeat,
         op.get("iter_count", int, None),

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Container
 from dataclasses import replace
+from functools import cache
 from itertools import pairwise
 
 from aiesim.device.model import Tile
 from aiesim.mlir.parsing.nodes import Node
-from aiesim.mlir.parsing.stage import StageBuilder
+from aiesim.mlir.parsing.stage import UNASSIGNED, StageBuilder, take_channel
 from aiesim.program.fabric import Cascade, Channel, Direction, Flow, TokenRoute
 
 _ROUTE = re.compile(r"\s*(\d{1,4})\s*,\s*(\d{1,4})\s*")
@@ -91,11 +92,33 @@ def _read_packet_flow(stage: StageBuilder, op: Node) -> None:
         stage.token_routes += [
             TokenRoute(tile, shim, packet, links, line=op.line) for tile in tiles if tile != shim
         ]
+    elif len(ports) == 2 and targets[0].get("dest_bundle", str) in CONTROL_BUNDLES:
+        op.discard()
+        sender = _channel(sources[0], "source", "MM2S")
+        stage.control_ports[sender, packet] = targets[0].get("dest", Tile)
     else:
-        origins = [_channel(port, "source", "MM2S") for port in sources]
+        origins = [_sender(port) for port in sources]
         op.require("keep_pkt_header", False, "a header that is written to memory is not modelled")
         ends = tuple(_channel(port, "dest", "S2MM") for port in targets)
         stage.flows += [Flow(origin, ends, packet, links, line=op.line) for origin in origins]
+
+
+def _sender(port: Node) -> Channel:
+    """A control port that answers reads has no channel until `connect_answers` lends it one."""
+    if port.get("source_bundle", str) not in CONTROL_BUNDLES:
+        return _channel(port, "source", "MM2S")
+    port.ignore("source_channel")
+    return Channel(port.get("source", Tile), "MM2S", UNASSIGNED)
+
+
+def connect_answers(stage: StageBuilder) -> None:
+    """Lends each control port that answers reads a DMA channel that its tile does not use."""
+    taken = stage.used_channels()
+    lend = cache(lambda tile: take_channel(tile, "MM2S", taken))
+    for index, flow in enumerate(stage.flows):
+        if flow.source.number == UNASSIGNED and flow.packet is not None:
+            channel = stage.control_answers[flow.source.tile, flow.packet] = lend(flow.source.tile)
+            stage.flows[index] = replace(flow, source=channel)
 
 
 def _read_trace_flow(stage: StageBuilder, op: Node, targets: list[Node]) -> None:

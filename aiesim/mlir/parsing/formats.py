@@ -58,6 +58,7 @@ FORMATS = {
     "aie.next_bd": "=dest $attrs",
     "aie.shim_dma_allocation": """=sym_name ( (? %tile , ?) =direction , #channel
         (? , (? #col ?) (? =packet ?) ?) ) $attrs""",
+    "aie.bd_chain": _SEQUENCE,
     # Object FIFOs
     "aie.objectfifo": """=sym_name ( %producer (? dimensionsToStream|toStream =to_stream ?) ,
         $consumers , *depth ) $attrs : !type (? -> !consumerElemType ?) (? = *initValues ?)""",
@@ -83,6 +84,8 @@ FORMATS = {
         (? repeat %repeat_count : !repeat_count ?) $region $attrs => index""",
     "aiex.dma_configure_task_for": """=alloc
         (? repeat %repeat_count : !repeat_count ?) $region $attrs => index""",
+    "aiex.dma_start_bd_chain": "=chain $call on ( %tile , =direction , #channel ) $attrs => index",
+    "aiex.dma_start_bd_chain_for": "=chain $call for =alloc $attrs => index",
     "aiex.dma_start_task": _TASK,
     "aiex.dma_await_task": _TASK,
     "aiex.dma_free_task": _TASK,
@@ -93,6 +96,32 @@ FORMATS = {
     "aiex.npu.writebd": "$attrs",
     "aiex.npu.push_queue": f"""( #column , #row , =direction : #channel )
         (? bd_id %bd_id repeat %repeat_count ?) {_TYPES}""",
+    "aiex.npu.preempt": "$attrs",
+    "aiex.core_reset": "( %tile ) $attrs",
+    "aiex.dma_channel_reset": "( %tile , =direction , #channel ) $attrs",
+    "aiex.dma_channel_reset_for": "( =fifo ) $attrs",
+    # The scratchpad
+    "aiex.scratchpad_parameter": "=sym_name : !type $attrs",
+    "aiex.read_scratchpad_parameter": "=parameter : !type $attrs => type",
+    "aiex.sync_scratchpad_parameters_from_host": "$attrs",
+    "aiex.npu.create_scratchpad": "$attrs",
+    "aiex.npu.update_from_scratchpad": "(? < =func > ?) $attrs",
+    # Tracing, which is not run
+    "aie.trace": "=sym_name ( %tile ) $skipped_region $attrs",
+    "aie.trace.config": "=sym_name ( %tile ) $skipped_region $attrs",
+    "aie.trace.host_config": "$attrs",
+    "aie.trace.start_config": "=trace $attrs",
+    "aie.event": "( #event ) $attrs",
+    # The cascade, and the vectors that it carries
+    "aie.put_cascade": "( %vector : !vector ) $attrs",
+    "aie.get_cascade": "( ) $attrs : !type => type",
+    "vector.from_elements": "$values $attrs : !type => type",
+    "vector.broadcast": _CAST,
+    "vector.splat": "%source $attrs : !type => type",
+    "vector.extract": "%vector =position $attrs : !type from !vector => type",
+    "vector.insert": "%scalar , %vector =position $attrs : !scalar into $results",
+    "vector.load": "%buffer =indices $attrs : !buffer , !type => type",
+    "vector.store": "%vector , %buffer =indices $attrs : !buffer , !vector",
     # Standard ops of which xDSL lacks a form. It also rounds a constant, and a kernel's is exact.
     "arith.constant": "$attrs $constant",
     "arith.cmpi": _COMPARISON,
@@ -104,6 +133,6 @@ FORMATS = {
     "memref.copy": "%source , %target $attrs : !source to !target",
     "memref.global": """(? $visibility ?) (? constant ?) =sym_name : !type
         (? = (? uninitialized ?) (? $initial ?) ?) $attrs""",
-    "scf.while": "$no_arguments : !type $region do $region",
+    "scf.while": "$while_regions",
     "affine.for": "$counted_body",
 }

@@ -1,157 +1,149 @@
-"""What the host does to one loaded configuration: its tasks, waits, parameters and locks."""
+"""What the host does to one loaded configuration: its tasks, waits, parameters and resets."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from math import prod
-from typing import ClassVar
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 
 from aiesim.device.model import Tile
-from aiesim.mlir.parsing.descriptors import (
-    read_host_chain,
-    read_packet,
-    read_sizes_and_strides,
-    refuse_shim_padding,
-)
+from aiesim.mlir.parsing import scratchpad
+from aiesim.mlir.parsing.control_packets import ControlPackets
 from aiesim.mlir.parsing.device import Configuration
+from aiesim.mlir.parsing.flows import TRACE_NOTE
+from aiesim.mlir.parsing.host_tasks import HostTasks
 from aiesim.mlir.parsing.nodes import Node
 from aiesim.mlir.parsing.registers import REGISTER_OPS, Registers
-from aiesim.mlir.parsing.stage import LockName, Memory, ShimPort, look_up, numbered, read_channel
-from aiesim.mlir.patterns import HOST_DIMENSIONS, simplified, unfold_iteration
-from aiesim.program.fabric import Channel, Descriptor, Task
-from aiesim.program.model import Await, HostOp, SetLock, WriteWord
-
-
-@dataclass
-class _Handle:
-    KIND: ClassVar[str] = "a configured task"
-    task: Task
-    holds_descriptors: bool = True
+from aiesim.mlir.parsing.stage import LockName, look_up, read_channel
+from aiesim.mlir.register_map import WORD
+from aiesim.program.code import BufferRef, Call, Store, walk
+from aiesim.program.fabric import Channel, Task
+from aiesim.program.model import Await, HostOp, RestartCore, SetLock, WriteWord
 
 
 class LoadedDevice:
-    """A configuration from the moment that it is loaded, with the descriptors that are in use."""
+    """A configuration from the moment that it is loaded, and what the host has changed in it."""
 
     def __init__(self, configuration: Configuration, arguments: list[object]) -> None:
         self.configuration = configuration
-        self.stage = configuration.builder
-        self.ports = self.stage.shim_ports  # those that the sequence being read can name
-        self.taken: dict[Tile, set[int]] = defaultdict(set)  # descriptor ids
-        for task in self.stage.tasks:
-            self.taken[task.channel.tile].update(descriptor.id for descriptor in task.chain)
-        self.registers = Registers(configuration, arguments)
-        self.writers: dict[tuple[Tile, int], _Handle] = {}  # the last to write each descriptor
-        self.readers: dict[str, Callable[[Node], HostOp | None]] = {
-            "aiex.npu.dma_memcpy_nd": self._memcpy,
-            "aiex.npu.dma_wait": lambda op: Await(self._port(op, "symbol").channel, line=op.line),
+        self._stage = stage = configuration.builder
+        self._registers = Registers(configuration, arguments)
+        self._tasks = tasks = HostTasks(stage, self._registers.descriptors)
+        self._control = ControlPackets(configuration, self._registers, tasks.taken)
+        self._early_tokens: Counter[Channel] = Counter()  # of control packets, which take no time
+        self._words: dict[tuple[str, int], int | None] = {}  # what the host has left in buffers
+        self._readers: dict[str, Callable[[Node], HostOp | Iterable[HostOp] | None]] = {
+            **tasks.readers,
+            **dict.fromkeys(
+                REGISTER_OPS, lambda op: self._registers.write(op, tasks.scope.globals)
+            ),
+            **dict.fromkeys(("aie.trace.host_config", "aie.trace.start_config"), self._trace),
             "aiex.npu.sync": _sync,
             "aiex.npu.rtp_write": _write_parameter,
             "aiex.set_lock": _set_lock,
-            "aiex.dma_configure_task": self._configure,
-            "aiex.dma_configure_task_for": self._configure,
-            "aiex.dma_start_task": self._start,
-            "aiex.dma_await_task": self._await,
-            "aiex.dma_free_task": self._free,
+            "aiex.core_reset": lambda op: RestartCore(op.get("tile", Tile), line=op.line),
+            "aiex.dma_channel_reset": self._reset_channel,
+            "aiex.dma_channel_reset_for": self._reset_fifo,
+            "aiex.npu.preempt": Node.discard,  # there is no other program to yield to
+            "aiex.npu.create_scratchpad": Node.discard,
+            scratchpad.UPDATE: self._update,
+            scratchpad.SYNC: lambda op: scratchpad.sync(stage, op),
         }
 
-    def read(self, op: Node) -> list[HostOp]:
-        if op.name in REGISTER_OPS:
-            return list(self.registers.write(op))
-        if op.name not in self.readers:
+    def enter(self, scope: Configuration) -> None:
+        """Says in which device the sequence's symbols are looked up from now on."""
+        self._tasks.scope = scope.builder
+
+    def read(self, op: Node) -> Iterator[HostOp]:
+        if op.name not in self._readers:
             raise op.unsupported("in the host's sequence")
-        step = self.readers[op.name](op)
-        return [step] if step else []
+        steps = self._readers[op.name](op) or ()
+        for step in steps if isinstance(steps, Iterable) else [steps]:
+            yield from self._carried_out(op, step)
 
-    def _port(self, op: Node, key: str) -> ShimPort:
-        kind = "object FIFO with an end on a shim, or `aie.shim_dma_allocation`"
-        return look_up(op, op.get(key, str), self.ports, kind)
+    def _carried_out(self, op: Node, step: HostOp) -> Iterator[HostOp]:
+        match step:
+            case Task() | Await() if step.channel in self._stage.trace_channels:
+                return
+            case Task() if self._control.target(step):
+                self._early_tokens[step.channel] += step.issue_token
+                yield from self._control.send(op, step)
+                return
+            case Await() if self._early_tokens[step.channel]:
+                self._early_tokens[step.channel] -= 1
+                return
+            case Task():
+                self._registers.descriptors.started(step)
+            case WriteWord():
+                self._words[step.buffer, step.word] = step.value if step.mask == WORD else None
+        yield step
 
-    def _memcpy(self, op: Node) -> Task:
-        """The outermost size repeats the transfer, each time one outermost stride further on."""
-        port, offsets = self._port(op, "metadata"), op.items("offsets", int)
-        pattern = read_sizes_and_strides(op)
-        if not len(offsets) == len(pattern) == HOST_DIMENSIONS:
-            raise op.error(f"needs {HOST_DIMENSIONS} offsets, sizes and strides")
-        op.ignore("x", "y", "burst_length")  # the metadata names the tile
-        refuse_shim_padding(op)
-        outer, *dims = pattern
-        packet, memory = read_packet(op), op.get("memref", Memory)
-        start = sum(offset * dim.stride for offset, dim in zip(offsets, pattern, strict=True))
-        descriptor = Descriptor(
-            op.get("id", int),
-            memory.name,
-            offset=memory.offset + start,
-            length=prod(dim.size for dim in dims),
-            dims=tuple(dims),
-            iteration=outer if outer.size > 1 and outer.stride else None,
-            packet=port.packet if packet is None else packet,
-            line=op.line,
+    def _trace(self, op: Node) -> None:
+        op.discard()
+        self._stage.note(TRACE_NOTE)
+
+    def _reset_channel(self, op: Node) -> HostOp:
+        return self._registers.reset(op, read_channel(op, op.get("tile", Tile)))
+
+    def _reset_fifo(self, op: Node) -> Iterator[HostOp]:
+        """Stops the channels of an object FIFO, and gives them and their locks a fresh start."""
+        channels = look_up(
+            op, op.get("fifo", str), self._stage.fifo_channels, "streamed object FIFO"
         )
-        token = op.get("issue_token", bool, False) or port.channel.direction == "S2MM"
-        return Task(port.channel, (simplified(descriptor),), outer.size, None, token, line=op.line)
+        tasks = [task for task in self._stage.tasks if task.channel in channels]
+        uses = [use for task in tasks for d in task.chain for use in (d.acquire, d.release) if use]
+        yield from (self._registers.reset(op, task.channel) for task in tasks)
+        for lock in self._stage.locks:
+            if any(use.lock == lock.name for use in uses):
+                yield SetLock(lock.name, lock.initial, line=op.line)
+        yield from tasks
 
-    def _configure(self, op: Node) -> None:
-        if op.name == "aiex.dma_configure_task":
-            port = ShimPort(read_channel(op, op.get("tile", Tile)), read_packet(op))
-        else:
-            port = self._port(op, "alloc")
-        tile = port.channel.tile
-        written, loop_to = read_host_chain(op)
-        sent = (d if d.packet is not None else replace(d, packet=port.packet) for d in written)
-        chain = tuple(
-            simplified(d) if self.stage.foreign else d for d in map(unfold_iteration, sent)
-        )
-        repeat, token = op.get("repeat_count", int, 0) + 1, op.get("issue_token", bool, False)
-        task = Task(port.channel, chain, repeat, loop_to, token, line=op.line)
-        op.results[0].meaning = handle = _Handle(
-            numbered(self.stage.device, task, self.taken[tile])
-        )
-        self.writers.update(((tile, descriptor.id), handle) for descriptor in handle.task.chain)
+    def _update(self, op: Node) -> list[HostOp]:
+        """The firmware adds to a 48-bit address in two words, and clears its lowest two bits."""
+        delta, address = op.get("delta", int), op.get("address", int)
+        name = op.get("buffer", str, None)
+        if name is None:
+            tile, id = self._registers.shim_descriptor(op, address)
+            self._registers.descriptors.advance(op, tile, id, delta & ~3)
+            return []
+        low, high = (self._known_word(op, name, word) for word in (address, address + 1))
+        total = (high % 2**16 << 32 | low & ~3) + delta
+        return [
+            WriteWord(name, address, total & WORD & ~3, line=op.line),
+            WriteWord(name, address + 1, high & ~0xFFFF | total >> 32 & 0xFFFF, line=op.line),
+        ]
 
-    def _start(self, op: Node) -> Task:
-        handle = op.get("task", _Handle)
-        for descriptor in handle.task.chain:
-            writer = self.writers[handle.task.channel.tile, descriptor.id]
-            if writer is not handle:
-                raise op.error(
-                    f"starts a task whose descriptor {descriptor.id} has been written again, "
-                    f"on line {writer.task.line}; give the two tasks different ids"
-                )
-        return handle.task
-
-    def _await(self, op: Node) -> Await:
-        task = op.get("task", _Handle).task
-        if not task.issue_token:
-            raise op.error(
-                f"waits for the task of line {task.line}, which needs `issue_token = true`"
-            )
-        self._free(op)
-        return Await(task.channel, line=op.line)
-
-    def _free(self, op: Node) -> None:
-        handle = op.get("task", _Handle)
-        if handle.holds_descriptors:
-            self.taken[handle.task.channel.tile] -= {d.id for d in handle.task.chain}
-            handle.holds_descriptors = False
+    def _known_word(self, op: Node, name: str, word: int) -> int:
+        stage = self.configuration.stage
+        buffer = look_up(op, name, {each.name: each for each in stage.buffers}, "buffer")
+        initial = int.from_bytes((buffer.initial or b"")[4 * word :][:4], "little")
+        value = self._words.get((name, word), initial)
+        if (name, word) not in self._words:
+            self._stage.note(f"each run adds to the first value of {name}, not to the last")
+        code = list(walk(statement for core in stage.cores for statement in core.body))
+        changed = [
+            *(each.buffer for each in code if isinstance(each, Store)),
+            *(arg for each in code if isinstance(each, Call) for arg in each.args),
+            *(BufferRef(d.buffer) for task in stage.tasks for d in task.chain),
+        ]
+        if value is None or BufferRef(name) in changed:
+            raise op.error(f"adds to @{name}, which is modelled only if the host alone writes it")
+        return value & WORD
 
 
 def _sync(op: Node) -> Await:
+    if op.get("direction", int) not in (0, 1):
+        raise op.error("needs the direction 0 (S2MM) or 1 (MM2S)")
     for key in ("column_num", "row_num"):
         if op.get(key, int) != 1:
             raise op.error("waits for several tiles; write one for each")
     tile = Tile(op.get("column", int), op.get("row", int))
-    if op.get("direction", int) not in (0, 1):
-        raise op.error("needs the direction 0 (S2MM) or 1 (MM2S)")
     channel = Channel(tile, "MM2S" if op.get("direction", int) else "S2MM", op.get("channel", int))
     return Await(channel, line=op.line)
 
 
 def _write_parameter(op: Node) -> WriteWord:
-    return WriteWord(
-        op.get("buffer", str), op.get("index", int), op.get("value", int), line=op.line
-    )
+    buffer, word = op.get("buffer", str), op.get("index", int)
+    return WriteWord(buffer, word, op.get("value", int), line=op.line)
 
 
 def _set_lock(op: Node) -> SetLock:

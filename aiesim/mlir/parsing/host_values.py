@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import operator
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from math import prod
 
 from aiesim.mlir.parsing.cores import PREDICATES
-from aiesim.mlir.parsing.nodes import Node, Value
+from aiesim.mlir.parsing.nodes import Node
 from aiesim.mlir.parsing.stage import Memory
+from aiesim.mlir.parsing.subviews import shape_and_element, window
 from aiesim.mlir.spelling import row_major
 
 VIEW_OPS = ("memref.subview", "memref.reinterpret_cast", "memref.cast", "memref.assume_alignment")
 
-_DYNAMIC = -(2**63)  # MLIR's mark for an entry that an operand gives
-_MEMREF = re.compile(r"memref<((?:\d+x)*)(\w+)")
 _SAME_VALUE = ("index_cast", "index_castui", "extsi", "extui", "trunci")
 _DIVISIONS: dict[str, Callable[..., int]] = {
     **dict.fromkeys(("divsi", "divui", "floordivsi"), operator.floordiv),
@@ -58,7 +56,7 @@ def view(op: Node) -> None:
     op.ignore("alignment")
     memory = op.check(op.operands[0], Memory, "its source")
     for result in op.results:
-        if _shape_and_element(op, result)[1] != _shape_and_element(op, op.operands[0])[1]:
+        if shape_and_element(op, result)[1] != shape_and_element(op, op.operands[0])[1]:
             raise op.error("changes the type of the elements")
         if op.name == "memref.subview":
             memory = replace(memory, offset=memory.offset + _subview_offset(op))
@@ -66,11 +64,11 @@ def view(op: Node) -> None:
             offsets, sizes, strides = _window(op)
             if any(offsets) or tuple(strides) != row_major(sizes):
                 raise op.error("needs the offset 0 and row-major strides; use `memref.subview`")
-        result.meaning = replace(memory, elements=prod(_shape_and_element(op, result)[0]))
+        result.meaning = replace(memory, elements=prod(shape_and_element(op, result)[0]))
 
 
 def _subview_offset(op: Node) -> int:
-    shape, _ = _shape_and_element(op, op.operands[0])
+    shape, _ = shape_and_element(op, op.operands[0])
     offsets, sizes, steps = _window(op)
     if not len(shape) == len(offsets) == len(sizes) or any(
         not 0 <= offset <= extent - size
@@ -87,17 +85,4 @@ def _subview_offset(op: Node) -> int:
 
 
 def _window(op: Node) -> list[list[int]]:
-    """The op's offsets, sizes and strides."""
-    dynamic = (op.check(operand, int, "each operand") for operand in op.operands[1:])
-    return [
-        [next(dynamic, -1) if entry == _DYNAMIC else entry for entry in op.items(key, int)]
-        for key in ("static_offsets", "static_sizes", "static_strides")
-    ]
-
-
-def _shape_and_element(op: Node, value: Value) -> tuple[tuple[int, ...], str]:
-    """It is read from the text of the type, because a MemRef has no offset."""
-    match = _MEMREF.match(str(value.type))
-    if match is None:
-        raise op.error(f"has the type {value.type}; use a memref with a static shape")
-    return tuple(map(int, match[1].split("x")[:-1])), match[2]
+    return window(op, (op.check(operand, int, "each operand") for operand in op.operands[1:]))

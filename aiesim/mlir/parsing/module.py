@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
+from numpy.typing import ArrayLike
+
 from aiesim.device.loading import builtin_names, chip_of, load_device
 from aiesim.device.model import Device
 from aiesim.documents.model import Document
@@ -20,6 +22,7 @@ from aiesim.mlir.parsing.device import Setting, device_name, named
 from aiesim.mlir.parsing.entry import choose_sequence, configures
 from aiesim.mlir.parsing.nodes import Node, refuse_unread
 from aiesim.mlir.parsing.records import check_record
+from aiesim.mlir.parsing.scratchpad import PARAMETER, substitute_parameters
 from aiesim.mlir.parsing.sequence import SequenceReader
 from aiesim.mlir.parsing.syntax import parse_text
 from aiesim.mlir.spelling import FORMAT_VERSION
@@ -49,14 +52,15 @@ def parse_program(
     kernels: Iterable[External] = (),
     stock: StockOptions | None = None,
     sequence: str | None = None,
-    arguments: Mapping[str, float] | None = None,
+    arguments: Mapping[str, ArrayLike] | None = None,
 ) -> Program:
     """The Program that MLIR-AIE text describes, whether aiesim wrote it or not.
 
     `source` names the text in errors, and `device` replaces the one that it names. A function
     that the text only declares is taken from `kernels`, or else must be a stock kernel.
     `sequence` says which of several runtime sequences the host starts, as `device:sequence`, and
-    `arguments` has the values of its scalar arguments and of scratchpad parameters.
+    `arguments` has the values of its scalar arguments, of scratchpad parameters, and of any
+    tensor that holds control packets.
     """
     externals = {kernel.name: kernel for kernel in kernels}
     numbers = Numbers(arguments or {})
@@ -97,7 +101,7 @@ def _read_module(
     module.ignore("sym_name", "dlti.dl_spec", "llvm.target_triple")
     ops = module.body().ops
     for op in ops:
-        if op.name not in ("aie.device", "func.func"):
+        if op.name not in ("aie.device", "func.func", PARAMETER):
             raise op.unsupported("outside `aie.device`")
     foreign = "aiesim.tensors" not in module.fields
     devices = _devices_by_name(named(ops, "aie.device"))
@@ -110,7 +114,9 @@ def _read_module(
     else:  # with no driver, aiesim's stages run in the file's order
         entries = [choose_sequence({name: op}, None) for name, op in devices.items()]
     tensors = argument_tensors(entries[0][1]) if foreign else _declared_tensors(module)
-    setting = Setting(device, columns, tensors, foreign, named(ops, "func.func"), externals, stock)
+    substitute_parameters(module, numbers)
+    functions = named(ops, "func.func")
+    setting = Setting(device, columns, tensors, foreign, functions, externals, stock, numbers)
     reader = SequenceReader(devices, setting)
     for op, sequence in entries:
         if foreign:

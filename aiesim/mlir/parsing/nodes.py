@@ -27,7 +27,7 @@ _SAME_BITS = {
 
 
 @dataclass(eq=False, slots=True)
-class Value:
+class SsaValue:
     """An SSA value. `meaning` is what the reader has made of it: a number, a Tile, a Var."""
 
     name: str
@@ -36,9 +36,12 @@ class Value:
     meaning: object = None
 
 
+Value = SsaValue  # the name that the kernels' reader still uses
+
+
 @dataclass(eq=False, slots=True)
 class Block:
-    args: list[Value] = field(default_factory=list)
+    args: list[SsaValue] = field(default_factory=list)
     ops: list[Node] = field(default_factory=list)
 
 
@@ -61,8 +64,8 @@ class Node:
 
     name: str
     line: int
-    operands: list[Value] = field(default_factory=list)
-    results: list[Value] = field(default_factory=list)
+    operands: list[SsaValue] = field(default_factory=list)
+    results: list[SsaValue] = field(default_factory=list)
     regions: list[list[Block]] = field(default_factory=list)
     successors: list[Block] = field(default_factory=list)
     fields: dict[str, Any] = field(default_factory=dict)
@@ -109,7 +112,7 @@ class Node:
 
     def check(self, found: object, kind: type[T], what: str) -> T:
         """`found`, or the meaning of an SSA value, if it is of the right kind."""
-        if isinstance(found, Value) and kind is not Value:
+        if isinstance(found, SsaValue) and kind is not SsaValue:
             what, found = f"{what} (%{found.name})", found.meaning
         if not isinstance(found, kind) or (kind is int and isinstance(found, bool)):
             needed = _KINDS.get(kind) or getattr(kind, "KIND", f"a {kind.__name__.lower()}")
@@ -156,7 +159,7 @@ class Node:
         for node in self.walk():
             node.read.update(node.fields)
 
-    def bind(self, values: Sequence[Value], meanings: Sequence[object]) -> None:
+    def bind(self, values: Sequence[SsaValue], meanings: Sequence[object]) -> None:
         if len(values) != len(meanings):
             raise self.error(f"has {len(meanings)} values where {len(values)} are needed")
         for value, meaning in zip(values, meanings, strict=True):

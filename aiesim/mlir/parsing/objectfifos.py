@@ -7,15 +7,22 @@ that counts its full ones. Neighbouring cores share one ring, and so do the two 
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from itertools import count, pairwise
+from itertools import pairwise
 from typing import Literal
 
 from aiesim.device.model import Tile
+from aiesim.mlir.parsing.addresses import spill
 from aiesim.mlir.parsing.cursors import ACQUIRE, End, Ends, Port
-from aiesim.mlir.parsing.descriptors import as_compiled
+from aiesim.mlir.parsing.descriptors import as_compiled, padded_with
 from aiesim.mlir.parsing.fifo_model import Fifo, Link, read_fifos
 from aiesim.mlir.parsing.nodes import Node
-from aiesim.mlir.parsing.stage import UNASSIGNED, ShimPort, StageBuilder, initial_bytes
+from aiesim.mlir.parsing.stage import (
+    UNASSIGNED,
+    ShimPort,
+    StageBuilder,
+    initial_bytes,
+    take_channel,
+)
 from aiesim.program.fabric import (
     Buffer,
     Channel,
@@ -96,7 +103,7 @@ class _Lowering:
             if on_cores and tile in device.reach(producer) and tile in device.reach(consumer)
         ]
         if fifo.needs_dma or fifo.is_linked or not homes:
-            if fifo.home is not None:
+            if fifo.home is not None and device.kind(fifo.home) != "mem":
                 raise fifo.op.error(f"cannot be shared memory on tile {fifo.home}")
             return False
         ring = self._new_ring(fifo, fifo.name, homes[0], fifo.depths[0], [0], 1, initial=True)
@@ -105,38 +112,55 @@ class _Lowering:
         return True
 
     def connect(self, fifos: list[Fifo]) -> None:
-        """Channels go to those that ask for one by number, then to the others in order."""
+        """Channels go to those that ask for one by number, then to the others in order.
+
+        Only a mem tile's first channels reach its neighbours, so rings that spill come early.
+        """
         stage = self.stage
-        taken = {channel for flow in stage.flows for channel in (flow.source, *flow.destinations)}
-        taken |= {task.channel for task in stage.tasks} | stage.trace_channels
-        taken |= {port.channel for port in stage.shim_ports.values()}
-        taken |= {channel for fifo in fifos for channel in fifo.channels if channel.number >= 0}
+        rings = {
+            (fifo.name, end): self._ring_of(fifo, end) for fifo in fifos for end in fifo.channels
+        }
+        homes = spill(stage, [ring.buffers for ring in rings.values() if ring])
 
-        def assigned(channel: Channel) -> Channel:
-            free = (c for n in count() if (c := channel._replace(number=n)) not in taken)
-            channel = channel if channel.number >= 0 else next(free)
-            taken.add(channel)
-            return channel
+        def is_local(key: tuple[str, Channel]) -> bool:
+            ring = rings[key]
+            return not ring or all(homes[name] == key[1].tile for name in ring.buffers)
 
+        taken = stage.used_channels() | {end for _, end in rings if end.number >= 0}
+        channels = {
+            (name, end): end if end.number >= 0 else take_channel(end.tile, end.direction, taken)
+            for name, end in sorted(rings, key=is_local)
+        }
         for fifo in fifos:
-            source, *destinations = map(assigned, fifo.channels)
-            stage.flows.append(Flow(source, tuple(destinations), line=fifo.op.line))
-            self._serve(fifo, source, fifo.to_stream)
-            for channel, dims in zip(destinations, fifo.from_stream, strict=True):
-                self._serve(fifo, channel, dims)
+            source, *others = ends = [channels[fifo.name, end] for end in fifo.channels]
+            stage.flows.append(Flow(source, tuple(others), line=fifo.op.line))
+            stage.fifo_channels[fifo.name] = ends
+            patterns = fifo.to_stream, *fifo.from_stream
+            for end, channel, dims in zip(fifo.channels, ends, patterns, strict=True):
+                self._serve(fifo, channel, rings[fifo.name, end], dims)
 
-    def _serve(self, fifo: Fifo, channel: Channel, dims: tuple[Stride, ...]) -> None:
-        tile, sends = channel.tile, channel.direction == "MM2S"
-        kind, side = self.stage.device.kind(tile), "Produce" if sends else "Consume"
-        if kind == "shim":
-            if dims or fifo.name in self.stage.shim_ports:
-                raise fifo.op.error("can have one end on a shim, whose pattern the host gives")
-            self.stage.shim_ports[fifo.name] = ShimPort(channel)
-            return
+    def _ring_of(self, fifo: Fifo, end: Channel) -> _Ring | None:
+        """The ring of one end of a streamed FIFO. A shim has none."""
+        tile, sends = end.tile, end.direction == "MM2S"
+        if self.stage.device.kind(tile) == "shim":
+            return None
+        side = "Produce" if sends else "Consume"
         ring = self.linked.get(Port(fifo.name, side, tile))
         if ring is None:
             ring = self._ring(fifo, side, tile, [0], fifo.repeat if sends else 1)
             self._give_to_core(fifo, side, tile, ring)
+        return ring
+
+    def _serve(
+        self, fifo: Fifo, channel: Channel, ring: _Ring | None, dims: tuple[Stride, ...]
+    ) -> None:
+        tile, sends = channel.tile, channel.direction == "MM2S"
+        kind = self.stage.device.kind(tile)
+        if ring is None:
+            if dims or fifo.name in self.stage.shim_ports:
+                raise fifo.op.error("can have one end on a shim, whose pattern the host gives")
+            self.stage.shim_ports[fifo.name] = ShimPort(channel)
+            return
         rounds = fifo.rounds if kind == "mem" else None
         lone = len(ring.buffers) * len(ring.parts) == 1 and rounds is None  # and so repeats anyway
         chain = [
@@ -161,6 +185,8 @@ class _Lowering:
         produces = side == "Produce"
         name = fifo.name if produces else f"{fifo.name}_cons"
         depth = self._depth(fifo, produces, tile)
+        if fifo.home and self.stage.device.kind(fifo.home) == self.stage.device.kind(tile) == "mem":
+            tile = fifo.home
         return self._new_ring(fifo, name, tile, depth, offsets, repeat, initial=produces)
 
     def _depth(self, fifo: Fifo, produces: bool, tile: Tile) -> int:
@@ -232,6 +258,7 @@ def _descriptor(
     descriptor = Descriptor(
         UNASSIGNED, buffer, part.offset, length, dims, padding=padding, line=line
     )
+    descriptor = padded_with(descriptor, fifo.pad_value)
     if part.free is None or part.full is None:
         return descriptor
     waits, signals, credits = (

@@ -6,19 +6,19 @@ from collections import Counter
 from statistics import fmean
 
 from aiesim.device.model import Device, Tile
-from aiesim.mlir.parsing.nodes import Node, Value
+from aiesim.mlir.parsing.nodes import Node, SsaValue
 from aiesim.mlir.parsing.stage import StageBuilder
 
 _KINDS = {"CoreTile": "core", "MemTile": "mem", "ShimNOCTile": "shim"}  # in the order of placing
 _UNPLACED = "?"
 
 
-def place_tiles(ops: list[Node], stage: StageBuilder, columns: int) -> None:
+def place_tiles(ops: list[Node], stage: StageBuilder) -> None:
     """Gives each tile op its Tile."""
-    device = stage.device
+    device, columns = stage.device, stage.columns
     for op in ops:
         if op.name in ("aie.tile", "aie.logical_tile"):
-            op.ignore("controller_id", "allocation_scheme")
+            op.ignore("controller_id")
         if op.name == "aie.tile":
             op.results[0].meaning = tile = Tile(op.get("col", int), op.get("row", int))
             if not device.contains(tile) or tile.col >= columns:
@@ -48,9 +48,9 @@ class _Placer:
         self.grid = [Tile(col, row) for col in range(columns) for row in range(device.rows)]
         self.tiles = [op.results[0] for op in ops if op.name in ("aie.tile", "aie.logical_tile")]
         self.streams = [
-            [op.get("producer", Value), *op.items("consumers", Value)]
+            [op.get("producer", SsaValue), *op.items("consumers", SsaValue)]
             if op.name == "aie.objectfifo"
-            else [op.get("source", Value), op.get("dest", Value)]
+            else [op.get("source", SsaValue), op.get("dest", SsaValue)]
             for op in ops
             if op.name in ("aie.objectfifo", "aie.flow")
         ]
@@ -74,7 +74,7 @@ class _Placer:
         middle = fmean(columns or [0])
         return min(candidates, key=lambda tile: abs(tile.col - middle))
 
-    def _has_room(self, tile: Tile, value: Value) -> bool:
+    def _has_room(self, tile: Tile, value: SsaValue) -> bool:
         others = [each for each in self.tiles if each.meaning == tile]
         if self.device.kind(tile) == "core":
             return not others

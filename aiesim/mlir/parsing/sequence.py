@@ -20,6 +20,7 @@ from aiesim.mlir.parsing.device import (
 from aiesim.mlir.parsing.host_ops import LoadedDevice
 from aiesim.mlir.parsing.host_values import VIEW_OPS, calculate, view
 from aiesim.mlir.parsing.nodes import Block, Node
+from aiesim.mlir.parsing.scratchpad import sync, syncs_at_start
 from aiesim.mlir.parsing.stage import look_up
 from aiesim.mlir.text import MAX_NESTING
 from aiesim.program.model import HostOp, Stage
@@ -70,9 +71,8 @@ class SequenceReader:
         self._labelled: list[Node] = []
         self._reset(device)
         sequence.bind(sequence.body().args, arguments)
-        self._used.add(sequence)
         stages_before = len(self.stages)
-        self._block(sequence.body())
+        self._sequence(sequence)
         if self._ops or self._labelled or len(self.stages) == stages_before:
             self._end_stage()
 
@@ -91,12 +91,17 @@ class SequenceReader:
         self._used.add(device)
         self._continues = False
         self._loaded = LoadedDevice(self._configuration(device), self._arguments)
-        self._find_ports()
+        self._enter_scope()
 
-    def _find_ports(self) -> None:
-        """mlir-aie copies a device's shim allocations into the device whose sequence loads it."""
-        in_scope = self._configuration(self._scopes[-1]).builder.shim_ports
-        self._loaded.ports = self._loaded.stage.shim_ports | in_scope
+    def _enter_scope(self) -> None:
+        """mlir-aie copies the symbols that a sequence uses into the device that calls it."""
+        self._loaded.enter(self._configuration(self._scopes[-1]))
+
+    def _sequence(self, op: Node) -> None:
+        self._used.add(op)
+        if syncs_at_start(op) and self._loaded.configuration.op is self._scopes[-1]:
+            self._ops += sync(self._loaded.configuration.builder, op)
+        self._block(op.body())
 
     def _end_stage(self) -> None:
         stage = self._loaded.configuration.stage_with(self._ops, self._labelled)
@@ -131,10 +136,10 @@ class SequenceReader:
 
     def _configure(self, op: Node) -> None:
         self._scopes.append(self._load(op, "symbol"))
-        self._find_ports()
+        self._enter_scope()
         self._block(op.body())
         self._scopes.pop()
-        self._find_ports()
+        self._enter_scope()
 
     def _run(self, op: Node) -> None:
         if len(self._scopes) == 1:
@@ -149,12 +154,11 @@ class SequenceReader:
             if self._labelled:
                 self._end_stage()
             self._labelled = [op, sequence]
-        self._used.add(sequence)
         if self._repeating:
             self._count(op, sequence)
         op.bind(parameters, [operand.meaning for operand in op.operands])
         with self._repeated(op):
-            self._block(sequence.body())
+            self._sequence(sequence)
 
     @contextmanager
     def _repeated(self, op: Node) -> Iterator[None]:

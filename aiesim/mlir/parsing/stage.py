@@ -57,15 +57,23 @@ class ShimPort:
 @dataclass
 class StageBuilder:
     device: Device
+    columns: int  # that the file may use
     foreign: bool  # not written by aiesim, so its patterns are simplified as AMD's compiler would
     buffer_names: Names
     lock_names: Names
     buffers: list[Buffer] = field(default_factory=list)
     banks: dict[str, int] = field(default_factory=dict)  # asked for, by buffer
+    unaddressed: set[str] = field(default_factory=set)  # the buffers that aiesim placed
+    stacks: dict[Tile, int] = field(default_factory=dict)
+    parameter_locks: list[str] = field(default_factory=list)  # of cores that read the scratchpad
     locks: list[Lock] = field(default_factory=list)
     flows: list[Flow] = field(default_factory=list)
     token_routes: list[TokenRoute] = field(default_factory=list)
     trace_channels: set[Channel] = field(default_factory=set)  # that only receive trace packets
+    control_ports: dict[tuple[Channel, int], Tile] = field(default_factory=dict)  # by packet id
+    control_answers: dict[tuple[Tile, int], Channel] = field(default_factory=dict)  # their senders
+    fifo_channels: dict[str, list[Channel]] = field(default_factory=dict)
+    chains: dict[str, Node] = field(default_factory=dict)
     tasks: list[Task] = field(default_factory=list)
     kernels: dict[str, AnyKernel] = field(default_factory=dict)
     functions: dict[str, Node] = field(default_factory=dict)
@@ -77,6 +85,18 @@ class StageBuilder:
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
+
+    def kind(self, op: Node, tile: Tile) -> str:
+        """The kind of a tile that an op names by numbers."""
+        if not self.device.contains(tile):
+            raise op.error(f"names tile {tile}, which {self.device.name} does not have")
+        return self.device.kind(tile)
+
+    def used_channels(self) -> set[Channel]:
+        used = {each for flow in self.flows for each in (flow.source, *flow.destinations)}
+        used |= {task.channel for task in self.tasks} | self.trace_channels
+        used |= {port.channel for port in self.shim_ports.values()}
+        return used | {source for source, _ in self.control_ports}
 
     def add_buffer(self, op: Node, tile: Tile) -> None:
         result = op.results[0]
@@ -100,7 +120,7 @@ class StageBuilder:
         self.locks.append(Lock(name, tile, UNASSIGNED if id is None else id, initial, line=op.line))
         op.results[0].meaning = LockName(name)
 
-    def numbered_locks(self) -> tuple[Lock, ...]:
+    def number_locks(self) -> None:
         """Locks without an id take the lowest free one. The verifier refuses too many."""
         taken = {(lock.tile, lock.id) for lock in self.locks}
         locks = []
@@ -109,7 +129,7 @@ class StageBuilder:
                 lock = replace(lock, id=next(i for i in count() if (lock.tile, i) not in taken))
                 taken.add((lock.tile, lock.id))
             locks.append(lock)
-        return tuple(locks)
+        self.locks = locks
 
     def number_descriptors(self) -> None:
         """Gives the descriptors of the static tasks their ids."""
@@ -141,6 +161,13 @@ def numbered(device: Device, task: Task, taken: set[int]) -> Task:
         return replace(descriptor, id=id)
 
     return replace(task, chain=tuple(map(with_id, task.chain)))
+
+
+def take_channel(tile: Tile, direction: Direction, taken: set[Channel]) -> Channel:
+    """The first channel that is not among `taken`, to which it is added."""
+    channel = next(c for n in count() if (c := Channel(tile, direction, n)) not in taken)
+    taken.add(channel)
+    return channel
 
 
 def look_up(op: Node, name: str, named: dict[str, T], kind: str) -> T:

@@ -24,6 +24,9 @@ _TYPE = r"(?:[iu]\d+|bf16|f32)"
 _FORM = r"(?:_scalar|_vector|_vectorized)?"
 _DIGEST = r"(?:[0-9a-f]{8}_)?"  # by which IRON tells apart builds of one kernel
 _MATVEC_ROWS = 16  # that the vectorized matvec accumulates at once
+_MATVEC_COLUMNS = 8
+_FIXED_ELEMENTS = 1024  # in relu.cc, add.cc and mul.cc
+_VECTOR_BITS = 512  # in passThrough.cc and scale.cc
 
 
 @dataclass
@@ -48,9 +51,20 @@ class StockCall:
 
     def error(self, reason: str) -> TextError:
         return self.op.error(
-            f"runs @{self.name}, which {reason}. To run it, pass "
-            f"aiesim.External({self.name!r}, function, cycles) in `kernels`"
+            f"runs @{self.name}, which {reason}. To run it, give its C++ source with --kernel, or "
+            f"from Python pass aiesim.External({self.name!r}, function, cycles) in `kernels`"
         )
+
+    def differs(self, how: str) -> None:
+        self.notes.append(f"{self.name} {how}; to run the very kernel, give it with --kernel")
+
+    def needs_multiples(self, **sizes: tuple[int, int]) -> None:
+        """Notes each size of which the source's `static_assert` wants another multiple."""
+        for name, (size, multiple) in sizes.items():
+            if size % multiple:
+                self.differs(
+                    f"compiles only if {name} is a multiple of {multiple}, and it is {size}"
+                )
 
     def arguments(self, buffers: int, numbers: int = 0) -> tuple[list[View], list[int]]:
         """Flat views of the leading buffers, and the constants that follow them."""
@@ -126,6 +140,10 @@ def _matmul(call: StockCall) -> Kernel:
             f"runs @{call.name} on a {m}x{k}x{n} tile, which is not made of {r}x{s}x{t} blocks; "
             "give the instruction shape that the kernel was compiled with"
         )
+    if "_scalar" not in call.name and options.instruction is None:
+        call.needs_multiples(m=(m, r * instruction.unroll[0]), n=(n, t * instruction.unroll[1]))
+    elif "_scalar" in call.name and a.dtype is DType.BF16:
+        call.differs("is rounded once a call, and its source rounds at every step")
     rounds = f", rounding {call.narrowing.rounding}" if c.dtype is DType.BF16 else ""
     call.notes.append(
         f"{call.name} is taken for the stock kernel with {r}x{s}x{t} blocks, "
@@ -150,6 +168,7 @@ def _matvec(call: StockCall) -> Kernel:
     block = (1, 1)
     if "_vectorized" in call.name:
         block = (m, word)
+        call.needs_multiples(m=(m, _MATVEC_ROWS), k=(k, _MATVEC_COLUMNS))
         instruction = replace(instruction, shape=(_MATVEC_ROWS, word, 1), issues=word)
     return matmul(
         call.name,
@@ -185,7 +204,15 @@ def _copy(call: StockCall) -> Kernel:
     (source, target), sizes = call.arguments(2, numbers)
     if source.dtype.bits != target.dtype.bits:
         raise call.error("as a stock kernel copies between elements of one width")
-    view = _flat(source.dtype, prod(sizes) if sizes else source.span)
+    count = source.span
+    if sizes:
+        count = prod(sizes) + -prod(sizes) % (_VECTOR_BITS // source.dtype.bits)
+        if count > (room := min(source.span, target.span)):
+            raise call.error(
+                f"as a stock kernel copies whole vectors of {_VECTOR_BITS // 8} bytes, so "
+                f"{count:,} elements, and has a buffer of {room:,}"
+            )
+    view = _flat(source.dtype, count)
     return elementwise(call.name, (view,), (view,), (), (0,))
 
 
@@ -198,19 +225,38 @@ def _map(call: StockCall, op: str, inputs: list[View], output: View) -> Kernel:
     return elementwise(call.name, inputs, (output,), steps.steps, (result,), call.narrowing)
 
 
+def _fixed_size(call: StockCall, buffers: int) -> list[View]:
+    """The buffers of a kernel whose source has its size written in, whatever MLIR declares."""
+    views, _ = call.arguments(buffers)
+    if any(view.dtype is not DType.BF16 for view in views):
+        call.differs("is in aie_kernels only for bf16, and is taken to cover its whole buffers")
+    elif other := {view.span for view in views} - {_FIXED_ELEMENTS}:
+        raise call.error(
+            f"as a stock kernel always does {_FIXED_ELEMENTS:,} elements, and has a buffer of "
+            f"{min(other):,}. Use buffers of {_FIXED_ELEMENTS:,}, unless you changed the kernel"
+        )
+    return views
+
+
 def _binary(call: StockCall) -> Kernel:
-    (a, b, c), _ = call.arguments(3)
+    a, b, c = _fixed_size(call, 3)
     return _map(call, "add" if "_add_" in call.name else "mul", [a, b], c)
 
 
 def _relu(call: StockCall) -> Kernel:
-    (a, c), _ = call.arguments(2)
+    a, c = _fixed_size(call, 2)
     return _map(call, "relu", [a], c)
 
 
 def _scale(call: StockCall) -> Kernel:
     (a, c, factor), (size,) = call.arguments(3, 1)
     call.order = (0, 2, 1)
+    lanes = 1 if call.name.endswith("_scalar") else _VECTOR_BITS // a.dtype.bits
+    if size < lanes:
+        raise call.error(f"as a stock kernel does whole vectors of {lanes}, so none of {size}")
+    if size % lanes:
+        call.notes.append(f"{call.name} does whole vectors, and leaves {size % lanes} elements")
+        size -= size % lanes
     inputs = [_flat(a.dtype, size), _flat(factor.dtype, size, stride=0)]
     return _map(call, "mul", inputs, _flat(c.dtype, size))
 

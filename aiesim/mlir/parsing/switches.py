@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from aiesim.device.model import Tile
 from aiesim.mlir.parsing.flows import CONTROL_BUNDLES, TRACE_NOTE, read_bundle
-from aiesim.mlir.parsing.nodes import Node, Value
+from aiesim.mlir.parsing.nodes import Node, SsaValue
 from aiesim.mlir.parsing.stage import StageBuilder
 from aiesim.program.fabric import Channel, Flow, TokenRoute
 
@@ -92,13 +92,13 @@ def _read_switch(switch: Node, rules: dict[_Port, list[_Rule]]) -> None:
         bundle = read_bundle(op, end, (*_NEIGHBOURS, *CONTROL_BUNDLES, "Trace", "DMA"))
         return _Port(tile, switch.name == "aie.shim_mux", bundle, op.get(f"{end}_channel", int))
 
-    masters: dict[Value, list[_Port]] = {}
+    masters: dict[SsaValue, list[_Port]] = {}
     for op in ops:
         if op.name == "aie.masterset":
             output = port(op, "dest")
             if op.get("keep_pkt_header", bool, False) and output.bundle == "DMA":
                 raise op.error("has `keep_pkt_header`: a header in memory is not modelled")
-            for amsel in op.items("amsels", Value):
+            for amsel in op.items("amsels", SsaValue):
                 masters.setdefault(amsel, []).append(output)
     for op in ops:
         op.ignore("arbiter", "msel", "is_ctrl_pkt_overlay")
@@ -107,7 +107,7 @@ def _read_switch(switch: Node, rules: dict[_Port, list[_Rule]]) -> None:
         elif op.name == "aie.packet_rules":
             for rule in (each for each in op.body().ops if each.name != "aie.end"):
                 match = rule.get("mask", int), rule.get("value", int)
-                outputs = masters.get(rule.get("amsel", Value), [])
+                outputs = masters.get(rule.get("amsel", SsaValue), [])
                 rules.setdefault(port(op, "source"), []).append(_Rule(rule, outputs, match))
         elif op.name not in ("aie.amsel", "aie.masterset", "aie.end"):
             raise op.unsupported("in a switch")

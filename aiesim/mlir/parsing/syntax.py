@@ -17,7 +17,8 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind, StringLiteral
 from aiesim.mlir.located import LocatedParser
 from aiesim.mlir.parsing.dialect import AIE_TYPES, OPS, FormatOp, ObjectFifoType
 from aiesim.mlir.parsing.formats import FORMATS
-from aiesim.mlir.parsing.nodes import Block, Dense, IndexMap, Node, Value
+from aiesim.mlir.parsing.nodes import Block, Dense, IndexMap, Node, SsaValue
+from aiesim.mlir.parsing.vectors import Lanes
 from aiesim.mlir.spelling import MemRef, Type, from_ssa_name, row_major
 from aiesim.mlir.text import TextError
 from aiesim.program.source import refusals_in
@@ -103,7 +104,7 @@ class _Converter:
     def __init__(self, parser: _Parser, budget: int) -> None:
         self.parser = parser
         self.budget = budget  # aliases of aliases can spell a huge attribute in a few lines
-        self.values: dict[ir.SSAValue, Value] = {}
+        self.values: dict[ir.SSAValue, SsaValue] = {}
         self.blocks: dict[ir.Block, Block] = {}
         self.line = 1
 
@@ -123,9 +124,10 @@ class _Converter:
         node.successors = [self._block(successor) for successor in op.successors]
         node.ignore("operandSegmentSizes")
         if not op.name.startswith("aie"):  # a standard op's operands are read by position
-            node.ignore(*(key for key, item in node.fields.items() if isinstance(item, Value)))
+            node.ignore(*(key for key, item in node.fields.items() if isinstance(item, SsaValue)))
         if op.name == "arith.constant":
-            node.results[0].meaning = node.get("value", object)
+            value = node.get("value", object)
+            node.results[0].meaning = Lanes(tuple(value)) if isinstance(value, list) else value
         for region in op.regions:
             node.regions.append([self._block(block) for block in region.blocks])
             for block in region.blocks:
@@ -136,10 +138,10 @@ class _Converter:
     def _block(self, block: ir.Block) -> Block:
         return self.blocks.setdefault(block, Block())
 
-    def _value(self, value: ir.SSAValue) -> Value:
+    def _value(self, value: ir.SSAValue) -> SsaValue:
         if value not in self.values:
             name = from_ssa_name(self.parser.names.get(value, "unnamed"))
-            self.values[value] = Value(name, self._type(value.type))
+            self.values[value] = SsaValue(name, self._type(value.type))
         return self.values[value]
 
     def _type(self, type: ir.Attribute) -> Type:

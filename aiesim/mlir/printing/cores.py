@@ -8,15 +8,18 @@ from aiesim.dtypes import DType
 from aiesim.errors import RefusedError
 from aiesim.mlir.printing.inference import value_types
 from aiesim.mlir.printing.kernels import parameter_types, reinterpret_cast
-from aiesim.mlir.printing.scope import Region, Scope, braced
+from aiesim.mlir.printing.scope import Region, Scope, braced, label
 from aiesim.mlir.spelling import MemRef, Type, attributes, i32, ssa_name, symbol
 from aiesim.program.code import (
+    FOREVER,
     Branch,
     BufferRef,
     Call,
     For,
+    GetCascade,
     Let,
     Load,
+    PutCascade,
     Statement,
     Store,
     Switch,
@@ -26,6 +29,8 @@ from aiesim.program.code import (
 from aiesim.program.fabric import UseLock
 from aiesim.program.kernels import AnyKernel
 from aiesim.program.model import Core
+
+_CASCADE_BITS = 512
 
 
 def core_lines(
@@ -104,6 +109,12 @@ class _CoreWriter:
                 yield f"memref.store {value}, {self._element(statement)}"
             case Call():
                 yield self._call(statement)
+            case PutCascade():
+                yield from self._put(statement)
+            case GetCascade():
+                yield from self._get(statement)
+            case For() if statement.proceed is not None:
+                yield from self._while(statement, statement.proceed)
             case For():
                 yield from self._for(statement)
             case Switch():
@@ -149,6 +160,41 @@ class _CoreWriter:
         body = self.block(loop.body, [carried.next for carried in loop.carried], types)
         return braced(head if type == "index" else f"{head} : {type}", body)
 
+    def _while(self, loop: For, proceed: Value) -> list[str]:
+        """Writes a loop that ends on a value as a do-while loop, which has no counter."""
+        if (loop.start, loop.stop, loop.step) != (0, FOREVER, 1):
+            raise RefusedError("MLIR has no loop that both counts and ends early")
+        types = [self._type(carried.var) for carried in loop.carried]
+        initial = ", ".join(
+            f"{ssa_name(carried.var.name)} = {self._operand(carried.initial, type)}"
+            for carried, type in zip(loop.carried, types, strict=True)
+        )
+        listed, again = ", ".join(map(str, types)), [self.region.fresh("again") for _ in types]
+        head = _results([carried.result for carried in loop.carried]) + "scf.while "
+        head += f"({initial}) " * bool(types) + f": ({listed}) -> ({listed})"
+        condition = f"scf.condition({self._operand(proceed, 'i1')})"
+        body = self.block(loop.body, [carried.next for carried in loop.carried], types)
+        body.append(body.pop().replace("scf.yield", condition, 1) if types else condition)
+        arguments = ", ".join(f"{name}: {type}" for name, type in zip(again, types, strict=True))
+        after = [label(f"^again({arguments}):"), f"scf.yield {', '.join(again)} : {listed}"]
+        return braced(head, body)[:-1] + braced("} do", after if types else ["scf.yield"])
+
+    def _put(self, put: PutCascade) -> list[str]:
+        count, type = _cascade_word(put.type)
+        lanes = self._operands([*put.lanes, *[0] * (count - len(put.lanes))], [put.type] * count)
+        word = self.region.fresh("word")
+        return [
+            f"{word} = vector.from_elements {lanes} : {type}",
+            f"aie.put_cascade({word} : {type})",
+        ]
+
+    def _get(self, get: GetCascade) -> Iterator[str]:
+        word, (_, type) = self.region.fresh("word"), _cascade_word(get.type)
+        yield f"{word} = aie.get_cascade() : {type}"
+        for lane, result in enumerate(get.results):
+            name = ssa_name(result.name)
+            yield f"{name} = vector.extract {word}[{lane}] : {get.type} from {type}"
+
     def _switch(self, switch: Switch) -> list[str]:
         types = [self._type(result) for result in switch.results]
         listed, results = ", ".join(map(str, types)), _results(switch.results)
@@ -172,6 +218,12 @@ class _CoreWriter:
 
 def _elements(type: Type) -> int:
     return type.elements if isinstance(type, MemRef) else 0
+
+
+def _cascade_word(lane: str) -> tuple[int, str]:
+    """How many lanes of a type fill a word of the cascade, and the vector type that they make."""
+    count = _CASCADE_BITS // int(lane.lstrip("bfi"))
+    return count, f"vector<{count}x{lane}>"
 
 
 def _results(variables: Sequence[Var]) -> str:

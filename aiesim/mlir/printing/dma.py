@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from aiesim.device.model import Device, Tile
 from aiesim.mlir.patterns import fold_iteration
 from aiesim.mlir.printing.scope import Region, Scope, braced, label
+from aiesim.mlir.register_map import CORE_CONTROL, CORE_ENABLE, WORD
 from aiesim.mlir.spelling import DMA_OPS, MemRef, Verbatim, attributes, i32, symbol
 from aiesim.program.fabric import Channel, Descriptor, Flow, Task, TokenRoute
-from aiesim.program.model import Await, HostOp, SetLock, WriteWord
+from aiesim.program.model import Await, HostOp, ResetChannel, RestartCore, SetLock, WriteWord
 from aiesim.program.nibbles import in_bytes
 
 
@@ -69,7 +71,12 @@ def static_task_lines(scope: Scope, device: Device, tasks: Sequence[Task]) -> It
             task = tasks[index]
             after = "^end" if index == indices[-1] else f"^task{position + 1}"
             repeat = f", repeat_count = {task.repeat - 1}" if task.repeat != 1 else ""
+            chain = writer.as_written(task)
+            pad_values = {descriptor.pad_value for descriptor in chain if descriptor.padding}
+            pad_value = pad_values.pop() if len(pad_values) == 1 else 0  # the channel holds it
+            chain = [replace(d, pad_value=0) for d in chain] if pad_value else chain
             extras = {
+                "pad_value": i32(pad_value) if pad_value else None,
                 "aiesim.order": index if reordered else None,
                 "aiesim.issue_token": task.issue_token or None,
             }
@@ -78,7 +85,7 @@ def static_task_lines(scope: Scope, device: Device, tasks: Sequence[Task]) -> It
             body.append(f"aie.dma_start({channel}, {blocks}0, {after}{repeat}){attributes(extras)}")
             body += [
                 label(f"{blocks}0:"),
-                *writer.chain(task, writer.as_written(task), blocks, "aie.next_bd ^end"),
+                *writer.chain(task, chain, blocks, "aie.next_bd ^end"),
             ]
             body.append(label(f"{after}:"))
         head = f"{DMA_OPS[device.kind(tile)]}({scope.tile(tile)})"
@@ -120,6 +127,8 @@ class _ChainWriter:
             pads = (f"<const_pad_before = {a}, const_pad_after = {b}>" for a, b in d.padding)
             text += f" pad [{', '.join(pads)}]"
         extras = {"bd_id": i32(d.id)}
+        if d.pad_value:
+            extras["pad_value"] = i32(d.pad_value)
         if d.iteration:
             steps = f"size = {d.iteration.size}, stride = {d.iteration.stride}, current = 0"
             extras["iteration"] = Verbatim(f"#aie.bd_iteration<{steps}>")
@@ -154,11 +163,25 @@ class _SequenceWriter(_ChainWriter):
                 yield from self._task(op)
             case Await():
                 yield self._await(op.channel)
+            case WriteWord() if op.mask != WORD:
+                yield self._masked_write(op.word, op.value, op.mask, {"buffer": symbol(op.buffer)})
             case WriteWord():
                 value = self.region.constant(op.value, "i32")
                 yield f"aiex.npu.rtp_write({symbol(op.buffer)}, {op.word}, {value}) : i32"
             case SetLock():
                 yield f"aiex.set_lock({self.region.scope.lock(op.lock)}, {op.value})"
+            case ResetChannel(Channel(tile, direction, number)):
+                where = f"{self.region.scope.tile(tile)}, {direction}, {number}"
+                yield f"aiex.dma_channel_reset({where})"
+            case RestartCore(tile):
+                yield f"aiex.core_reset({self.region.scope.tile(tile)})"
+                place = {"column": f"{tile.col} : i32", "row": f"{tile.row} : i32"}
+                yield self._masked_write(CORE_CONTROL, CORE_ENABLE, CORE_ENABLE, place)
+
+    def _masked_write(self, address: int, value: int, mask: int, place: dict[str, str]) -> str:
+        operands = ", ".join(self.region.constant(n, "i32") for n in (address, value, mask))
+        where = attributes({key: Verbatim(text) for key, text in place.items()})
+        return f"aiex.npu.maskwrite32({operands}){where} : i32, i32, i32"
 
     def _task(self, task: Task) -> Iterator[str]:
         name, channel = self.region.fresh(f"task{self._tasks}"), task.channel

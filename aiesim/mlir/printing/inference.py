@@ -9,6 +9,7 @@ from aiesim.mlir.spelling import MemRef, Type
 from aiesim.program.code import (
     BufferRef,
     For,
+    GetCascade,
     Let,
     Load,
     Statement,
@@ -29,7 +30,7 @@ def variables(body: Sequence[Statement]) -> Iterator[Var]:
                 yield statement.var
                 for carried in statement.carried:
                     yield from (carried.var, carried.result)
-            case Switch():
+            case Switch() | GetCascade():
                 yield from statement.results
 
 
@@ -63,6 +64,8 @@ def value_types(body: Sequence[Statement], scope: Scope) -> dict[Var, Type]:
                 settle([statement.result], statement.type)
             case Load():
                 settle([statement.result], element(statement.buffer))
+            case GetCascade():
+                settle(statement.results, statement.type)
             case For():
                 bounds = (statement.start, statement.stop, statement.step)
                 settle([statement.var], *map(type_of, bounds))

@@ -157,12 +157,12 @@ def test_the_host_sets_a_parameter_and_a_lock():
 @pytest.mark.parametrize(
     ("code", "message"),
     [
-        ("%y = vector.extract %x[0] : i32", "`vector.extract` is not a supported operation"),
-        ("%y = aie.get_cascade() : i32", "`aie.get_cascade` is not a supported operation"),
+        ("%y = vector.shuffle %x, %x [0]", "`vector.shuffle` is not a supported operation"),
+        ("%y = aie.get_cascade() : i32", "has the type i32; use a flat vector"),
         ("%y = math.absi %x : i32", "`math.absi` is not supported in a core"),
         ("%y = arith.addi %x, %x {exact} : i32", "has `exact`, which is not supported"),
-        ("%y = arith.constant dense<1> : vector<4xi32>", "only scalar constants are supported"),
-        ("%y = scf.while (%z = %x) : (i32) -> i32", "`scf.while` is supported only as an endless"),
+        ("%y = arith.constant dense<1> : tensor<4xi32>", "only scalar and vector constants"),
+        ("%y = scf.while (%z = %x) : (i32) -> i32 {} do {}", "needs an `scf.condition`"),
         ("%y = func.call @nowhere(%x) : (i32) -> i32", "names @nowhere, and there is no such"),
     ],
 )

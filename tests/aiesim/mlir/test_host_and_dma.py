@@ -181,14 +181,13 @@ def test_packets_follow_the_rules_of_a_switch():
         ("aie.memtile_dma(%mem)", "aie.mem(%mem)", "tile (0, 1), which is a mem tile"),
         ("Release, 1)", "Acquire, 1)", "one acquire and one release"),
         ("Equal, 1)", "Equal, 1, NonBlocking)", "does not wait is not modelled"),
-        ("^end)", "^end) {pad_value = 7 : i32}", "only zeros are modelled as padding"),
         ("metadata = @in", "metadata = @inn", "names @inn, and there is no such"),
         ("%x: memref<64xi32>", "%n: i32, %x: memref<64xi32>", "needs a value for n"),
         ("aie.tile(2, 4)", "aie.tile(4, 4)", "is at (4, 4), and the device has columns 0 to 3"),
         (
             "aiex.npu.dma_wait {symbol = @out}",
-            "aiex.npu.write32 {address = 0x340D0, value = 1}",
-            "0x340d0",
+            "aiex.npu.write32 {address = 0x3F000, value = 1}",
+            "0x3f000",
         ),
         (
             "%full = aie.lock(%mem)",

@@ -114,7 +114,7 @@ def test_matvec(form, a):
 
 
 def test_elementwise_kernels():
-    x, y, bf16 = A[0], A[1], "memref<32xbf16>"
+    (x, y), bf16 = RNG.integers(-9, 9, (2, 1024)), "memref<1024xbf16>"
     for name, expected in (("add", x + y), ("mul", x * y)):
         result = run(calling(f"eltwise_{name}_bf16_vector", [bf16] * 3), x, y)
         assert_array_equal(result.astype(int), expected)
@@ -125,11 +125,43 @@ def test_sizes_that_are_arguments():
     x, i16 = A[0], "memref<32xi16>"
     assert_array_equal(run(calling("passThroughLine", [i16] * 2, numbers=[32]), x), x)
     assert_array_equal(run(calling("passThroughTile", [i16] * 2, numbers=[4, 8]), x), x)
-    with pytest.raises(aiesim.RunError, match=r"bytes 32 to 63 .* which nothing has written"):
-        run(calling("passThroughLine", [i16] * 2, numbers=[16]), x)
+    with pytest.raises(aiesim.RunError, match=r"bytes 64 to 127 .* which nothing has written"):
+        run(calling("passThroughLine", ["memref<32xi32>"] * 2, numbers=[16]), x)
     types = [i16, "memref<1xi32>", i16]
     scale = calling("vector_scalar_mul_vector", types, order=(0, 2, 1), numbers=[32])
     assert_array_equal(run(scale, x, [9999]), (x * 9999).astype(np.int16))
+
+
+@pytest.mark.parametrize("size", [32, 2048])
+@pytest.mark.parametrize(
+    ("name", "buffers"),
+    [("bf16_relu", 2), ("eltwise_add_bf16_vector", 3), ("eltwise_mul_bf16_scalar", 3)],
+)
+def test_kernels_that_have_their_size_written_in(name, buffers, size):
+    message = refusal(calling(name, [f"memref<{size}xbf16>"] * buffers), at="func.call")
+    assert f"always does 1,024 elements, and has a buffer of {size:,}" in message
+
+
+def test_a_copy_rounds_up_to_whole_vectors():
+    assert_array_equal(
+        run(calling("passThroughLine", ["memref<32xi16>"] * 2, numbers=[2]), A[0]), A[0]
+    )
+    message = refusal(calling("passThroughLine", ["memref<40xi16>"] * 2, numbers=[40]))
+    assert "whole vectors of 64 bytes, so 64 elements, and has a buffer of 40" in message
+
+
+def test_a_vector_scale_leaves_the_tail():
+    types = ["memref<40xi16>", "memref<1xi32>", "memref<40xi16>"]
+    vector = calling("vector_scalar_mul_vector", types, order=(0, 2, 1), numbers=[40])
+    with pytest.raises(aiesim.RunError, match=r"bytes 64 to 79 .* which nothing has written"):
+        run(vector, np.arange(40), [3])
+    scalar = vector.replace("mul_vector", "mul_scalar")
+    assert_array_equal(run(scalar, np.arange(40), [3]), 3 * np.arange(40))
+
+
+def test_a_tile_for_which_the_stock_matmul_would_not_compile():
+    (stage,) = aiesim.parse_program(matmul("bf16", "f32")).stages
+    assert "compiles only if n is a multiple of 16, and it is 24" in "".join(stage.labels.notes)
 
 
 def shift(source, target, amount):
@@ -163,6 +195,7 @@ def test_a_users_function_replaces_a_stock_kernel():
 def test_an_unknown_kernel_says_how_to_supply_it():
     message = refusal(SHIFT, at="func.call")
     assert "@shift, which has no body and is not a stock kernel" in message
+    assert "give its C++ source with --kernel" in message
     assert "aiesim.External('shift', function, cycles)" in message
 
 
