@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from codegen.design.loading import load_design
     from codegen.pipeline import generate
     from codegen.running import run_design
-    from codegen.search.tuning.tuner import tune
+    from codegen.tuning.tuner import tune
 else:
     __getattr__ = lazy_getattr(
         __name__,
@@ -16,7 +16,7 @@ else:
             "generate": "codegen.pipeline",
             "load_design": "codegen.design.loading",
             "run_design": "codegen.running",
-            "tune": "codegen.search.tuning.tuner",
+            "tune": "codegen.tuning.tuner",
         },
     )
 

@@ -7,7 +7,8 @@ made its requests, which other traffic slows down. docs/timing-model.md has the 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from math import gcd, prod
 from typing import NamedTuple
@@ -102,6 +103,25 @@ def serve(
     state[_LOAD] += nbytes * prices[row, _TO_ALL]
     state[channel] = requested - state[port] - state[_LOAD]
     return int((max(done, requested) + TICKS_PER_CYCLE - 1) // TICKS_PER_CYCLE)
+
+
+def steady_cycles(traffic: Iterable[tuple[tuple[int, ...], float]]) -> float:
+    """How long `serve` takes for each round, if channels ask for the same bytes again and again.
+
+    `traffic` has the row of prices of each segment of a round, and its bytes.
+    """
+    ticks, ports = defaultdict[int, float](float), {}
+    for row, nbytes in traffic:
+        bus, port, channel = row[_BUS], row[_PORT], row[_CHANNEL]
+        ticks[bus] += nbytes * row[_BUSY]
+        ticks[_READ_BUS + _WRITE_BUS - bus] += nbytes * row[_TURNAROUND]
+        ticks[_OPENER] += nbytes * row[_OPENING]
+        ticks[_LOAD] += nbytes * row[_TO_ALL]
+        ticks[port] += nbytes * row[_TO_SIBLINGS]
+        ticks[channel] += nbytes * (row[_OWN] - row[_TO_SIBLINGS] - row[_TO_ALL])
+        ports[channel] = port
+    requests = (ticks[channel] + ticks[port] + ticks[_LOAD] for channel, port in ports.items())
+    return max(ticks[_READ_BUS], ticks[_WRITE_BUS], ticks[_OPENER], *requests) / TICKS_PER_CYCLE
 
 
 @lru_cache(maxsize=4096)

@@ -13,7 +13,7 @@ from aiesim_cli import console, options, sources
 
 if TYPE_CHECKING:
     from codegen.schedule import Mapping
-    from codegen.search.tuning.result import Candidate, Tuning
+    from codegen.tuning.result import Candidate, Tuning
 
 ROWS_SHOWN = 10
 _COLUMNS = "#", "Time", "Cycles", "Cores", "m,n,k", "Dataflow", "L2", "Single"
@@ -38,7 +38,7 @@ def tune(
     as_json: options.AsJson = False,
 ) -> None:
     """Search for the schedule with the least predicted time."""
-    from codegen.search.tuning import tuner
+    from codegen.tuning import tuner
 
     options.refuse_overwriting(file, output)
     if output is not None and output.is_dir():

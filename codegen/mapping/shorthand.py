@@ -6,14 +6,15 @@ operands that stay in L2.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
 from math import prod
 
 from codegen.graph.model import LEFT, RIGHT, SIDES, Graph, Group, Role
 from codegen.mapping.choice import Choice, Dims
-from codegen.mapping.indexing import divisors
+from codegen.mapping.indexing import divisors, round_up
 from codegen.mapping.tile import dim_sizes, stage_dims, word_extents
-from codegen.schedule import Dataflow, LoopOrder, TileSizes
+from codegen.schedule import Dataflow, LoopOrder, Mapping, TileSizes
 
 RESIDENT_SIDES: dict[Dataflow, frozenset[int]] = {
     "output_stationary": frozenset(),
@@ -35,7 +36,7 @@ def block_of(graph: Graph, group: Group, tile: TileSizes) -> dict[str, int]:
     block: dict[str, int] = {}
     for role, total in totals.items():
         if total and dims[role]:
-            block |= _shape(total, {dim: sizes[dim] for dim in dims[role]}, words)
+            block |= shape(total, {dim: sizes[dim] for dim in dims[role]}, words)
     return block
 
 
@@ -67,24 +68,31 @@ def nearest(group: Group, choice: Choice) -> tuple[TileSizes, Dataflow, LoopOrde
     return tile, dataflow, "nm" if is_nm else "mn"
 
 
-def _shape(total: int, sizes: dict[str, int], words: dict[str, int]) -> dict[str, int]:
+def stock(given: Mapping) -> Mapping:
+    """A schedule with the dataflow of AMD's own matmul, wherever it names no other."""
+    dataflow = given.dataflow or "output_stationary"
+    loop_order = given.loop_order or ("nm" if dataflow == "b_resident" else "mn")
+    return replace(given, dataflow=dataflow, loop_order=loop_order, l2_depth=given.l2_depth or 2)
+
+
+def shape(total: int, sizes: dict[str, int], words: dict[str, int]) -> dict[str, int]:
     """Give each dim of a role its extent, so that a tile has `total` elements.
 
     The least padding wins; then holding whole words along the dims in `words`; then long rows.
     """
+    dims = [*sizes]
 
-    def badness(shape: tuple[int, ...]) -> tuple[int, int, list[int]]:
-        pairs = list(zip(sizes, shape, strict=True))
-        padded = prod(-(-sizes[dim] // extent) * extent for dim, extent in pairs)
-        split_words = sum(extent % words.get(dim, 1) != 0 for dim, extent in pairs)
-        return padded, split_words, [-extent for extent in reversed(shape)]
+    @cache
+    def best(count: int, elements: int) -> tuple[int, int, tuple[int, ...]]:
+        """For the first `count` dims: the padded size, the split words, the negated extents."""
+        if not count:
+            return 1, 0, ()
+        dim, options = dims[count - 1], []
+        for extent in divisors(elements) if count > 1 else [elements]:
+            padded, split, outer = best(count - 1, elements // extent)
+            padded *= round_up(sizes[dim], extent)
+            options.append((padded, split + (extent % words.get(dim, 1) != 0), (-extent, *outer)))
+        return min(options)
 
-    return dict(zip(sizes, min(_factorisations(total, len(sizes)), key=badness), strict=True))
-
-
-def _factorisations(total: int, parts: int) -> Iterator[tuple[int, ...]]:
-    if parts == 1:
-        yield (total,)
-        return
-    for first in divisors(total):
-        yield from ((first, *rest) for rest in _factorisations(total // first, parts - 1))
+    extents = reversed(best(len(dims), total)[2])
+    return {dim: -extent for dim, extent in zip(dims, extents, strict=True)}

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import islice, pairwise
-from math import prod
+from itertools import pairwise
+from math import inf, prod
 
 from aiesim.device.model import Tile
 from aiesim.errors import CapacityError, RefusedError
@@ -15,44 +15,91 @@ from codegen.graph.model import Graph, Group
 from codegen.mapping.choice import Choice
 from codegen.mapping.plan import Plan
 from codegen.mapping.planning import plan_stages
-from codegen.mapping.settings import settings_of
-from codegen.search.defaults import Estimated, choose_stage, space_of
-from codegen.search.draft import Draft, spelled_out
-from codegen.search.sketch import cycles_by_rows
+from codegen.search.defaults import PLANS, Estimated
+from codegen.search.repeats import Chooser
 from codegen.search.space import Space
 
-Spaces = Callable[[Group, Iterable[str]], Space]  # of a stage, given what stays on the chip
+Spaces = Callable[[Group, frozenset[str]], Space]  # of a stage, given what stays on the chip
 
-_MOST_ROW_DEALS = 6
-_ROW_DEALS_COMPARED = 2
-_PLANS_IN_A_CHAIN = 8
+_PLANS_IN_A_CHAIN = PLANS // 2
 
 
 def choose(graph: Graph) -> list[Choice]:
-    for group in graph.groups:
-        settings_of(graph, group, graph.schedule.of_stage(group.name))
-    return [spelled_out(graph, *each) for each in zip(graph.groups, drafts(graph), strict=True)]
+    return Chains(graph, partial(Space.left_open, graph)).choose()
 
 
-def drafts(graph: Graph) -> list[Draft]:
-    return choose_within(graph, partial(space_of, graph))
+class Chains:
+    """A chain is a run of stages, each of which hands its result to the next in the mem tiles."""
 
+    def __init__(self, graph: Graph, spaces: Spaces) -> None:
+        self.graph, self.spaces = graph, spaces
+        self._best = Chooser()
 
-def choose_within(graph: Graph, spaces: Spaces) -> list[Draft]:
-    """Keep the longest run of stages on the chip that fits and is faster so, then go on from it."""
-    chosen: list[Estimated] = []
-    while rest := graph.groups[len(chosen) :]:
-        links = [
-            spaces(producer, ()).given.on_chip is not False and can_stay(graph, producer, consumer)
-            for producer, consumer in pairwise(rest)
+    def choose(self) -> list[Choice]:
+        """Lengthen each chain for as long as that fits and is faster, then go on after it."""
+        groups, chosen = self.graph.groups, list[Estimated]()
+        while len(chosen) < len(groups):
+            chosen += self._longest(groups[len(chosen) :])
+        choices = [choice for choice, _ in chosen]
+        _check_wishes(self.graph, {name for choice in choices for name in choice.on_chip})
+        return choices
+
+    def options(self, chain: Sequence[Group]) -> Iterator[list[Estimated]]:
+        """Ways to keep all of a chain on the chip, each with the rows of one stage's best."""
+        kept = [group.name for group in chain[:-1]]
+        spaces = [
+            self.spaces(group, frozenset(kept[max(0, at - 1) : at + 1]))
+            for at, group in enumerate(chain)
         ]
-        longest = 1 + [*links, False].index(False)
-        options = (_on_chip_if_better(spaces, rest[:length]) for length in range(longest, 1, -1))
-        kept = next((option for option in options if option), None)
-        chosen += kept or _through_dram(spaces, rest[:1])
-    choices = [choice for choice, _ in chosen]
-    _check_wishes(graph, {name for choice in choices for name in choice.on_chip})
-    return choices
+        seen = []
+        for leader in spaces:
+            with suppress(RefusedError):
+                led = self._best(leader, _PLANS_IN_A_CHAIN)
+                if (rows := _rows(leader.group, led.choice)) not in seen:
+                    seen.append(rows)
+                    option = [led if e is leader else self._follow(e, led.choice) for e in spaces]
+                    plan_together(self.graph, chain, [choice for choice, _ in option])
+                    yield option
+
+    def _longest(self, groups: Sequence[Group]) -> list[Estimated]:
+        if not self._may_link(groups[:2]):
+            return [self._best(self.spaces(groups[0], frozenset()))]
+        chain = min(self.options(groups[:2]), key=_cycles, default=None)
+        apart = self._alone(groups[0]) + self._alone(groups[1])
+        if chain is None or not self._is_better(groups[0], chain, apart):
+            return [self._best(self.spaces(groups[0], frozenset()))]
+        while self._may_link(pair := groups[len(chain) - 1 : len(chain) + 1]):
+            last, (producer, consumer) = chain[-1].choice, pair
+            kept = frozenset([producer.name])
+            spaces = self.spaces(producer, last.on_chip | kept), self.spaces(consumer, kept)
+            try:
+                tail = [self._follow(space, last) for space in spaces]
+                stages = [chain[-2], *tail]
+                plan_together(self.graph, groups[len(chain) - 2 :][:3], [e.choice for e in stages])
+            except RefusedError:
+                break
+            if not self._is_better(producer, tail, chain[-1].cycles + self._alone(consumer)):
+                break
+            chain[-1:] = tail
+        return chain
+
+    def _follow(self, space: Space, leader: Choice) -> Estimated:
+        return self._best(with_rows(space, leader), _PLANS_IN_A_CHAIN)
+
+    def _alone(self, group: Group) -> float:
+        try:
+            return self._best(self.spaces(group, frozenset())).cycles
+        except CapacityError:
+            return inf
+
+    def _may_link(self, pair: Sequence[Group]) -> bool:
+        return len(pair) == 2 and self._wish(pair[0]) is not False and can_stay(self.graph, *pair)
+
+    def _is_better(self, producer: Group, linked: Sequence[Estimated], apart: float) -> bool:
+        return bool(self._wish(producer)) or _cycles(linked) <= apart
+
+    def _wish(self, producer: Group) -> bool | None:
+        return self.spaces(producer, frozenset()).given.on_chip
 
 
 def can_stay(graph: Graph, producer: Group, consumer: Group) -> bool:
@@ -80,67 +127,26 @@ def can_stay(graph: Graph, producer: Group, consumer: Group) -> bool:
     )
 
 
-def plan_together(graph: Graph, groups: Sequence[Group], choices: Sequence[Draft]) -> list[Plan]:
+def plan_together(graph: Graph, groups: Sequence[Group], choices: Sequence[Choice]) -> list[Plan]:
     """Plan stages, of which those that hand over in the mem tiles must deal out rows alike."""
-    plans = plan_stages(
-        graph, [(g, spelled_out(graph, g, c)) for g, c in zip(groups, choices, strict=True)]
-    )
+    plans = plan_stages(graph, list(zip(groups, choices, strict=True)))
     for producer, consumer in pairwise(plans):
-        if producer.group.name in producer.choice.on_chip and _rows(producer) != _rows(consumer):
+        made, taken = ((e.tiling.columns, _rows(e.group, e.choice)) for e in (producer, consumer))
+        if producer.group.name in producer.choice.on_chip and made != taken:
             raise CapacityError("the stages deal out their rows differently", "on-chip layout")
     return plans
 
 
-def on_chip_options(
-    spaces: Spaces, chain: Sequence[Group], count: int
-) -> Iterator[list[Estimated]]:
-    """Ways to keep every intermediate of a chain on the chip, each with another deal of rows."""
-    kept = [group.name for group in chain[:-1]]
-    own = [spaces(group, kept[max(0, at - 1) : at + 1]) for at, group in enumerate(chain)]
-    for m, cols in _row_deals(own)[:count]:
-        with suppress(RefusedError):
-            chosen = [choose_stage(with_rows(space, m, cols), _PLANS_IN_A_CHAIN) for space in own]
-            plan_together(own[0].graph, chain, [choice for choice, _ in chosen])
-            yield chosen
+def with_rows(space: Space, neighbour: Choice) -> Space:
+    """The space of a stage whose neighbour has settled how rows are dealt to the columns."""
+    given, dims = space.given, space.group.roles["M"]
+    cores = replace(given.cores, cols=given.cores.cols or neighbour.cols.cores)
+    block = {dim: space.fixed.block.get(dim, neighbour.extents[dim]) for dim in dims}
+    return replace(space, given=replace(given, cores=cores, block={**given.block, **block}))
 
 
-def with_rows(space: Space, m: int | None = None, cols: int | None = None) -> Space:
-    """The space of a stage whose neighbours have settled how rows are dealt to the columns."""
-    given = space.given
-    cores = replace(given.cores, cols=cols or given.cores.cols)
-    tile = replace(given.tile, m=m or given.tile.m)
-    return replace(space, given=replace(given, cores=cores, tile=tile))
-
-
-def _row_deals(spaces: Sequence[Space]) -> list[tuple[int, int]]:
-    """The pairs of tile.m and columns that suit all the stages, the most promising first."""
-    if m := next(filter(None, (space.given.tile.m for space in spaces)), None):
-        spaces = [each if each.given.tile.m else with_rows(each, m) for each in spaces]
-    if cols := next(filter(None, (space.given.cores.cols for space in spaces)), None):
-        spaces = [each if each.given.cores.cols else with_rows(each, cols=cols) for each in spaces]
-    sketches = [cycles_by_rows(space) for space in spaces]
-    common = [deal for deal in sketches[0] if all(deal in each for each in sketches)]
-    return sorted(common, key=lambda deal: sum(each[deal] for each in sketches))
-
-
-def _rows(plan: Plan) -> object:
-    extents = map(plan.tiling.tile_extents.get, plan.group.roles["M"])
-    return plan.tiling.columns, plan.choice.cols.cores, *extents
-
-
-def _through_dram(spaces: Spaces, groups: Sequence[Group]) -> list[Estimated]:
-    return [choose_stage(spaces(group, ())) for group in groups]
-
-
-def _on_chip_if_better(spaces: Spaces, chain: Sequence[Group]) -> list[Estimated] | None:
-    options = islice(on_chip_options(spaces, chain, _MOST_ROW_DEALS), _ROW_DEALS_COMPARED)
-    best = min(options, key=_cycles, default=None)
-    if best is None or any(spaces(group, ()).given.on_chip for group in chain[:-1]):
-        return best
-    try:
-        return best if _cycles(best) <= _cycles(_through_dram(spaces, chain)) else None
-    except CapacityError:
-        return best
+def _rows(group: Group, choice: Choice) -> tuple[int, ...]:
+    return choice.cols.cores, *(choice.extents[dim] for dim in group.roles["M"])
 
 
 def _cycles(chosen: Sequence[Estimated]) -> float:

@@ -1,64 +1,163 @@
-"""Filling in what a design leaves open, by estimate."""
+"""Filling in what a design leaves open for one stage, by estimate."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
-from math import inf, prod
+from itertools import cycle, islice
+from math import inf
 from typing import NamedTuple
 
 from aiesim.errors import CapacityError
 from aiesim.program.routing import route
-from codegen.graph.model import ROLES, Graph, Group
 from codegen.lowering.scripts import flows
+from codegen.mapping.choice import Choice
+from codegen.mapping.homes import pack_all
 from codegen.mapping.plan import Plan
-from codegen.mapping.settings import settings_of
-from codegen.schedule import Cores, TileSizes
-from codegen.search.cuts import Cuts
-from codegen.search.draft import Draft, plan_stage
+from codegen.mapping.planning import plan_stage
+from codegen.mapping.tile import tile
+from codegen.schedule import Cores
 from codegen.search.estimate import estimate
-from codegen.search.sketch import promising
+from codegen.search.moves import Move, halvings, moves
+from codegen.search.seeds import exact_seed, seeds
 from codegen.search.space import Space
-from codegen.search.suggestions import way_out
-from codegen.search.work import Work
+from codegen.search.ways_out import way_out
+from codegen.search.work import work_of
 
-_MOST_PLANS = 24
-_MOST_REFUSALS = 24
+PLANS = 60  # that a search for a stage's default may make
+_PLANS_FOR_A_SPREAD = 24
 _MOST_ROUTINGS = 3
+_LEAST_GAIN = 0.002
 # A host step costs memory and a busy CPU as well, so it has to save this share of the time.
 _HOST_STEP_PENALTY = 0.1
 
 
 class Estimated(NamedTuple):
-    choice: Draft
+    choice: Choice
     cycles: float
 
 
-def space_of(graph: Graph, group: Group, on_chip: Iterable[str] = ()) -> Space:
-    """What a design leaves open. One that gives a tile gets the stock dataflow for the rest."""
-    given = graph.schedule.of_stage(group.name)
-    has_tile = any((given.tile.m, given.tile.n, given.tile.k))
-    if given.block:
-        block = settings_of(graph, group, given).block
-        roles = [group.roles[role] for role in ROLES[1:]]
-        sides = (prod(map(block.__getitem__, e)) if {*e} <= {*block} and e else None for e in roles)
-        given = replace(given, tile=TileSizes(*sides))
-    return Space(graph, group, given, Cores(), frozenset(on_chip), is_stock=has_tile)
-
-
-def choose_stage(space: Space, most_plans: int = _MOST_PLANS) -> Estimated:
+def choose_stage(space: Space, plans: int = PLANS) -> Estimated:
     """The choice with the best estimate, on fewer cores if wires or channels run out."""
     try:
-        return _best(space, most_plans)
+        search = Search(space)
+        search.run(plans)
+        return search.best_that_routes()
     except CapacityError as error:
         needs_other_tile = space.is_stock and error.resource == "L2 memory"
         is_hopeless = error.resource == "L1 memory" or needs_other_tile or space.on_chip
         if not is_hopeless and (smaller := _with_fewer_cores(space)):
             with suppress(CapacityError):
-                return choose_stage(smaller, most_plans)
+                return choose_stage(smaller, plans // 2)
         raise
+
+
+def probe(space: Space) -> Plan:
+    """The buffers of the least block, however many blocks and cores that would take."""
+    block = space.units
+    one_block = {dim: block.get(dim, size) for dim, size in space.graph.workload.sizes.items()}
+    graph = replace(space.graph, workload=replace(space.graph.workload, sizes=one_block))
+    alone = {
+        name: getattr(space.least, name)._replace(cores=1, dims=()) for name in ("rows", "cols")
+    }
+    return pack_all([tile(graph, space.group, replace(space.least, on_chip=frozenset(), **alone))])[
+        0
+    ]
+
+
+class Search:
+    """A local search. It keeps every choice that it planned, with its estimate or its refusal."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self.moves = moves(space)
+        self.plans: dict[Choice, Plan] = {}
+        self.cycles: dict[Choice, float] = {}
+        self.refused: dict[Choice, CapacityError] = {}
+
+    def run(self, plans: int) -> None:
+        """Plan the seeds, and descend from the best of them while fewer than `plans` are made."""
+        space = self.space
+        if space.open_dims or len(space.spreads) > 1:
+            starts = sorted(self._seeds(plans), key=self.score)
+        else:
+            starts = [space.least]
+        shrinking = halvings(space)
+        starts = [self.descend(each, shrinking, plans * 2 // 3) for each in starts]
+        for start in sorted(starts, key=self.score):
+            self.descend(start, self.moves, plans)
+        if not self.plans:
+            self.estimate(space.least)
+
+    def descend(self, choice: Choice, moves: Sequence[Move], plans: int) -> Choice:
+        """Make each move for as long as it pays, until none does or `plans` are made."""
+        failures = 0
+        for move in cycle(moves):
+            if failures == len(moves) or len(self.cycles) >= plans:
+                break
+            failures += 1
+            while self.score(moved := move(choice)) < self.score(choice) * (1 - _LEAST_GAIN):
+                choice, failures = moved, 1
+        return choice
+
+    def _seeds(self, plans: int) -> list[Choice]:
+        space, sample = self.space, probe(self.space)
+        plain, with_residents = seeds(space, sample)
+        fitting = (each for each in map(self._shrunk, plain) if self.score(each) < inf)
+        found = [*islice(fitting, 1 + plans // _PLANS_FOR_A_SPREAD)]
+        found += map(self._shrunk, with_residents)
+        best = min(found, key=self.score, default=space.least)
+        if any(space.sizes[dim] % extent for dim, extent in best.block if dim in space.open_dims):
+            found.append(self._shrunk(exact_seed(space, sample, best)))
+        return [each for each in dict.fromkeys(found) if self.score(each) < inf]
+
+    def estimate(self, choice: Choice) -> float:
+        if choice not in self.cycles:
+            try:
+                self.plans[choice] = plan_stage(self.space.graph, self.space.group, choice)
+                self.cycles[choice] = estimate(work_of(self.plans[choice]))
+            except CapacityError as error:
+                self.cycles[choice], self.refused[choice] = inf, error
+        return self.cycles[choice]
+
+    def score(self, choice: Choice) -> float:
+        if self.estimate(choice) == inf:
+            return inf
+        device, locals_ = self.space.graph.device, self.plans[choice].locals
+        cycles = self.cycles[choice] + device.timing.host.dispatch_us * device.clock_mhz
+        copies = sum(bool(local.origin) for local in locals_)
+        return self.cycles[choice] + cycles * _HOST_STEP_PENALTY * copies
+
+    def best_that_routes(self) -> Estimated:
+        space, cores = self.space, self.space.fixed.cores
+        # With the tile and the cores given, there is no other way, and the router will say so.
+        has_other_ways = not (space.is_stock and cores.rows and cores.cols)
+        by_array = {(e.rows, e.cols): e for e in sorted(self.plans, key=self.score)[::-1]}
+        for choice in islice(sorted(by_array.values(), key=self.score), _MOST_ROUTINGS):
+            try:
+                if has_other_ways:
+                    route(space.graph.device, flows(self.plans[choice]), exclusive=True)
+                return Estimated(choice, self.cycles[choice])
+            except CapacityError as error:
+                self.refused[choice] = error
+        raise way_out(space, *[*self.refused.items()][-1])
+
+    def _shrunk(self, choice: Choice) -> Choice:
+        """A seed, with shorter fetches and then smaller blocks until it fits in memory."""
+        space = self.space
+        while self.estimate(choice) == inf and "memory" in self.refused[choice].resource:
+            shortest = space.l2_steps(choice.extents)[0]
+            longer = [dim for dim in space.open_dims if choice.extents[dim] > space.units[dim]]
+            if choice.l2_steps > shortest and self.refused[choice].resource == "L2 memory":
+                choice = replace(choice, l2_steps=shortest)
+            elif longer:
+                dim = max(longer, key=choice.extents.__getitem__)
+                halves = (e for e in space.extents(dim, exact=True) if 2 * e <= choice.extents[dim])
+                choice = space.resized(choice, {dim: max(halves, default=space.units[dim])})
+            else:
+                break
+        return choice
 
 
 def _with_fewer_cores(space: Space) -> Space | None:
@@ -70,85 +169,3 @@ def _with_fewer_cores(space: Space) -> Space | None:
         return None
     most = Cores(rows, cols * 3 // 4) if open_cols >= open_rows else Cores(rows * 3 // 4, cols)
     return replace(space, most=most, given=replace(space.given, cores=fixed))
-
-
-def _best(space: Space, most_plans: int) -> Estimated:
-    search = Estimates(space)
-    cuts = Cuts.of_tiles(space)
-    fitting = cuts.fitting_l1()
-    if len(fitting) and len(cuts) * len(space.rows) * len(space.cols) > 1:
-        arrays = fitting.on_arrays(_halvings(space.rows), _halvings(space.cols))
-        search.add_fitting(promising(arrays), most_plans // 2)
-    if not search.plans:
-        search.of(space.choice(*(sides[0] for sides in space.sides.values())))
-    if search.plans:
-        search.improve_feed(min(search.plans, key=search.score), most_plans // 2)
-    if best := search.best_that_routes():
-        return best
-    choice, error = [*search.refused.items()][-1]
-    raise way_out(space, choice, error)
-
-
-def _halvings(line: list[int]) -> list[int]:
-    return [length for length in line if length.bit_count() == 1 or length == line[-1]]
-
-
-class Estimates:
-    """The choices of a space that were planned: their estimates, or why they were refused."""
-
-    def __init__(self, space: Space) -> None:
-        self.space = space
-        self.plans: dict[Draft, Plan] = {}
-        self.cycles: dict[Draft, float] = {}
-        self.refused: dict[Draft, CapacityError] = {}
-
-    def of(self, choice: Draft) -> float:
-        if choice not in self.cycles:
-            try:
-                self.plans[choice] = plan_stage(self.space.graph, self.space.group, choice)
-                self.cycles[choice] = estimate(Work(self.plans[choice]))
-            except CapacityError as error:
-                self.cycles[choice], self.refused[choice] = inf, error
-        return self.cycles[choice]
-
-    def add_fitting(self, choices: Iterator[Draft], count: int) -> None:
-        """The first that fit, each with the plainest feed if its own does not."""
-        for choice in islice(choices, count + _MOST_REFUSALS):
-            if self.of(choice) == inf and self.refused[choice].resource == "L2 memory":
-                self.of(self._plainly_fed(choice))
-            if len(self.plans) >= count:
-                break
-
-    def improve_feed(self, choice: Draft, most_plans: int) -> Draft:
-        """Climb through the ways to feed a cut, one change at a time."""
-        limit, best = len(self.cycles) + most_plans, None
-        while choice != best:
-            best = choice
-            for other in self.space.other_feeds(best):
-                is_affordable = other in self.cycles or len(self.cycles) < limit
-                if is_affordable and self.of(other) < self.of(choice):
-                    choice = other
-        return choice
-
-    def best_that_routes(self) -> Estimated | None:
-        cores = self.space.given.cores
-        # With the tile and the cores given, there is no other way, and the router will say so.
-        has_other_ways = not (self.space.is_stock and cores.rows and cores.cols)
-        for choice in sorted(self.plans, key=self.score)[:_MOST_ROUTINGS]:
-            try:
-                if has_other_ways:
-                    route(self.space.graph.device, flows(self.plans[choice]), exclusive=True)
-                return Estimated(choice, self.cycles[choice])
-            except CapacityError as error:
-                self.refused[choice] = error
-        return None
-
-    def _plainly_fed(self, choice: Draft) -> Draft:
-        plain = self.space.choice(choice.m, choice.n, choice.k)
-        dataflow = "split_n" if choice.dataflow == "split_n" else plain.dataflow
-        return replace(plain, rows=choice.rows, cols=choice.cols, dataflow=dataflow)
-
-    def score(self, choice: Draft) -> float:
-        device, locals_ = self.space.graph.device, self.plans[choice].locals
-        cycles = self.cycles[choice] + device.timing.host.dispatch_us * device.clock_mhz
-        return cycles * (1 + _HOST_STEP_PENALTY * sum(bool(local.origin) for local in locals_))

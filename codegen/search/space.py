@@ -2,31 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import product
-from typing import NamedTuple, get_args
+from math import gcd, lcm, log2, prod
 
 from codegen.graph.fusion import needs_exact_k
-from codegen.graph.model import Graph, Group, Role
-from codegen.mapping.indexing import divisors
-from codegen.mapping.tile import instruction_sizes, role_sizes
-from codegen.schedule import Cores, Dataflow, LoopOrder, Mapping
-from codegen.search.draft import Draft
+from codegen.graph.model import Graph, Group
+from codegen.mapping import shorthand
+from codegen.mapping.choice import Axis, Choice, Dims
+from codegen.mapping.depths import l1_capacity
+from codegen.mapping.indexing import Digit, divisors, innermost_counts
+from codegen.mapping.settings import Settings, settings_of
+from codegen.mapping.tile import dim_sizes, instruction_sizes, stage_dims, word_extents
+from codegen.schedule import Cores, Mapping
 
-_LONGEST_SIDE = 512
-_LONGEST_POINTWISE_ROW = 4096
-_LONGEST_FETCH = 2048
+_LONGEST_FETCH = 64  # in k tiles
 _L1_DEPTHS = (2, 1)
 _L2_DEPTHS = (2, 1, 4)
-# Lengths of a line of cores, and of a padded tile in instructions.
-_LADDER = (1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024, 2048, 4096)
+_LINES = (1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 
-
-class Flow(NamedTuple):
-    dataflow: Dataflow
-    loop_order: LoopOrder
+Residency = tuple[frozenset[int], Dims]  # the resident sides, and the order of the loops
 
 
 @dataclass(frozen=True)
@@ -38,157 +35,210 @@ class Space:
     on_chip: frozenset[str] = frozenset()
     is_stock: bool = False  # AMD's dataflow on the whole array, in all that `given` leaves open
 
+    @classmethod
+    def left_open(cls, graph: Graph, group: Group, on_chip: frozenset[str] = frozenset()) -> Space:
+        """What a design leaves open. One that gives a tile gets the stock dataflow for the rest."""
+        given = graph.schedule.of_stage(group.name)
+        return cls(graph, group, given, Cores(), on_chip, any(vars(given.tile).values()))
+
     @cached_property
-    def sizes(self) -> dict[Role, int]:
-        return role_sizes(self.graph, self.group)
+    def fixed(self) -> Settings:
+        given = shorthand.stock(self.given) if self.is_stock else self.given
+        return settings_of(self.graph, self.group, given, bool(self.on_chip))
+
+    @cached_property
+    def sizes(self) -> dict[str, int]:
+        return dim_sizes(self.graph, self.group)
 
     @cached_property
     def rows(self) -> list[int]:
-        return self._line(self.given.cores.rows, self.most.rows or self.graph.device.core_rows)
+        return self._line(self.fixed.cores.rows, self.most.rows or self.graph.device.core_rows)
 
     @cached_property
     def cols(self) -> list[int]:
-        return self._line(self.given.cores.cols, self.most.cols or self.graph.device.columns)
+        return self._line(self.fixed.cores.cols, self.most.cols or self.graph.device.columns)
 
     @cached_property
-    def sides(self) -> dict[Role, list[int]]:
-        """The tile sizes worth trying, for each role, rising."""
-        tile, is_product = self.given.tile, bool(self.group.products)
-        given: dict[Role, int | None] = {"M": tile.m, "N": tile.n, "K": tile.k}
-        is_flat = not (is_product or self.group.roles["M"])
-        if is_flat and tile.m and tile.n and self.sizes["N"] % (tile.m * tile.n) == 0:
-            given["N"] = tile.m * tile.n  # the rows were merged into one
-        return {
-            role: ([size] if size else self._sides(role))
-            if is_product or self.group.roles[role]
-            else [1]
-            for role, size in given.items()
-        }
+    def units(self) -> dict[str, int]:
+        """The least block: one instruction, in whole words. Every other is a multiple of it."""
+        given, words = self.fixed.block, word_extents(self.graph, self.group)
+        units: dict[str, int] = {}
+        for role, dims in stage_dims(self.group).items():
+            side = instruction_sizes(self.group).get(role, 1)
+            rest = side // gcd(side, prod(given.get(dim, 1) for dim in dims))
+            least = shorthand.shape(rest, {e: self.sizes[e] for e in dims if e not in given}, words)
+            units |= {e: given.get(e) or lcm(least[e], words.get(e, 1)) for e in dims}
+        return units
 
     @cached_property
-    def flows(self) -> list[Flow]:
-        """The plainest comes first."""
-        given, names = self.given, get_args(Dataflow)
-        if not self.group.products:
-            return [Flow("output_stationary", given.loop_order or "mn")]
-        if given.dataflow or self.is_stock:
-            names = (given.dataflow or "output_stationary",)
-        elif not self.graph.device.mem_rows:
-            names = ("output_stationary", "split_n")
-        elif self.on_chip:  # the rows of cores split N already
-            names = tuple(name for name in names if name != "split_n")
-        return [Flow(name, order) for name in names for order in self._loop_orders(name)]
+    def open_dims(self) -> list[str]:
+        """The dims along which a block may grow."""
+        longer = (dim for dim, unit in self.units.items() if unit < self.sizes[dim])
+        return [dim for dim in longer if dim not in self.fixed.block]
 
     @cached_property
-    def l2_depths(self) -> Sequence[int]:
-        is_open = self.graph.device.mem_rows and not (self.given.l2_depth or self.is_stock)
-        return _L2_DEPTHS if is_open else (self.given.l2_depth or 2,)
+    def exact_dims(self) -> Dims:
+        """The dims along which padding would change a sum."""
+        computed, products = self.group.computed, self.group.products
+        return self.group.roles["K"] if any(needs_exact_k(e, computed) for e in products) else ()
+
+    def extents(self, dim: str, cores: int = 1, exact: bool = False) -> list[int]:
+        """The extents worth trying for a dim that lies along so many cores, rising.
+
+        With `exact` they all divide its size.
+        """
+        unit = self.units[dim]
+        if dim not in self.open_dims:
+            return [unit]
+        longest = l1_capacity(self.graph.device) // unit
+        units = -(-self.sizes[dim] // unit)
+        counts = _counts(units, cores, longest, exact or dim in self.exact_dims)
+        return [unit * count for count in counts]
+
+    @cached_property
+    def spreads(self) -> list[tuple[Dims, Dims]]:
+        """The dims along the rows and the columns, role by role. The stock way comes first."""
+        roles = stage_dims(self.group)
+        found = [shorthand.spread_of(self.group, "output_stationary", bool(self.on_chip))]
+        if not self.on_chip:
+            several = (dims for dims in roles.values() if self._has_several_tiles(dims))
+            lines = [*several] if self.group.products else [found[0][0], roles["K"]]
+            ways = ((rows, cols) for rows in lines for cols in lines if rows and cols)
+            # Sums that are narrowed after every k tile would be narrowed in another order.
+            most = 1 if self.graph.schedule.accumulate == "wide" else 0
+            found += [pair for pair in ways if pair.count(roles["K"]) <= most]
+        given = self.fixed.spread
+        pairs = (
+            (rows if given.rows is None else given.rows, cols if given.cols is None else given.cols)
+            for rows, cols in found
+        )
+        return [*dict.fromkeys(pairs)]
+
+    @cached_property
+    def residencies(self) -> list[Residency]:
+        """The order decides how much of a resident operand is kept. The plainest comes first."""
+        fixed, orders = self.fixed, [shorthand.order_of(self.group, e) for e in ("mn", "nm")]
+        sides = (
+            [*shorthand.RESIDENT_SIDES.values()] if self.graph.device.mem_rows else [frozenset()]
+        )
+        options = product(
+            sides if fixed.resident is None else [fixed.resident],
+            orders if fixed.order is None else [fixed.order],
+        )
+        return [*dict.fromkeys(options)]
+
+    @cached_property
+    def l2_depths(self) -> tuple[int, ...]:
+        is_open = self.graph.device.mem_rows and not self.fixed.l2_depth
+        return _L2_DEPTHS if is_open else (self.fixed.l2_depth or 2,)
 
     @cached_property
     def l1_depths(self) -> list[tuple[tuple[str, int], ...]]:
-        """Each side's operands, the outputs and the epilogue's inputs are single or double."""
-        group = self.group
-        left, right = (
+        """Each side's operands, the outputs and the other inputs are single or double."""
+        group, given = self.group, self.fixed.buffers
+        sides = [
             [source for at, name in group.operands if at == side for source in group.reads(name)]
             for side in (0, 1)
-        )
-        sets = (left, right, [tensor.name for tensor in group.outputs], group.reads(None))
+        ]
+        sets = (*sides, [tensor.name for tensor in group.outputs], group.reads(None))
         options = (
             {
-                name: self.given.buffers.get(name, depth)
+                e: given.get(e, depth)
                 for names, depth in zip(sets, depths, strict=True)
-                for name in names
+                for e in names
             }
             for depths in product(_L1_DEPTHS, repeat=len(sets))
         )
-        return list(dict.fromkeys(tuple(sorted(depths.items())) for depths in options))
+        return [*dict.fromkeys(tuple(sorted(depths.items())) for depths in options)]
 
-    def fetch_lengths(self, k: int) -> list[int]:
-        if not self.group.products:
-            return [k]
-        if self.given.l2_k or self.is_stock or not self.graph.device.mem_rows:
-            return [self.given.l2_k or k]
-        steps = -(-self.sizes["K"] // k)
-        return [k * each for each in divisors(steps) if each == 1 or k * each <= _LONGEST_FETCH]
+    def l2_steps(self, block: dict[str, int]) -> list[int]:
+        """How many k tiles a fetch may bring, rising."""
+        dims = self.group.roles["K"]
+        if self.fixed.l2_k or self.is_stock or not self.graph.device.mem_rows:
+            return [max(1, (self.fixed.l2_k or 1) // prod(block[dim] for dim in dims))]
+        steps = tuple(Digit(dim, -(-self.sizes[dim] // block[dim])) for dim in dims)
+        return [count for count in innermost_counts(steps) if count <= _LONGEST_FETCH]
 
-    def choice(self, m: int, n: int, k: int) -> Draft:
-        """The plainest choice with this tile, on all the cores."""
-        return Draft(
-            self.rows[-1],
-            self.cols[-1],
-            m,
-            n,
-            k,
-            self.fetch_lengths(k)[0],
+    def admits(self, block: dict[str, int]) -> bool:
+        """Whether a block's k tile divides the `l2_k` that is given."""
+        k = prod(block[dim] for dim in self.group.roles["K"])
+        return (self.fixed.l2_k or k) % k == 0
+
+    @cached_property
+    def least(self) -> Choice:
+        """The plainest choice with the least block, on all the cores."""
+        (rows, cols), (resident, order) = self.spreads[0], self.residencies[0]
+        return Choice(
+            tuple(self.units.items()),
+            Axis(self.rows[-1], rows),
+            Axis(self.cols[-1], cols),
+            order,
+            self.l2_steps(self.units)[0],
             self.l2_depths[0],
-            *self.flows[0],
-            tuple(self.given.buffers.items()),
+            resident,
+            tuple(self.fixed.buffers.items()),
             self.on_chip,
         )
 
-    def variants(self, choice: Draft) -> Iterator[Draft]:
-        """Every choice that deals the same tiles to the same cores."""
-        is_split = choice.dataflow == "split_n"
-        flows = [flow for flow in self.flows if (flow.dataflow == "split_n") == is_split]
-        options = product(flows, self.fetch_lengths(choice.k), self.l2_depths, self.l1_depths)
-        for flow, l2_k, l2_depth, buffers in options:
-            yield replace(_flowing(choice, flow), l2_k=l2_k, l2_depth=l2_depth, buffers=buffers)
+    def resized(self, choice: Choice, extents: dict[str, int]) -> Choice:
+        """A choice with other extents, whose fetches stay about as long."""
+        block, dims = {**choice.extents, **extents}, self.group.roles["K"]
+        wanted = choice.l2_steps * choice.elements(dims) / prod(block[dim] for dim in dims)
+        steps = min(self.l2_steps(block), key=lambda count: abs(log2(count / wanted)))
+        buffers = tuple(self.fixed.buffers.items())
+        return replace(choice, block=tuple(block.items()), l2_steps=steps, buffers=buffers)
 
-    def other_feeds(self, choice: Draft) -> Iterator[Draft]:
-        """The same tile and array, with one change to how data reaches the mem tiles."""
-        yield from (replace(choice, l2_k=each) for each in self.fetch_lengths(choice.k))
-        yield from (_flowing(choice, flow) for flow in self.flows)
-        yield from (replace(choice, l2_depth=each) for each in self.l2_depths)
+    def everything(self) -> Iterator[Choice]:
+        """Every choice, of which several may give the same program."""
+        ladders = (
+            sorted({*self.extents(dim), *self.extents(dim, exact=True)}) for dim in self.sizes
+        )
+        for extents in product(*ladders):
+            block = dict(zip(self.sizes, extents, strict=True))
+            feeds = self.residencies, self.l2_steps(block), self.l2_depths, self.l1_depths
+            options = product(self._arrays, *feeds) if self.admits(block) else ()
+            for (rows, cols), (sides, order), steps, depth, buffers in options:
+                items = tuple(block.items())
+                yield Choice(items, rows, cols, order, steps, depth, sides, buffers, self.on_chip)
 
-    def other_depths(self, choice: Draft) -> Iterator[Draft]:
-        return (replace(choice, buffers=buffers) for buffers in self.l1_depths)
+    @cached_property
+    def _arrays(self) -> list[tuple[Axis, Axis]]:
+        """What lies along a line of one core makes no difference."""
+        stock = self.spreads[0]
+        found = (
+            (
+                Axis(rows, down if rows > 1 else stock[0]),
+                Axis(cols, across if cols > 1 else stock[1]),
+            )
+            for rows, cols, (down, across) in product(self.rows, self.cols, self.spreads)
+        )
+        return [*dict.fromkeys(found)]
 
-    def other_cuts(self, choice: Draft) -> Iterator[Draft]:
-        """With the next longer or shorter line of cores, or side of the tile."""
-        yield from (replace(choice, rows=rows) for rows in _beside(self.rows, choice.rows))
-        yield from (replace(choice, cols=cols) for cols in _beside(self.cols, choice.cols))
-        buffers = tuple(self.given.buffers.items())
-        for role, sides in self.sides.items():
-            exact = [side for side in sides if self.sizes[role] % side == 0]
-            for side in sorted(
-                {*_beside(sides, choice.tile[role]), *_beside(exact, choice.tile[role])}
-            ):
-                m, n, k = {**choice.tile, role: side}.values()
-                l2_k = min(self.fetch_lengths(k), key=lambda each: abs(each - choice.l2_k))
-                yield replace(choice, m=m, n=n, k=k, l2_k=l2_k, buffers=buffers)
+    def _has_several_tiles(self, dims: Dims) -> bool:
+        return any(self.units[dim] < self.sizes[dim] for dim in dims)
 
     def _line(self, given: int | None, most: int) -> list[int]:
         if given or self.is_stock:
             return [given or most]
-        return [*(length for length in _LADDER if length < most), most]
-
-    def _loop_orders(self, dataflow: Dataflow) -> Sequence[LoopOrder]:
-        """The order decides how much of a resident operand is kept. The least comes first."""
-        orders: Sequence[LoopOrder] = ("nm", "mn") if dataflow == "b_resident" else ("mn", "nm")
-        if self.given.loop_order:
-            return (self.given.loop_order,)
-        return orders if dataflow.endswith("resident") and not self.is_stock else orders[:1]
-
-    def _sides(self, role: Role) -> list[int]:
-        unit, size = instruction_sizes(self.group)[role], self.sizes[role]
-        longest = _LONGEST_SIDE if self.group.products or role == "M" else _LONGEST_POINTWISE_ROW
-        units, most = -(-size // unit), max(1, longest // unit)
-        counts = {each for each in divisors(units) if each <= most}
-        computed = self.group.computed
-        if role != "K" or not any(needs_exact_k(each, computed) for each in self.group.products):
-            # An awkward size has few divisors, so also take round sizes, shrunk to waste the least.
-            counts |= {-(-units // -(-units // each)) for each in _LADDER if each <= most}
-        sides = sorted(unit * count for count in counts)
-        if role == "K" and self.given.l2_k:
-            return [side for side in sides if self.given.l2_k % side == 0] or [unit]
-        return sides
+        return [*(length for length in _LINES if length < most), most]
 
 
-def _flowing(choice: Draft, flow: Flow) -> Draft:
-    return replace(choice, dataflow=flow.dataflow, loop_order=flow.loop_order)
+def waste(size: int, extent: int, cores: int) -> float:
+    """The work that a line of cores does along a dim, over the work that there is."""
+    return -(-size // (extent * cores)) * extent * cores / size
 
 
-def _beside(rising: Iterable[int], value: int) -> list[int]:
-    """The nearest below and the nearest above."""
-    below, above = [each for each in rising if each < value], [e for e in rising if e > value]
-    return below[-1:] + above[:1]
+@lru_cache(maxsize=4096)
+def _counts(units: int, cores: int, longest: int, exact: bool) -> list[int]:
+    """Of the counts near each of 1, 2, 3, 4, 6, 8, 12 and so on, the one that wastes the least."""
+    longest = max(1, min(longest, units))
+    if exact:
+        return [count for count in divisors(units) if count <= longest]
+    rounds = [each << shift for shift in range(longest.bit_length()) for each in (2, 3)]
+    found = {1}
+    for near in (each for each in rounds if each * 5 // 6 < longest):
+        around = range(near * 5 // 6 + 1, min(longest, near * 6 // 5) + 1)
+        # Counts that take equally many rounds differ only in waste, so the least stands for all.
+        tight = {-(-units // (cores * -(-units // (cores * each)))) for each in around}
+        found.add(min(tight, key=lambda e: (waste(units, e, cores), e % 2, abs(e - near))))
+    return sorted(found)

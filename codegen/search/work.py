@@ -1,83 +1,130 @@
-"""What a planned stage asks of the cores, the streams and DRAM."""
+"""What a Plan asks of the cores, the streams, DRAM and the host.
+
+The estimate and the lower bound see a stage only through this, and so know no kind of stage.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass
 from math import prod
 
 from aiesim.cost import kernel_cost
-from aiesim.device.model import Device
+from aiesim.device.model import Device, Tile
+from aiesim.engine import dram
+from aiesim.program.fabric import Channel
 from codegen.mapping.kernels import Invocation, kernels
-from codegen.mapping.plan import OUTPUTS, Bundle, Plan
+from codegen.mapping.plan import OUTPUT_LANE, OUTPUTS, Bundle, Plan, Reuse
+from codegen.search.descriptors import ring_descriptors, shim_descriptors, shim_walk
 
 
+@dataclass(frozen=True)
+class Transfer:
+    """The way of some tensors' tiles between their places in memory and the cores."""
+
+    lane: int
+    is_output: bool
+    is_operand: bool  # whether a block cannot start without it
+    holds_sums: bool
+    buffers: int  # that travel together
+    tile_bytes: int  # of one delivery to one core
+    deliveries: float  # in a mean block
+    turns: int  # the tiles that share the busiest stream to the cores
+    l1_depth: int
+    l2_depth: int  # 0 if it has no buffer in L2
+    fetches: float  # in a block that does not find it in L2
+    fetch_bytes: int  # of one fetch for one core
+    reuse: Reuse
+    shims: Counter[int]  # by column, for how many cores a shim fetches; empty if none does
+    # For each shim and tensor, DRAM's prices, and the bytes of a block that fetches.
+    requests: tuple[tuple[tuple[int, ...], float], ...]
+
+    @property
+    def shim_bytes(self) -> float:
+        """What the busiest shim moves in a block that fetches."""
+        return max(self.shims.values(), default=0) * self.fetches * self.fetch_bytes
+
+
+@dataclass(frozen=True)
 class Work:
-    """Kernels count in cycles for a call, with no bank conflicts, and traffic for a mean block."""
+    """A stage's demands. Kernels are priced without bank conflicts, as no buffer is placed yet."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-        calls = kernels(plan)
-        self.before, self.step, self.after = (
-            cycles_of(plan.device, each) for each in (calls.before, calls.each_step, calls.after)
-        )
-        # For each bundle that comes from DRAM or goes there, the tiles that each shim moves.
-        self.shims: dict[Bundle, Counter[int]] = {bundle: Counter() for bundle in plan.bundles}
-        for stream in plan.streams:
-            for bundle, parts in stream.parts.items():
-                home = plan.bundles[bundle][0].home
-                if home and home.l2_address is None:
-                    self.shims[bundle][stream.channel.tile.col] += len(parts)
-        # What one fetch brings for one core.
-        self.fetch_bytes = {
-            bundle: sum(map(plan.l2_part_bytes, locals_))
-            if plan.is_staged(bundle.lane)
-            else self.tile_bytes(bundle)
-            for bundle, locals_ in plan.bundles.items()
-        }
-        inputs = [bundle for bundle in plan.bundles if bundle != OUTPUTS]
-        # What a core must have before it can do anything.
-        self.operands = [each for each in inputs if each.cadence == "step"] or inputs
-        self.copies = copy_cycles(plan.device, _copied_bytes(plan))
-
-    def is_single(self, bundle: Bundle) -> bool:
-        return min(local.depth for local in self.plan.bundles[bundle]) == 1
-
-    def tile_bytes(self, bundle: Bundle) -> int:
-        return sum(local.tile_bytes for local in self.plan.bundles[bundle])
-
-    def deliveries(self, bundle: Bundle) -> int:
-        return self.plan.tiling.steps if bundle.cadence == "step" else 1
-
-    def packets(self, bundle: Bundle) -> int:
-        """The tiles that take turns on the busiest stream between a hub and cores."""
-        return max(len(stream.parts.get(bundle, ())) for stream in self.plan.streams)
-
-    def fetched_share(self, bundle: Bundle) -> float:
-        """Of the blocks, those that do not find the bundle resident."""
-        reuse = self.plan.reuse(bundle.lane) if bundle.cadence == "step" else None
-        return 1 / reuse.rounds if reuse else 1
-
-    def fetches(self, bundle: Bundle) -> int:
-        """In a block that does not find the bundle resident."""
-        return max(1, self.deliveries(bundle) // self.plan.fetch_steps(bundle.lane))
-
-    def link_bytes(self, bundle: Bundle) -> float:
-        """On the busiest stream, whether between a hub and cores or between a shim and a hub."""
-        to_cores = self.packets(bundle) * self.deliveries(bundle) * self.tile_bytes(bundle)
-        if not self.plan.is_staged(bundle.lane):
-            return to_cores
-        return max(to_cores, max(self.shims[bundle].values()) * self._part_bytes(bundle))
-
-    def dram_bytes(self, bundle: Bundle) -> float:
-        return sum(self.shims[bundle].values()) * self._part_bytes(bundle)
-
-    def _part_bytes(self, bundle: Bundle) -> float:
-        return self.fetched_share(bundle) * self.fetches(bundle) * self.fetch_bytes[bundle]
+    device: Device
+    blocks: int
+    steps: float  # in a mean block
+    before: int  # the cycles of the kernels before a block's first step
+    step: int
+    after: int
+    transfers: tuple[Transfer, ...]
+    copy_cycles: float  # of the host's copies before and after the stage
+    shim_descriptors: float  # that the host writes in the whole stage
+    ring_descriptors: float
 
 
-def cycles_of(device: Device, invocations: Iterable[Invocation]) -> int:
-    return sum(kernel_cost(device, kernel).cycles for kernel, _ in invocations)
+def work_of(plan: Plan) -> Work:
+    calls, device = kernels(plan), plan.device
+    return Work(
+        device,
+        plan.tiling.block_count,
+        plan.tiling.steps,
+        _cycles(device, calls.before),
+        _cycles(device, calls.each_step),
+        _cycles(device, calls.after),
+        tuple(_transfer(plan, bundle) for bundle in plan.bundles),
+        _copied_bytes(plan) * device.clock_mhz / device.timing.host.copy_gb_per_s / 1000,
+        shim_descriptors(plan),
+        ring_descriptors(plan),
+    )
+
+
+def task_cycles(device: Device) -> int:
+    """How long the host takes to start a channel on one descriptor."""
+    return device.timing.host.descriptor_write_cycles + device.timing.host.task_push_cycles
+
+
+def _cycles(device: Device, invocations: Iterable[Invocation]) -> int:
+    return sum(kernel_cost(device, each.kernel).cycles for each in invocations)
+
+
+def _transfer(plan: Plan, bundle: Bundle) -> Transfer:
+    locals_, is_staged = plan.bundles[bundle], plan.is_staged(bundle.lane)
+    each_step, is_output = bundle.cadence == "step", bundle == OUTPUTS
+    deliveries = plan.tiling.steps if each_step else 1
+    fetches = max(1, deliveries / plan.fetch_steps(bundle.lane))
+    sizes = [plan.l2_part_bytes(e) if is_staged else e.tile_bytes for e in locals_]
+    streams = [stream for stream in plan.streams if bundle in stream.parts]
+    shims = Counter[int]()
+    for stream in () if locals_[0].is_on_chip else streams:
+        shims[stream.channel.tile.col] += len(stream.parts[bundle])
+    requests = []
+    for local, nbytes in zip(locals_, sizes, strict=True) if shims else ():
+        pattern = shim_walk(plan, local)[-plan.device.shim_tile.dma.dimensions :]
+        length = local.dtype.bytes_of(prod(size for size, _ in pattern))
+        for col, cores in shims.items():
+            channel = Channel(
+                Tile(col, 0), "S2MM" if is_output else "MM2S", bundle.lane % OUTPUT_LANE
+            )
+            price = dram.price(plan.device, channel, 0, length, pattern, local.dtype.bits)
+            requests.append((price, cores * fetches * nbytes))
+    has_steps = any(other.cadence == "step" for other in plan.bundles)
+    return Transfer(
+        lane=bundle.lane,
+        is_output=is_output,
+        is_operand=each_step or not (has_steps or is_output),
+        holds_sums=any(local.sums for local in locals_),
+        buffers=len(locals_),
+        tile_bytes=sum(local.tile_bytes for local in locals_),
+        deliveries=deliveries,
+        turns=max(len(stream.parts[bundle]) for stream in streams),
+        l1_depth=min(local.depth for local in locals_),
+        l2_depth=plan.l2_depth(bundle) if is_staged else 0,
+        fetches=fetches,
+        fetch_bytes=sum(sizes),
+        reuse=(plan.reuse(bundle.lane) if each_step else None) or Reuse(1, 1),
+        shims=shims,
+        requests=tuple(requests),
+    )
 
 
 def _copied_bytes(plan: Plan) -> int:
@@ -89,12 +136,3 @@ def _copied_bytes(plan: Plan) -> int:
         elements = prod(workload.shape(workload.tensors[target.tensor]))
         nbytes += local.dtype.bytes_of(elements) + local.dtype.bytes_of(target.layout.span)
     return nbytes
-
-
-def task_cycles(device: Device) -> int:
-    """For the host to start a channel on one descriptor."""
-    return device.timing.host.descriptor_write_cycles + device.timing.host.task_push_cycles
-
-
-def copy_cycles(device: Device, nbytes: float) -> float:
-    return nbytes * device.clock_mhz / device.timing.host.copy_gb_per_s / 1000

@@ -11,14 +11,14 @@ from aiesim.errors import CapacityError, RunError
 from aiesim.report.model import Report
 from aiesim.simulation import simulate
 from codegen.graph.model import Graph
+from codegen.mapping.choice import Choice
 from codegen.mapping.plan import Plan
 from codegen.pipeline import compile_choices
-from codegen.search.bounds import plan_bound
+from codegen.search.bound import lower_bound
 from codegen.search.chains import plan_together
-from codegen.search.draft import Draft, spelled_out
-from codegen.search.work import Work
+from codegen.search.work import work_of
 
-Choices = tuple[Draft, ...]  # one for each stage
+Choices = tuple[Choice, ...]  # one for each stage
 
 TOO_SLOW = "a lower bound"
 _REPEATED = "repeating another"
@@ -31,10 +31,12 @@ class Trial:
     report: Report
 
     @property
-    def cycles(self) -> float:
-        """All of the time that a schedule can change."""
-        copying_us = sum(step.time_us for step in self.report.host_steps)
-        return self.report.cycles + copying_us * self.report.device.clock_mhz
+    def cost(self) -> float:
+        """All of the time that a schedule can change, in cycles, the switches of stages too."""
+        report = self.report
+        other_us = sum(step.time_us for step in report.host_steps)
+        other_us += sum(stage.reconfiguration_us for stage in report.stages)
+        return report.cycles + other_us * report.device.clock_mhz
 
 
 class Trials:
@@ -48,10 +50,10 @@ class Trials:
         self._stage_cycles: dict[Hashable, int] = {}
 
     @property
-    def best_cycles(self) -> float:
-        return self.simulated[0].cycles if self.simulated else inf
+    def least_cost(self) -> float:
+        return self.simulated[0].cost if self.simulated else inf
 
-    def judge(self, choices: Sequence[Draft]) -> Trial | None:
+    def judge(self, choices: Sequence[Choice]) -> Trial | None:
         """Simulate a candidate, unless it is refused, repeats another or cannot win."""
         key = tuple(choices)
         if key not in self._judged:
@@ -66,38 +68,35 @@ class Trials:
             self._judged[key] = outcome if isinstance(outcome, Trial) else None
         return self._judged[key]
 
-    def simulate(self, choices: Sequence[Draft]) -> Report:
-        pairs = zip(self.graph.groups, choices, strict=True)
-        spelled = [spelled_out(self.graph, *each) for each in pairs]
-        return simulate(compile_choices(self.graph, spelled).program, timing_only=True).report
+    def simulate(self, choices: Sequence[Choice]) -> Report:
+        return simulate(compile_choices(self.graph, choices).program, timing_only=True).report
 
     def _outcome(self, choices: Choices) -> Trial | str:
         plans = plan_together(self.graph, self.graph.groups, choices)
         stages = tuple(map(_signature, plans))
         if stages in self._programs:
             return _REPEATED
-        if sum(map(self._least_cycles, plans, stages)) >= self.best_cycles:
+        if sum(map(self._least_cycles, plans, stages)) >= self.least_cost:
             return TOO_SLOW
         self._programs.add(stages)
-        choices = tuple(map(_completed, plans, choices))
+        choices = tuple(map(_completed, plans))
         report = self.simulate(choices)
         self._stage_cycles |= zip(stages, (stage.cycles for stage in report.stages), strict=True)
         trial = self._judged[choices] = Trial(choices, report)
-        self.simulated = sorted([*self.simulated, trial], key=lambda each: each.cycles)
+        self.simulated = sorted([*self.simulated, trial], key=lambda each: each.cost)
         self._on_simulation()
         return trial
 
     def _least_cycles(self, plan: Plan, signature: Hashable) -> float:
-        work, known = Work(plan), self._stage_cycles.get(signature)
-        return plan_bound(work) if known is None else known + work.copies
+        work, known = work_of(plan), self._stage_cycles.get(signature)
+        return lower_bound(work) if known is None else known + work.copy_cycles
 
 
-def _completed(plan: Plan, draft: Draft) -> Draft:
-    draft = replace(draft, l2_k=plan.choice.l2_steps * draft.k)
+def _completed(plan: Plan) -> Choice:
     depths = {local.home.tensor: local.depth for local in plan.locals if local.home}
     differs = any(local.home and depths[local.home.tensor] != local.depth for local in plan.locals)
     # A tensor with two buffers of different depths has no name for that, and is left open.
-    return draft if differs else replace(draft, buffers=tuple(sorted(depths.items())))
+    return plan.choice if differs else replace(plan.choice, buffers=tuple(sorted(depths.items())))
 
 
 def _signature(plan: Plan) -> Hashable:

@@ -165,9 +165,12 @@ def test_the_command_prints_a_ranking_and_writes_a_design_that_replays(cli):
     status, out, _ = cli("tune", "design.yaml", "-o", "best.yaml", "--budget", 4)
     assert status == 0
     assert "Simulated 4 candidates." in out
-    assert "for a lower bound" in out
     assert "4*" in out
     found = json.loads(cli("tune", "design.yaml", "--budget", 4, "--json").out)
+    assert all(
+        f"{count:,} for {reason}" in " ".join(out.split())
+        for reason, count in found["rejected"].items()
+    )
     assert yaml.safe_load(Path("best.yaml").read_text()) == found["design"]
     replayed = json.loads(cli("run", "best.yaml", "--json").out)
     assert replayed["cycles"] == found["cycles"] == found["ranking"][0]["cycles"]

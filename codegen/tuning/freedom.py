@@ -10,14 +10,16 @@ from typing import Any
 from aiesim.documents.model import suggestion
 from aiesim.errors import RefusedError
 from codegen.graph.model import Graph, Group, Product
-from codegen.mapping.settings import mapping_of
+from codegen.mapping.settings import mapping_of, settings_of
 from codegen.schedule import Mapping, Schedule, TileSizes
-from codegen.search.draft import Draft, spelled_out
 from codegen.search.space import Space
-from codegen.search.tuning.trials import Choices
+from codegen.tuning.trials import Choices
 
 _TILE_KEYS = ("tile.m", "tile.n", "tile.k")
-_PLAIN_KEYS = ("cores", "buffers", "l2_k", "l2_depth", "dataflow", "loop_order")
+_PLAIN_KEYS = (
+    *("block", "spread", "order", "cores", "buffers"),
+    *("l2_k", "l2_depth", "dataflow", "loop_order"),
+)
 KEYS = ("tile", *_TILE_KEYS, *_PLAIN_KEYS)
 
 
@@ -44,6 +46,9 @@ def open_space(
     sides = {key[-1]: attrgetter(key)(given) for key in _TILE_KEYS if key in keys}
     if depends_on_k(graph, group):
         sides["k"] = given.tile.k
+        reduced = {e for dim in group.roles["K"] for e in (dim, *graph.merged.get(dim, ()))}
+        kept.setdefault("block", {dim: e for dim, e in given.block.items() if dim in reduced})
+    settings_of(graph, group, Mapping(given.cores))  # to refuse more cores than there are
     stays = wish if given.on_chip is None else given.on_chip
     fixed = Mapping(tile=TileSizes(**sides), on_chip=stays, **kept)
     return Space(graph, group, fixed, given.cores, frozenset(on_chip))
@@ -62,7 +67,7 @@ def depends_on_k(graph: Graph, group: Group) -> bool:
 def written(graph: Graph, choices: Choices) -> Schedule:
     """A schedule that leaves the generator nothing to choose."""
     stages = {
-        group.name: _mapping(graph, group, choice)
+        group.name: mapping_of(graph, group, choice)
         for group, choice in zip(graph.groups, choices, strict=True)
     }
     if len(stages) == 1:
@@ -71,7 +76,3 @@ def written(graph: Graph, choices: Choices) -> Schedule:
         common = Mapping(cores=graph.schedule.cores)
     keys = {key.name: getattr(common, key.name) for key in fields(Mapping)}
     return replace(graph.schedule, stages=stages, **keys)
-
-
-def _mapping(graph: Graph, group: Group, choice: Draft) -> Mapping:
-    return mapping_of(graph, group, spelled_out(graph, group, choice))

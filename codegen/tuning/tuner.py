@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from math import prod
 
 from aiesim.errors import CapacityError, RefusedError
 from codegen.design.model import Design
 from codegen.graph.model import Graph
+from codegen.mapping.choice import Choice
+from codegen.mapping.settings import settings_of
 from codegen.pipeline import build_graph
-from codegen.search.chains import choose_within, drafts, on_chip_options, with_rows
-from codegen.search.draft import Draft
-from codegen.search.tuning.freedom import depends_on_k, kept_keys, open_space, written
-from codegen.search.tuning.result import Candidate, Tuning
-from codegen.search.tuning.stage import StageSearch
-from codegen.search.tuning.trials import Trial, Trials
+from codegen.search.chains import Chains, choose
+from codegen.search.repeats import likeness
+from codegen.tuning.freedom import depends_on_k, kept_keys, open_space, written
+from codegen.tuning.result import Candidate, Tuning
+from codegen.tuning.stage import StageSearch
+from codegen.tuning.trials import Trial, Trials
 
 # The default budget, for each stage. A short run is cheap to simulate, and harder to estimate.
 _SIMULATIONS = 24
@@ -24,7 +27,6 @@ _SIMULATIONS_IF_SHORT = 128
 _SHORT_CYCLES = 20_000
 # With no budget given, a search goes on to the end if no more candidates than this remain.
 _FEW_CANDIDATES = 2000
-_ROW_DEALS = 8
 
 
 def tune(
@@ -78,66 +80,73 @@ class _Tuner:
 
     def try_as_given(self) -> Trial | None:
         try:
-            return self.trials.judge(drafts(self.graph))
+            return self.trials.judge(choose(self.graph))
         except RefusedError as error:
+            if isinstance(error, CapacityError):
+                self.trials.rejected[error.resource] += 1
             reason = str(error).splitlines()[0]
             self.notes.append(f"The design cannot be built as it is given: {reason}")
             return None
 
     def try_starts(self) -> None:
         """The generator's own choice, then others of what stays on the chip, and how."""
-        first = choose_within(self.graph, partial(self.spaces, None))
+        first = Chains(self.graph, partial(self.spaces, None)).choose()
         self._try(first)
         for wish in (False, True) if len(self.graph.groups) > 1 else ():
             with suppress(CapacityError):
-                choices = choose_within(self.graph, partial(self.spaces, wish))
-                for each in (choices, *self._other_row_deals(choices)):
+                chains = Chains(self.graph, partial(self.spaces, wish))
+                choices = chains.choose()
+                for each in (choices, *_other_row_deals(chains, choices)):
                     self._try(each)
         if not self.trials.simulated:
             self.trials.simulate(first)  # to raise what was wrong with it
 
     def search_stages(self) -> bool:
-        """The slowest stage goes last, and so gets what the others leave of the budget."""
+        """The slowest stages go last, and so get what the others leave of the budget."""
         trials, groups = self.trials, self.graph.groups
-        stages = trials.simulated[0].report.stages
+        best = trials.simulated[0]
+        spaces = [
+            self.spaces(None, *each)
+            for each in zip(groups, (e.on_chip for e in best.choices), strict=True)
+        ]
+        by_likeness: dict[Hashable, list[int]] = {}
+        for at, space in enumerate(spaces):
+            by_likeness.setdefault(likeness(space), []).append(at)
+        cycles = [stage.cycles for stage in best.report.stages]
+        kinds = sorted(by_likeness.values(), key=lambda equals: sum(cycles[at] for at in equals))
         if self.budget is None:
-            is_short = len(groups) == 1 and stages[0].cycles < _SHORT_CYCLES
-            self.limit = len(trials.simulated) + len(groups) * (
-                _SIMULATIONS_IF_SHORT if is_short else _SIMULATIONS
-            )
+            is_short = len(groups) == 1 and cycles[0] < _SHORT_CYCLES
+            each = _SIMULATIONS_IF_SHORT if is_short else _SIMULATIONS
+            self.limit = len(trials.simulated) + len(kinds) * each
         is_finished = False
-        for done, at in enumerate(sorted(range(len(groups)), key=lambda at: stages[at].cycles)):
-            start = trials.simulated[0].choices
-            space = self.spaces(None, groups[at], start[at].on_chip)
-            if space.on_chip:
-                space = with_rows(space, start[at].m, start[at].cols)
-            share = max(0, self.limit - len(trials.simulated)) // (len(groups) - done)
+        for done, equals in enumerate(kinds):
+            share = max(0, self.limit - len(trials.simulated)) // (len(kinds) - done)
             affordable = _FEW_CANDIDATES * (self.budget is None and len(groups) == 1)
-            is_finished = StageSearch(trials, space, start, share).run(affordable)
+            is_finished = StageSearch(trials, spaces, equals, share).run(affordable)
         return is_finished and len(groups) == 1
 
-    def _try(self, choices: list[Draft]) -> None:
+    def _try(self, choices: list[Choice]) -> None:
         if len(self.trials.simulated) < self.limit:
             self.trials.judge(choices)
-
-    def _other_row_deals(self, choices: list[Draft]) -> Iterator[list[Draft]]:
-        """The stages of a chain on the chip can change tile.m and the columns only together."""
-        groups, first = self.graph.groups, 0
-        for last, group in enumerate(groups, 1):
-            if group.name not in choices[last - 1].on_chip:
-                chain = groups[first:last]
-                options = on_chip_options(partial(self.spaces, True), chain, _ROW_DEALS)
-                for option in options if len(chain) > 1 else ():
-                    yield [*choices[:first], *(choice for choice, _ in option), *choices[last:]]
-                first = last
 
     def _report_progress(self) -> None:
         if self.progress:
             self.progress(min(1.0, len(self.trials.simulated) / self.limit))
 
 
+def _other_row_deals(chains: Chains, choices: list[Choice]) -> Iterator[list[Choice]]:
+    """Each chain on the chip, with the rows dealt out as each of its stages likes best."""
+    groups, first = chains.graph.groups, 0
+    for last, group in enumerate(groups, 1):
+        if group.name not in choices[last - 1].on_chip:
+            for option in chains.options(groups[first:last]) if last - first > 1 else ():
+                yield [*choices[:first], *(choice for choice, _ in option), *choices[last:]]
+            first = last
+
+
 def _notes_on_k(graph: Graph) -> Iterator[str]:
     for group in (group for group in graph.groups if depends_on_k(graph, group)):
-        k = graph.schedule.of_stage(group.name).tile.k
+        block = settings_of(graph, group, graph.schedule.of_stage(group.name)).block
+        k = prod(block.get(dim, 0) for dim in group.roles["K"])
         effect = f"it stays {k}" if k else "the design gives none, so it was tuned too"
         yield f"With accumulate: output, the values of {group.name} depend on tile.k; {effect}."

@@ -1,0 +1,89 @@
+"""Searching once for stages that differ only in their names."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+from aiesim.errors import CapacityError
+from codegen.mapping.choice import Axis, Choice, Dims
+from codegen.mapping.kernels import kernels
+from codegen.search.defaults import PLANS, Estimated, choose_stage, probe
+from codegen.search.space import Space
+
+
+class Chooser:
+    """`choose_stage` with a memory. Equal stages get equal choices, and so can share a program."""
+
+    def __init__(self) -> None:
+        self._known: dict[Hashable, tuple[Space, Estimated | CapacityError]] = {}
+
+    def __call__(self, space: Space, plans: int = PLANS) -> Estimated:
+        key = likeness(space) if len(space.graph.groups) > 1 else id(space)
+        if key not in self._known:
+            try:
+                self._known[key] = space, choose_stage(space, plans)
+            except CapacityError as error:
+                self._known[key] = space, error
+        first, found = self._known[key]
+        if isinstance(found, CapacityError):
+            raise found
+        return found._replace(choice=renamed(found.choice, first, space))
+
+
+def likeness(space: Space) -> Hashable:
+    """All that a search sees of a stage, with each dim known by its position."""
+    graph, plan, fixed = space.graph, probe(space), space.fixed
+    at = {dim: position for position, dim in enumerate(space.sizes)}
+
+    def placed(dims: Dims | None) -> Hashable:
+        return dims and tuple(at.get(dim) for dim in dims)
+
+    stored = [
+        (
+            (placed(tensor.dims), graph.workload.shape(tensor), tensor.strides, tensor.dtype),
+            (local.bundle, fixed.buffers.get(tensor.name), tensor.name in space.on_chip),
+            (graph.is_temporary(tensor.name), tensor.name in graph.schedule.prepacked),
+        )
+        for local in plan.locals
+        if local.home
+        for tensor in [graph.workload.tensors[local.home.tensor]]
+    ]
+    return (
+        *stored,
+        *(replace(each.kernel, name="") for each in kernels(plan).all),
+        *map(placed, (*space.group.roles.values(), tuple(space.open_dims), space.exact_dims)),
+        *(tuple(map(placed, spread)) for spread in space.spreads),
+        *((resident, placed(order)) for resident, order in space.residencies),
+        *(tuple(each) for each in (space.sizes.values(), space.units.values())),
+        (tuple(space.rows), tuple(space.cols), space.l2_depths, fixed.l2_k, space.is_stock),
+    )
+
+
+def renamed(choice: Choice, source: Space, target: Space) -> Choice:
+    """A choice for one stage, as it is for another of the same likeness."""
+    if source is target:
+        return choice
+    tensors = dict(zip(_moved(source), _moved(target), strict=True))
+    names = dict(zip(source.sizes, target.sizes, strict=True))
+
+    def moved(dims: Dims) -> Dims:
+        return tuple(names[dim] for dim in dims)
+
+    return replace(
+        choice,
+        block=tuple((names[dim], extent) for dim, extent in choice.block),
+        rows=Axis(choice.rows.cores, moved(choice.rows.dims)),
+        cols=Axis(choice.cols.cores, moved(choice.cols.dims)),
+        order=moved(choice.order),
+        buffers=tuple((tensors[name], depth) for name, depth in choice.buffers if name in tensors),
+        on_chip=target.on_chip,
+    )
+
+
+def _moved(space: Space) -> list[str]:
+    group = space.group
+    read = (
+        name for each in (*(e.name for e in group.operands), None) for name in group.reads(each)
+    )
+    return [*read, *(tensor.name for tensor in group.outputs)]

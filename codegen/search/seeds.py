@@ -1,0 +1,151 @@
+"""Where a search starts: blocks that move few bytes, for each spread and each resident operand."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from math import inf, prod
+from typing import NamedTuple
+
+from aiesim.engine.dram import peak_bytes_per_cycle
+from codegen.mapping.choice import Axis, Choice
+from codegen.mapping.depths import l1_capacity
+from codegen.mapping.plan import OUTPUTS, Plan
+from codegen.search.moves import cores_along, thrifty_extents
+from codegen.search.space import Space
+
+_CALL_BYTES = 256  # what a stream moves while a core enters a step's kernels
+_FETCH_ELEMENTS = 256  # along K; shorter rows waste the bus, and longer ones gain little
+# Nothing hides the first bytes in and the last out, so each counts as several of the others.
+_EXPOSED_WEIGHT = 4
+_SPREADS_WITH_RESIDENTS = 2
+
+
+class _Buffer(NamedTuple):
+    dims: tuple[str, ...]
+    element_bytes: float
+    copies: int
+    each_step: bool  # whether a core touches it in every step
+    lane: int | None  # None unless it comes from DRAM or goes there
+    is_operand: bool
+
+
+def seeds(space: Space, probe: Plan) -> tuple[Iterator[Choice], Iterator[Choice]]:
+    """A seed for each spread, the stock one first, and one for each way to keep operands in L2.
+
+    `probe` is the plan of the least block, which shows what buffers a core needs.
+    """
+    least, buffers = space.least, [*_buffers(space, probe)]
+    rows, cols = least.rows.cores, least.cols.cores
+    starts = (replace(least, rows=Axis(rows, a), cols=Axis(cols, b)) for a, b in space.spreads)
+    stock, *others = (_Growth(space, buffers, start) for start in starts)
+    ranked = sorted([stock, *others], key=_Growth.cost)
+
+    def with_residents() -> Iterator[Choice]:
+        for resident, order in space.residencies:
+            kept = [each.dims for each in buffers if each.is_operand and each.lane in resident]
+            outer = next((dim for dim in order if dim not in space.group.roles["Batch"]), None)
+            if resident != least.resident and any(outer in dims for dims in kept):
+                starts = (replace(e.start, resident=resident, order=order) for e in ranked)
+                growths = [
+                    _Growth(space, buffers, start) for start in starts if _reuses(start, kept)
+                ]
+                for best in sorted(growths[:_SPREADS_WITH_RESIDENTS], key=_Growth.cost)[:1]:
+                    yield best.seed()
+
+    def _reuses(start: Choice, kept: list[tuple[str, ...]]) -> bool:
+        cores = cores_along(space, start)
+        several = {e for e in start.order if space.units[e] * cores[e] < space.sizes[e]}
+        return bool(kept) and all(several - {*dims} for dims in kept)
+
+    plain = (each.seed() for each in dict.fromkeys([stock, *ranked]))
+    return plain, with_residents()
+
+
+def exact_seed(space: Space, probe: Plan, choice: Choice) -> Choice:
+    """The seed for a choice's spread whose block divides every dim."""
+    start = replace(choice, block=space.least.block)
+    return _Growth(space, [*_buffers(space, probe)], start, exact=True).seed()
+
+
+def _buffers(space: Space, probe: Plan) -> Iterator[_Buffer]:
+    for local in probe.locals:
+        bundle, dims = local.bundle, tuple(dim for dim in local.dims if dim in space.units)
+        is_operand = bool(bundle and bundle.cadence == "step")
+        is_doubled = is_operand or (bundle and not space.group.roles["K"])
+        given = local.home and space.fixed.buffers.get(local.home.tensor)
+        is_in_dram = local.home and local.home.tensor not in space.on_chip
+        yield _Buffer(
+            dims,
+            local.nbytes / prod(space.units[dim] for dim in dims),
+            given or (2 if is_doubled else 1),
+            is_operand or not bundle or (bundle == OUTPUTS and bool(local.sums)),
+            bundle.lane if bundle and is_in_dram else None,
+            is_operand,
+        )
+
+
+class _Growth:
+    """From the least block, lengthen the dim that saves the most bytes for as long as it fits."""
+
+    def __init__(
+        self, space: Space, buffers: list[_Buffer], start: Choice, exact: bool = False
+    ) -> None:
+        self.space, self.buffers, self.start, self.exact = space, buffers, start, exact
+        self.cores = cores_along(space, start)
+        device = space.graph.device
+        self.l1_room = l1_capacity(device) - device.core.stack_bytes
+        l2 = device.mem_tile and device.mem_tile.memory
+        self.l2_room = l2.bytes * start.cols.cores if l2 else inf
+        self.bus_width = peak_bytes_per_cycle(device) / device.timing.stream.bytes_per_cycle
+
+    def cost(self) -> float:
+        return self._bytes_moved(self._block)
+
+    def seed(self) -> Choice:
+        block = self._block
+        k, counts = prod(block[e] for e in self.space.group.roles["K"]), self.space.l2_steps(block)
+        steps = max((count for count in counts if count * k <= _FETCH_ELEMENTS), default=counts[0])
+        return replace(self.start, block=tuple(block.items()), l2_steps=steps)
+
+    @cached_property
+    def _block(self) -> dict[str, int]:
+        space, block = self.space, self.space.units
+        # Of dims that save as much the innermost wins, for long rows.
+        dims = reversed(space.open_dims)
+        ladders = {dim: thrifty_extents(space, dim, self.cores[dim], self.exact) for dim in dims}
+        cost = self._bytes_moved(block)
+        while True:
+            longer = (
+                {**block, dim: extent}
+                for dim, ladder in ladders.items()
+                for extent in [each for each in ladder if each > block[dim]][:1]
+            )
+            costs = ((self._bytes_moved(each), each) for each in longer if space.admits(each))
+            least, best = min(costs, key=lambda pair: pair[0], default=(inf, block))
+            if least >= cost:
+                return block
+            cost, block = least, best
+
+    def _bytes_moved(self, block: dict[str, int]) -> float:
+        """What one core touches, and what DRAM moves at a stream's pace; inf if it cannot fit."""
+        sizes, cores, reduced = self.space.sizes, self.cores, self.space.group.roles["K"]
+        rounds = {dim: -(-sizes[dim] // (block[dim] * cores[dim])) for dim in sizes}
+        steps = prod(rounds.values())
+        blocks = prod([rounds[dim] for dim in self.start.order])
+        total, l1, l2 = float(_CALL_BYTES * steps), 0.0, 0.0
+        for buffer in self.buffers:
+            nbytes = buffer.element_bytes * prod([block[dim] for dim in buffer.dims])
+            is_sum = buffer.each_step and not any(dim in buffer.dims for dim in reduced)
+            total += nbytes * (steps if buffer.each_step else blocks) / (1 + is_sum)
+            l1 += buffer.copies * nbytes
+            if buffer.lane is None:
+                continue
+            nbytes *= prod([cores[dim] for dim in buffer.dims])
+            times, held = steps if buffer.is_operand else blocks, 1
+            if buffer.is_operand and buffer.lane in self.start.resident:
+                times, held = prod([rounds[dim] for dim in buffer.dims]), steps // blocks
+            total += nbytes * (times + _EXPOSED_WEIGHT * held) / self.bus_width
+            l2 += 2 * nbytes * held
+        return total if l1 <= self.l1_room and l2 <= self.l2_room else inf

@@ -1,0 +1,123 @@
+"""The search through one stage's choices, with the stages that have to change along with it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+
+from codegen.mapping.choice import Choice
+from codegen.search.defaults import Search
+from codegen.search.repeats import renamed
+from codegen.search.space import Space
+from codegen.tuning.trials import Choices, Trials
+
+_PLANS_FOR_A_SIMULATION = 16
+_MOST_EXPLORED = 128
+_SIMULATIONS_FOR_A_LEADER = 12
+_LEAST_LEADERS = 3
+# How much worse than a leader's an estimate may be, for its choice to be simulated.
+_TOLERATED_SHARE = 0.05
+_TOLERATED_CYCLES = 2000
+
+
+class StageSearch:
+    """Explores choices that look good, refines the best, and tries all the rest if they are few.
+
+    `spaces` has one for each stage, and `equals` the positions of the stages that take one choice.
+    """
+
+    def __init__(
+        self, trials: Trials, spaces: Sequence[Space], equals: Sequence[int], budget: int
+    ) -> None:
+        self.trials, self.spaces, self.equals, self.budget = trials, spaces, equals, budget
+        self.at, self.space = equals[0], spaces[equals[0]]
+        self.start = trials.simulated[0].choices
+        self.limit = len(trials.simulated) + budget
+        self.search = Search(self.space)
+        self.costs: dict[Choice, float] = {}
+
+    def run(self, affordable: int) -> bool:
+        """Whether no choice is left that could be better.
+
+        The search goes beyond its budget if there are no more than `affordable` choices.
+        """
+        self._judge(self.start[self.at])
+        self._explore()
+        self._refine()
+        left = self.limit - len(self.trials.simulated)
+        most = max(affordable, left * _PLANS_FOR_A_SIMULATION)
+        rest = [*islice(self.space.everything(), most + 1)]
+        if len(rest) > most:
+            return False
+        self.limit += len(rest) * (len(rest) <= affordable)
+        for choice in rest:
+            if self._is_spent:
+                return False
+            self._judge(choice)
+        return True
+
+    @property
+    def _is_spent(self) -> bool:
+        return len(self.trials.simulated) >= self.limit
+
+    def _judge(self, choice: Choice) -> None:
+        if trial := self.trials.judge(self._whole(choice)):
+            self.costs[trial.choices[self.at]] = trial.cost
+
+    def _whole(self, choice: Choice) -> Choices:
+        """Equal stages take the same choice, and those of a chain deal out their rows alike."""
+        choices, spaces = [*self.start], self.spaces
+        for at in self.equals:
+            choices[at] = own = renamed(choice, self.space, spaces[at])
+            rows = {dim: own.extents[dim] for dim in spaces[at].group.roles["M"]}
+            for way in (1, -1):
+                other = at + way
+                while (
+                    0 <= other < len(choices)
+                    and choices[other].on_chip & choices[other - way].on_chip
+                ):
+                    if rows.items() - choices[other].extents.items():
+                        choices[other] = spaces[other].resized(choices[other], rows)
+                    choices[other] = replace(choices[other], cols=own.cols)
+                    other += way
+        return tuple(choices)
+
+    def _explore(self) -> None:
+        """Simulate the blocks and arrays with the best estimates, each as it is best fed."""
+        count, search = min(_MOST_EXPLORED, -(-self.budget // 2)), self.search
+        search.run(2 * count * _PLANS_FOR_A_SIMULATION)
+        best: dict[object, Choice] = {}
+        for choice in sorted(search.plans, key=search.estimate):
+            tiling = search.plans[choice].tiling
+            best.setdefault((choice.block, tiling.rows, tiling.columns), choice)
+        for choice in islice(best.values(), count):
+            self._judge(choice)
+        self.trials.rejected.update(error.resource for error in search.refused.values())
+
+    def _refine(self) -> None:
+        """Try what is one change away from each of the leaders, until none of them changes."""
+        leaders = max(_LEAST_LEADERS, self.budget // _SIMULATIONS_FOR_A_LEADER)
+        settled: set[Choice] = set()
+        while not self._is_spent:
+            # Equal costs mostly mean a difference that does not matter, so one stands for all.
+            first = {cost: choice for choice, cost in reversed(self.costs.items())}
+            best = [first[cost] for cost in sorted(first)[:leaders]]
+            leader = next((choice for choice in best if choice not in settled), None)
+            if leader is None:
+                return
+            least = self.trials.least_cost
+            for choice in self._neighbours(leader):
+                if self._is_spent or self.trials.least_cost < least:
+                    break
+                self._judge(choice)
+            else:
+                settled.add(leader)
+
+    def _neighbours(self, leader: Choice) -> list[Choice]:
+        estimate = self.search.estimate
+        others = [move(leader) for move in self.search.moves]
+        others += [replace(leader, buffers=buffers) for buffers in self.space.l1_depths]
+        limit = (1 + _TOLERATED_SHARE) * estimate(leader) + _TOLERATED_CYCLES
+        near = (e for e in others if estimate(e) <= limit or e in self.search.refused)
+        return sorted(near, key=estimate)
