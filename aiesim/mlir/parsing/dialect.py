@@ -270,10 +270,11 @@ class FormatReader:
             self._store("value", int(truth))
             self.result_types.append(i1)
             return
+        start = parser.pos
         if parser.parse_optional_keyword("dense"):
             dense = parser.parse_dense_int_or_fp_elements_attr(None)
             if not isinstance(dense.type, VectorType):
-                parser.raise_error("only scalar and vector constants are supported")
+                parser.raise_error("only scalar and vector constants are supported", start)
             self._store("value", list(dense.get_values()[: MAX_LANES + 1]))
             self.result_types.append(dense.type)
             return
