@@ -39,7 +39,7 @@ FLAGS = {
     "compile": "--output -o --set --shape --device --dump-passes",
     "compare": "",
     "tune": "--output -o --budget --keep --set --shape --device --json",
-    "sweep": "--vary --out --set --shape --device --scheduler --jobs",
+    "sweep": "--vary --out --set --shape --device --scheduler --jobs --tune --budget --pareto",
     "calibrate": "--device --output -o --machine",
     "validate": "--device --machine --cross-validate --out --json",
     "devices": "",

@@ -42,6 +42,11 @@ def duration(microseconds: float) -> str:
     return f"{microseconds / scale:.4g} {unit}"
 
 
+def energy(microjoules: float) -> str:
+    unit, scale = time_unit(microjoules)
+    return f"{figure(microjoules / scale)} {unit.replace('s', 'J')}"
+
+
 def percent(share: float) -> str:
     return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
 

@@ -32,6 +32,8 @@ _RANGES: dict[str, tuple[float, float]] = {
     "_cycles": (0, 10_000_000),
     "_ns": (0, 1_000_000),
     "_us": (0, 10_000_000),
+    "_pj": (0, 1e9),
+    "_mw": (0, 1e9),
     "_percent": (0, 1e12),
     "start": (0, 1e12),
     "shape": (1, 256),
@@ -72,6 +74,7 @@ def _out_of_range(data: Any, path: KeyPath) -> Problems:
             yield from _out_of_range(value, (*path, key))
     elif isinstance(data, int | float) and not isinstance(data, bool):
         name = next(key for key in reversed(path) if isinstance(key, str))
+        name = "mac_pj" if "mac_pj" in path else name  # Its own keys are types.
         least, most = next(limits for end, limits in _RANGES.items() if name.endswith(end))
         if not least <= data <= most:
             yield path, f"must be from {least:,} to {most:,}, not {data:,}"

@@ -12,7 +12,12 @@ from typing import Any, NamedTuple
 
 from aiesim.device.checks import MAX_COLUMNS, check_device
 from aiesim.device.claims import checksum, digest, first_release_fingerprint
-from aiesim.device.migration import first_release, with_added_keys, without_retired_keys
+from aiesim.device.migration import (
+    first_release,
+    first_release_claim,
+    with_added_keys,
+    without_retired_keys,
+)
 from aiesim.device.model import Device
 from aiesim.documents.model import Document, suggestion
 from aiesim.documents.reading import read_document
@@ -48,6 +53,14 @@ def load_device(
 def chip_of(mlir_name: object) -> str | None:
     """The built-in chip that `aie.device` calls by this name, and not one of its machines."""
     return _builtin_name(str(mlir_name).removeprefix("xc"))
+
+
+def machines_of(chip: str) -> tuple[Device, ...]:
+    """The built-in machines that were calibrated from the built-in chip of this name."""
+    if chip_of(chip) != chip:
+        return ()
+    machines = (_builtin_device(name) for name in builtin_names() if name != chip)
+    return tuple(each for each in machines if each.calibration and each.mlir_name == chip)
 
 
 def device_to_dict(device: Device, base: str | None = None) -> dict[str, Any]:
@@ -180,7 +193,7 @@ def _as_measured(builtin: str, layers: Sequence[Document]) -> Document | None:
     if base is not None:
         constants = {key: first_release()[builtin][key] for key in _FITTED_KEYS}
         document = _over(base, [Document(constants, builtin), *layers])
-    return _with_claim(document, {**then["calibration"], "rules": 1})
+    return _with_claim(document, first_release_claim(then["calibration"]))
 
 
 def _with_claim(document: Document, claim: Mapping[str, Any] | None) -> Document:

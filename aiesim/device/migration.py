@@ -40,6 +40,13 @@ def first_release() -> dict[str, Data]:
     return devices
 
 
+def first_release_claim(calibration: Data) -> Data:
+    """The first release fitted only matmuls, and did not record their types or cross-validate."""
+    count = calibration.get("measurements")
+    matmuls = {"work": "matmul", "dtypes": ["i8", "bf16"], "measurements": count}
+    return {**calibration, "rules": 1, "coverage": [matmuls]}
+
+
 def with_added_keys(data: Data, today: Data, released: Data) -> dict[str, Any]:
     """A whole description, with its chip's values for keys added since the first release."""
     filled = {key: value for key, value in today.items() if key not in released} | dict(data)

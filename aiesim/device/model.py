@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from aiesim.device.energy import EnergySpec
 from aiesim.device.timing import Calibration, Timing
 from aiesim.dtypes import DType
 
@@ -108,6 +109,17 @@ class Device:
     timing: Timing
     mem_tile: TileSpec | None = None
     calibration: Calibration | None = None
+    energy: EnergySpec | None = field(default=None, hash=False)
+
+    @property
+    def cores(self) -> int:
+        return self.columns * self.core_rows
+
+    @property
+    def memory_bytes(self) -> int:
+        """The bytes of L1 and L2 in all tiles together."""
+        memories = (self.spec(Tile(0, row)).memory for row in range(self.rows))
+        return self.columns * sum(memory.bytes for memory in memories if memory)
 
     @property
     def first_core_row(self) -> int:

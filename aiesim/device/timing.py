@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
 
 # The revision of the rules that turn these constants into times. A fit records the one it used.
 RULES = 2
@@ -99,6 +100,16 @@ class Fitted:
 
 
 @dataclass(frozen=True)
+class Coverage:
+    """One kind of work that a machine was measured on."""
+
+    work: Literal["matmul", "operator"]
+    dtypes: tuple[str, ...]  # of the operands
+    measurements: int
+    held_out_error_percent: float | None = None  # None: not cross-validated
+
+
+@dataclass(frozen=True)
 class Calibration:
     """How well the timing constants match measurements of one machine."""
 
@@ -108,3 +119,4 @@ class Calibration:
     fingerprint: str = ""  # of the description that was measured, by the release that did
     fitted: tuple[Fitted, ...] = ()
     rules: int = RULES
+    coverage: tuple[Coverage, ...] = ()

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from math import prod
 
 from aiesim.device.model import Device, Tile
-from aiesim.device.timing import RULES
 from aiesim.program.fabric import Channel
 from aiesim.program.model import HostCopy, Program, Stage
+from aiesim.report.accuracy import with_accuracy
+from aiesim.report.energy import energy_parts
 from aiesim.report.measurements import Measurements, StageMeasurements
 from aiesim.report.model import (
     DeviceSummary,
@@ -52,7 +53,7 @@ def build_report(
     verdict = judge(program, measurements.stages, demands, times, limit)
     labels = [stage.labels for stage in program.stages]
     matmul_cycles = sum(demand.matmul_cycles for demand in demands)
-    return Report(
+    report = Report(
         device=_device_summary(device),
         cycles=cycles,
         time_us=times.total,
@@ -91,6 +92,13 @@ def build_report(
             *(each for stage in measurements.stages for each in stage.warnings),
             *_timeout_warning(times),
         ),
+    )
+    energy = energy_parts(device, report, measurements.stages)
+    return replace(
+        report,
+        device=with_accuracy(device, report, measurements.stages),
+        energy_uj=sum(energy.values()) if energy else None,
+        energy=energy,
     )
 
 
@@ -181,18 +189,6 @@ def _host_steps(program: Program) -> Iterator[HostStep]:
 def _device_summary(device: Device) -> DeviceSummary:
     tiles = [Tile(0, row) for row in range(device.rows)]
     memories = {str(device.kind(t)): memory for t in tiles if (memory := device.spec(t).memory)}
-    calibration = device.calibration
-    accuracy = f"{device.name} is uncalibrated: the error of its times has not been measured."
-    if calibration:
-        accuracy = (
-            f"Predictions for {device.name} are off by {calibration.mean_error_percent:.1f}% on "
-            f"average, over {calibration.measurements} measurements of {calibration.machine}."
-        )
-        if calibration.rules != RULES:
-            accuracy += (
-                " That was measured under another release's timing rules, and may no longer hold;"
-                " refit with `aiesim calibrate MEASUREMENTS.csv --device FILE -o FILE`."
-            )
     return DeviceSummary(
         name=device.name,
         clock_mhz=device.clock_mhz,
@@ -201,8 +197,7 @@ def _device_summary(device: Device) -> DeviceSummary:
         memory_bytes={kind: memory.bytes for kind, memory in memories.items()},
         banks={kind: memory.banks for kind, memory in memories.items()},
         stream_bytes_per_cycle=device.timing.stream.bytes_per_cycle,
-        mean_error_percent=calibration.mean_error_percent if calibration else None,
-        accuracy=accuracy,
+        energy_basis=device.energy.basis if device.energy else "",
     )
 
 

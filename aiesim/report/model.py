@@ -24,8 +24,11 @@ class DeviceSummary:
     memory_bytes: dict[str, int]  # by tile kind
     banks: dict[str, int]  # by tile kind
     stream_bytes_per_cycle: int
-    mean_error_percent: float | None  # None: uncalibrated
-    accuracy: str  # the same, as a sentence
+    mean_error_percent: float | None = None  # over the rows that were fitted; None: uncalibrated
+    accuracy: str = ""  # how far this run's time can be trusted, in sentences
+    held_out_error_percent: float | None = None  # for the measured kinds of work in this run
+    unmeasured_share: float | None = None  # of the time, which no measurement covers
+    energy_basis: str = ""  # how far the energy figures were measured
 
 
 @dataclass(frozen=True)
@@ -166,6 +169,8 @@ class Report:
     check: Check | None = None
     schema: int = SCHEMA
     # A key that is added needs a default, which is what a report stored without it then has.
+    energy_uj: float | None = None  # None: the device has no energy figures
+    energy: dict[str, float] = field(default_factory=dict)  # its parts
     kernels: tuple[KernelReport, ...] = ()
     toolchain: tuple[str, ...] = ()  # what AMD's compiler would refuse in the program
 

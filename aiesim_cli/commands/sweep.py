@@ -36,20 +36,37 @@ def sweep(
     jobs: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Local processes.  [default: all cores]")
     ] = None,
+    tune: Annotated[
+        bool,
+        typer.Option("--tune", help="Tune each point's schedule, but for what you set or vary."),
+    ] = False,
+    budget: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="With --tune: simulations for each point."),
+    ] = None,
+    pareto: Annotated[
+        str, typer.Option(metavar="COLUMN,COLUMN", help="The axes of the Pareto front.")
+    ] = "time_us,memory_bytes",
 ) -> None:
     """Predict a design's time at every combination of some values."""
     from codegen.sweep import workers
-    from codegen.sweep.points import make_points
+    from codegen.sweep.points import PointTuning, make_points
+    from codegen.sweep.results import check_axes
     from codegen.sweep.running import Sweep
 
     if scheduler == "":
         raise RefusedError("--scheduler is empty; give an address, as in tcp://HOST:8786")
     if scheduler is not None and jobs is not None:
         raise RefusedError("--jobs counts local processes, and --scheduler uses none; give one")
+    if budget is not None and not tune:
+        raise RefusedError("--budget limits the tuning of each point; add --tune")
     options.refuse_file_as_folder(out)
     design = sources.open_design(file, settings, device, shapes)
-    points = make_points(design, _lists(vary), options.overrides(settings, device))
-    work = Sweep(points, out)
+    lists, fixed = _lists(vary), options.overrides(settings, device)
+    axes = [axis.strip() for axis in pareto.split(",")]
+    check_axes(axes, lists)
+    points = make_points(design, lists, fixed, PointTuning(budget, tuple(fixed)) if tune else None)
+    work = Sweep(points, out, axes)
     console.note(f"Points: {len(points):,}, with {len(work.pending):,} still to simulate.")
     pool = (
         workers.dask_cluster(scheduler, console.note)
@@ -61,7 +78,7 @@ def sweep(
             (out / name).unlink(missing_ok=True)  # they show the table that is about to change
         work.run(executor, progress)
     _draw(out)
-    _print(work.rows, out)
+    _print(work.rows, out, axes)
 
 
 def _lists(vary: list[str]) -> dict[str, list[object]]:
@@ -85,30 +102,35 @@ def _draw(out: Path) -> None:
         write_atomically(out / name, png(plot(out)))
 
 
-def _print(rows: list[Row], out: Path) -> None:
+def _print(rows: list[Row], out: Path, axes: list[str]) -> None:
     from codegen.sweep.results import pareto_front, spelled
-    from visualizations.text import duration, size
+    from visualizations.views.sweep import axis_of
 
-    if front := pareto_front(rows)[::-1]:
-        keys = front[0].values
+    ran = [row for row in rows if row.outcome.status == "ok"]
+    if front := pareto_front(rows, axes)[::-1]:
+        keys = [key for key in front[0].values if key not in axes]
+        headings = [axis_of(axis).heading for axis in axes]
         console.show_table(
-            ["Predicted time", "Memory", "Bound", *(key.partition(".")[2] or key for key in keys)],
+            [*headings, "Bound", *(key.partition(".")[2] or key for key in keys)],
             (
                 [
-                    duration(row.outcome.time_us or 0),
-                    size(row.outcome.memory_bytes or 0),
+                    *(axis_of(axis).spell(row.cell(axis)) for axis in axes),
                     str(row.outcome.bound),
-                    *(str(spelled(value)) for value in row.values.values()),
+                    *(str(spelled(row.values[key])) for key in keys),
                 ]
                 for row in front[:ROWS_SHOWN]
             ),
         )
-        shown = f"the fastest {ROWS_SHOWN} points of " if len(front) > ROWS_SHOWN else ""
-        console.note(f"\nThat is {shown}the Pareto front of time against memory.")
+        shown = f"the first {ROWS_SHOWN} points of " if len(front) > ROWS_SHOWN else ""
+        names = " against ".join(axis_of(axis).name for axis in axes)
+        console.note(f"\nThat is {shown}the Pareto front of {names}.")
+    for axis in axes:
+        if lacking := sum(row.cell(axis) is None for row in ran):
+            console.note(f"Left off the front, as their device gives no {axis}: {lacking:,}.")
     statuses = Counter(row.outcome.status for row in rows)
     tally = ", ".join(f"{number:,} {status}" for status, number in sorted(statuses.items()))
     console.note(f"Wrote {out / 'results.csv'}: {tally}.")
-    if not front:
+    if not ran:
         console.note(f"No point ran; the first: {rows[0].outcome.reason}")
     if failed := [row for row in rows if row.outcome.status == "failed"]:
         raise RunError(f"point {failed[0].point} failed: {failed[0].outcome.reason}")

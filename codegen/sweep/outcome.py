@@ -5,10 +5,11 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
+from aiesim.device.model import Device
 from aiesim.errors import RefusedError, RunError
 from aiesim.report.model import Report
 from codegen.design.loading import load_design
-from codegen.sweep.points import code_version
+from codegen.sweep.points import TUNING, code_version
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,18 @@ class Outcome:
     device_error_percent: float | None = None
     warnings: str | None = None
     chosen_schedule: str | None = None  # JSON, by stage
+    energy_uj: float | None = None
+    # What was built, whether or not the design uses it.
+    device_cores: int | None = None
+    device_memory_bytes: int | None = None
+    device_gb_per_s: float | None = None
 
 
-def evaluate(design: str, expected_version: str) -> Outcome:
-    """Generates a point's program and simulates its timing."""
+def evaluate(task: str, expected_version: str) -> Outcome:
+    """Generates a point's program, tuned if it asks for that, and simulates its timing."""
     from aiesim.simulation import simulate  # Numba, which only a worker needs
     from codegen.pipeline import generate
+    from codegen.search.tuning.tuner import tune
 
     if code_version() != expected_version:
         raise RunError(
@@ -44,16 +51,19 @@ def evaluate(design: str, expected_version: str) -> Outcome:
             "install the same on both"
         )
     try:
-        return _measure(
-            simulate(generate(load_design(json.loads(design))), timing_only=True).report
-        )
+        data = json.loads(task)
+        tuning = data.pop(TUNING, None)
+        design = load_design(data)
+        if tuning is not None:
+            return _measure(tune(design, **tuning).report, design.device)
+        return _measure(simulate(generate(design), timing_only=True).report, design.device)
     except RefusedError as error:
         return Outcome("refused", str(error))
     except RunError as error:
         return Outcome("failed", str(error))
 
 
-def _measure(report: Report) -> Outcome:
+def _measure(report: Report, device: Device) -> Outcome:
     by_stage: Counter[int] = Counter()
     by_tile: dict[str, Counter[object]] = {"core": Counter(), "mem": Counter()}
     for buffer in report.buffers:
@@ -75,4 +85,8 @@ def _measure(report: Report) -> Outcome:
         device_error_percent=report.device.mean_error_percent,
         warnings="; ".join(report.warnings),
         chosen_schedule=json.dumps({stage.name: stage.schedule for stage in report.stages}),
+        energy_uj=report.energy_uj,
+        device_cores=device.cores,
+        device_memory_bytes=device.memory_bytes,
+        device_gb_per_s=device.timing.dram.gb_per_s,
     )

@@ -2,20 +2,23 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
 from math import prod
 from pathlib import Path
+from typing import NamedTuple
 
 import aiesim
 import codegen
 from aiesim.device.loading import device_to_dict
+from aiesim.device.migration import value_at
 from aiesim.errors import RefusedError
 from codegen.design.model import Design
 
 MAX_POINTS = 100_000
+TUNING = "tuning"  # the key beside a point's design that holds the arguments of `tune`
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,18 @@ class Point:
         return hashlib.sha256(f"{code_version()}\n{self.design}".encode()).hexdigest()
 
 
+class PointTuning(NamedTuple):
+    """How to tune each point. What the user set or varied in the schedule stays as given."""
+
+    budget: int | None
+    set_keys: tuple[str, ...]
+
+
 def make_points(
-    design: Design, vary: Mapping[str, Sequence[object]], fixed: Mapping[str, object]
+    design: Design,
+    vary: Mapping[str, Sequence[object]],
+    fixed: Mapping[str, object],
+    tuning: PointTuning | None = None,
 ) -> list[Point]:
     """The product of the lists, the last key changing fastest.
 
@@ -40,7 +53,7 @@ def make_points(
     _check(vary, fixed)
     inner = {key: fixed[key] for key in fixed if key.startswith(tuple(f"{each}." for each in vary))}
     combinations = (dict(zip(vary, values, strict=True)) for values in product(*vary.values()))
-    points = [_point(design, values, inner) for values in combinations]
+    points = [_point(design, values, inner, tuning) for values in combinations]
     if not any(point.design for point in points):
         raise RefusedError(
             f"no point of the sweep is a valid design; the first: {points[0].refusal}"
@@ -63,12 +76,27 @@ def _check(vary: Mapping[str, Sequence[object]], fixed: Mapping[str, object]) ->
             raise RefusedError(f"{key} is varied over a list that repeats a value")
 
 
-def _point(design: Design, values: dict[str, object], fixed: dict[str, object]) -> Point:
+def _point(
+    design: Design, values: dict[str, object], fixed: dict[str, object], tuning: PointTuning | None
+) -> Point:
     try:
         changed = design.with_overrides(fixed | values)
     except RefusedError as error:
         return Point(values, None, str(error))
-    return Point(values, json.dumps(changed.to_dict() | {"device": device_to_dict(changed.device)}))
+    data = changed.to_dict() | {"device": device_to_dict(changed.device)}
+    if tuning is not None:
+        given = (key for key in (*tuning.set_keys, *values) if value_at(data, key) is not None)
+        data[TUNING] = {"budget": tuning.budget, "keep": _tunable(given)}
+    return Point(values, json.dumps(data))
+
+
+def _tunable(dotted: Iterable[str]) -> list[str]:
+    """The tuner's name for each of these keys that it would otherwise be free to change."""
+    from codegen.search.tuning.freedom import KEYS  # The tuner is slow to import.
+
+    paths = (key.split(".")[1:] for key in dotted if key.startswith("schedule."))
+    names = ((".".join(path[:2]), path[0]) for path in paths)
+    return sorted({inner if inner in KEYS else outer for inner, outer in names if outer in KEYS})
 
 
 @cache

@@ -4,16 +4,25 @@ import csv
 import io
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from math import inf
+from operator import itemgetter, le
+from typing import Any
 
+from aiesim.documents.model import suggestion
+from aiesim.errors import RefusedError
 from codegen.sweep.outcome import Outcome
 
 VERSION = 1
+DEFAULT_AXES = "time_us", "memory_bytes"
 
 # How a formula, a number or a date may begin in a spreadsheet.
 _NOT_PLAIN_TEXT = re.compile(r"[=+\-@.'\s\d]")
+
+_MEASURES = [field.name for field in fields(Outcome)]
+_FIRST_ADDED = _MEASURES.index("energy_uj")  # The first release had `pareto` here, as its last.
+_TEXTS = ("status", "reason", "bound", "warnings", "chosen_schedule")
+_MORE_IS_BETTER = ("utilization",)
 
 
 @dataclass(frozen=True)
@@ -22,30 +31,55 @@ class Row:
     values: dict[str, object]
     outcome: Outcome
 
-
-def pareto_front(rows: Sequence[Row]) -> list[Row]:
-    """The rows that no other beats in both time and memory, smallest and slowest first."""
-    costs = {row.point: (row.outcome.memory_bytes or 0, row.outcome.time_us or 0) for row in rows}
-    ran = [row for row in rows if row.outcome.status == "ok"]
-    front, best = [], (inf, inf)
-    for row in sorted(ran, key=lambda row: costs[row.point]):
-        cost = costs[row.point]
-        if cost[1] < best[1] or cost == best:
-            front.append(row)
-            best = cost
-    return front
+    def cell(self, column: str) -> Any:
+        return self.values[column] if column in self.values else getattr(self.outcome, column)
 
 
-def results_csv(keys: Sequence[str], rows: Sequence[Row]) -> str:
-    front = {row.point for row in pareto_front(rows)}
-    measures = [field.name for field in fields(Outcome)]
+def check_axes(axes: Sequence[str], vary: Mapping[str, Sequence[object]]) -> None:
+    """Each axis must be a column of numbers: a measure, or a key that is varied over numbers."""
+    numeric = [key for key in vary if all(type(value) in (int, float) for value in vary[key])]
+    columns = [*(name for name in _MEASURES if name not in _TEXTS), *numeric]
+    for axis in axes:
+        if axis not in columns:
+            raise RefusedError(
+                f"--pareto: {axis!r} is not a column of numbers; {suggestion(axis, columns)}"
+            )
+    if len(axes) < 2 or len(set(axes)) < len(axes):
+        raise RefusedError("--pareto needs two or more different columns, as in time_us,energy_uj")
+
+
+def pareto_front(rows: Sequence[Row], axes: Sequence[str] = DEFAULT_AXES) -> list[Row]:
+    """The rows that no other beats on one axis while equalling on the rest, the first's best last.
+
+    A row that has no value on some axis is not on the front.
+    """
+    ran = (row for row in rows if row.outcome.status == "ok")
+    costs = [
+        (
+            tuple(-row.cell(axis) if axis in _MORE_IS_BETTER else row.cell(axis) for axis in axes),
+            row,
+        )
+        for row in ran
+        if all(row.cell(axis) is not None for axis in axes)
+    ]
+    front: dict[tuple[float, ...], list[Row]] = {}
+    for cost, row in sorted(costs, key=itemgetter(0)):
+        if cost in front or not any(all(map(le, better, cost)) for better in reversed(front)):
+            front.setdefault(cost, []).append(row)
+    return [row for alike in reversed(front.values()) for row in alike]
+
+
+def results_csv(keys: Sequence[str], rows: Sequence[Row], axes: Sequence[str]) -> str:
+    front = {row.point for row in pareto_front(rows, axes)}
+    first, added = _MEASURES[:_FIRST_ADDED], _MEASURES[_FIRST_ADDED:]
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(map(_cell, ["format_version", "point", *keys, *measures, "pareto"]))
+    header = "format_version", "point", *keys, *first, "pareto", "pareto_axes", *added
+    writer.writerow(map(_cell, header))
     for row in rows:
-        outcome = [getattr(row.outcome, name) for name in measures]
-        cells = [VERSION, row.point, *map(spelled, row.values.values()), *outcome]
-        writer.writerow(map(_cell, [*cells, int(row.point in front)]))
+        cells = VERSION, row.point, *map(spelled, row.values.values()), *map(row.cell, first)
+        on_front = int(row.point in front), ",".join(axes)
+        writer.writerow(map(_cell, (*cells, *on_front, *map(row.cell, added))))
     return text.getvalue()
 
 

@@ -10,7 +10,7 @@ from aiesim.errors import RunError
 from codegen.sweep import journal
 from codegen.sweep.outcome import Outcome, evaluate
 from codegen.sweep.points import Point, code_version
-from codegen.sweep.results import Row, results_csv
+from codegen.sweep.results import DEFAULT_AXES, Row, results_csv
 
 JOURNAL = "points.jsonl"
 RESULTS = "results.csv"
@@ -23,7 +23,10 @@ _REWRITE_PAUSE = 20
 class Sweep:
     """A list of points, and the outcomes that a folder holds for them."""
 
-    def __init__(self, points: Sequence[Point], folder: Path) -> None:
+    def __init__(
+        self, points: Sequence[Point], folder: Path, axes: Sequence[str] = DEFAULT_AXES
+    ) -> None:
+        self._axes = axes
         self._points = [(point.key, point) for point in points]
         self._folder = folder
         self._outcomes = journal.read_journal(folder / JOURNAL, {key for key, _ in self._points})
@@ -61,7 +64,7 @@ class Sweep:
         """Returns the time after which it is worth doing again."""
         start = time.monotonic()
         keys = list(self._points[0][1].values)
-        write_atomically(self._folder / RESULTS, results_csv(keys, self.rows))
+        write_atomically(self._folder / RESULTS, results_csv(keys, self.rows, self._axes))
         return start + (time.monotonic() - start) * _REWRITE_PAUSE
 
 

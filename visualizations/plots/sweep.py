@@ -1,5 +1,6 @@
 """A sweep's plots: the Pareto front, and the effect of each key."""
 
+from collections.abc import Callable
 from math import ceil
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from visualizations import palette
 from visualizations.plots.canvas import LITERAL, Canvas, label_axes
-from visualizations.text import duration, figure, shorten, size
+from visualizations.text import duration, shorten
 from visualizations.views.sweep import SweepPoint, SweepResults, read_results
 
 MAX_NAMED = 12  # points on the front, or values of a key
@@ -19,28 +20,33 @@ LOG_RATIO = 8  # an axis whose values span more than this is logarithmic
 
 
 def plot_pareto(results: str | Path) -> Figure:
-    """Time against on-chip memory for a sweep's results.csv, or its folder, with the front."""
+    """The Pareto front of a sweep's results.csv, or its folder, on the first two of its axes."""
     sweep = read_results(Path(results))
-    unique = {(each.memory_bytes, each.time_us): each for each in sweep.ran[::-1] if each.pareto}
-    front = [unique[cost] for cost in sorted(unique)]
-    named = front[:: -ceil(len(front) / MAX_NAMED) or 1]  # from the fastest
-    canvas = Canvas.sized(8, 5.2 + 0.2 * len(named), "Time against memory", sweep.coverage)
+    up, across, *more = sweep.axes
+    placed = [each for each in sweep.ran if each.costs]
+    unique = {each.costs: each for each in placed[::-1] if each.pareto}
+    front = [unique[costs] for costs in sorted(unique, reverse=True)]
+    named = front[:: -ceil(len(front) / MAX_NAMED) or 1]  # from the best on the first axis
+    title = " against ".join(axis.name for axis in sweep.axes)
+    canvas = Canvas.sized(8, 5.2 + 0.2 * len(named), title[0].upper() + title[1:], sweep.coverage)
     axes = canvas.panel(1.0, 0.85, 6.6, 3.5)
-    axes.plot(*_costs(sweep.ran), "o", color=palette.STACK, markersize=4)
-    axes.plot(*_costs(front), "o-", color=palette.BLUE, markersize=6, drawstyle="steps-post")
+    axes.plot(*_costs(placed), "o", color=palette.STACK, markersize=4)
+    style = "o" if more else "o-"  # A front of more than two axes is no line in this plane.
+    axes.plot(*_costs(front), style, color=palette.BLUE, markersize=6, drawstyle="steps-post")
     heading = f"{len(named)} of the front's {len(front)} points, by {', '.join(sweep.values)}:"
     canvas.write(0.3, 5.0, heading, color=palette.MUTED)
     for number, point in enumerate(named, 1):
-        place = point.memory_bytes / 1024, point.time_us
+        place = point.costs[1], point.costs[0]
         axes.annotate(str(number), place, (5, 4), textcoords="offset points", size=8)
-        costs = f"{duration(point.time_us)}, {size(point.memory_bytes)}"
+        costs = ", ".join(a.spell(cost) for a, cost in zip(sweep.axes, point.costs, strict=True))
         canvas.write(0.3, 5.0 + 0.2 * number, f"{number}.  {costs}", size=8)
-        canvas.write(2.2, 5.0 + 0.2 * number, ",  ".join(point.values.values()), size=8)
-    _time_axis(axes, sweep)
-    if _spans_widely(_costs(sweep.ran)[0]):
+        left = 2.2 + 0.7 * len(more)
+        canvas.write(left, 5.0 + 0.2 * number, ",  ".join(point.values.values()), size=8)
+    _upright_axis(axes, _costs(placed)[1], up.spell)
+    if _spans_widely(_costs(placed)[0]):
         axes.set_xscale("log", base=2)
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda kib, _: figure(kib)))
-    label_axes(axes, "memory used in all tiles, KiB", "predicted time")
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: across.spell(value)))
+    label_axes(axes, across.heading, up.heading)
     return canvas
 
 
@@ -60,7 +66,7 @@ def plot_effects(results: str | Path) -> Figure:
             1.0 + width * (index % across), 0.9 + 3.5 * (index // across), width - 1, 2.5
         )
         _draw_effect(axes, sweep, key)
-        _time_axis(axes, sweep)
+        _upright_axis(axes, [point.time_us for point in sweep.ran], duration)
         label_axes(axes, key)
     return canvas
 
@@ -86,17 +92,17 @@ def _draw_effect(axes: Axes, sweep: SweepResults, key: str) -> None:
 
 
 def _costs(points: list[SweepPoint]) -> tuple[list[float], list[float]]:
-    return [point.memory_bytes / 1024 for point in points], [point.time_us for point in points]
+    return [point.costs[1] for point in points], [point.costs[0] for point in points]
 
 
 def _spans_widely(values: list[float]) -> bool:
     return 0 < min(values, default=0) * LOG_RATIO < max(values, default=0)
 
 
-def _time_axis(axes: Axes, sweep: SweepResults) -> None:
-    if _spans_widely(_costs(sweep.ran)[1]):
+def _upright_axis(axes: Axes, values: list[float], spell: Callable[[float], str]) -> None:
+    if _spans_widely(values):
         axes.set_yscale("log")
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.yaxis.set_minor_locator(NullLocator())
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda time, _: duration(time)))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: spell(value)))
     axes.grid(axis="y", color=palette.EMPTY)

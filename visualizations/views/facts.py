@@ -1,7 +1,7 @@
 """A report in sentences and labelled lines."""
 
 from aiesim.report.model import Report, StageReport
-from visualizations.text import count, duration, figure, percent, tile_set
+from visualizations.text import count, duration, energy, figure, percent, tile_set
 
 BOUNDS = {
     "compute": "compute",
@@ -9,6 +9,7 @@ BOUNDS = {
     "stream": "streams",
     "overhead": "overhead",
 }
+ENERGY_PARTS = {"macs": "MACs", "vector_ops": "vector work", "l1": "L1", "l2": "L2", "dram": "DRAM"}
 
 
 def cores_used(report: Report) -> int:
@@ -54,10 +55,25 @@ def run_facts(report: Report) -> dict[str, str]:
         "Time": " + ".join(parts),
         "Cycles": f"{report.cycles:,} at {report.device.clock_mhz:g} MHz",
         "Work": _work(report),
+        "Energy": _energy(report),
         "Roles": ", ".join(f"{dim}: {role}" for dim, role in report.roles.items()),
         "Scratch": f"{report.l3_scratch_bytes:,} B of DRAM" if report.l3_scratch_bytes else "",
     }
     return {label: line for label, line in lines.items() if line}
+
+
+def _energy(report: Report) -> str:
+    if not report.energy_uj:
+        return ""
+    total, parts = report.energy_uj, report.energy
+    largest = sorted(parts, key=parts.__getitem__, reverse=True)
+    shares = (
+        f"{parts[part] / total:.0%} {ENERGY_PARTS.get(part, part)}"
+        for part in largest
+        if parts[part] >= 0.005 * total
+    )
+    basis = report.device.energy_basis
+    return f"{energy(total)} without the host's CPU: {', '.join(shares)} ({basis})"
 
 
 def _work(report: Report) -> str:

@@ -79,6 +79,18 @@ shim_tile:
     queue_depth: 4
     address_alignment_bytes: 4
 
+energy:                     # docs/energy.md derives the figures that HIP's measurements give
+  basis: i8 MACs, DRAM reads and static power were measured on one Phoenix; the rest is assumed
+  mac_pj: {i8_i8: 0.741, i8_i4: 0.324}    # HIP
+  matrix_cycle_pj: 190      # assumed: as a cycle of 256 i8 MACs
+  vector_op_pj: 50          # assumed: about a quarter of that
+  l1_byte_pj: 0.5           # assumed
+  l2_byte_pj: 1.5           # assumed
+  link_byte_pj: 0.3         # assumed
+  dram_byte_pj: 126         # HIP, for reads; writes are assumed alike
+  core_mw: 57               # HIP gives 1.21 W in all; its split between these two is assumed
+  memory_mib_mw: 100
+
 timing:
   stream:
     bytes_per_cycle: 4              # UG1603, SIL

@@ -21,6 +21,10 @@ core:
 core_tile:
   memory: {alignment_bytes: 64}     # API
 
+energy:
+  basis: nothing was measured on npu2; a few figures were on one Phoenix, and the rest is assumed
+  matrix_cycle_pj: 380              # assumed: as a cycle of 512 i8 MACs at Phoenix's price
+
 timing:
   stream:
     bytes_per_cycle: 8              # HIP, from a trace

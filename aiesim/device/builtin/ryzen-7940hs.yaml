@@ -13,6 +13,8 @@ calibration:
   measurements: 5
   mean_error_percent: 1.938
   fingerprint: sha256-e78aac6500f2de34
+  coverage:
+  - {work: matmul, dtypes: [bf16, i8], measurements: 5}
   fitted:
   - {key: timing.dram.gb_per_s, start: 15.0}
   - {key: timing.kernel.block_cycles, start: 6.0}

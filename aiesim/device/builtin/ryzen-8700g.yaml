@@ -15,6 +15,8 @@ calibration:
   measurements: 36
   mean_error_percent: 3.756
   fingerprint: sha256-87b64705b028d798
+  coverage:
+  - {work: matmul, dtypes: [bf16, i8], measurements: 36}
   fitted:
   - {key: timing.dram.gb_per_s, start: 27.0}
   - {key: timing.kernel.block_cycles, start: 20.0}

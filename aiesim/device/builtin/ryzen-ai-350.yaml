@@ -13,6 +13,8 @@ calibration:
   measurements: 5
   mean_error_percent: 1.849
   fingerprint: sha256-ddd9a96b59a8b7c7
+  coverage:
+  - {work: matmul, dtypes: [bf16, i8], measurements: 5}
   fitted:
   - {key: timing.dram.gb_per_s, start: 50.0}
   - {key: timing.kernel.block_cycles, start: 7.0}

@@ -14,6 +14,8 @@ calibration:
   measurements: 33
   mean_error_percent: 4.947
   fingerprint: sha256-6e84d593cbfbc677
+  coverage:
+  - {work: matmul, dtypes: [bf16, i8], measurements: 33}
   fitted:
   - {key: timing.dram.gb_per_s, start: 56.0}
   - {key: timing.kernel.block_cycles, start: 20.0}

@@ -37,6 +37,8 @@ shim_tile:
     task_repeats: 1
     address_alignment_bytes: 16
 
+energy: null                # no figures were found
+
 timing:
   dram:
     gb_per_s: 25.6          # assumed: one 64-bit memory controller at 3200 MT/s

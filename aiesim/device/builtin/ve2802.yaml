@@ -11,6 +11,8 @@ mem_rows: 2                 # DEV
 core_rows: 8                # DEV
 shim_dma_columns: [2, 3, 6, 7, 14, 15, 22, 23, 30, 31, 34, 35]   # TM
 
+energy: null                # no figures were found
+
 timing:
   dram:
     gb_per_s: 25.6          # assumed: one 64-bit memory controller at 3200 MT/s

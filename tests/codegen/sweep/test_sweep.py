@@ -173,3 +173,41 @@ def test_a_mistake_is_refused_and_writes_nothing(sweep, options, message):
     assert status == 2
     assert message in err
     assert not Path("out").exists()
+
+
+def test_on_an_axis_of_what_was_built_more_bandwidth_is_not_free(sweep):
+    vary = "--vary=device.timing.dram.gb_per_s=1,2,4"
+    status, out, _ = sweep(vary, "--pareto", "time_us, energy_uj,device_gb_per_s")
+    table = rows("out")
+    assert (status, [row["pareto"] for row in table]) == (0, ["1", "1", "1"])
+    assert float(table[0]["energy_uj"]) > float(table[2]["energy_uj"])
+    assert (table[0]["device_cores"], table[0]["device_memory_bytes"]) == ("16", str(3 << 20))
+    assert "Estimated energy" in out
+    assert sweep(vary, "--pareto", "time_us,energy_uj")[0] == 0
+    assert [row["pareto"] for row in rows("out")] == ["0", "0", "1"]
+    assert len(saved("out")) == 3
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--pareto=time_us,energy"], "did you mean 'energy_uj'?"),
+        (["--pareto=time_us,device"], "'device' is not a column of numbers"),
+        (["--pareto=time_us"], "two or more different columns"),
+        (["--budget=3"], "add --tune"),
+    ],
+)
+def test_senseless_axes_are_refused_before_anything_runs(sweep, options, message):
+    status, _, err = sweep("--vary=device=npu1,npu2", *options)
+    assert (status, Path("out").exists()) == (2, False)
+    assert message in err
+
+
+def test_tuning_improves_each_point_and_keeps_what_is_varied(sweep, undrawn):
+    sweep("--vary=schedule.tile.k=16,32")
+    plain = rows("out")
+    assert sweep("--vary=schedule.tile.k=16,32", "--tune", "--budget=3")[0] == 0
+    for before, tuned in zip(plain, rows("out"), strict=True):
+        assert float(tuned["time_us"]) < float(before["time_us"])
+        tile = json.loads(tuned["chosen_schedule"])["C"]["tile"]
+        assert tile["k"] == int(tuned["schedule.tile.k"])

@@ -1,0 +1,119 @@
+"""How far a run's predicted time can be trusted, by what its machine was measured to do."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from aiesim.device.loading import machines_of
+from aiesim.device.model import Device
+from aiesim.device.timing import RULES, Calibration, Coverage
+from aiesim.program.kernels import AnyKernel, Kernel
+from aiesim.report.measurements import StageMeasurements
+from aiesim.report.model import DeviceSummary, Report
+
+_DISPATCH = "dispatch"
+_NOUNS = {"matmul": "matmuls", "operator": "vector operators"}
+
+
+def with_accuracy(
+    device: Device, report: Report, stages: Sequence[StageMeasurements]
+) -> DeviceSummary:
+    """The report's summary of its device, with what is known of the error of this run."""
+    calibration = device.calibration
+    if calibration is None:
+        sentence = f"{device.name} is uncalibrated: the error of its times has not been measured."
+        if machines := ", ".join(each.name for each in machines_of(device.name)):
+            sentence += f" Its calibrated machines are {machines}; --device chooses one."
+        return replace(report.device, accuracy=sentence, unmeasured_share=1.0)
+    shares = time_shares(report, stages)
+    covered = {
+        coverage: share
+        for coverage in calibration.coverage
+        if (share := sum(shares.pop(work, 0) for work in _works(coverage)))
+    }
+    shares.pop(_DISPATCH, None)
+    sentences = [_errors(device.name, calibration, list(covered)), _gaps(shares)]
+    if calibration.rules != RULES:
+        sentences.append(
+            "The fit was made under another release's timing rules, and its error may have "
+            "changed; refit with `aiesim calibrate MEASUREMENTS.csv --device FILE -o FILE`."
+        )
+    errors = [(c.held_out_error_percent, share) for c, share in covered.items()]
+    weighted = [error * share for error, share in errors if error is not None]
+    return replace(
+        report.device,
+        mean_error_percent=calibration.mean_error_percent,
+        accuracy=" ".join(filter(None, sentences)),
+        held_out_error_percent=sum(weighted) / sum(covered.values()) if weighted else None,
+        unmeasured_share=sum(shares.values()),
+    )
+
+
+def time_shares(report: Report, stages: Sequence[StageMeasurements]) -> dict[str, float]:
+    """Shares of the time by kind of work. A stage's goes to its kernels, by their cycles."""
+    times: dict[str, float] = {
+        _DISPATCH: report.dispatch_us,
+        "switching between stages": sum(stage.reconfiguration_us for stage in report.stages),
+        "host steps": sum(step.time_us for step in report.host_steps),
+    }
+    for stage in stages:
+        cycles: Counter[str] = Counter()
+        for use in stage.kernels:
+            if work := _work_of(use.kernel):
+                cycles[work] += use.cycles
+        cycles = +cycles or Counter(["copies"])
+        for work, count in cycles.items():
+            share = count / cycles.total()
+            times[work] = times.get(work, 0) + share * stage.cycles / report.device.clock_mhz
+    return {work: time / report.time_us for work, time in times.items() if time}
+
+
+def _work_of(kernel: AnyKernel) -> str | None:
+    """None for a kernel that only clears, copies or narrows, which is part of any kind."""
+    if not isinstance(kernel, Kernel):
+        return "your own kernels"
+    if not kernel.instruction and all(step.op in ("constant", "convert") for step in kernel.steps):
+        return None
+    operands = " by ".join(dict.fromkeys(str(each.dtype) for each in kernel.inputs))
+    if kernel.instruction and all(kernel.extent(kernel.loops_of(role)) > 1 for role in ("M", "N")):
+        return f"{operands} {_NOUNS['matmul']}"
+    if kernel.instruction or kernel.fast:  # A matrix times a vector is measured as an operator.
+        return f"{operands if kernel.instruction else 'bf16'} {_NOUNS['operator']}"
+    return f"{_NOUNS['operator']} with exact math"
+
+
+def _works(coverage: Coverage) -> Iterator[str]:
+    yield from (f"{dtype} {_NOUNS[coverage.work]}" for dtype in coverage.dtypes)
+    if coverage.work == "operator":
+        yield "copies"
+
+
+def _errors(name: str, calibration: Calibration, covered: list[Coverage]) -> str:
+    if all(each.held_out_error_percent is None for each in calibration.coverage):
+        return (
+            f"Predictions for {name} are off by {calibration.mean_error_percent:.1f}% on average, "
+            f"over {calibration.measurements} measurements of {calibration.machine} that were "
+            "all fitted; expect more on a new design."
+        )
+    if not covered:
+        kinds = " and ".join(_NOUNS[each.work] for each in calibration.coverage)
+        return f"{name} was measured only on {kinds} unlike this run's, so its error is not known."
+    errors = " and ".join(
+        f"{each.held_out_error_percent:.1f}% over {each.measurements} {_NOUNS[each.work]}"
+        for each in covered
+        if each.held_out_error_percent is not None
+    )
+    if not errors:
+        return f"{name} has too few measurements of such work to cross-validate its error."
+    return f"On such work, {name}'s cross-validated mean error is {errors}."
+
+
+def _gaps(shares: dict[str, float]) -> str:
+    if not shares:
+        return ""
+    largest = sorted(shares, key=shares.__getitem__, reverse=True)[:3]
+    total = sum(shares.values())
+    share = f"{total:.0%}" if total >= 0.005 else "under 1%"
+    return f"No measurement of this machine covers {share} of the time: {', '.join(largest)}."
