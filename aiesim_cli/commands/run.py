@@ -85,6 +85,8 @@ def run(
         how |= {"dtype": dtype, "shapes": sizes, "overrides": changes}
         check = _run_model(path, arrays, how, as_json, out)
     else:
+        from aiesim.machines import with_machines_compared
+
         values = {}
         if text := sources.mlir_aie_text(path):
             program = sources.open_program(path, text, settings, device, shapes)
@@ -94,6 +96,7 @@ def run(
             program, result = _run_design(design, arrays, how)
             computed = design.spec.temporaries | design.spec.outputs
             values = {name: tensor.value for name, tensor in computed.items()}
+        result = with_machines_compared(program, result)
         _print(result, as_json)
         if out is not None:
             _save(out, path, program, result, path.stem, values)
