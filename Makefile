@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+CPP_FILES = $(shell find aiesim/cpp tests/aiesim/cpp -name '*.cc' -o -name '*.hpp' -o -name '*.h')
 
 .PHONY: demo test lint bench
 
@@ -16,6 +17,9 @@ test: $(VENV)/.installed-dev
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/clang-format --dry-run --Werror $(CPP_FILES)
+	for arch in 20 21; do $(CXX) -std=c++20 -fsyntax-only -Wall -Wextra -Werror -D__AIE_ARCH__=$$arch \
+		-Iaiesim/cpp/include aiesim/cpp/runtime/*.cc tests/aiesim/cpp/api_checks.cc || exit; done
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 

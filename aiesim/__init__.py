@@ -6,6 +6,8 @@ from aiesim.errors import CapacityError, Error, RefusedError, RunError
 from aiesim.lazy import lazy_getattr
 
 if TYPE_CHECKING:
+    from aiesim.cpp.harness import KernelHarness
+    from aiesim.cpp.source import KernelFile
     from aiesim.device.loading import load_device
     from aiesim.mlir.parsing import parse_program
     from aiesim.mlir.printing import print_program
@@ -18,6 +20,8 @@ else:
         __name__,
         {
             "External": "aiesim.program.kernels",
+            "KernelFile": "aiesim.cpp.source",
+            "KernelHarness": "aiesim.cpp.harness",
             "Report": "aiesim.report.model",
             "StockOptions": "aiesim.mlir.stock_options",
             "load_device": "aiesim.device.loading",
@@ -33,6 +37,8 @@ __all__ = [
     "CapacityError",
     "Error",
     "External",
+    "KernelFile",
+    "KernelHarness",
     "RefusedError",
     "Report",
     "RunError",

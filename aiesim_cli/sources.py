@@ -10,6 +10,7 @@ from aiesim.errors import RefusedError
 from aiesim_cli import options
 
 if TYPE_CHECKING:
+    from aiesim.cpp.source import KernelFile
     from aiesim.program.model import Program
     from codegen.design.model import Design
 
@@ -44,6 +45,7 @@ def open_program(
     settings: Iterable[str] | None,
     device: str | None,
     shapes: Iterable[str] | None,
+    kernels: Iterable[KernelFile] = (),
 ) -> Program:
     from aiesim.device.loading import load_device
     from aiesim.mlir.parsing import parse_program
@@ -53,4 +55,4 @@ def open_program(
         raise RefusedError(f"{path} is a finished program, whose shapes --shape cannot change")
     stock = StockOptions.from_settings(options.overrides(settings))
     chip = None if device is None else load_device(device)
-    return parse_program(text, source=str(path), device=chip, stock=stock)
+    return parse_program(text, source=str(path), device=chip, kernels=kernels, stock=stock)

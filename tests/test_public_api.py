@@ -15,6 +15,8 @@ PUBLIC = {
         "CapacityError": None,
         "Error": None,
         "External": "name, function, cycles, modes, *, line",
+        "KernelFile": "path, flags, cycles",
+        "KernelHarness": "kernels, device",
         "RefusedError": None,
         "Report": None,
         "RunError": None,
@@ -35,7 +37,7 @@ PUBLIC = {
 
 FLAGS = {
     "run": "--input --set --shape --device --dtype --timing-only --out --json --engine --threads "
-    "--seed",
+    "--kernel --kernel-flag --kernel-cycles --seed",
     "compile": "--output -o --set --shape --device --dump-passes",
     "compare": "",
     "tune": "--output -o --budget --keep --set --shape --device --json",

@@ -71,6 +71,7 @@ class Datapath:
         return self._bytes(buffer).view(numpy_dtype(buffer.dtype)).reshape(buffer.shape)
 
     def call_external(self, kernel: External, args: Sequence[BufferRef | int | float]) -> None:
+        assert callable(kernel.function)
         kernel.function(*(self.buffer(a.name) if isinstance(a, BufferRef) else a for a in args))
 
     def host_copy(self, step: HostCopy) -> None:

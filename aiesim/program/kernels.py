@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from math import prod
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from aiesim.device.model import Instruction
@@ -210,14 +211,24 @@ class Kernel(Located):
 
 
 @dataclass(frozen=True, slots=True)
+class CppFunction:
+    """A function of a user's C++ file, compiled for the host."""
+
+    library: Path
+    symbol: str
+    parameters: str  # a letter for each: buffer, integer, bf16 (h) or float
+
+
+@dataclass(frozen=True, slots=True)
 class External(Located):
     """A user's function, given a NumPy view of each buffer and each scalar as it is.
 
-    `modes` says what it does to each buffer, so that races on them are found.
+    `modes` says what it does to each buffer, so that races on them are found. C++ shows that
+    as it runs, and with 0 `cycles` is priced by the operations that it counts.
     """
 
     name: str
-    function: Callable[..., object]
+    function: Callable[..., object] | CppFunction
     cycles: int
     modes: tuple[AccessMode, ...] = ()
 

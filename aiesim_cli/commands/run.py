@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from aiesim.errors import RefusedError, RunError
-from aiesim_cli import console, models, options, sources
+from aiesim_cli import console, kernels, models, options, sources
 
 if TYPE_CHECKING:
     from aiesim.arrays import Array
@@ -40,6 +40,9 @@ def run(
             help="Read an input from x.npy or x.safetensors:KEY. The others are random.",
         ),
     ] = None,
+    kernel_files: kernels.Files = None,
+    kernel_flags: kernels.Flags = None,
+    kernel_cycles: kernels.Cycles = None,
     settings: options.Settings = None,
     shapes: options.Shapes = None,
     device: options.DeviceName = None,
@@ -72,6 +75,10 @@ def run(
     is_model = path.suffix.lower() in ONNX_SUFFIXES
     if dtype is not None and not is_model:
         raise RefusedError(f"--dtype is for ONNX models; {path} states its own types")
+    files = kernels.kernel_files(kernel_files, kernel_flags, kernel_cycles)
+    text = sources.mlir_aie_text(path)
+    if files and not text:
+        raise RefusedError(f"--kernel is for MLIR-AIE files; aiesim writes the kernels of {path}")
     arrays = _load_inputs(inputs)
     how: dict[str, Any] = {
         "timing_only": timing_only,
@@ -88,8 +95,8 @@ def run(
         from aiesim.machines import with_machines_compared
 
         values = {}
-        if text := sources.mlir_aie_text(path):
-            program = sources.open_program(path, text, settings, device, shapes)
+        if text:
+            program = sources.open_program(path, text, settings, device, shapes, files)
             result = _run_program(program, arrays, how)
         else:
             design = sources.open_design(path, settings, device, shapes)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from aiesim.cpp.linking import UserKernels
+from aiesim.errors import RefusedError
 from aiesim.mlir.parsing.nodes import Node
 from aiesim.mlir.parsing.stage import StageBuilder, look_up
 from aiesim.mlir.parsing.stock import StockCall, stock_kernel
@@ -17,7 +18,7 @@ from aiesim.program.kernels import AnyKernel, External
 @dataclass
 class Linker:
     stage: StageBuilder
-    externals: Mapping[str, External]
+    externals: UserKernels
     options: StockOptions
     variants: dict[AnyKernel, str] = field(default_factory=dict)
 
@@ -31,8 +32,8 @@ class Linker:
             )
             if declared != [operand.type for operand in op.operands] or results or op.results:
                 raise op.error(f"needs the argument types that @{name} declares, and no result")
-            if name in self.externals and not stage.functions[name].regions[0]:
-                stage.kernels[name] = replace(self.externals[name], line=op.line)
+            if not stage.functions[name].regions[0] and (own := self._users_own(op, name)):
+                stage.kernels[name] = replace(own, line=op.line)
             if name in stage.kernels and name not in self.variants.values():
                 return name, args
 
@@ -45,3 +46,13 @@ class Linker:
         for note in call.notes:
             stage.note(note)
         return self.variants[kernel], call.buffers
+
+    def _users_own(self, call: Node, name: str) -> External | None:
+        """Once the user gives C++, a function that it lacks is a mistake, and no stock kernel."""
+        types = [str(operand.type) for operand in call.operands]
+        link_with = self.stage.functions[name].get("link_with", str, None)
+        self.externals.build(self.stage.device)
+        try:
+            return self.externals.find(name, types, link_with)
+        except RefusedError as refusal:
+            raise call.error(f"runs @{name}, but {refusal}") from None

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 
+from aiesim.cpp.linking import UserKernels
 from aiesim.device.model import Device, Tile
 from aiesim.mlir.parsing.addresses import SEQUENTIAL, assign_addresses
 from aiesim.mlir.parsing.arguments import Numbers, declared_memory
@@ -31,7 +32,6 @@ from aiesim.mlir.scalars import HELPER_PREFIX
 from aiesim.mlir.spelling import DMA_OPS, Names
 from aiesim.mlir.stock_options import StockOptions
 from aiesim.program.fabric import Channel, Flow, Task
-from aiesim.program.kernels import External
 from aiesim.program.labels import StageLabels
 from aiesim.program.model import Await, DramTensor, HostOp, Stage
 from aiesim.program.routing import route
@@ -56,7 +56,7 @@ class Setting:
     tensors: list[DramTensor]
     foreign: bool
     functions: list[Node]  # outside any `aie.device`
-    externals: Mapping[str, External]
+    externals: UserKernels
     stock: StockOptions
     numbers: Numbers
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from numpy.typing import ArrayLike
 
+from aiesim.cpp.linking import UserKernel, UserKernels
 from aiesim.device.loading import builtin_names, chip_of, load_device
 from aiesim.device.model import Device
 from aiesim.documents.model import Document
@@ -28,7 +29,6 @@ from aiesim.mlir.parsing.syntax import parse_text
 from aiesim.mlir.spelling import FORMAT_VERSION
 from aiesim.mlir.stock_options import StockOptions
 from aiesim.mlir.text import TextError
-from aiesim.program.kernels import External
 from aiesim.program.model import DramTensor, HostCopy, Program, Stage
 from aiesim.program.source import refusals_in
 
@@ -49,7 +49,7 @@ def parse_program(
     *,
     source: str = "<text>",
     device: Device | str | None = None,
-    kernels: Iterable[External] = (),
+    kernels: Iterable[UserKernel] = (),
     stock: StockOptions | None = None,
     sequence: str | None = None,
     arguments: Mapping[str, ArrayLike] | None = None,
@@ -57,12 +57,13 @@ def parse_program(
     """The Program that MLIR-AIE text describes, whether aiesim wrote it or not.
 
     `source` names the text in errors, and `device` replaces the one that it names. A function
-    that the text only declares is taken from `kernels`, or else must be a stock kernel.
+    that the text only declares is taken from `kernels`, which are Python functions and C++ files,
+    or else must be a stock kernel.
     `sequence` says which of several runtime sequences the host starts, as `device:sequence`, and
     `arguments` has the values of its scalar arguments, of scratchpad parameters, and of any
     tensor that holds control packets.
     """
-    externals = {kernel.name: kernel for kernel in kernels}
+    externals = UserKernels(kernels)
     numbers = Numbers(arguments or {})
     chip = device if isinstance(device, Device | None) else load_device(device)
     _refuse_outlined_cores(text, source)
@@ -71,6 +72,7 @@ def parse_program(
         program = _read_module(module, chip, externals, stock or StockOptions(), sequence, numbers)
         numbers.refuse_unused()
         refuse_unread(module)
+        externals.refuse_unused(program.device)
     return replace(program, source=source)
 
 
@@ -87,7 +89,7 @@ def _refuse_outlined_cores(text: str, source: str) -> None:
 def _read_module(
     module: Node,
     override: Device | None,
-    externals: dict[str, External],
+    externals: UserKernels,
     stock: StockOptions,
     wanted: str | None,
     numbers: Numbers,

@@ -1,0 +1,5 @@
+"""Runs users' C++ kernels on the host.
+
+`include` is our own `aie_api`. `building` compiles a `source` against it, `runtime` calls the
+result for the engine, and `pricing` turns the operations that a call counted into cycles.
+"""

@@ -1,0 +1,134 @@
+// aie::mmul: C += A @ B on row-major blocks, in the shapes that AMD's library has for this core.
+#pragma once
+
+#include "aiesim/multiply.hpp"
+
+namespace aiesim {
+
+/// Whether the core has an instruction, or AMD's library an emulation, for M x K x N.
+template <typename A, typename B, typename Tag>
+constexpr bool has_shape(unsigned m, unsigned k, unsigned n) {
+  // A shape is written as its three sizes with two digits each, so 4'08'08 is 4x8x8.
+  const auto among = [=](auto... shapes) {
+    return ((int(m * 10000 + k * 100 + n) == shapes) || ...);
+  };
+  constexpr bool xdna2 = __AIE_ARCH__ == 21, narrow = std::is_same_v<Tag, acc32>;
+  constexpr unsigned a = bits_of<A>, b = bits_of<B>;
+  if (BlockType<B>) return among(8'08'08) || (BlockType<A> && among(8'08'16));
+  if (Float<A> != Float<B> || (Float<A> && a != b)) return false;
+  if (Float<A> && a == 32) return among(4'08'04, 4'01'04, 4'01'08);
+  if (Float<A>)
+    return among(4'08'04, 4'08'08, 8'08'04, 8'08'08, 8'01'08) ||
+           (!xdna2 && among(4'16'04, 4'16'08));
+  if (a == 8 && b == 4)
+    return narrow && (xdna2 ? among(4'16'16) : among(4'16'08, 8'16'08, 4'32'08));
+  if (a == 8 && b == 8)
+    return narrow && (among(2'08'08, 4'08'08, 8'08'08, 4'16'08, 8'16'08) ||
+                      (!xdna2 && among(1'16'08, 2'16'08, 4'16'16, 4'16'04, 4'08'04, 8'08'04)));
+  if (a == 8 && b == 16) return narrow && among(4'04'08, xdna2 ? 8'02'08 : 4'04'04);
+  if (a == 16 && b == 8 && xdna2)
+    return among(2'16'08, 4'16'08, 4'08'08) || (narrow && among(4'04'08, 8'04'08));
+  if (a == 16 && b == 8)
+    return narrow && among(2'16'08, 2'08'08, 4'16'08, 4'04'04, 4'04'08, 4'08'04, 8'04'04, 8'04'08);
+  if (a == 16 && b == 16)
+    return among(2'04'08, 2'08'08, 4'04'08, 4'08'08) || (!xdna2 && among(2'08'16, 4'04'04)) ||
+           (narrow && among(4'02'08, 8'01'08, 8'02'08));
+  if (narrow) return false;
+  if (a == 16 && b == 32) return xdna2 ? among(4'04'08) : among(2'04'08, 4'04'04);
+  if (a == 32 && b == 16)
+    return among(2'04'08, 4'01'08, 4'04'08) || (xdna2 ? among(4'02'08) : among(4'02'04, 4'04'04));
+  if (a == 32 && b == 32)
+    return among(4'01'08, 4'04'04) ||
+           (xdna2 ? among(4'02'08, 4'04'08, 8'02'08) : among(4'02'04, 8'02'04));
+  return false;
+}
+
+/// B is row-major, or column-major if `Transposed`, as block vectors are.
+template <unsigned M, unsigned K, unsigned N, bool Transposed, typename Lane, typename A,
+          typename B>
+AIESIM_INLINE void add_matrix_product(Lanes<Lane, M * N> &c, const A &a, const B &b) {
+  Lane right[K][N];
+  for (unsigned k = 0; k < K; ++k)
+    for (unsigned n = 0; n < N; ++n) right[k][n] = Lane(b[Transposed ? n * K + k : k * N + n]);
+  for (unsigned m = 0; m < M; ++m) {
+    Lane row[N];
+    for (unsigned n = 0; n < N; ++n) row[n] = c[m * N + n];
+    for (unsigned k = 0; k < K; ++k) {
+      const Lane left = Lane(a[m * K + k]);
+      for (unsigned n = 0; n < N; ++n) row[n] += left * right[k][n];
+    }
+    for (unsigned n = 0; n < N; ++n) c.set(m * N + n, row[n]);
+  }
+}
+
+template <unsigned M, unsigned K, unsigned N, typename Acc, typename A, typename B>
+AIESIM_OP void matrix_mac(Acc &c, const A &a, const B &b) {
+  using TypeB = typename B::value_type;
+  count(matrix_class<typename A::value_type, TypeB>, M * K * N);
+  add_matrix_product<M, K, N, BlockType<TypeB>>(c.out(), a.in(), b.in());
+}
+
+template <unsigned N>
+aie::block_vector<bfp16ebs8, N> to_blocks(const aie::vector<bfloat16, N> &v) {
+  return aie::accum<accfloat, N>(v).template to_vector<bfp16ebs8>();
+}
+
+AIESIM_OP void count_matrix_result() { count(Op::matrix_result); }
+
+/// The macro is read where <aie_api/aie.hpp> is included, so that a kernel's source can define it.
+template <typename>
+struct EmulatesWithBfp16;
+
+}  // namespace aiesim
+
+namespace aie {
+
+template <unsigned Rows, unsigned Depth, unsigned Columns, typename TypeA, typename TypeB = TypeA,
+          typename AccumTag = accauto>
+class mmul {
+  using Tag = aiesim::ProductTag<TypeA, TypeB, AccumTag>;
+  static_assert(aiesim::has_shape<TypeA, TypeB, Tag>(Rows, Depth, Columns),
+                "aie_api has no mmul of this shape for these types on this core");
+
+ public:
+  static constexpr unsigned M = Rows, K = Depth, N = Columns;
+  static constexpr unsigned size_A = M * K, size_B = K * N, size_C = M * N;
+  static constexpr unsigned size() { return size_C; }
+  using accum_type = accum<Tag, size_C>;
+
+  mmul() {}
+  mmul(const accum_type &acc) : sums_(acc) {}
+  template <typename T>
+  mmul(const vector<T, size_C> &v, int shift = 0) : sums_(v, shift) {}
+
+  template <typename A, typename B>
+    requires(A::size() == size_A && B::size() == size_B &&
+             aiesim::bits_of<typename A::value_type> == aiesim::bits_of<TypeA> &&
+             aiesim::bits_of<typename B::value_type> == aiesim::bits_of<TypeB>)
+  void mac(const A &a, const B &b) {
+    constexpr bool from_bfloat16 = std::is_same_v<TypeA, bfloat16>;
+    if constexpr (from_bfloat16 && aiesim::BlockType<TypeB>)
+      aiesim::matrix_mac<M, K, N>(sums_, aiesim::to_blocks(a), b);
+    else if constexpr (from_bfloat16 && K == 8 && N == 8 && aiesim::EmulatesWithBfp16<A>::value)
+      aiesim::matrix_mac<M, K, N>(sums_, aiesim::to_blocks(a),
+                                  aiesim::to_blocks(transpose(b, K, N)));
+    else aiesim::matrix_mac<M, K, N>(sums_, a, b);
+  }
+  template <typename A, typename B>
+  void mul(const A &a, const B &b) {
+    sums_ = accum_type();
+    mac(a, b);
+  }
+
+  accum_type to_accum() const { return aiesim::count_matrix_result(), sums_; }
+  operator accum_type() const { return to_accum(); }
+  template <typename T>
+  auto to_vector(int shift = 0) const {
+    return aiesim::count_matrix_result(), aie::to_vector<T>(sums_, shift);
+  }
+
+ private:
+  accum_type sums_;
+};
+
+}  // namespace aie
