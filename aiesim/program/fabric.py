@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 from typing import Literal, NamedTuple
 
@@ -93,6 +93,8 @@ class Descriptor(Located):
     packet: int | None = None  # MM2S: sends one header word, which the receiver drops
     padding: tuple[tuple[int, int], ...] = ()  # elements before and after, for each of `dims`
     pad_value: int = 0  # the 32-bit word that padding sends
+    # The text gives its registers, and so AMD's compiler applies none of its own rules.
+    is_lowered: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

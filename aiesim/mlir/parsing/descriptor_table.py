@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from aiesim.device.model import Tile
-from aiesim.dtypes import DType
+from aiesim.dtypes import WORD_BITS, DType
 from aiesim.mlir.parsing.addresses import buffer_at, lock_at
 from aiesim.mlir.parsing.nodes import Node
 from aiesim.mlir.parsing.stage import StageBuilder
@@ -131,12 +131,16 @@ class DescriptorTable:
             name, dtype = tensor.name, tensor.view.dtype
         else:
             raise op.error(f"{who}, which must first get an argument by `aiex.npu.address_patch`")
-        if byte % 4 or dtype.bits > 32:
-            raise op.error(f"{who}, which must move whole words of narrow elements")
+        if byte % 4 or (dtype.bits > WORD_BITS and _splits_elements(byte, fields)):
+            raise op.error(f"{who}, which must move whole words and whole elements")
+        in_words = Descriptor(id, name, byte // 4, 0, is_lowered=True, line=op.line)
+        # A release of 0 does nothing, and is kept only as the second half of a pair.
+        is_paired = fields["lock_acq_enable"] and fields["lock_rel_id"] == fields["lock_acq_id"]
+        releases = fields["lock_rel_val"] or is_paired
         descriptor = replace(
-            _pattern(Descriptor(id, name, byte // 4, 0, line=op.line), fields, dtype),
+            _pattern(in_words, fields, dtype),
             acquire=self._lock(op, tile, fields, "acq") if fields["lock_acq_enable"] else None,
-            release=self._lock(op, tile, fields, "rel") if fields["lock_rel_val"] else None,
+            release=self._lock(op, tile, fields, "rel") if releases else None,
             packet=fields["packet_id"] if fields["enable_packet"] else None,
         )
         return descriptor, fields["next_bd"] if fields["use_next_bd"] else None
@@ -165,27 +169,42 @@ class DescriptorTable:
         return UseLock(name, "acquire_ge" if value < 0 else "acquire", abs(value))
 
 
+def _splits_elements(byte: int, fields: dict[str, int]) -> bool:
+    """Tells whether a descriptor's fields could cut an element of two words in half."""
+    steps = [fields["iteration_stride"] + 1] if fields["iteration_size"] else []
+    if 0 < fields["d0_size"] < fields["buffer_length"]:
+        steps += [fields["d0_size"], fields["d1_stride"] + 1 if fields["d1_size"] != 1 else 0]
+    if 0 < fields["d0_size"] * fields["d1_size"] < fields["buffer_length"]:
+        steps.append(fields["d2_stride"] + 1)
+    counts = byte // 4, fields["buffer_length"], *steps
+    return fields["d0_stride"] > 0 or any(count % 2 for count in counts)
+
+
 def _pattern(in_words: Descriptor, fields: dict[str, int], dtype: DType) -> Descriptor:
     """Gives a descriptor the pattern of its fields, and counts in elements instead of words."""
-    scale, dims, pads = dtype.per_word, [], []
+
+    def elements(words: int) -> int:
+        return words * WORD_BITS // dtype.bits
+
+    dims, pads = [], []
     rest = fields["buffer_length"]
     for dim in (dim for dim in range(4) if f"d{dim}_stride" in fields):
         pad = fields.get(f"d{dim}_zero_before", 0), fields.get(f"d{dim}_zero_after", 0)
         size = min(fields.get(f"d{dim}_size") or rest - sum(pad), rest)  # a size of 0 never wraps
-        dims.append(Stride(size, (fields[f"d{dim}_stride"] + 1) * scale))
+        dims.append(Stride(size, elements(fields[f"d{dim}_stride"] + 1)))
         pads.append(pad)
         rest //= max(1, size + sum(pad))
-    if dims[0].stride == scale:
-        dims[0] = Stride(dims[0].size * scale, 1)
-        pads[0] = pads[0][0] * scale, pads[0][1] * scale
-    elif scale > 1:
-        dims, pads = [Stride(scale, 1), *dims], [(0, 0), *pads]
-    iteration = Stride(fields["iteration_size"] + 1, (fields["iteration_stride"] + 1) * scale)
+    if fields["d0_stride"] == 0:
+        dims[0] = Stride(elements(dims[0].size), 1)
+        pads[0] = elements(pads[0][0]), elements(pads[0][1])
+    elif dtype.per_word > 1:
+        dims, pads = [Stride(dtype.per_word, 1), *dims], [(0, 0), *pads]
+    iteration = Stride(fields["iteration_size"] + 1, elements(fields["iteration_stride"] + 1))
     return simplified(
         replace(
             in_words,
-            offset=in_words.offset * scale,
-            length=fields["buffer_length"] * scale,
+            offset=elements(in_words.offset),
+            length=elements(fields["buffer_length"]),
             dims=tuple(dims[::-1]),
             iteration=iteration if iteration.size > 1 else None,
             padding=tuple(pads[::-1]) if any(map(any, pads)) else (),

@@ -8,11 +8,12 @@ from dataclasses import replace
 
 from aiesim.device.model import Device, Tile
 from aiesim.mlir.patterns import fold_iteration
+from aiesim.mlir.printing.registers import RegisterWriter
 from aiesim.mlir.printing.scope import Region, Scope, braced, label
 from aiesim.mlir.register_map import CORE_CONTROL, CORE_ENABLE, WORD
 from aiesim.mlir.spelling import DMA_OPS, MemRef, Verbatim, attributes, i32, symbol
 from aiesim.program.fabric import Channel, Descriptor, Flow, Task, TokenRoute
-from aiesim.program.model import Await, HostOp, ResetChannel, RestartCore, SetLock, WriteWord
+from aiesim.program.model import Await, HostOp, ResetChannel, RestartCore, SetLock, Stage, WriteWord
 from aiesim.program.nibbles import in_bytes
 
 
@@ -138,10 +139,12 @@ class _ChainWriter:
 
 
 def sequence_lines(
-    scope: Scope, sequence: Sequence[HostOp], parameters: Sequence[str], name: str | None = None
+    scope: Scope, device: Device, stage: Stage, parameters: Sequence[str], name: str | None = None
 ) -> list[str]:
-    writer = _SequenceWriter(scope)
-    body = [line for op in sequence for line in writer.lines(op)]
+    """Writes a stage's host sequence. One with a `name` is for the driver to run."""
+    writer = _SequenceWriter(scope, RegisterWriter(device, stage, is_driven=name is not None))
+    body = [line for op in stage.sequence for line in writer.lines(op)]
+    body += writer.free_all() if name else []
     arguments = ", ".join("{}: {}".format(*scope.tensors[tensor]) for tensor in parameters)
     head = "aie.runtime_sequence" + (f" {symbol(name)}" if name else "")
     return braced(f"{head}({arguments})", [*writer.region.constants(), *body])
@@ -150,15 +153,19 @@ def sequence_lines(
 class _SequenceWriter(_ChainWriter):
     """AMD's compiler wants a task awaited or freed before its descriptors are used again."""
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, registers: RegisterWriter) -> None:
         super().__init__(Region(scope), scope.tensors)
+        self._registers = registers
         self._tasks = 0
         self._holders: dict[tuple[Tile, int], str] = {}
         self._live: set[str] = set()
-        self._tokens: dict[Channel, deque[str]] = defaultdict(deque)
+        self._tokens: dict[Channel, deque[str | None]] = defaultdict(deque)
 
     def lines(self, op: HostOp) -> Iterator[str]:
         match op:
+            case Task() if self._registers.takes(op):
+                self._tokens[op.channel] += [None] * op.issue_token
+                yield from self._registers.lines(op, self.region)
             case Task():
                 yield from self._task(op)
             case Await():
@@ -182,6 +189,11 @@ class _SequenceWriter(_ChainWriter):
         operands = ", ".join(self.region.constant(n, "i32") for n in (address, value, mask))
         where = attributes({key: Verbatim(text) for key, text in place.items()})
         return f"aiex.npu.maskwrite32({operands}){where} : i32, i32, i32"
+
+    def free_all(self) -> list[str]:
+        """Frees the descriptors for the next sequence, as the compiler sees all of them as one."""
+        holders = dict.fromkeys(name for name in self._holders.values() if name in self._live)
+        return [f"aiex.dma_free_task({name})" for name in holders]
 
     def _task(self, task: Task) -> Iterator[str]:
         name, channel = self.region.fresh(f"task{self._tasks}"), task.channel

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 
-from aiesim.mlir.printing.scope import Scope, braced, tensor_type
+from aiesim.mlir.printing.scope import Scope, braced, tensor_type, tile_line
 from aiesim.mlir.spelling import Names, Verbatim, attributes, symbol
 from aiesim.program.labels import StageLabels
 from aiesim.program.model import DramTensor, Program, Stage
@@ -65,7 +65,11 @@ class Driver:
         arguments = ", ".join(f"{value}: {type}" for value, type in self._scope.tensors.values())
         sequence = braced(f"aie.runtime_sequence @sequence({arguments})", body)
         empty = braced(f"aie.device({kind}) {symbol(EMPTY)}", []) if _RESET in body else []
-        return [*empty, *braced(f"aie.device({kind}) {symbol(DRIVER)}", sequence)]
+        # The compiler addresses a tile's tokens only if the device that runs the sequence has it.
+        routes = [route for device in self.devices for route in device.stage.token_routes]
+        ends = sorted({tile for route in routes for tile in (route.tile, route.shim)})
+        tiles = [tile_line(routes, tile, self._scope.tile(tile)) for tile in ends]
+        return [*empty, *braced(f"aie.device({kind}) {symbol(DRIVER)}", [*tiles, *sequence])]
 
     def _loads(self) -> Iterator[str]:
         loads: list[tuple[PrintedDevice, list[str]]] = []

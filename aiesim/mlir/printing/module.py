@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from aiesim.device.loading import chip_of, device_to_dict, load_device
-from aiesim.device.model import Device, Tile
+from aiesim.device.model import Device
 from aiesim.mlir.printing.cores import core_lines
 from aiesim.mlir.printing.dma import (
     flow_lines,
@@ -16,13 +16,12 @@ from aiesim.mlir.printing.dma import (
 from aiesim.mlir.printing.driver import Driver, PrintedDevice, label_attributes
 from aiesim.mlir.printing.inference import variables
 from aiesim.mlir.printing.kernels import kernel_lines, parameter_types
-from aiesim.mlir.printing.scope import Scope, braced
+from aiesim.mlir.printing.scope import Scope, braced, tile_line
 from aiesim.mlir.spelling import (
     FORMAT_VERSION,
     RELEASE,
     Names,
     Type,
-    Verbatim,
     attribute,
     attributes,
     i32,
@@ -31,7 +30,6 @@ from aiesim.mlir.spelling import (
 from aiesim.program.fabric import Buffer
 from aiesim.program.labels import StageLabels
 from aiesim.program.model import HostCopy, Program, Stage
-from aiesim.program.toolchain import token_route
 
 
 def print_program(program: Program) -> str:
@@ -91,7 +89,7 @@ def _dictionary(entries: dict[str, object]) -> list[str]:
 
 def _lone_stage_lines(program: Program, stage: Stage) -> list[str]:
     scope, name = _scope(program, stage), Names().fresh(stage.name or "main")
-    sequence = sequence_lines(scope, stage.sequence, list(scope.tensors))
+    sequence = sequence_lines(scope, program.device, stage, list(scope.tensors))
     entries = label_attributes(stage.labels, StageLabels())
     entries |= {"aiesim.name": stage.name} if name != stage.name else {}
     lines = _device_lines(program, stage, name, scope, [sequence])
@@ -101,7 +99,7 @@ def _lone_stage_lines(program: Program, stage: Stage) -> list[str]:
 def _driven_lines(program: Program, device: PrintedDevice) -> list[str]:
     scope, sequences = _scope(program, device.stage), []
     for each in device.sequences:
-        lines = sequence_lines(scope, each.stage.sequence, each.parameters, each.name)
+        lines = sequence_lines(scope, program.device, each.stage, each.parameters, each.name)
         entries = label_attributes(each.stage.labels, StageLabels())
         if entries:
             lines[:1] = [
@@ -142,19 +140,10 @@ def _device_lines(
         kernel_lines(k, signatures.get(k.name) or parameter_types(k, None), helpers)
         for k in stage.kernels
     ]
-    tiles = [_tile_line(stage, *each) for each in sorted(scope.tiles.items())]
+    tiles = [tile_line(stage.token_routes, *each) for each in sorted(scope.tiles.items())]
     sections = [*map(list, helpers.values()), *functions, tiles, *sections]
     body = [line for section in sections if section for line in ("", *section)][1:]
     return braced(f"aie.device({program.device.mlir_name}) {symbol(name)}", body)
-
-
-def _tile_line(stage: Stage, tile: Tile, name: str) -> str:
-    """A tile sends its tokens with its `controller_id`, which AMD's compiler otherwise chooses."""
-    packets = [e.packet for e in stage.token_routes if e.tile == tile]
-    controller = None
-    if packets and packets[0] != token_route(tile).packet:
-        controller = Verbatim(f"#aie.packet_info<pkt_type = 0, pkt_id = {packets[0]}>")
-    return f"{name} = aie.tile({tile.col}, {tile.row}){attributes({'controller_id': controller})}"
 
 
 def _buffer_line(scope: Scope, buffer: Buffer) -> str:

@@ -7,10 +7,21 @@ from collections.abc import Iterable, Sequence
 from aiesim.device.model import Tile
 from aiesim.dtypes import DType
 from aiesim.errors import RefusedError
-from aiesim.mlir.spelling import LOCK_ACTIONS, MemRef, Names, Type, constant, literal, ssa_name
-from aiesim.program.fabric import UseLock
+from aiesim.mlir.spelling import (
+    LOCK_ACTIONS,
+    MemRef,
+    Names,
+    Type,
+    Verbatim,
+    attributes,
+    constant,
+    literal,
+    ssa_name,
+)
+from aiesim.program.fabric import TokenRoute, UseLock
 from aiesim.program.model import DramTensor, Stage
 from aiesim.program.nibbles import has_nibbles
+from aiesim.program.toolchain import token_route
 
 _LABEL = "\b"  # marks a line for `braced` to leave unindented
 
@@ -33,6 +44,15 @@ def tensor_type(tensor: DramTensor) -> MemRef:
     if has_nibbles(tensor.view.dtype):
         return MemRef.of([tensor.nbytes], DType.I8)
     return MemRef.of([tensor.elements], tensor.view.dtype)
+
+
+def tile_line(routes: Iterable[TokenRoute], tile: Tile, name: str) -> str:
+    """Declares a tile, with the id of its tokens if that is not the one that the compiler gives."""
+    packets = [e.packet for e in routes if e.tile == tile]
+    controller = None
+    if packets and packets[0] != token_route(tile).packet:
+        controller = Verbatim(f"#aie.packet_info<pkt_type = 0, pkt_id = {packets[0]}>")
+    return f"{name} = aie.tile({tile.col}, {tile.row}){attributes({'controller_id': controller})}"
 
 
 class Scope:

@@ -21,7 +21,7 @@ def descriptor_findings(scope: Scope, *, from_host: bool) -> Iterator[Finding]:
     known: dict[Hashable, list[tuple[str, str]]] = {}  # most differ only in their offsets
     for task in tasks:
         tile = task.channel.tile
-        for d in task.chain:
+        for d in (each for each in task.chain if not each.is_lowered):
             form = tile, d.buffer, d.dims, d.iteration, d.padding, d.acquire, d.release
             if form not in known:
                 known[form] = [*_lock_faults(d), *_pattern_faults(scope, task, d, from_host)]
