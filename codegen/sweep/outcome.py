@@ -43,7 +43,7 @@ def evaluate(task: str, expected_version: str) -> Outcome:
     """Generates a point's program, tuned if it asks for that, and simulates its timing."""
     from aiesim.simulation import simulate  # Numba, which only a worker needs
     from codegen.pipeline import generate
-    from codegen.search.tuning.tuner import tune
+    from codegen.tuning.tuner import tune
 
     if code_version() != expected_version:
         raise RunError(

@@ -92,7 +92,7 @@ def _point(
 
 def _tunable(dotted: Iterable[str]) -> list[str]:
     """The tuner's name for each of these keys that it would otherwise be free to change."""
-    from codegen.search.tuning.freedom import KEYS  # The tuner is slow to import.
+    from codegen.tuning.freedom import KEYS  # The tuner is slow to import.
 
     paths = (key.split(".")[1:] for key in dotted if key.startswith("schedule."))
     names = ((".".join(path[:2]), path[0]) for path in paths)
