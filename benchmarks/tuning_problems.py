@@ -22,6 +22,23 @@ def mlp(device: str, m: int, k: int, hidden: int, n: int, **schedule: object) ->
     }
 
 
+def layers(device: str, count: int, tokens: int, width: int, **schedule: object) -> Design:
+    """So many square layers, each with its own weights."""
+    dims = [f"d{at % 2}" for at in range(count + 1)]
+    inputs = {f"W{at}": {"dims": dims[at : at + 2], "dtype": "bf16"} for at in range(count)}
+    *hidden, last = (
+        (f"H{at + 1}", {"dims": ["t", dim], "dtype": "bf16", "value": f"relu(H{at} @ W{at})"})
+        for at, dim in enumerate(dims[1:])
+    )
+    workload = {
+        "dims": {"t": tokens, "d0": width, "d1": width},
+        "inputs": {"H0": {"dims": ["t", "d0"], "dtype": "bf16"}, **inputs},
+        "temporaries": dict(hidden),
+        "outputs": dict([last]),
+    }
+    return {"device": device, "workload": workload, "schedule": schedule}
+
+
 _BIAS = "A @ B + bias"
 
 # Sizes are m x n x k.

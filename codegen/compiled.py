@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from aiesim.device.model import Tile
 from aiesim.dtypes import DType
 from aiesim.program.model import Program
+from codegen.mapping.plan import Plan
 from codegen.workload.model import Reduce
 
 
@@ -35,3 +36,4 @@ class Compiled:
     reductions: dict[tuple[str, Reduce], Reduction]
     # From an output's name and an element's index to its tile's (m, n) index and its core.
     locate: Callable[[str, tuple[int, ...]], tuple[tuple[int, int], Tile]]
+    plans: Sequence[Plan]

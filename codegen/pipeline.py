@@ -78,7 +78,7 @@ def compile_choices(graph: Graph, choices: Sequence[Choice], dump: Dump | None =
         program = program_pass(program)
         if dump:
             dump(program_pass.__name__, dumping.program_text(program, program_pass.__name__))
-    return Compiled(program, dict(_reductions(plans)), partial(locate, plans))
+    return Compiled(program, dict(_reductions(plans)), partial(locate, plans), plans)
 
 
 def _reductions(plans: Sequence[Plan]) -> Iterator[tuple[tuple[str, Reduce], Reduction]]:

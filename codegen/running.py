@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from aiesim.program.model import Program
 from aiesim.simulation import Result, simulate
 from codegen.compiled import Compiled
 from codegen.design.model import Design
+from codegen.mapping.plan import Plan
 from codegen.pipeline import compile_design
 from codegen.reference.check import check_outputs
 from codegen.workload.model import Workload
@@ -26,6 +27,8 @@ class Run:
     program: Program
     inputs: dict[str, Array]  # as they were simulated; none in a timing-only run
     result: Result
+    design: Design  # with every size
+    plans: Sequence[Plan] = field(repr=False)
 
 
 def run_design(
@@ -74,7 +77,7 @@ def run_compiled(
     report = replace(
         result.report, check=check, warnings=(*warnings, *result.report.warnings, *weak)
     )
-    return Run(compiled.program, arrays, replace(result, report=report))
+    return Run(compiled.program, arrays, replace(result, report=report), design, compiled.plans)
 
 
 def _shape(name: str, array: ArrayLike) -> tuple[int, ...]:

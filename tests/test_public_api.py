@@ -31,7 +31,7 @@ PUBLIC = {
         "generate": "design, sizes",
         "load_design": "source, overrides",
         "run_design": "design, inputs, *, sizes, timing_only, seed, **simulate_options",
-        "tune": "design, *, budget, keep, progress",
+        "tune": "design, *, budget, keep, progress, objective",
     },
 }
 
@@ -40,7 +40,7 @@ FLAGS = {
     "--kernel --kernel-flag --kernel-cycles --seed",
     "compile": "--output -o --set --shape --device --dump-passes",
     "compare": "",
-    "tune": "--output -o --budget --keep --set --shape --device --json",
+    "tune": "--output -o --budget --keep --objective --set --shape --device --json",
     "sweep": "--vary --out --set --shape --device --scheduler --jobs --tune --budget --pareto",
     "calibrate": "--device --output -o --machine",
     "validate": "--device --machine --cross-validate --out --json",

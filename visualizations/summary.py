@@ -41,7 +41,7 @@ def _judgement(report: Report) -> Iterator[tuple[str, str | Text]]:
     for warning in report.all_warnings:
         yield "Warning", line(warning, "yellow")
     for advice in report.advice:
-        yield "Try", advice
+        yield "Advice", advice
 
 
 def _schedule(stage: StageReport) -> list[tuple[str, str]]:

@@ -63,7 +63,7 @@ def build_report(
         kernel_macs_per_cycle=sum(stage.executed_macs for stage in stages) / max(1, matmul_cycles),
         bound=verdict.bound,
         verdict=verdict.sentence,
-        advice=verdict.advice,
+        advice=(),
         roofline=limit,
         allocations=tuple(dict.fromkeys(each for label in labels for each in label.allocations)),
         buffers=tuple(_buffers(program)),
@@ -124,7 +124,7 @@ def _stage_report(
         conversions=labels.conversions,
         notes=labels.notes,
         time_us=array_us + switch_us,
-        bound="overhead" if switch_us >= array_us else array_bound(device, stage, measured, demand),
+        bound="overhead" if switch_us >= array_us else array_bound(device, measured, demand),
     )
 
 

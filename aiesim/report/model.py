@@ -141,6 +141,15 @@ class Check:
 
 
 @dataclass(frozen=True)
+class Suggestion:
+    """A change to a design's schedule that was simulated, and is faster."""
+
+    text: str
+    set: dict[str, Any]  # dotted keys and their values, as `--set` takes them
+    time_us: float
+
+
+@dataclass(frozen=True)
 class Report:
     device: DeviceSummary
     cycles: int
@@ -151,7 +160,7 @@ class Report:
     kernel_macs_per_cycle: float
     bound: Bound
     verdict: str  # the bound, the resource behind it and the gap to the roofline, in a sentence
-    advice: tuple[str, ...]  # what to try
+    advice: tuple[str, ...]  # the suggestions' texts, or why there are none
     roofline: Roofline
     allocations: tuple[Allocation, ...]
     buffers: tuple[PlacedBuffer, ...]
@@ -173,6 +182,7 @@ class Report:
     energy: dict[str, float] = field(default_factory=dict)  # its parts
     kernels: tuple[KernelReport, ...] = ()
     toolchain: tuple[str, ...] = ()  # what AMD's compiler would refuse in the program
+    suggestions: tuple[Suggestion, ...] = ()  # the fastest first
 
     @property
     def all_warnings(self) -> tuple[str, ...]:

@@ -10,14 +10,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from aiesim.device.model import Device
-from aiesim.program.model import Program, Stage
-from aiesim.report.advice import LARGER_TASKS, LESS_STREAMING, NOTABLE, Adviser, against_fixed_cost
+from aiesim.program.model import Program
 from aiesim.report.measurements import BANK_CONFLICT, DRAM, StageMeasurements
 from aiesim.report.model import Activity, Bound, Roofline
 from aiesim.report.roofline import Demand
 
 _LOADED = 0.5  # the least load that makes a resource the bound
-_WORTH_TUNING = 0.2  # the array's least share of the time for advice on the array
+_WAITS_FOR_DRAM = 0.1  # of its busy time, beyond which a channel is held up by DRAM
 
 _OPENINGS = {
     "compute": "Bound by compute",
@@ -43,14 +42,12 @@ class Times(NamedTuple):
 class Verdict(NamedTuple):
     bound: Bound
     sentence: str
-    advice: tuple[str, ...]
 
 
 class _Load(NamedTuple):
     bound: Bound
     share: float
     finding: str
-    advice: str
 
 
 def judge(
@@ -60,23 +57,13 @@ def judge(
     times: Times,
     roofline: Roofline,
 ) -> Verdict:
-    loads: list[_Load] = []
-    advice: list[str] = []
-    if any(stage.cycles for stage in measured):
-        index = max(range(len(measured)), key=lambda index: measured[index].cycles)
-        stage = program.stages[index]
-        adviser = Adviser(program.device, stage, measured[index], demands[index])
-        load = _heaviest(adviser)
-        where = f"in stage {stage.name}, " if len(measured) > 1 else ""
-        loads.append(load._replace(finding=where + load.finding))
-        advice += adviser.against_waits()
-        if load.bound == "compute":
-            advice += adviser.against_slow_calls()
     if times.array <= _LOADED * times.total:
-        if times.array < _WORTH_TUNING * times.total:
-            loads, advice = [], []
-        loads.insert(0, _fixed_cost(program, times))
-    bound, _, finding, _ = loads[0]
+        bound, _, finding = _fixed_cost(times)
+    else:
+        index = max(range(len(measured)), key=lambda index: measured[index].cycles)
+        bound, _, finding = _heaviest(program.device, measured[index], demands[index])
+        if len(measured) > 1:
+            finding = f"in stage {program.stages[index].name}, {finding}"
     cycles = sum(stage.cycles for stage in measured)
     gap = (
         f"; the array takes {cycles / roofline.cycles:,.2f}x the roofline's {roofline.cycles:,} "
@@ -84,37 +71,35 @@ def judge(
         if roofline.cycles
         else ""
     )
-    advice[:0] = (load.advice for load in loads if load.advice)
-    return Verdict(bound, f"{_OPENINGS[bound]}: {finding}{gap}.", tuple(advice))
+    return Verdict(bound, f"{_OPENINGS[bound]}: {finding}{gap}.")
 
 
-def array_bound(device: Device, stage: Stage, measured: StageMeasurements, demand: Demand) -> Bound:
+def array_bound(device: Device, measured: StageMeasurements, demand: Demand) -> Bound:
     """What limits a stage while the array runs it."""
-    return _heaviest(Adviser(device, stage, measured, demand)).bound
+    return _heaviest(device, measured, demand).bound
 
 
-def _fixed_cost(program: Program, times: Times) -> _Load:
+def _fixed_cost(times: Times) -> _Load:
     costs = dict(zip(("dispatch", "reconfiguration", "host steps"), times[1:], strict=True))
     name = max(costs, key=costs.__getitem__)
     share = costs[name] / times.total if times.total else 0.0
     finding = f"{share:.0%} of the time goes to {name}"
-    return _Load("overhead", share, finding, against_fixed_cost(program, name))
+    return _Load("overhead", share, finding)
 
 
-def _heaviest(adviser: Adviser) -> _Load:
-    heaviest = max(_loads(adviser), key=lambda load: load.share)
+def _heaviest(device: Device, measured: StageMeasurements, demand: Demand) -> _Load:
+    heaviest = max(_loads(device, measured, demand), key=lambda load: load.share)
     if heaviest.share >= _LOADED or heaviest.bound == "overhead":
         return heaviest
     finding = (
         "transfers and compute mostly wait for each other, and nothing is at work for more than "
         f"{heaviest.share:.0%} of the time"
     )
-    return _Load("overhead", heaviest.share, finding, adviser.more_overlap())
+    return _Load("overhead", heaviest.share, finding)
 
 
-def _loads(adviser: Adviser) -> Iterator[_Load]:
-    measured, demand = adviser.measured, adviser.demand
-    width = adviser.device.timing.stream.bytes_per_cycle
+def _loads(device: Device, measured: StageMeasurements, demand: Demand) -> Iterator[_Load]:
+    width = device.timing.stream.bytes_per_cycle
     of_peak = demand.dram_cycles / measured.cycles
     for each in measured.activity:
         share = _at_work(each) / measured.cycles
@@ -124,28 +109,26 @@ def _loads(adviser: Adviser) -> Iterator[_Load]:
                 finding += f" and loses {stalled:.0%} to bank conflicts"
             if demand.matmul_cycles:
                 finding += f", and matmul calls run at {demand.efficiency:.0%} of peak"
-            yield _Load("compute", share, finding, adviser.more_cores())
+            yield _Load("compute", share, finding)
         elif each.kind == "host":
             finding = f"the host is busy with its sequence {share:.0%} of the time"
-            yield _Load("overhead", share, finding, LARGER_TASKS)
-        elif each.waits.get(DRAM, 0) <= NOTABLE * each.busy:
+            yield _Load("overhead", share, finding)
+        elif each.waits.get(DRAM, 0) <= _WAITS_FOR_DRAM * each.busy:
             finding = f"{each.name} moves its {width} B a cycle {share:.0%} of the time"
-            yield _Load("stream", share, finding, LESS_STREAMING)
+            yield _Load("stream", share, finding)
         elif each.tile and each.tile.row == 0:
-            yield _dram_load(each, share, of_peak, adviser)
+            yield _dram_load(each, share, of_peak)
     finding = f"it runs at {of_peak:.0%} of its peak bandwidth"
-    yield _Load("dram", of_peak, finding, adviser.less_traffic())
+    yield _Load("dram", of_peak, finding)
 
 
-def _dram_load(shim: Activity, share: float, of_peak: float, adviser: Adviser) -> _Load:
+def _dram_load(shim: Activity, share: float, of_peak: float) -> _Load:
     verb = "reads" if shim.kind == "MM2S" else "writes"
     finding = (
         f"{shim.name} {verb} or waits for DRAM {share:.0%} of the time, and DRAM runs at "
         f"{of_peak:.0%} of its peak bandwidth"
     )
-    near_peak = of_peak > (1 - 2 * NOTABLE) * share
-    advice = adviser.less_traffic() if near_peak else adviser.longer_rows()
-    return _Load("dram", share, finding, advice)
+    return _Load("dram", share, finding)
 
 
 def _at_work(activity: Activity) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -124,10 +125,12 @@ def _run_design(
     design: Design, arrays: dict[str, Array], how: dict[str, Any]
 ) -> tuple[Program, Result]:
     from codegen.running import run_design
+    from codegen.tuning.advice import with_advice
 
     with console.progress_bar("Simulating") as progress:
         finished = run_design(design, arrays, progress=progress, **how)
-    return finished.program, finished.result
+    report = with_advice(finished.design, finished.plans, finished.result.report)
+    return finished.program, replace(finished.result, report=report)
 
 
 def _run_program(program: Program, arrays: dict[str, Array], how: dict[str, Any]) -> Result:

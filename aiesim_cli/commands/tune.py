@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,11 +20,16 @@ ROWS_SHOWN = 10
 _COLUMNS = "#", "Time", "Cycles", "Cores", "m,n,k", "Dataflow", "L2", "Single"
 
 
+class Objective(StrEnum):
+    TIME = "time"
+    ENERGY = "energy"
+
+
 def tune(
     file: options.DesignFile,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Write the fastest design here."),
+        typer.Option("--output", "-o", metavar="FILE", help="Write the best design here."),
     ] = None,
     budget: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Simulate at most N candidates.")
@@ -32,12 +38,13 @@ def tune(
         list[str] | None,
         typer.Option(metavar="KEY", help="Leave this key of the schedule as it is, as in tile.k."),
     ] = None,
+    objective: Annotated[Objective, typer.Option(help="What to minimise.")] = Objective.TIME,
     settings: options.Settings = None,
     shapes: options.Shapes = None,
     device: options.DeviceName = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Search for the schedule with the least predicted time."""
+    """Search for the schedule with the least predicted time, or energy."""
     from codegen.tuning import tuner
 
     options.refuse_overwriting(file, output)
@@ -46,7 +53,9 @@ def tune(
     design = sources.open_design(file, settings, device, shapes)
     keys = [key for item in keep or () for key in item.split(",")]
     with console.progress_bar("Tuning") as progress:
-        tuning = tuner.tune(design, budget=budget, keep=keys, progress=progress)
+        tuning = tuner.tune(
+            design, budget=budget, keep=keys, progress=progress, objective=objective.value
+        )
     try:
         if output is not None:
             _write(tuning, output)
@@ -56,7 +65,7 @@ def tune(
         else:
             _print(tuning)
     if not as_json:
-        console.note(f"Wrote {output}." if output else "To keep the fastest, add -o best.yaml.")
+        console.note(f"Wrote {output}." if output else "To keep the best, add -o best.yaml.")
 
 
 def _write(tuning: Tuning, output: Path) -> None:
@@ -72,7 +81,7 @@ def _write(tuning: Tuning, output: Path) -> None:
 
 def _print(tuning: Tuning) -> None:
     from visualizations.terminal import line
-    from visualizations.text import count, duration
+    from visualizations.text import count
 
     shown = [
         (rank, candidate)
@@ -83,20 +92,34 @@ def _print(tuning: Tuning) -> None:
         _COLUMNS,
         (row for rank, each in shown for row in _rows(rank, each, each is tuning.baseline)),
     )
-    best = tuning.report.time_us
-    sentences = ["L2 is l2_depth x l2_k. Single names the buffers of depth 1 in L1.", ""]
-    sentences += [f"The fastest is predicted to take {duration(best)}."]
-    if tuning.baseline:
-        given = tuning.baseline.report.time_us
-        gain = f"{given / best:.3f}x as long" if given > best else "no longer"
-        sentences[-1] += f" The design as given (*) takes {duration(given)}, {gain}."
-    proof = "; no other can be faster" if tuning.is_optimal else ""
+    sentences = [
+        "A spread that the dataflow does not imply is in brackets.",
+        "L2 is l2_depth x l2_k. Single names the buffers of depth 1 in L1.",
+        "",
+    ]
+    sentences.append(_outcome(tuning))
+    proof = "; no other can be better" if tuning.is_optimal else ""
     sentences.append(f"Simulated {count(len(tuning.ranking), 'candidate')}{proof}.")
     if tuning.rejected:
         reasons = (f"{number:,} for {reason}" for reason, number in tuning.rejected.items())
         sentences.append(f"Rejected {', '.join(reasons)}.")
     for sentence in (*sentences, *tuning.notes):
         console.show(line(sentence))
+
+
+def _outcome(tuning: Tuning) -> str:
+    from visualizations.text import duration
+
+    is_time = tuning.objective == "time"
+    reports = (each.report for each in (tuning.ranking[0], tuning.baseline) if each)
+    best, *given = (each.time_us if is_time else each.energy_uj or 0 for each in reports)
+    shown = duration if is_time else "{:,.1f} uJ".format
+    winner, more = ("fastest", "long") if is_time else ("thriftiest", "much")
+    sentence = f"The {winner} is predicted to take {shown(best)}."
+    for cost in given:
+        ratio = f"{cost / best:.3f}x as {more}" if cost > best else "no more"
+        sentence += f" The design as given (*) takes {shown(cost)}, {ratio}."
+    return sentence
 
 
 def _rows(rank: int, candidate: Candidate, is_given: bool) -> Iterator[list[str]]:
@@ -113,8 +136,9 @@ def _rows(rank: int, candidate: Candidate, is_given: bool) -> Iterator[list[str]
 
 def _cells(mapping: Mapping) -> list[str]:
     tile, dataflow = mapping.tile, str(mapping.dataflow or "")
+    lines = zip(vars(mapping.cores).values(), vars(mapping.spread).values(), strict=True)
     return [
-        f"{mapping.cores.rows}x{mapping.cores.cols}",
+        "x".join(f"{cores}({','.join(dims)})" if dims else f"{cores}" for cores, dims in lines),
         ",".join(str(side) for side in (tile.m, tile.n, tile.k) if side),
         f"{dataflow} {mapping.loop_order}" if dataflow.endswith("resident") else dataflow,
         "x".join(str(factor) for factor in (mapping.l2_depth, mapping.l2_k) if factor),

@@ -76,11 +76,11 @@ class Search:
         self.cycles: dict[Choice, float] = {}
         self.refused: dict[Choice, CapacityError] = {}
 
-    def run(self, plans: int) -> None:
+    def run(self, plans: int, known: Sequence[Choice] = ()) -> None:
         """Plan the seeds, and descend from the best of them while fewer than `plans` are made."""
         space = self.space
         if space.open_dims or len(space.spreads) > 1:
-            starts = sorted(self._seeds(plans), key=self.score)
+            starts = sorted([*known, *self._seeds(plans)], key=self.score)
         else:
             starts = [space.least]
         shrinking = halvings(space)

@@ -21,6 +21,7 @@ class Candidate:
         return {
             "time_us": report.time_us,
             "cycles": report.cycles,
+            "energy_uj": report.energy_uj,
             "utilization": report.utilization,
             "bound": report.bound,
             "schedule": self.design.to_dict()["schedule"],
@@ -29,11 +30,12 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Tuning:
-    ranking: tuple[Candidate, ...]  # all that were simulated, the fastest first
+    ranking: tuple[Candidate, ...]  # all that were simulated, the best first
     baseline: Candidate | None  # the design as it was given, if that can be built
     rejected: dict[str, int]  # by reason; a tile that is rejected with all its variants counts once
     is_optimal: bool  # whether every other candidate was simulated, refused or bounded
     notes: tuple[str, ...]
+    objective: str = "time"
 
     @property
     def design(self) -> Design:
@@ -46,6 +48,7 @@ class Tuning:
     def to_dict(self) -> dict[str, Any]:
         return {
             "schema": SCHEMA,
+            "objective": self.objective,
             "time_us": self.report.time_us,
             "cycles": self.report.cycles,
             "design": self.design.to_dict(),

@@ -17,7 +17,7 @@ _MOST_EXPLORED = 128
 _SIMULATIONS_FOR_A_LEADER = 12
 _LEAST_LEADERS = 3
 # How much worse than a leader's an estimate may be, for its choice to be simulated.
-_TOLERATED_SHARE = 0.05
+_TOLERATED_SHARE = {"time": 0.05, "energy": 0.5}
 _TOLERATED_CYCLES = 2000
 
 
@@ -118,6 +118,6 @@ class StageSearch:
         estimate = self.search.estimate
         others = [move(leader) for move in self.search.moves]
         others += [replace(leader, buffers=buffers) for buffers in self.space.l1_depths]
-        limit = (1 + _TOLERATED_SHARE) * estimate(leader) + _TOLERATED_CYCLES
+        limit = (1 + _TOLERATED_SHARE[self.trials.objective]) * estimate(leader) + _TOLERATED_CYCLES
         near = (e for e in others if estimate(e) <= limit or e in self.search.refused)
         return sorted(near, key=estimate)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from math import inf
+from typing import Literal
 
 from aiesim.errors import CapacityError, RunError
 from aiesim.report.model import Report
@@ -19,6 +20,7 @@ from codegen.search.chains import plan_together
 from codegen.search.work import work_of
 
 Choices = tuple[Choice, ...]  # one for each stage
+Objective = Literal["time", "energy"]
 
 TOO_SLOW = "a lower bound"
 _REPEATED = "repeating another"
@@ -29,20 +31,15 @@ _FAILED = "failing in simulation"
 class Trial:
     choices: Choices  # with every depth named
     report: Report
-
-    @property
-    def cost(self) -> float:
-        """All of the time that a schedule can change, in cycles, the switches of stages too."""
-        report = self.report
-        other_us = sum(step.time_us for step in report.host_steps)
-        other_us += sum(stage.reconfiguration_us for stage in report.stages)
-        return report.cycles + other_us * report.device.clock_mhz
+    cost: float  # what the tuner minimises
 
 
 class Trials:
-    def __init__(self, graph: Graph, on_simulation: Callable[[], None]) -> None:
-        self.graph = graph
-        self.simulated: list[Trial] = []  # the fastest first, and of equals the earliest
+    def __init__(
+        self, graph: Graph, objective: Objective, on_simulation: Callable[[], None]
+    ) -> None:
+        self.graph, self.objective = graph, objective
+        self.simulated: list[Trial] = []  # the best first, and of equals the earliest
         self.rejected: Counter[str] = Counter()
         self._on_simulation = on_simulation
         self._judged: dict[Choices, Trial | None] = {}
@@ -76,16 +73,26 @@ class Trials:
         stages = tuple(map(_signature, plans))
         if stages in self._programs:
             return _REPEATED
-        if sum(map(self._least_cycles, plans, stages)) >= self.least_cost:
+        is_bounded = self.objective == "time"
+        if is_bounded and sum(map(self._least_cycles, plans, stages)) >= self.least_cost:
             return TOO_SLOW
         self._programs.add(stages)
         choices = tuple(map(_completed, plans))
         report = self.simulate(choices)
         self._stage_cycles |= zip(stages, (stage.cycles for stage in report.stages), strict=True)
-        trial = self._judged[choices] = Trial(choices, report)
+        trial = self._judged[choices] = Trial(choices, report, self._cost(report))
         self.simulated = sorted([*self.simulated, trial], key=lambda each: each.cost)
         self._on_simulation()
         return trial
+
+    def _cost(self, report: Report) -> float:
+        """The energy, or the cycles that a schedule can change: its switches and copies too."""
+        if self.objective == "energy":
+            assert report.energy_uj is not None
+            return report.energy_uj
+        other_us = sum(step.time_us for step in report.host_steps)
+        other_us += sum(stage.reconfiguration_us for stage in report.stages)
+        return report.cycles + other_us * report.device.clock_mhz
 
     def _least_cycles(self, plan: Plan, signature: Hashable) -> float:
         work, known = work_of(plan), self._stage_cycles.get(signature)

@@ -7,7 +7,9 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from math import prod
+from typing import get_args
 
+from aiesim.documents.model import suggestion
 from aiesim.errors import CapacityError, RefusedError
 from codegen.design.model import Design
 from codegen.graph.model import Graph
@@ -19,7 +21,7 @@ from codegen.search.repeats import likeness
 from codegen.tuning.freedom import depends_on_k, kept_keys, open_space, written
 from codegen.tuning.result import Candidate, Tuning
 from codegen.tuning.stage import StageSearch
-from codegen.tuning.trials import Trial, Trials
+from codegen.tuning.trials import Objective, Trial, Trials
 
 # The default budget, for each stage. A short run is cheap to simulate, and harder to estimate.
 _SIMULATIONS = 24
@@ -35,19 +37,30 @@ def tune(
     budget: int | None = None,
     keep: Iterable[str] = (),
     progress: Callable[[float], None] | None = None,
+    objective: Objective = "time",
 ) -> Tuning:
     """Searches for the schedule with the least predicted time, in at most `budget` simulations.
 
     The design's numerics stay, and its `cores` are the most that may be used. The rest of its
     schedule is only the first candidate, but for the keys in `keep`, such as "tile.k".
-    `progress` is called with the share that is done, from 0 to 1.
+    `progress` is called with the share that is done, from 0 to 1. With `objective="energy"` it
+    minimises the predicted energy instead.
     """
     if budget is not None and budget < 1:
         raise RefusedError(f"tuning needs a budget of at least 1 simulation, not {budget}")
+    if objective not in (known := get_args(Objective)):
+        raise RefusedError(
+            f"the tuner cannot minimise {objective!r}; {suggestion(objective, known)}"
+        )
+    if objective == "energy" and design.device.energy is None:
+        raise RefusedError(
+            f"{design.device.name} has no energy figures to minimise; give it an `energy` section, "
+            "or tune for time"
+        )
     with design.placing_errors():
         graph = build_graph(design.workload(), design.schedule, design.device)
         kept = kept_keys(graph, [keep] if isinstance(keep, str) else keep)
-        tuner = _Tuner(graph, kept, budget, progress)
+        tuner = _Tuner(graph, kept, budget, progress, objective)
         given = tuner.try_as_given()
         tuner.try_starts()
         is_optimal = tuner.search_stages()
@@ -61,7 +74,9 @@ def tune(
     )
     baseline = ranking[trials.simulated.index(given)] if given else None
     rejected = dict((+trials.rejected).most_common())
-    return Tuning(ranking, baseline, rejected, is_optimal, (*tuner.notes, *_notes_on_k(graph)))
+    return Tuning(
+        ranking, baseline, rejected, is_optimal, (*tuner.notes, *_notes_on_k(graph)), objective
+    )
 
 
 class _Tuner:
@@ -71,10 +86,11 @@ class _Tuner:
         kept: frozenset[str],
         budget: int | None,
         progress: Callable[[float], None] | None,
+        objective: Objective,
     ) -> None:
         self.graph, self.budget, self.progress = graph, budget, progress
         self.spaces = partial(open_space, graph, kept)
-        self.trials = Trials(graph, self._report_progress)
+        self.trials = Trials(graph, objective, self._report_progress)
         self.notes: list[str] = []
         self.limit = budget or _SIMULATIONS_IF_SHORT * len(graph.groups)
 

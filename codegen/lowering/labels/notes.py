@@ -32,6 +32,7 @@ def _is_walked_out_of_order(plan: Plan, local: Local) -> bool:
 def notes(plan: Plan, period: int) -> Iterator[str]:
     yield from _wasted_work(plan)
     yield from _unmet_keys(plan)
+    yield from _squeezed(plan)
     every = f"{period} k tiles" if period > 1 else "k tile"
     for bundle, locals_ in plan.bundles.items():
         if plan.follows_operands(bundle):
@@ -78,6 +79,20 @@ def _unmet_keys(plan: Plan) -> Iterator[str]:
     for name in asked.buffers:
         if name in defined - stored:
             yield f"buffers.{name} has no effect: {name} is fused, so no DMA moves it"
+
+
+def _squeezed(plan: Plan) -> Iterator[str]:
+    """The buffers that the schedule leaves open, but with no room for a second copy."""
+    asked = plan.graph.schedule.of_stage(plan.group.name)
+    moved = [(local.home.tensor, local) for local in plan.locals if local.home and local.bundle]
+    deep = [f"buffers.{name}" for name, _ in moved if asked.buffers.get(name, 1) > 1]
+    if not (deep or asked.block or any(vars(asked.tile).values())):
+        return
+    cause = f"beside {', '.join(dict.fromkeys(deep))}" if deep else "with this tile"
+    for name, local in moved:
+        is_streamed = local.bundle and (local.bundle.cadence == "step" or local.bundle == OUTPUTS)
+        if is_streamed and local.depth == 1 and name not in asked.buffers:
+            yield f"{local.name} has one copy: a second does not fit {cause}"
 
 
 def _homes(plan: Plan) -> Iterator[str]:

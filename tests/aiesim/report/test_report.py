@@ -104,43 +104,26 @@ def lasting(cycles):
 
 
 @pytest.mark.parametrize(
-    ("options", "bound", "resource", "advice"),
+    ("options", "bound", "resource"),
     [
-        ({}, "compute", "core (0, 2) is busy 96% of the time", "Use more cores"),
-        ({"kernel": lasting(5)}, "stream", "moves its 4 B a cycle 94% of the time", "larger tiles"),
-        ({"device": rig.retimed(dram={"gb_per_s": 1})}, "dram", "98% of its peak", "just once"),
-        (
-            {"device": rig.retimed(dram={"request_ns": 300})},
-            "dram",
-            "of tile (0, 0)",
-            "longer rows",
-        ),
-        ({"tiles": 1}, "overhead", "74% of the time goes to dispatch", "more work"),
+        ({}, "compute", "core (0, 2) is busy 96% of the time"),
+        ({"kernel": lasting(5)}, "stream", "moves its 4 B a cycle 94% of the time"),
+        ({"device": rig.retimed(dram={"gb_per_s": 1})}, "dram", "98% of its peak"),
+        ({"device": rig.retimed(dram={"request_ns": 300})}, "dram", "of tile (0, 0)"),
+        ({"tiles": 1}, "overhead", "74% of the time goes to dispatch"),
         (
             {"depth": 1, "device": rig.retimed(dma={"lock_cycles": 40})},
             "overhead",
             "mostly wait for each other",
-            "depth of 2",
         ),
     ],
 )
-def test_the_verdict_names_the_bound_and_its_resource(options, bound, resource, advice):
+def test_the_verdict_names_the_bound_and_its_resource(options, bound, resource):
     report = report_of(rig.pipeline(**{"tiles": 1000, **options}))
     assert report.bound == bound
-    assert resource in report.verdict and advice in report.advice[0]
+    assert resource in report.verdict
     gap = report.cycles / report.roofline.cycles
     assert report.verdict.endswith(f"{gap:,.2f}x the roofline's {report.roofline.cycles:,} cycles.")
-
-
-def test_a_single_buffer_that_stalls_the_cores_is_pointed_out():
-    report = report_of(rig.generated(2048, 2048, 64, 1, 1, tile=64, buffers={"C": 1}))
-    assert any(advice.startswith("Give C_local a depth of 2") for advice in report.advice)
-
-
-def test_an_operand_that_is_read_again_and_again_is_pointed_out():
-    slow = {"base": "npu1", "timing": {"dram": {"gb_per_s": 0.1}}}
-    report = report_of(rig.generated(256, 256, 256, 1, 1, device=slow, tile=32))
-    assert report.bound == "dram" and report.advice[0].startswith("Read less from DRAM")
 
 
 def test_a_time_over_two_seconds_warns():
@@ -155,25 +138,3 @@ def test_the_devices_accuracy_is_stated():
     summary = report_of(rig.relay(device=measured)).device
     assert summary.mean_error_percent == 4.25
     assert "off by 4.2% on average, over 12 measurements of a laptop" in summary.accuracy
-
-
-def advice_on(*sizes, device="npu1", timing=(), **options):
-    device = {"base": device, "timing": {"host": {"dispatch_us": 0}, **dict(timing)}}
-    return " ".join(report_of(rig.generated(*sizes, device=device, **options)).advice)
-
-
-def test_advice_on_host_copies_mentions_padding_only_if_there_is_some():
-    whole, ragged = (advice_on(m, 256, 64, 8, 8, device="vc1902", tile=32) for m in (256, 250))
-    assert "schedule.prepacked" in whole and "multiples of the tile" not in whole
-    assert "multiples of the tile" in ragged
-
-
-def test_advice_names_no_mem_tiles_on_a_device_without_them():
-    slow = {"dram": {"gb_per_s": 0.1}}
-    advice = advice_on(128, 128, 128, 1, 1, device="vc1902", timing=slow, tile=32)
-    assert "Read less from DRAM" in advice and "mem tiles" not in advice
-
-
-def test_a_larger_k_is_advised_only_while_the_problem_has_more():
-    assert "schedule.tile.k" in advice_on(256, 256, 128, 1, 1, tile=64)
-    assert "schedule.tile.k" not in advice_on(256, 256, 64, 1, 1, tile=64)

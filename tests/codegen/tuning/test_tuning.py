@@ -8,7 +8,7 @@ import yaml
 
 from aiesim import CapacityError, RefusedError, load_device, simulate
 from benchmarks.problems import product
-from benchmarks.tuning_problems import mlp
+from benchmarks.tuning_problems import layers, mlp
 from codegen import generate, load_design, run_design, tune
 from codegen.calibration.designs import gemm_design
 from codegen.calibration.measurements import GEMMS, Gemm, read_measurements
@@ -108,6 +108,23 @@ def test_every_stage_of_a_chain_is_tuned_and_replays(on_chip):
     assert run_design(tuning.design).result.report.check.passed
 
 
+def test_it_minimises_energy_if_asked():
+    design = load_design(product("npu1", 64, 64, 64, cores=TWO_BY_TWO, tile=POOR_TILE))
+    thrifty, fast = (tune(design, budget=10, objective=each) for each in ("energy", "time"))
+    energies = [candidate.report.energy_uj for candidate in thrifty.ranking]
+    assert energies == sorted(energies)
+    assert energies[0] <= fast.report.energy_uj < thrifty.baseline.report.energy_uj
+
+
+def test_equal_stages_are_tuned_as_one():
+    design = layers("npu1", 5, 32, 32, cores=TWO_BY_TWO, tile=POOR_TILE, on_chip=False)
+    tuning = tune(load_design(design), budget=7)
+    assert tuning.report.time_us < tuning.baseline.report.time_us
+    for candidate in tuning.ranking:
+        inner = [*candidate.report.stages[1:-1]]
+        assert len({str(stage.schedule["tile"]) for stage in inner}) == 1
+
+
 def test_a_pointwise_stage_is_tuned_and_replays():
     tuning = tune(load_design("pointwise"), budget=3)
     assert predict(tuning.design.to_dict()).cycles == tuning.report.cycles
@@ -150,6 +167,7 @@ def test_it_matches_published_designs_without_being_told_them(machine, m, dtype)
     ("design", "options", "message"),
     [
         (small(), {"budget": 0}, "at least 1 simulation, not 0"),
+        (small(), {"objective": "power"}, "cannot minimise 'power'; choose from time, energy"),
         (small(), {"keep": ["tiles"]}, "cannot keep 'tiles'; did you mean 'tile'"),
         (small(), {"keep": ["l2_k"]}, "gives no schedule.l2_k to keep"),
         (small(cores={"rows": 9}), {}, r"schedule\.cores\.rows.* more than the 4 rows"),
