@@ -8,6 +8,8 @@ from typing import Literal
 # The revision of the rules that turn these constants into times. A fit records the one it used.
 RULES = 2
 
+Work = Literal["matmul", "operator"]
+
 
 @dataclass(frozen=True)
 class StreamTiming:
@@ -103,7 +105,7 @@ class Fitted:
 class Coverage:
     """One kind of work that a machine was measured on."""
 
-    work: Literal["matmul", "operator"]
+    work: Work
     dtypes: tuple[str, ...]  # of the operands
     measurements: int
     held_out_error_percent: float | None = None  # None: not cross-validated

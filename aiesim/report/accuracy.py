@@ -8,13 +8,15 @@ from dataclasses import replace
 
 from aiesim.device.loading import machines_of
 from aiesim.device.model import Device
-from aiesim.device.timing import RULES, Calibration, Coverage
+from aiesim.device.timing import RULES, Calibration, Coverage, Work
+from aiesim.dtypes import DType
 from aiesim.program.kernels import AnyKernel, Kernel
+from aiesim.program.model import Program
 from aiesim.report.measurements import StageMeasurements
 from aiesim.report.model import DeviceSummary, Report
 
 _DISPATCH = "dispatch"
-_NOUNS = {"matmul": "matmuls", "operator": "vector operators"}
+WORKS: dict[Work, str] = {"matmul": "matmuls", "operator": "vector operators"}
 
 
 def with_accuracy(
@@ -70,6 +72,15 @@ def time_shares(report: Report, stages: Sequence[StageMeasurements]) -> dict[str
     return {work: time / report.time_us for work, time in times.items() if time}
 
 
+def dtypes_in(program: Program, work: Work) -> set[str]:
+    """The operand types with which a measurement of this program covers a kind of work."""
+    kernels = [kernel for stage in program.stages for kernel in stage.kernels]
+    found = {_work_of(kernel) for kernel in kernels} - {None}
+    if not found and work == "operator":
+        return {str(tensor.view.dtype) for tensor in program.tensors}
+    return {str(dtype) for dtype in DType if f"{dtype} {WORKS[work]}" in found}
+
+
 def _work_of(kernel: AnyKernel) -> str | None:
     """None for a kernel that only clears, copies or narrows, which is part of any kind."""
     if not isinstance(kernel, Kernel):
@@ -78,14 +89,14 @@ def _work_of(kernel: AnyKernel) -> str | None:
         return None
     operands = " by ".join(dict.fromkeys(str(each.dtype) for each in kernel.inputs))
     if kernel.instruction and all(kernel.extent(kernel.loops_of(role)) > 1 for role in ("M", "N")):
-        return f"{operands} {_NOUNS['matmul']}"
+        return f"{operands} {WORKS['matmul']}"
     if kernel.instruction or kernel.fast:  # A matrix times a vector is measured as an operator.
-        return f"{operands if kernel.instruction else 'bf16'} {_NOUNS['operator']}"
-    return f"{_NOUNS['operator']} with exact math"
+        return f"{operands if kernel.instruction else 'bf16'} {WORKS['operator']}"
+    return f"{WORKS['operator']} with exact math"
 
 
 def _works(coverage: Coverage) -> Iterator[str]:
-    yield from (f"{dtype} {_NOUNS[coverage.work]}" for dtype in coverage.dtypes)
+    yield from (f"{dtype} {WORKS[coverage.work]}" for dtype in coverage.dtypes)
     if coverage.work == "operator":
         yield "copies"
 
@@ -98,10 +109,10 @@ def _errors(name: str, calibration: Calibration, covered: list[Coverage]) -> str
             "all fitted; expect more on a new design."
         )
     if not covered:
-        kinds = " and ".join(_NOUNS[each.work] for each in calibration.coverage)
+        kinds = " and ".join(WORKS[each.work] for each in calibration.coverage)
         return f"{name} was measured only on {kinds} unlike this run's, so its error is not known."
     errors = " and ".join(
-        f"{each.held_out_error_percent:.1f}% over {each.measurements} {_NOUNS[each.work]}"
+        f"{each.held_out_error_percent:.1f}% over {each.measurements} {WORKS[each.work]}"
         for each in covered
         if each.held_out_error_percent is not None
     )

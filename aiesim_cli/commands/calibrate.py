@@ -11,15 +11,19 @@ import typer
 from aiesim_cli import console, options
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Mapping, Sequence
 
     from aiesim.device.model import Device
-    from codegen.calibration.measurements import Gemm
+    from codegen.calibration.measurements import Measurement
 
 
 def calibrate(
     measurements: Annotated[
-        Path, typer.Argument(metavar="CSV", help="Measured matmuls; see docs/timing-model.md.")
+        list[Path],
+        typer.Argument(
+            metavar="CSV...",
+            help="Measured matmuls, operators or kernel calls; see docs/calibration.md.",
+        ),
     ],
     device: Annotated[
         str, typer.Option("--device", metavar="DEVICE", help="Start from this device or file.")
@@ -28,23 +32,32 @@ def calibrate(
         Path, typer.Option("--output", "-o", metavar="FILE", help="Write the device file here.")
     ],
     machine: options.Machine = None,
+    cross_validate: Annotated[
+        bool, typer.Option(help="Also measure the error on rows that are left out of the fit.")
+    ] = True,
 ) -> None:
     """Fit a device's timing constants to measurements of one machine."""
     from aiesim.device.loading import load_device
     from aiesim.documents.files import write_atomically
-    from codegen.calibration.measurements import Gemm, of_one_machine, read_measurements
+    from codegen.calibration.measurements import of_one_machine, read_any
 
-    options.refuse_overwriting(measurements, output)
+    for path in measurements:
+        options.refuse_overwriting(path, output)
     start = load_device(device)
-    gemms = of_one_machine(read_measurements(measurements, Gemm), machine, start.name)
+    rows = [row for path in measurements for row in read_any(path)]
+    rows = of_one_machine(rows, machine, start.name)
 
     from codegen.calibration import fitting
     from codegen.calibration.machine_file import machine_text
+    from codegen.calibration.validation import modelled
 
-    note_assumed_bfp16(gemms, start)
-    name = gemms[0].machine or output.stem
+    note_assumed_bfp16(rows, start)
+    name = next((row.machine for row in rows if row.machine), output.stem)
+    left_out: dict[Measurement, str] = {}
+    rows = [replace(row, machine=name) for row in modelled(rows, start, left_out)]
+    note_not_modelled(left_out)
     with console.progress_bar("Calibrating") as progress:
-        fitted = fitting.calibrate([replace(row, machine=name) for row in gemms], start, progress)
+        fitted = fitting.calibrate(rows, start, progress, cross_validated=cross_validate)
     if name != start.name:
         fitted = replace(fitted, name=name, description=f"Calibrated, starting from {start.name}")
     write_atomically(output, machine_text(fitted))
@@ -52,11 +65,21 @@ def calibrate(
     console.note(f"Wrote {output}.")
 
 
-def note_assumed_bfp16(gemms: Sequence[Gemm], device: Device) -> None:
+def note_assumed_bfp16(rows: Sequence[Measurement], device: Device) -> None:
     from codegen.calibration.designs import uses_bfp16
+    from codegen.calibration.measurements import Gemm
 
-    if any(gemm.bfp16 is None and uses_bfp16(gemm, device) for gemm in gemms):
+    if any(isinstance(row, Gemm) and row.bfp16 is None and uses_bfp16(row, device) for row in rows):
         console.note(f"Taking bf16 on {device.name} to run as bfp16; a bfp16 column can say false.")
+
+
+def note_not_modelled(reasons: Mapping[Measurement, str]) -> None:
+    places: dict[str, list[str]] = {}
+    for row, reason in reasons.items():
+        places.setdefault(reason, []).append(row.place)
+    for reason, (first, *others) in places.items():
+        more = f", and {len(others)} more" if others else ""
+        console.note(f"Left out {first}{more}: {reason}")
 
 
 def _show_constants(device: Device) -> None:
@@ -73,3 +96,6 @@ def _show_constants(device: Device) -> None:
             f"over the {calibration.measurements} measurements that were fitted."
         )
     )
+    for each in calibration.coverage:
+        if (error := each.held_out_error_percent) is not None:
+            console.show(line(f"Cross-validated error of {each.work}s: {error:.1f}%."))

@@ -7,27 +7,39 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from aiesim.errors import RefusedError
 from aiesim_cli import console, options
-from aiesim_cli.commands.calibrate import note_assumed_bfp16
+from aiesim_cli.commands.calibrate import note_assumed_bfp16, note_not_modelled
 
 if TYPE_CHECKING:
     from aiesim.device.model import Device
-    from codegen.calibration.measurements import Gemm, KernelRate
+    from codegen.calibration.measurements import AnyMeasurement, Measurement
     from codegen.calibration.scores import Comparison
 
-_QUANTITIES = {"gemm": "time (us)", "kernels": "MACs a cycle", "held_out": "time (us), held out"}
+_QUANTITIES = {
+    "gemm": "time (us)",
+    "kernels": "MACs a cycle",
+    "operators": "operator's time (us)",
+    "kernel_calls": "cycles of a call",
+    "held_out": "time (us), held out",
+    "operators_held_out": "operator's time (us), held out",
+    "designs": "design's time (us)",
+    "designs_held_out": "design's time (us), held out",
+}
 
 
 def validate(
     measurements: Annotated[
-        Path | None,
-        typer.Argument(metavar="[CSV]", help="Your measurements, in place of the shipped ones."),
+        list[Path] | None,
+        typer.Argument(metavar="[CSV]...", help="Your measurements, in place of the shipped ones."),
     ] = None,
     device: options.DeviceName = None,
     machine: options.Machine = None,
     cross_validate: Annotated[
         bool,
-        typer.Option("--cross-validate", help="Also fit without each tile shape, and predict it."),
+        typer.Option(
+            "--cross-validate", help="Also fit without each tile shape or operator, and predict it."
+        ),
     ] = False,
     out: Annotated[
         Path, typer.Option("--out", metavar="DIR", help="Write validation.png here.")
@@ -38,10 +50,15 @@ def validate(
     from aiesim.device.loading import load_device
 
     chosen = None if device is None else load_device(device)
-    gemms, kernels = _rows(measurements, chosen, machine)
-    results = _results(gemms, kernels, chosen, cross_validate)
+    left_out: dict[Measurement, str] = {}
+    results = _results(_rows(measurements, chosen, machine), chosen, cross_validate, left_out)
+    note_not_modelled(left_out)
+    if not results:
+        raise RefusedError("none of the rows is modelled")
     if as_json:
-        console.show_json({name: _as_data(each) for name, each in results.items()})
+        data: dict[str, Any] = {name: _as_data(each) for name, each in results.items()}
+        reasons = [{**vars(row), "reason": reason} for row, reason in left_out.items()]
+        console.show_json(data | ({"not_modelled": reasons} if reasons else {}))
     else:
         for name, comparisons in results.items():
             _show_rows(_QUANTITIES[name], comparisons)
@@ -50,34 +67,44 @@ def validate(
 
 
 def _rows(
-    path: Path | None, device: Device | None, machine: str | None
-) -> tuple[list[Gemm], list[KernelRate]]:
-    from codegen.calibration import measurements as data
+    paths: list[Path] | None, device: Device | None, machine: str | None
+) -> list[AnyMeasurement]:
+    from codegen.calibration.measurements import SHIPPED, of_one_machine, read_any
 
-    gemms = data.read_measurements(path or data.GEMMS, data.Gemm)
-    if device or machine:
-        gemms = data.of_one_machine(gemms, machine, device.name if device else "")
-    kernels = [] if path else data.read_measurements(data.KERNELS, data.KernelRate)
-    machines = {gemm.machine for gemm in gemms}
-    return gemms, [kernel for kernel in kernels if kernel.machine in machines]
+    rows = [row for path in paths or SHIPPED for row in read_any(path)]
+    if not (device or machine):
+        return rows
+    rows = of_one_machine(rows, machine, device.name if device else "")
+    return rows if paths else [row for row in rows if row.machine]
 
 
 def _results(
-    gemms: list[Gemm], kernels: list[KernelRate], device: Device | None, cross_validate: bool
+    rows: list[AnyMeasurement],
+    device: Device | None,
+    cross_validate: bool,
+    left_out: dict[Measurement, str],
 ) -> dict[str, list[Comparison]]:
     from codegen.calibration import fitting, validation
+    from codegen.calibration.measurements import Gemm, KernelCall, KernelRate, Operator, TimedDesign
+    from codegen.calibration.scores import by_machine
 
     with console.progress_bar("Simulating") as progress:
-        results = {"gemm": validation.compare(gemms, device, progress)}
-    results |= {"kernels": validation.compare(kernels, device), "held_out": []}
-    for name in dict.fromkeys(gemm.machine for gemm in gemms):
-        rows = [gemm for gemm in gemms if gemm.machine == name]
-        machine = device or validation.machine_of(rows[0])
-        note_assumed_bfp16(rows, machine)
-        if cross_validate:
+        comparisons = validation.compare(rows, device, progress, left_out)
+    held_out: list[Comparison] = []
+    for name, group in by_machine(comparisons).items():
+        # The published rates are kept out of every fit, as a check on it.
+        own = [each.row for each in group if not isinstance(each.row, KernelRate)]
+        machine = device or validation.machine_of(group[0].row)
+        note_assumed_bfp16(own, machine)
+        if cross_validate and any(map(fitting.is_timed, own)) and (device or machine.calibration):
             with console.progress_bar(f"Cross-validating {name}") as progress:
-                results["held_out"] += fitting.cross_validate(rows, machine, progress)
-    return {name: comparisons for name, comparisons in results.items() if comparisons}
+                held_out += fitting.cross_validate(own, machine, progress)
+    kinds = (Gemm, KernelRate, Operator, KernelCall, Gemm, Operator, TimedDesign, TimedDesign)
+    results = {
+        name: [c for c in (held_out if "held" in name else comparisons) if isinstance(c.row, kind)]
+        for name, kind in zip(_QUANTITIES, kinds, strict=True)
+    }
+    return {name: group for name, group in results.items() if group}
 
 
 def _as_data(comparisons: list[Comparison]) -> dict[str, Any]:
@@ -106,7 +133,7 @@ def _show_rows(quantity: str, comparisons: list[Comparison]) -> None:
         )
         for each in comparisons
     ]
-    _show(("Machine", f"Design (m, k, n): {quantity}", "Measured", "Predicted", "Error"), rows)
+    _show(("Machine", f"Design: {quantity}", "Measured", "Predicted", "Error"), rows)
 
 
 def _show_summary(results: dict[str, list[Comparison]]) -> None:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
+from math import exp, log
 from typing import Any, NamedTuple
 
 from aiesim.device.loading import chip_of, load_device
 from aiesim.device.model import Device
+from codegen.calibration.measurements import Gemm, Measurement, Operator, TimedDesign
 
-MOST_CONSTANTS = 10
 SPARE_MEASUREMENTS = 2  # beyond one for each constant
 
 
@@ -19,34 +21,64 @@ class Constant(NamedTuple):
     spread: float  # how far a machine is expected to lie from the start, in natural logarithms
     least: float
     most: float
+    offset: float = 0  # added before the logarithm is taken, for a constant that may be 0
+
+    def coordinate(self, value: float) -> float:
+        return log(min(max(value, self.least), self.most) + self.offset)
+
+    def value(self, coordinate: float) -> float:
+        return min(max(exp(coordinate) - self.offset, self.least), self.most)
 
 
 CLOCK = Constant("clock_mhz", 0.5, 100, 10_000)
+_BANDWIDTH = Constant("timing.dram.gb_per_s", 0.2, 0.1, 100_000)
+_BLOCK = Constant("timing.kernel.block_cycles", 1, 0.1, 10_000)
+_DISPATCH = Constant("timing.host.dispatch_us", 0.2, 0.1, 1_000_000)
+_REQUEST = Constant("timing.dram.request_ns", 1.3, 0.01, 10_000)
+_TURNAROUND = Constant("timing.dram.turnaround_share", 0.2, 0.001, 1)
 
-# In the order in which they are taken up as the measurements grow in number.
-CONSTANTS = (
+# What each kind of row can tell, in the order in which it is taken up as the rows grow in number.
+_OF_MATMULS = (
     CLOCK,
-    Constant("timing.dram.gb_per_s", 0.2, 0.1, 100_000),
-    Constant("timing.kernel.block_cycles", 1, 0.1, 10_000),
-    Constant("timing.host.dispatch_us", 0.2, 0.1, 1_000_000),
-    Constant("timing.dram.request_ns", 1.3, 0.01, 10_000),
+    _BANDWIDTH,
+    _BLOCK,
+    _DISPATCH,
+    _REQUEST,
     Constant("timing.dram.page_switch_ns", 1.3, 0.01, 10_000),
     Constant("timing.dram.page_open_ns", 1.3, 0.01, 10_000),
     Constant("timing.dram.sibling_share", 1.3, 0.001, 1),
     Constant("timing.dram.load_share", 1.3, 0.001, 1),
-    Constant("timing.dram.turnaround_share", 0.2, 0.001, 1),
+    _TURNAROUND,
+)
+_OF_OPERATORS = (_DISPATCH, _BANDWIDTH, _REQUEST, _TURNAROUND)
+_OF_MATMUL_TRACES = (_BLOCK,)
+_OF_VECTOR_TRACES = (Constant("timing.kernel.call_cycles", 1, 0.1, 10_000),)
+
+CONSTANTS = tuple(
+    dict.fromkeys((*_OF_MATMULS, *_OF_OPERATORS, *_OF_MATMUL_TRACES, *_OF_VECTOR_TRACES))
 )
 
 
-def constants_to_fit(device: Device, measurements: int) -> tuple[Constant, ...]:
-    """As many as the measurements can bear. The clock is one if nobody has stated it."""
+def constants_to_fit(device: Device, rows: Sequence[Measurement]) -> tuple[Constant, ...]:
+    """As many as each kind of row can bear. The clock is one if nobody has stated it."""
     if device.calibration is not None:
         clock_unknown = any(each.key == CLOCK.key for each in device.calibration.fitted)
     else:
         chip = chip_of(device.mlir_name)
         clock_unknown = chip is not None and device == load_device(chip)
-    candidates = [each for each in CONSTANTS if clock_unknown or each != CLOCK]
-    return tuple(candidates[: max(0, min(MOST_CONSTANTS, measurements - SPARE_MEASUREMENTS))])
+    chosen: list[Constant] = []
+    for constants, count in Counter(map(_told_by, rows)).items():
+        candidates = [each for each in constants if clock_unknown or each != CLOCK]
+        chosen += candidates[: max(0, count - SPARE_MEASUREMENTS)]
+    return tuple(each for each in CONSTANTS if each in chosen)
+
+
+def _told_by(row: Measurement) -> tuple[Constant, ...]:
+    if isinstance(row, Gemm | TimedDesign):
+        return _OF_MATMULS
+    if isinstance(row, Operator):
+        return _OF_OPERATORS
+    return _OF_MATMUL_TRACES if row.is_matmul else _OF_VECTOR_TRACES
 
 
 def before_calibration(device: Device) -> Device:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 from aiesim.device.loading import device_to_dict
@@ -12,12 +14,27 @@ from aiesim.engine.execution import execute
 from aiesim.errors import RefusedError
 from aiesim.program.model import Program
 from aiesim.simulation import simulate
-from codegen.calibration.measurements import Gemm, KernelRate
+from codegen.calibration.measurements import (
+    AnyMeasurement,
+    Gemm,
+    KernelCall,
+    KernelRate,
+    Operator,
+    TiledProduct,
+    TimedDesign,
+    extents,
+)
+from codegen.calibration.operators import (
+    NotModelledError,
+    call_design,
+    call_dtypes,
+    operator_design,
+)
 from codegen.design.loading import load_design
 from codegen.pipeline import generate
 
 _LEAST_BLOCKS = 3
-_LEAST_STEPS = 128
+_LEAST_STEPS = 64
 
 
 def gemm_design(gemm: Gemm, device: Device, excerpt: bool = False) -> dict[str, Any]:
@@ -54,11 +71,57 @@ def uses_bfp16(gemm: Gemm, device: Device) -> bool:
     return gemm.in_dtype == DType.BF16 and any(each.bfp16 for each in device.core.instructions)
 
 
-def gemm_program(gemm: Gemm, device: Device, excerpt: bool = False) -> Program:
+def program_of(row: AnyMeasurement, device: Device, excerpt: bool = False) -> Program:
+    """The program that a row measured. An operator or a kernel may be one that we cannot build."""
     try:
-        return generate(load_design(gemm_design(gemm, device, excerpt)))
+        if isinstance(row, TimedDesign):
+            return generate(load_design(row.path, {"device": device_to_dict(device)}))
+        design = _design(row, device, excerpt) | {"device": device_to_dict(device)}
+        return generate(load_design(design))
     except RefusedError as error:
-        raise RefusedError(f"{gemm.place}: cannot be built for {device.name}: {error}") from None
+        if isinstance(row, TiledProduct | TimedDesign):
+            raise RefusedError(f"{row.place}: cannot be built for {device.name}: {error}") from None
+        raise NotModelledError(str(error)) from None
+
+
+def _design(
+    row: Gemm | KernelRate | Operator | KernelCall, device: Device, excerpt: bool
+) -> dict[str, Any]:
+    if isinstance(row, Gemm):
+        return gemm_design(row, device, excerpt)
+    if isinstance(row, Operator):
+        return operator_design(row, excerpt)
+    if isinstance(row, KernelRate):
+        shared = {name: value for name, value in vars(row).items() if name != row.QUANTITY}
+        return _one_core(row.tile, device, **shared, b_layout="col")
+    if not row.is_matmul:
+        return call_design(row)
+    if len(tile := extents(row.size)) != 3:
+        raise NotModelledError("the size of a matmul must be m x k x n")
+    keys = "in_dtype", "out_dtype", "tile_m", "tile_k", "tile_n"
+    given = dict(zip(keys, (*call_dtypes(row), *tile), strict=True))
+    layout = "col" if "b_col_maj=true" in row.options else "row"
+    return _one_core(tile, device, **given, bfp16=False, b_layout=layout)
+
+
+def _one_core(tile: Sequence[int], device: Device, **keys: Any) -> dict[str, Any]:
+    """Two calls of a matmul kernel, which so uses both copies of A and B."""
+    m, k, n = tile
+    return gemm_design(
+        Gemm(**keys, rows=1, cols=1, m=m, k=2 * k, n=n, c_buffers=1, time_us=1), device
+    )
+
+
+def prediction(row: AnyMeasurement, program: Program, device: Device) -> float:
+    """What a row measured, for its program on a device that may differ from its own in timing."""
+    report = simulate(replace(program, device=device), timing_only=True).report
+    if isinstance(row, KernelRate):
+        return report.kernel_macs_per_cycle
+    if not isinstance(row, KernelCall):
+        return report.time_us
+    if row.is_matmul:
+        return prod(extents(row.size)) / report.kernel_macs_per_cycle
+    return sum(kernel.calls * kernel.cycles for kernel in report.kernels)
 
 
 def predicted_us(program: Program, device: Device) -> float:
@@ -72,12 +135,14 @@ def array_us(program: Program, device: Device) -> float:
     return sum(stage.cycles for stage in stages) / device.clock_mhz
 
 
-def predicted_rate(kernel: KernelRate, device: Device) -> float:
-    """MACs a cycle in the kernel's calls, on one core that uses both copies of A and B."""
-    shared = {name: value for name, value in vars(kernel).items() if name != "macs_per_cycle"}
-    m, k, n = kernel.tile
-    gemm = Gemm(**shared, rows=1, cols=1, m=m, k=2 * k, n=n, b_layout="col", c_buffers=1, time_us=1)
-    return simulate(gemm_program(gemm, device), timing_only=True).report.kernel_macs_per_cycle
+def dispatch_us(program: Program, device: Device) -> float:
+    return device.timing.host.dispatch_us
+
+
+def undispatched(device: Device) -> Device:
+    """The device with a dispatch that takes no time, on which nothing else of a run depends."""
+    host = replace(device.timing.host, dispatch_us=0)
+    return replace(device, timing=replace(device.timing, host=host))
 
 
 def excerpt_sizes(gemm: Gemm) -> tuple[int, int]:

@@ -1,22 +1,25 @@
-"""Fitting constants to measured matmuls.
+"""Fitting constants to measurements, and cross-validating the fit.
 
 Programs are generated once and timed again under other constants. The search times an excerpt of
-each, scaled to the whole program at the last point reached; what is reported times the whole.
+each, scaled to the whole program at a point nearby; what is reported times the whole.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import count
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
 from aiesim.device.loading import fingerprint
 from aiesim.device.model import Device
-from aiesim.device.timing import Calibration, Fitted
+from aiesim.device.timing import Calibration, Coverage, Fitted
 from aiesim.errors import RefusedError
+from aiesim.report.accuracy import WORKS, dtypes_in
 from codegen.calibration.constants import (
     SPARE_MEASUREMENTS,
     before_calibration,
@@ -24,112 +27,171 @@ from codegen.calibration.constants import (
     value_of,
     with_values,
 )
-from codegen.calibration.designs import array_us, excerpt_sizes, gemm_program, predicted_us
-from codegen.calibration.measurements import Gemm
+from codegen.calibration.designs import array_us, dispatch_us, prediction, program_of, undispatched
+from codegen.calibration.measurements import AnyMeasurement, Gemm, Operator, TimedDesign
 from codegen.calibration.scores import Comparison, mean_error_percent
-from codegen.calibration.solver import NOISE, Vector, minimise
+from codegen.calibration.solver import NOISE, Vector, loss, minimise, nearby
+
+Progress = Callable[[float], None]
+Grouping = Callable[[AnyMeasurement], Hashable]
+
+BY_GROUP: Grouping = attrgetter("group")
+MOST_FOLDS = 16
 
 _ROUNDS = 2  # of scaling the excerpts and searching
 _SIGNIFICANT_DIGITS = 3
-_EVALUATIONS_OF_A_FIT = 80  # about, for the progress bar
+_EXPECTED_EVALUATIONS = 200  # for the progress bar
+_TRACE_WEIGHT = 0.5  # A trace is of someone's kernel, and only perhaps of this machine's.
+
+
+class Fold(NamedTuple):
+    """Some rows, as they are predicted by constants that were fitted without them."""
+
+    constants: dict[str, float]
+    comparisons: list[Comparison]
+
+
+def is_timed(row: AnyMeasurement) -> bool:
+    """Whether the host timed it. A trace of one kernel only helps to fit the kernels' constants."""
+    return isinstance(row, Gemm | Operator | TimedDesign)
 
 
 def calibrate(
-    gemms: Sequence[Gemm], device: Device, progress: Callable[[float], None] = lambda _: None
+    rows: Sequence[AnyMeasurement],
+    device: Device,
+    progress: Progress = lambda _: None,
+    *,
+    cross_validated: bool = False,
 ) -> Device:
     """The device with fitted constants and their measured error."""
-    fitter = _Fitter(gemms, device, progress, expected_evaluations=_EVALUATIONS_OF_A_FIT)
-    fitted = fitter.fit(gemms)
-    comparisons = fitter.compare(gemms, fitted)
-    calibration = Calibration(
-        machine=gemms[0].machine or device.name,
-        measurements=len(gemms),
-        mean_error_percent=round(mean_error_percent(comparisons), 3),
-        fingerprint=fingerprint(fitted),
-        fitted=tuple(Fitted(key, value_of(fitter.start, key)) for key in fitter.keys),
-    )
-    return replace(fitted, calibration=calibration)
+    fitter = Fitter(rows, device, progress)
+    return fitter.calibrated(fitter.folds() if cross_validated else [])
 
 
 def cross_validate(
-    gemms: Sequence[Gemm], device: Device, progress: Callable[[float], None] = lambda _: None
+    rows: Sequence[AnyMeasurement], device: Device, progress: Progress = lambda _: None
 ) -> list[Comparison]:
-    """Predict each tile shape with constants fitted, from the start, to the other shapes alone."""
-    tiles = list(dict.fromkeys(gemm.tile for gemm in gemms))
-    if len(tiles) < 2:
-        raise RefusedError("cross-validation needs measurements of at least two tile shapes")
-    fitter = _Fitter(gemms, device, progress, _EVALUATIONS_OF_A_FIT * len(tiles))
-    comparisons = []
-    visited: list[Vector] = []
-    for tile in tiles:
-        fitted = fitter.fit([gemm for gemm in gemms if gemm.tile != tile], visited)
-        comparisons += fitter.compare([gemm for gemm in gemms if gemm.tile == tile], fitted)
-    return comparisons
+    """Predict each tile shape, or operator, with constants fitted to the other rows alone."""
+    if not (folds := Fitter(rows, device, progress).folds()):
+        raise RefusedError(
+            "cross-validation needs measurements of at least two tile shapes, or two operators"
+        )
+    return [each for fold in folds for each in fold.comparisons]
 
 
-class _Fitter:
+class Fitter:
     """Works on the logarithms of the constants, which keeps them positive and alike in scale."""
 
     def __init__(
-        self,
-        gemms: Sequence[Gemm],
-        device: Device,
-        progress: Callable[[float], None],
-        expected_evaluations: int,
+        self, rows: Sequence[AnyMeasurement], device: Device, progress: Progress = lambda _: None
     ) -> None:
-        constants = constants_to_fit(device, len(gemms))
-        if not constants:
+        self.rows, self.timed = list(rows), [row for row in rows if is_timed(row)]
+        self.constants = constants_to_fit(device, rows)
+        if not self.constants:
             raise RefusedError(
-                f"calibration needs more than {SPARE_MEASUREMENTS} measurements, not {len(gemms)}"
+                f"calibration needs more than {SPARE_MEASUREMENTS} measurements, not {len(rows)}"
             )
-        self.progress = progress
-        self.shares_done = (min(0.99, done / expected_evaluations) for done in count())
+        self.name, self.progress = rows[0].machine or device.name, progress
+        self.shares_done = (1 - 1 / (1 + done / _EXPECTED_EVALUATIONS) ** 3 for done in count())
         self.start = before_calibration(device)
-        self.keys = [each.key for each in constants]
-        self.least = np.log([each.least for each in constants])
-        self.most = np.log([each.most for each in constants])
-        starts = [np.clip(value_of(self.start, c.key), c.least, c.most) for c in constants]
-        self.origin = np.log(starts)
-        self.pull = np.array([NOISE / each.spread for each in constants])
-        self.program = cache(partial(gemm_program, device=self.start))
-        self.whole_us = cache(lambda row, device: predicted_us(self.program(row), device))
+        self.least = np.array([each.coordinate(each.least) for each in self.constants])
+        self.most = np.array([each.coordinate(each.most) for each in self.constants])
+        self.origin = np.array([c.coordinate(value_of(self.start, c.key)) for c in self.constants])
+        self.pull = np.array([NOISE / each.spread for each in self.constants])
+        self.program = cache(partial(program_of, device=self.start))
+        self.whole = cache(lambda row, device: prediction(row, self.program(row), device))
         self.excerpt_us = cache(
             lambda row, device: array_us(self.program(row, excerpt=True), device)
         )
+        # Searches share these, since what has been simulated at a point costs nothing again.
+        self.reached = [self.origin]
+        self.slopes_taken_at: list[Vector] = []
+        self.scaled_at: list[Vector] = []
 
-    def fit(self, gemms: Sequence[Gemm], visited: list[Vector] | None = None) -> Device:
-        point = self.origin
+    def calibrated(self, folds: Sequence[Fold]) -> Device:
+        point = self._search(self.rows)
+        point = self._improve(self.rows, point, scaled_at=point)
+        fitted = with_values(self.start, self._rounded(point))
+        comparisons = self._compare(self.timed or self.rows, fitted)
+        held_out = [each for fold in folds for each in fold.comparisons]
+        calibration = Calibration(
+            machine=self.name,
+            measurements=len(comparisons),
+            mean_error_percent=round(mean_error_percent(comparisons), 3),
+            fingerprint=fingerprint(fitted),
+            fitted=tuple(Fitted(c.key, value_of(self.start, c.key)) for c in self.constants),
+            coverage=self._coverage(held_out),
+        )
+        return replace(fitted, calibration=calibration)
+
+    def folds(self, grouping: Grouping = BY_GROUP, most: int = MOST_FOLDS) -> list[Fold]:
+        """Leaves out each group of timed rows in turn, or several at once if there are many."""
+        groups = list(dict.fromkeys(map(grouping, self.timed)))
+        folds = []
+        for first in range(min(len(groups), most) if len(groups) > 1 else 0):
+            left_out = [row for row in self.timed if grouping(row) in groups[first::most]]
+            point = self._search([row for row in self.rows if row not in left_out])
+            constants = self._rounded(point)
+            device = with_values(self.start, constants)
+            folds.append(Fold(constants, self._compare(left_out, device)))
+        return folds
+
+    def _search(self, rows: Sequence[AnyMeasurement]) -> Vector:
+        """It sets out from whichever point reached so far suits these rows best."""
+        scaled_at = self.scaled_at[-1] if self.scaled_at else self.origin
+        residuals = self._residuals(rows, scaled_at)
+        point = min(self.reached, key=lambda each: loss(residuals(each)))
         for _ in range(_ROUNDS):
-            residuals = self._residuals_near(point, gemms)
-            point = minimise(residuals, point, self.least, self.most, visited)
-        rounded = [float(f"{value:.{_SIGNIFICANT_DIGITS}g}") for value in np.exp(point)]
-        return with_values(self.start, dict(zip(self.keys, rounded, strict=True)))
+            point = self._improve(rows, point, nearby(point, self.scaled_at))
+        self.reached.append(point)
+        return point
 
-    def compare(self, gemms: Sequence[Gemm], device: Device) -> list[Comparison]:
-        return [Comparison(gemm, gemm.time_us, self.whole_us(gemm, device)) for gemm in gemms]
+    def _improve(self, rows: Sequence[AnyMeasurement], point: Vector, scaled_at: Vector) -> Vector:
+        residuals = self._residuals(rows, scaled_at)
+        return minimise(residuals, point, self.least, self.most, self.slopes_taken_at)
 
-    def _residuals_near(self, anchor: Vector, gemms: Sequence[Gemm]) -> Callable[[Vector], Vector]:
+    def _compare(self, rows: Sequence[AnyMeasurement], device: Device) -> list[Comparison]:
+        return [Comparison(row, row.measured, self.whole(row, device)) for row in rows]
+
+    def _residuals(self, rows: Sequence[AnyMeasurement], at: Vector) -> Callable[[Vector], Vector]:
         """Each row's relative error, and then a weak pull of each constant towards its start."""
-        measured = np.array([gemm.time_us for gemm in gemms])
-        # Rows that differ in m alone mostly have the same excerpt, which is then timed once.
-        excerpts = [replace(gemm, time_us=1, m=excerpt_sizes(gemm)[0]) for gemm in gemms]
-
-        def excerpts_us(point: Vector) -> Vector:
-            device = self._undispatched(point)
-            return np.array([self.excerpt_us(excerpt, device) for excerpt in excerpts])
-
-        wholes_us = [self.whole_us(gemm, self._undispatched(anchor)) for gemm in gemms]
-        scale = np.array(wholes_us) / excerpts_us(anchor)
+        timed, traces = [r for r in rows if is_timed(r)], [r for r in rows if not is_timed(r)]
+        anchor = undispatched(self._device(at))
+        scales = [self.whole(row, anchor) / self.excerpt_us(row, anchor) for row in timed]
 
         def residuals(point: Vector) -> Vector:
             self.progress(next(self.shares_done))
-            predicted = self._device(point).timing.host.dispatch_us + scale * excerpts_us(point)
-            return np.concatenate([np.log(predicted / measured), self.pull * (point - self.origin)])
+            device = self._device(point)
+            array = undispatched(device)
+            kernels = replace(anchor, timing=replace(anchor.timing, kernel=device.timing.kernel))
+            times = [
+                dispatch_us(self.program(row), device) + scale * self.excerpt_us(row, array)
+                for row, scale in zip(timed, scales, strict=True)
+            ]
+            errors = np.log([time / row.measured for row, time in zip(timed, times, strict=True)])
+            misses = np.log([self.whole(row, kernels) / row.measured for row in traces])
+            pulls = self.pull * (point - self.origin)
+            return np.concatenate([errors, _TRACE_WEIGHT * misses, pulls])
 
         return residuals
 
-    def _device(self, point: Vector) -> Device:
-        return with_values(self.start, dict(zip(self.keys, np.exp(point).tolist(), strict=True)))
+    def _values(self, point: Vector) -> dict[str, float]:
+        return {c.key: c.value(at) for c, at in zip(self.constants, point.tolist(), strict=True)}
 
-    def _undispatched(self, point: Vector) -> Device:
-        return with_values(self._device(point), {"timing.host.dispatch_us": 0})
+    def _rounded(self, point: Vector) -> dict[str, float]:
+        values = self._values(point)
+        return {key: float(f"{round(values[key], 4):.{_SIGNIFICANT_DIGITS}g}") for key in values}
+
+    def _device(self, point: Vector) -> Device:
+        return with_values(self.start, self._values(point))
+
+    def _coverage(self, held_out: list[Comparison]) -> tuple[Coverage, ...]:
+        coverage = []
+        for work in WORKS:
+            found = {row: dtypes_in(self.program(row), work) for row in self.timed}
+            errors = [each for each in held_out if found[each.row]]
+            error = round(mean_error_percent(errors), 3) if errors else None
+            if dtypes := tuple(sorted(set().union(*found.values()))):
+                count = sum(bool(found[row]) for row in self.timed)
+                coverage.append(Coverage(work, dtypes, count, error))
+        return tuple(coverage)

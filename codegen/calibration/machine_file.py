@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import Any
+
 import yaml
 
+from aiesim.device.claims import checksum
 from aiesim.device.loading import VERSION, chip_of, device_to_dict
 from aiesim.device.model import Device
 
@@ -14,5 +18,16 @@ _HEADING = """\
 
 
 def machine_text(device: Device) -> str:
-    data = {"version": VERSION, **device_to_dict(device, base=chip_of(device.mlir_name))}
+    return _text(device_to_dict(device, base=chip_of(device.mlir_name)))
+
+
+def builtin_text(device: Device) -> str:
+    """A built-in machine is refitted with each release, so it follows its chip in all else."""
+    changes = device_to_dict(replace(device, calibration=None), base=chip_of(device.mlir_name))
+    claim = device_to_dict(device)["calibration"] | {"checksum": checksum(changes)}
+    return _text(changes | {"calibration": claim})
+
+
+def _text(description: dict[str, Any]) -> str:
+    data = {"version": VERSION, **description}
     return _HEADING + yaml.safe_dump(data, sort_keys=False, default_flow_style=None, width=100)

@@ -7,13 +7,13 @@ from itertools import combinations
 from statistics import fmean
 from typing import NamedTuple
 
-from codegen.calibration.measurements import Gemm, Measurement
+from codegen.calibration.measurements import AnyMeasurement, Gemm, Measurement
 
 CLEARLY_APART = 1.1  # the ratio of two measured times beyond which their order counts
 
 
 class Comparison(NamedTuple):
-    row: Measurement
+    row: AnyMeasurement
     measured: float
     predicted: float
 
@@ -51,4 +51,5 @@ def by_machine(comparisons: Sequence[Comparison]) -> dict[str, list[Comparison]]
 
 def _same_problem(first: Measurement, second: Measurement) -> bool:
     keys = ("machine", "m", "k", "n", "in_dtype", "out_dtype")
-    return isinstance(first, Gemm) and all(vars(first)[key] == vars(second)[key] for key in keys)
+    are_matmuls = isinstance(first, Gemm) and isinstance(second, Gemm)
+    return are_matmuls and all(vars(first)[key] == vars(second)[key] for key in keys)

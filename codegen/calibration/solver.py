@@ -18,6 +18,7 @@ _MOST_JACOBIANS = 5
 _STEPS_PER_JACOBIAN = 5
 _LEAST_GAIN = 0.005  # as a share of the loss
 _REWEIGHTINGS = 20
+_MOST_VISITED = 5
 
 
 def minimise(
@@ -34,31 +35,33 @@ def minimise(
     """
     point, now = start, residuals(start)
     for _ in range(_MOST_JACOBIANS):
-        before = _loss(now)
-        slopes = _jacobian(residuals, point if visited is None else _nearby(point, visited), most)
+        before = loss(now)
+        slopes = _jacobian(residuals, point if visited is None else nearby(point, visited), most)
         reach = _LONGEST_STEP
         for _ in range(_STEPS_PER_JACOBIAN):
             low, high = np.maximum(least - point, -reach), np.minimum(most - point, reach)
             step = _step(slopes, now, low, high)
-            if _loss(now + slopes @ step) >= (1 - _LEAST_GAIN) * _loss(now):
+            if loss(now + slopes @ step) >= (1 - _LEAST_GAIN) * loss(now):
                 break
             then = residuals(point + step)
             slopes += np.outer(then - now - slopes @ step, step) / (step @ step)  # Broyden
-            if _loss(then) < _loss(now):
+            if loss(then) < loss(now):
                 point, now = point + step, then
             else:
                 reach = np.abs(step).max() / 2
-        if _loss(now) >= (1 - 4 * _LEAST_GAIN) * before:
+        if loss(now) >= (1 - 4 * _LEAST_GAIN) * before:
             break
     return point
 
 
-def _loss(residuals: Vector) -> float:
+def loss(residuals: Vector) -> float:
     return float(np.sum(np.hypot(residuals, NOISE) - NOISE))
 
 
-def _nearby(point: Vector, visited: list[Vector]) -> Vector:
-    if all(np.abs(point - each).max() > _LONGEST_STEP for each in visited):
+def nearby(point: Vector, visited: list[Vector]) -> Vector:
+    """The nearest visited point. One that is far from all joins them, while they are few."""
+    is_far = all(np.abs(point - each).max() > _LONGEST_STEP for each in visited)
+    if is_far and len(visited) < _MOST_VISITED:
         visited.append(point)
     return min(visited, key=lambda each: np.abs(point - each).max())
 

@@ -6,7 +6,8 @@ import csv
 import difflib
 import io
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from math import inf
 from pathlib import Path
 
 from aiesim.documents.files import read_text
@@ -45,6 +46,20 @@ def read_rows(
         raise RefusedError(f"{path}: has no rows below its header")
     _respell_numbers(rows, numeric, delimiter)
     return rows
+
+
+def best_header(path: Path, choices: Sequence[Collection[str]]) -> int:
+    """Which of these lists of columns is best named on one line."""
+    text = read_text(path, MAX_BYTES)
+    lines = (cells for delimiter in _DELIMITERS for _, cells in _split(text, delimiter, path))
+    headers = [set(map(_column_name, cells)) for cells in lines]
+    found = [max((len(h.intersection(names)) for h in headers), default=0) for names in choices]
+    # A name that is missing counts against a list, so that a short one can win.
+    scores = [
+        2 * count - len(names) if count else -inf
+        for count, names in zip(found, choices, strict=True)
+    ]
+    return scores.index(max(scores))
 
 
 def _table(

@@ -50,3 +50,43 @@ def test_the_measurements_are_never_overwritten(cli):
     Path("mine.csv").write_text(CSV)
     assert cli("calibrate", "mine.csv", "--device", "npu1", "-o", "mine.csv").status == 2
     assert Path("mine.csv").read_text() == CSV
+
+
+OPERATORS = """\
+Op;Dtype;Shape;Cols;Cores;Tile;Time (us)
+add;bfloat16;n=65536;1;1;1024;140,5
+Add;bf16;"rows=128; n=1,024";2;2;1024;141
+gelu;bf16;n=131072;1;2;1024;170
+copy;bf16;n=1024;1;1;1024;95
+fft;bf16;n=1024;1;1;1024;95
+"""
+
+
+def test_operators_and_traces_are_fitted_and_what_is_not_modelled_is_listed(cli):
+    Path("ops.csv").write_text(OPERATORS)
+    Path("calls.csv").write_text("kernel,dtype,size,cycles\nrelu,bfloat16,1024,42\n")
+    files = "ops.csv", "calls.csv"
+    status, out, err = cli("calibrate", *files, "--device", "npu2", "-o", "laptop.yaml")
+    (coverage,) = load_device("laptop.yaml").calibration.coverage
+    assert (status, coverage.work, coverage.dtypes) == (0, "operator", ("bf16",))
+    assert f"operators: {coverage.held_out_error_percent:.1f}%" in out
+    assert "Left out ops.csv:6: no operator is known as fft" in err
+
+    results = json.loads(cli("validate", *files, "--device", "laptop.yaml", "--json").out)
+    assert [len(results[kind]["rows"]) for kind in ("operators", "kernel_calls")] == [4, 1]
+    assert [row["op"] for row in results["not_modelled"]] == ["fft"]
+
+
+def test_a_mistaken_shape_is_refused_with_its_line(cli):
+    Path("ops.csv").write_text(OPERATORS.replace("n=131072", "n=1.3e5"))
+    status, _, err = cli("validate", "ops.csv", "--device", "npu2")
+    assert status == 2 and "ops.csv:4: shape: must be sizes such as n=4096" in err
+
+
+def test_any_design_can_be_a_row(cli):
+    Path("bench").mkdir()
+    Path("bench/mine.yaml").write_text(cli("examples", "pointwise").out)
+    Path("bench/times.csv").write_text("machine,design,time_us\nlaptop,mine.yaml,500\n")
+    run = json.loads(cli("run", "pointwise", "--device=ryzen-8700g", "--timing-only", "--json").out)
+    results = json.loads(cli("validate", "bench/times.csv", "--device=ryzen-8700g", "--json").out)
+    assert results["designs"]["rows"][0]["predicted"] == run["time_us"]

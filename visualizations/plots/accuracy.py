@@ -9,7 +9,14 @@ from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 from visualizations import palette
 from visualizations.plots.canvas import Canvas, label_axes
 
-_COLOURS = (palette.BLUE, palette.ORANGE, palette.GREEN, palette.PURPLE, palette.RED)
+_COLOURS = (
+    palette.BLUE,
+    palette.ORANGE,
+    palette.GREEN,
+    palette.PURPLE,
+    palette.RED,
+    *palette.TENSORS,
+)
 _BAND = 1.1
 _PANEL_INCHES = 4.0
 

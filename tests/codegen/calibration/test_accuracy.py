@@ -5,7 +5,7 @@ from functools import cache
 import pytest
 
 from aiesim.device.loading import load_device
-from codegen.calibration.designs import gemm_program, predicted_us
+from codegen.calibration.designs import predicted_us, program_of
 from codegen.calibration.measurements import GEMMS, KERNELS, Gemm, KernelRate, read_measurements
 from codegen.calibration.scores import Comparison, by_machine, mean_error_percent, pair_order
 from codegen.calibration.validation import compare
@@ -17,7 +17,7 @@ DRIFT = 0.1  # percentage points by which a claim may be off before it must be m
 @cache
 def programs():
     gemms = read_measurements(GEMMS, Gemm)
-    return {gemm: gemm_program(gemm, load_device(gemm.machine)) for gemm in gemms}
+    return {gemm: program_of(gemm, load_device(gemm.machine)) for gemm in gemms}
 
 
 @cache

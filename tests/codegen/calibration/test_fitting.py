@@ -10,7 +10,7 @@ from aiesim.documents.reading import parse_document
 from aiesim.dtypes import DType
 from aiesim.errors import RefusedError
 from codegen.calibration.constants import constants_to_fit, value_of, with_values
-from codegen.calibration.designs import gemm_program, predicted_us
+from codegen.calibration.designs import predicted_us, program_of
 from codegen.calibration.fitting import calibrate, cross_validate
 from codegen.calibration.machine_file import machine_text
 from codegen.calibration.measurements import Gemm
@@ -40,7 +40,7 @@ def measurements():
         gemm(512, (64, 8, 128), DType.BF16),
         gemm(256, (64, 8, 128), DType.BF16),
     ]
-    return [replace(row, time_us=predicted_us(gemm_program(row, truth), truth)) for row in rows]
+    return [replace(row, time_us=predicted_us(program_of(row, truth), truth)) for row in rows]
 
 
 @cache
@@ -83,7 +83,7 @@ def test_cross_validation_never_sees_the_times_that_it_predicts():
     ],
 )
 def test_few_rows_fit_few_constants_and_a_stated_clock_stays(device, rows, constants, clock):
-    keys = [each.key for each in constants_to_fit(load_device(device), rows)]
+    keys = [each.key for each in constants_to_fit(load_device(device), measurements()[:1] * rows)]
     assert (len(keys), "clock_mhz" in keys) == (constants, clock)
 
 
