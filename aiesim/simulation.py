@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Integral
 from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
@@ -20,6 +23,11 @@ from aiesim.verifier import verify
 
 if TYPE_CHECKING:
     from aiesim.cores.datapath import Datapath
+
+_RUNS_ONCE = (
+    "the program can run only once: a chip is not reset between runs, so its cores and channels "
+    "must loop for ever and leave their locks as they found them. A second run ends in a"
+)
 
 
 @dataclass(frozen=True)
@@ -39,39 +47,119 @@ def simulate(
     trace: bool = False,
     threads: int | None = None,
     progress: Callable[[float], None] | None = None,
+    runs: int = 1,
 ) -> Result:
     """Verifies a program and runs it. Inputs that are not given are random, drawn from `seed`.
 
     `timing_only` touches no tensor, and predicts the same cycles. So does `engine="simpy"`, the
     slow reference. `trace` records what each core and channel did when. Kernels run on `threads`
     threads, by default one for each CPU. `progress` is called with the share done, from 0 to 1.
-    """
-    if engine not in SCHEDULERS:
-        raise RefusedError(f"there is no engine {engine!r}; use {' or '.join(SCHEDULERS)}")
-    if threads is not None and threads < 1:
-        raise RefusedError(f"a run needs at least 1 thread, and was given {threads}")
-    verify(program)
-    arrays, warnings = _convert_inputs(program, inputs or {})
-    from aiesim.engine.execution import execute  # only now, as a refusal need not wait for Numba
 
-    def run(program: Program) -> Result:
+    `runs` dispatches the program so many times with no reset between, and draws the random inputs
+    of each from the next seed. The outputs are the last run's, and the times are one run's.
+    """
+    results = simulate_runs(
+        program,
+        lambda _: inputs or {},
+        timing_only=timing_only,
+        seed=seed,
+        engine=engine,
+        trace=trace,
+        threads=threads,
+        progress=progress,
+        runs=runs,
+    )
+    return deque(results, maxlen=1)[0]
+
+
+def simulate_runs(
+    program: Program,
+    inputs_of: Callable[[int], Mapping[str, ArrayLike]],
+    *,
+    timing_only: bool = False,
+    seed: int = 0,
+    engine: Engine = "compiled",
+    trace: bool = False,
+    threads: int | None = None,
+    progress: Callable[[float], None] | None = None,
+    runs: int = 1,
+    after_stage: Callable[[int, Datapath], None] | None = None,
+) -> Iterator[Result]:
+    """Yields what `simulate` would return after each run. `inputs_of` counts the runs from 0.
+
+    In a run with values, `after_stage` is given each stage's index once that stage has ended.
+    """
+    _check_options(engine, threads, runs)
+    verify(program)
+    first_inputs = _convert_inputs(program, inputs_of(0))
+    from aiesim.engine.execution import Chip  # only now, as a refusal need not wait for Numba
+
+    def results(program: Program) -> Iterator[Result]:
+        arrays, warnings = first_inputs
         datapath = None if timing_only else _datapath(program, arrays, seed, threads)
-        measurements = execute(program, datapath, engine, trace, progress)
-        outputs = datapath.outputs() if datapath else {}
-        return Result(outputs, build_report(program, measurements, warnings), measurements.trace)
+        chip = Chip(program, datapath, engine, after_stage)
+        measurements = chip.run(trace, partial(_report_progress, progress, 0, runs))
+        outputs = _outputs(datapath, keep=runs > 1)
+        report = build_report(program, measurements, warnings)
+        if runs == 1 and program.foreign and (deadlock := chip.second_run_hangs()):
+            report = replace(report, warnings=(*report.warnings, f"{_RUNS_ONCE} {deadlock}"))
+        yield Result(outputs, report, measurements.trace)
+        for run in range(1, runs):
+            with _errors_in_run(run):
+                chip.settle()
+                arrays, warnings = _convert_inputs(program, inputs_of(run))
+                if datapath:
+                    datapath.begin_again(_with_random_inputs(program, arrays, seed + run))
+                stages = chip.run(progress=partial(_report_progress, progress, run, runs)).stages
+                outputs = _outputs(datapath, keep=True)
+            warnings += (warning for stage in stages for warning in stage.warnings)
+            warnings = list(dict.fromkeys((*report.warnings, *warnings)))
+            report = replace(report, runs=run + 1, warnings=tuple(warnings))
+            yield Result(outputs, report, measurements.trace)
 
     try:
-        return run(program)
+        yield from results(program)
     except MemoryError:
         advice = "use a smaller problem" if timing_only else "use --timing-only"
         raise RefusedError(f"this machine has too little free memory; {advice}") from None
     except RunError as error:
         if all(stage.labels.schedule and stage.line is None for stage in program.stages):
-            _add_lines(error, program, run)
+            _add_lines(error, program, lambda parsed: deque(results(parsed), maxlen=0))
         raise
 
 
-def _add_lines(error: RunError, generated: Program, run: Callable[[Program], Result]) -> None:
+def _check_options(engine: str, threads: int | None, runs: int) -> None:
+    if engine not in SCHEDULERS:
+        raise RefusedError(f"there is no engine {engine!r}; use {' or '.join(SCHEDULERS)}")
+    if threads is not None and threads < 1:
+        raise RefusedError(f"a run needs at least 1 thread, and was given {threads}")
+    if not isinstance(runs, Integral) or runs < 1:
+        raise RefusedError(f"runs must be a whole number of at least 1, and is {runs!r}")
+
+
+def _report_progress(
+    progress: Callable[[float], None] | None, run: int, runs: int, of_run: float
+) -> None:
+    if progress:
+        progress((run + of_run) / runs)
+
+
+def _outputs(datapath: Datapath | None, keep: bool) -> dict[str, Array]:
+    """An output shares the bytes of DRAM, so one to `keep` beyond another run is a copy."""
+    outputs = datapath.outputs() if datapath else {}
+    return {name: array.copy() for name, array in outputs.items()} if keep else outputs
+
+
+@contextmanager
+def _errors_in_run(run: int) -> Iterator[None]:
+    try:
+        yield
+    except RunError as error:
+        error.args = (f"run {run + 1}: {error}",)
+        raise
+
+
+def _add_lines(error: RunError, generated: Program, run: Callable[[Program], object]) -> None:
     """A generated program has no lines. Its text has, and fails in the same way."""
     from aiesim.mlir.parsing import parse_program
     from aiesim.mlir.printing import print_program
@@ -112,14 +200,18 @@ def _datapath(
     program: Program, given: dict[str, Array], seed: int, threads: int | None
 ) -> Datapath:
     from aiesim.cores.datapath import Datapath  # a timing-only run need not import the kernels
-    from aiesim.engine.coverage import read_by_shims
 
     check_memory(program)
+    return Datapath(program, _with_random_inputs(program, given, seed), threads)
+
+
+def _with_random_inputs(program: Program, given: dict[str, Array], seed: int) -> dict[str, Array]:
+    from aiesim.engine.coverage import read_by_shims
+
     needed = read_by_shims(program)  # an inout that nothing reads is an output, and starts as zeros
-    missing = {
+    return given | {
         tensor.name: random_array(tensor.name, tensor.shape, tensor.view.dtype, seed)
         for tensor in program.tensors
         if tensor.name not in given
         and (tensor.kind == "input" or (tensor.kind == "inout" and tensor.name in needed))
     }
-    return Datapath(program, given | missing, threads)

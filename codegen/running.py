@@ -13,7 +13,7 @@ from aiesim.arrays import Array, convert_array, random_array
 from aiesim.engine.limits import check_memory
 from aiesim.errors import RefusedError
 from aiesim.program.model import Program
-from aiesim.simulation import Result, simulate
+from aiesim.simulation import Result, simulate_runs
 from codegen.compiled import Compiled
 from codegen.design.model import Design
 from codegen.mapping.plan import Plan
@@ -43,6 +43,7 @@ def run_design(
     """Run a design on `inputs`, with seeded random values for those that are not given.
 
     Wrong values raise nothing, so that the run can be looked into: see `result.report.check`.
+    With `runs=N` every run is checked. The first that is wrong is returned, or else the last.
     """
     given = dict(inputs or {})
     design = design.with_shapes({name: _shape(name, given[name]) for name in given}, sizes)
@@ -63,17 +64,27 @@ def run_compiled(
     workload = design.workload()
     warnings = [*design.warnings]
     warnings += [f"no result depends on input {name}" for name in given if name in design.unread]
-    arrays = {}
-    if not timing_only:
-        check_memory(compiled.program)  # before random inputs take it
-        arrays = _complete_inputs(design, workload, given, seed, warnings)
-    result = simulate(compiled.program, arrays, timing_only=timing_only, **simulate_options)
+    arrays: dict[str, Array] = {}
+
+    def inputs_of(run: int) -> dict[str, Array]:
+        nonlocal arrays
+        if not timing_only:
+            check_memory(compiled.program)  # before random inputs take it
+            arrays = _complete_inputs(design, workload, given, seed + run, [] if run else warnings)
+        return arrays
+
     check, weak = None, tuple[str, ...]()
-    if not timing_only:
-        threads = simulate_options.get("threads")
+    options = {"timing_only": timing_only, **simulate_options}
+    for result in simulate_runs(compiled.program, inputs_of, **options):
+        if timing_only:
+            continue
         check, weak = check_outputs(
-            workload, compiled, design.schedule, arrays, result.outputs, threads
+            workload, compiled, design.schedule, arrays, result.outputs, options.get("threads")
         )
+        if not check.passed:
+            if result.report.runs > 1:
+                check = replace(check, failure=f"in run {result.report.runs}, {check.failure}")
+            break
     report = replace(
         result.report, check=check, warnings=(*warnings, *result.report.warnings, *weak)
     )

@@ -25,7 +25,7 @@ PUBLIC = {
         "load_device": "source, relative_to",
         "parse_program": "text, *, source, device, kernels, stock, sequence, arguments",
         "print_program": "program",
-        "simulate": "program, inputs, *, timing_only, seed, engine, trace, threads, progress",
+        "simulate": "program, inputs, *, timing_only, seed, engine, trace, threads, progress, runs",
     },
     codegen: {
         "generate": "design, sizes",
@@ -37,7 +37,7 @@ PUBLIC = {
 
 FLAGS = {
     "run": "--input --set --shape --device --dtype --timing-only --out --json --engine --threads "
-    "--kernel --kernel-flag --kernel-cycles --seed",
+    "--kernel --kernel-flag --kernel-cycles --seed --runs",
     "compile": "--output -o --set --shape --device --dump-passes",
     "compare": "",
     "tune": "--output -o --budget --keep --objective --set --shape --device --json",

@@ -17,6 +17,7 @@ from aiesim.cores.scheduling import Tables
 from aiesim.cores.work import Table
 from aiesim.cores.workers import Crew, aligned_zeros
 from aiesim.device.model import Tile
+from aiesim.dtypes import DType
 from aiesim.program.code import BufferRef
 from aiesim.program.fabric import Buffer, Descriptor
 from aiesim.program.kernels import External
@@ -40,23 +41,40 @@ class Datapath:
         for name, array in inputs.items():
             self._dram[name].place(array)
 
-    def load_stage(self, stage: Stage, descriptors: Sequence[Descriptor]) -> None:
-        """Writes the buffers' initial bytes. Logs then number `descriptors` in this order."""
+    def begin_again(self, inputs: Mapping[str, Array]) -> None:
+        """Gives DRAM another run's inputs, and forgets the rest of it. The tiles keep theirs."""
+        for name, host in self._dram.items():
+            host.clear()
+            if name in inputs:
+                host.place(inputs[name])
+
+    def load_stage(
+        self, stage: Stage, descriptors: Sequence[Descriptor], ring_words: Sequence[int] = ()
+    ) -> None:
+        """Writes the buffers' initial bytes. Logs then number `descriptors` in this order.
+
+        Each ring holds words in transit. It is a further buffer, and a further descriptor whose
+        positions wrap around.
+        """
         self._buffers = {buffer.name: buffer for buffer in stage.buffers}
         for buffer in stage.buffers:
             if buffer.initial is not None:
                 self._bytes(buffer)[: len(buffer.initial)] = np.frombuffer(buffer.initial, np.uint8)
+        self._rings = [
+            aligned_zeros(4 * words + OVERRUN_BYTES)[: 4 * words] for words in ring_words
+        ]
         places = self._places(stage.buffers)
+        rings = [Descriptor(0, f"ring {at}", 0, words) for at, words in enumerate(ring_words)]
         library = Library(stage.kernels)
         tables = Tables(
-            np.array([places[name].address for name in self._buffers], np.int64),
-            pattern_table(descriptors, places),
+            np.array([place.address for place in places.values()], np.int64),
+            pattern_table([*descriptors, *rings], places),
             library.routines,
             library.rows,
             regions=len(places),
         )
         threads = min(self._threads, max(1, len(stage.cores)))
-        self._crew = Crew(tables, library, (self._tiles, self._dram), threads)
+        self._crew = Crew(tables, library, (self._tiles, self._rings, self._dram), threads)
 
     def run(self, log: Table) -> None:
         """Does the work of every row, with the result of doing it in order."""
@@ -70,6 +88,14 @@ class Datapath:
             return self._bytes(buffer)
         return self._bytes(buffer).view(numpy_dtype(buffer.dtype)).reshape(buffer.shape)
 
+    def dram(self, name: str) -> Array:
+        """A tensor's logical array as it is now. It may share the bytes of DRAM."""
+        return self._dram[name].read()
+
+    def ring(self, number: int) -> Array:
+        """A live view of a ring's bytes."""
+        return self._rings[number]
+
     def call_external(self, kernel: External, args: Sequence[BufferRef | int | float]) -> None:
         assert callable(kernel.function)
         kernel.function(*(self.buffer(a.name) if isinstance(a, BufferRef) else a for a in args))
@@ -78,10 +104,11 @@ class Datapath:
         source = self._dram[step.source]
         if source.tensor.kind in ("output", "scratch"):
             source.require_written()
-        target = HostBuffer(self._dram[step.target].tensor)
-        target.place(source.read())
+        array, target = source.read(), self._dram[step.target]
+        array = array.copy() if source is target else array
+        target.clear()
+        target.place(array)
         target.marks[:] = True
-        self._dram[step.target] = target
 
     def outputs(self) -> dict[str, Array]:
         """Every output, and each inout that was written. Raises RunError if an output has a gap."""
@@ -101,11 +128,13 @@ class Datapath:
         return self._tiles[buffer.tile][buffer.address :][: buffer.nbytes]
 
     def _places(self, buffers: Sequence[Buffer]) -> dict[str, Place]:
-        """A buffer's region is its number. The tensors' regions follow."""
+        """A buffer's region is its number. The rings' and the tensors' regions follow."""
         places = {
             buffer.name: Place(self._bytes(buffer).ctypes.data, buffer.dtype, region)
             for region, buffer in enumerate(buffers)
         }
+        for at, ring in enumerate(self._rings):
+            places[f"ring {at}"] = Place(ring.ctypes.data, DType.I32, len(places))
         for name, host in self._dram.items():
             address, marks = host.bytes.ctypes.data, host.marks.ctypes.data
             places[name] = Place(address, host.tensor.view.dtype, len(places), marks)

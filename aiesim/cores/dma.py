@@ -13,6 +13,7 @@ from aiesim.cores.patterns import (
     ITERATIONS,
     MARKS,
     ORIGIN,
+    PAD,
     RANK,
     SIZE,
     START,
@@ -57,7 +58,7 @@ def transfer(pattern: Table, run: int, position: int, words: int, stream: int, r
         elif is_data:
             copy_runs(stream, nbytes, address, step * WORD_BYTES, nbytes, runs)
         else:
-            fill_bytes(stream, 0, nbytes)
+            copy_runs(stream, WORD_BYTES, pattern.ctypes.data + 8 * PAD, 0, WORD_BYTES, size)
         position += runs * size
         words -= runs * size
         stream += runs * nbytes

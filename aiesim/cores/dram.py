@@ -6,7 +6,7 @@ import numpy as np
 
 from aiesim.arrays import Array, numpy_dtype
 from aiesim.cores.dma import WORD_BYTES
-from aiesim.engine.faults import UnwrittenError
+from aiesim.faults import UnwrittenError
 from aiesim.program.model import DramTensor
 
 
@@ -19,6 +19,9 @@ class HostBuffer:
         self.bytes = np.zeros(words * WORD_BYTES, np.uint8)
         self.marks = np.zeros(words, np.bool_)
         self._dtype = tensor.view.dtype
+
+    def clear(self) -> None:
+        self.bytes[:] = self.marks[:] = 0
 
     def place(self, array: Array) -> None:
         """Lays the array out on bytes that are zero."""

@@ -13,7 +13,7 @@ from aiesim.dtypes import WORD_BITS, DType
 from aiesim.program.fabric import Descriptor, Stride
 
 # The columns of a pattern. Its dimensions follow, innermost first, each a `Dimension`.
-START, ORIGIN, REGION, MARKS, ITERATIONS, ITERATION_STEP, RANK, DIMENSIONS = range(8)
+START, ORIGIN, REGION, MARKS, ITERATIONS, ITERATION_STEP, PAD, RANK, DIMENSIONS = range(9)
 SIZE, STEP, BEFORE, EXTENT, DIMENSION_WIDTH = range(5)
 
 
@@ -45,7 +45,8 @@ def _pattern(descriptor: Descriptor, place: Place) -> tuple[int, ...]:
     start = descriptor.offset * bits // WORD_BITS
     shape = _shape(descriptor.dims, descriptor.padding, descriptor.length, bits)
     step = step * bits // WORD_BITS
-    return (start, place.address, place.region, place.marks, iterations, step, *shape)
+    pad = descriptor.pad_value
+    return (start, place.address, place.region, place.marks, iterations, step, pad, *shape)
 
 
 @lru_cache(maxsize=1024)

@@ -155,6 +155,17 @@ class Device:
         first = channel % dma.descriptor_pools * share
         return range(first, first + share)
 
+    def cascade_targets(self, core: Tile) -> tuple[Tile, ...]:
+        """The cores that a core's cascade can lead to: the one to the south, and to the east.
+
+        The first generation's is fixed, and runs along each row away from the shared memory.
+        """
+        ahead = [Tile(core.col, core.row - 1), Tile(core.col + 1, core.row)]
+        if self.core.neighbours == "checkerboard":
+            ahead = [Tile(core.col + (1 if core.row % 2 else -1), core.row)]
+        cores = (tile for tile in ahead if self.contains(tile) and self.kind(tile) == "core")
+        return tuple(cores) if self.kind(core) == "core" else ()
+
     def reach(self, core: Tile) -> tuple[Tile, ...]:
         """The tiles whose memory and locks a core can use, its own first."""
         east = self.core.neighbours == "checkerboard" and core.row % 2 == 0

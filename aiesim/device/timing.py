@@ -16,6 +16,10 @@ class StreamTiming:
     bytes_per_cycle: int
     hop_cycles: int  # for each switch crossed
     local_port_cycles: int  # from the last switch into a DMA
+    switch_words: int  # that each switch buffers of a circuit stream
+    packet_words: int  # that a packet's whole path buffers
+    cascade_words: int  # that wait between two cores, each as wide as the cascade
+    cascade_cycles: int  # from a put to the neighbour's get
 
 
 @dataclass(frozen=True)

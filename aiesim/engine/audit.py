@@ -7,37 +7,44 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 from aiesim.engine import tables as t
-from aiesim.engine.faults import QueueOverflowError, RaceError
 from aiesim.engine.lowering.stage import LoweredStage
 from aiesim.engine.waits import party, placed
+from aiesim.faults import RaceError
 from aiesim.program.fabric import Channel, Task
-from aiesim.program.model import Await
+from aiesim.program.model import Await, ResetChannel
 
 
-def audit(lowered: LoweredStage, foreign: bool) -> tuple[str, ...]:
-    """Raises for a fault, and returns warnings. A foreign program may not mind packets' order."""
-    _check_queues(lowered)
+def audit(lowered: LoweredStage, last: bool) -> tuple[str, ...]:
+    """Raises for a fault, and returns warnings. A foreign program may not mind packets' order.
+
+    Data may be left over for a later sequence, unless this is the `last` of its configuration.
+    """
     races = tuple(_packet_races(lowered))
-    if races and not foreign:
+    if races and not lowered.foreign:
         raise RaceError(f"race: {races[0]}; let the senders take turns by a lock")
-    return *races, *islice(chain(_undelivered(lowered), _unread(lowered)), 1)
+    left_over = chain(_undelivered(lowered), _unread(lowered)) if last else ()
+    kinds = _full_queues(lowered), left_over
+    return *races, *(first for kind in kinds for first in islice(kind, 1))
 
 
-def _check_queues(lowered: LoweredStage) -> None:
+def _full_queues(lowered: LoweredStage) -> Iterator[str]:
     """A host that has not waited cannot know that any task has left a queue."""
     pushed: Counter[Channel] = Counter()
-    for step, op in enumerate(lowered.stage.sequence, 1):
-        if isinstance(op, Await):
+    first, stop = lowered.machine.first_host_op, lowered.machine.stop_host_op
+    for at, op in enumerate(lowered.stage.sequence[first:stop], first):
+        if isinstance(op, Await | ResetChannel):
             pushed.clear()
         elif isinstance(op, Task):
             pushed[op.channel] += 1
             depth = lowered.device.spec(op.channel.tile).dma.queue_depth
-            if pushed[op.channel] > 1 + depth:
-                host = placed("the host", op, f"step {step} of its sequence")
-                raise QueueOverflowError(
-                    f"queue overflow: {host} pushes {pushed[op.channel]} tasks on {op.channel} "
-                    f"with no wait between them, and it runs one and holds {depth} more. They "
-                    "fit only if the first happens to have ended; await an earlier task first"
+            waited = lowered.machine.host_ops[at].waited
+            if waited or pushed[op.channel] > 1 + depth:
+                host = placed("the host", op, f"step {at - first + 1} of its sequence")
+                yield (
+                    f"{host} pushes a task on {op.channel}, whose queue of "
+                    f"{depth} {'is' if waited else 'may be'} full. Since its change 3734 mlir-aie "
+                    "waits for room, as this run does; with an earlier release the chip drops "
+                    "such a task. Await an earlier task first to suit both"
                 )
 
 
@@ -59,11 +66,13 @@ def _undelivered(lowered: LoweredStage) -> Iterator[str]:
     actors = lowered.machine.actors
     for index in range(1, lowered.first_core):
         receiver = actors[index]
-        if receiver.feeder != t.NONE and receiver.awaited != t.NONE:
+        if (receiver.feeder != t.NONE or receiver.backlog) and receiver.awaited != t.NONE:
+            left = f"the switches held {receiver.backlog} words"
+            if receiver.feeder != t.NONE:
+                left = f"{party(lowered, receiver.feeder)} had more to send"
             yield (
-                f"data was left undelivered: when the host finished, "
-                f"{party(lowered, receiver.feeder)} had more to send, and {party(lowered, index)} "
-                f"was waiting for {lowered.locks.names[receiver.awaited]}"
+                f"data was left undelivered: when the host finished, {left}, and "
+                f"{party(lowered, index)} was waiting for {lowered.locks.names[receiver.awaited]}"
             )
 
 

@@ -1,7 +1,7 @@
 """The compiled scheduler: a heap of sleeping actors, and a queue of woken ones."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from aiesim import jit
 from aiesim.engine.rows import row_at
@@ -14,15 +14,16 @@ EVENTS_PER_CHECKPOINT = 1 << 20
 _machine_at = row_at(Machine)
 
 
-def schedule(machine: Machine, serve: Callable[[], None]) -> None:
-    """Runs a stage to its end. `serve` clears any other interrupt, or raises."""
+def schedule(machine: Machine, serve: Callable[[], None]) -> Iterator[None]:
+    """Yields each time the host has finished. `serve` clears any other interrupt, or raises."""
     for actor in range(machine.actor_count):
         wake(machine, actor)
     while True:
         _run_until_interrupt(ctypes.addressof(machine))
         if machine.interrupt == FINISHED:
-            return
-        serve()
+            yield
+        else:
+            serve()
 
 
 @jit.entry

@@ -14,17 +14,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aiesim.dtypes import WORD_BITS
-from aiesim.engine.faults import UnwrittenError
-from aiesim.engine.lowering.transfers import Transfers
-from aiesim.program.fabric import Channel, Descriptor, Stride, Task
+from aiesim.engine.lowering.stage import LoweredStage
+from aiesim.engine.lowering.transfers import ShimDescriptor
+from aiesim.faults import UnwrittenError
+from aiesim.program.fabric import Task
 from aiesim.program.model import HostCopy, Program
 
 
 class _Access(NamedTuple):
     cycle: int
     reads: bool
-    channel: Channel
-    descriptor: Descriptor
+    descriptor: ShimDescriptor
     runs: int
 
 
@@ -38,9 +38,9 @@ class Coverage:
             for name in (self._blank.keys() & read_by_shims(program) if with_values else ())
         }
 
-    def after_stage(self, transfers: Transfers) -> None:
-        for access in sorted(self._accesses(transfers), key=lambda each: each[:2]):
-            descriptor = access.descriptor
+    def after_stage(self, lowered: LoweredStage) -> None:
+        for access in sorted(self._accesses(lowered), key=lambda each: each[:2]):
+            descriptor = access.descriptor.source
             if access.reads:
                 self._check_read(access)
                 continue
@@ -57,39 +57,27 @@ class Coverage:
             if tensor.kind == "output":
                 self._require_whole(name)
 
-    def _accesses(self, transfers: Transfers) -> Iterator[_Access]:
+    def _accesses(self, lowered: LoweredStage) -> Iterator[_Access]:
         """Each at the cycle that counts: a write's end and a read's start, if they run but once."""
-        for task, source in zip(transfers.tasks, transfers.task_sources, strict=True):
-            reads = source.channel.direction == "MM2S"
-            for index, descriptor in enumerate(source.chain, task.first_descriptor):
-                if source.channel.tile.row == 0 and descriptor.buffer in self._blank:
-                    row = transfers.descriptors[index]
-                    cycle = row.began if reads == (row.runs == 1) else row.ended
-                    if row.runs:
-                        yield _Access(cycle, reads, source.channel, descriptor, row.runs)
+        for each in lowered.in_dram:
+            if each.tensor.name in self._blank:
+                row = lowered.transfers.descriptors[each.row]
+                cycle = row.began if each.reads == (row.runs == 1) else row.ended
+                if row.runs:
+                    yield _Access(cycle, each.reads, each, row.runs)
 
     def _marks_under(self, access: _Access) -> NDArray[np.bool_]:
-        descriptor = access.descriptor
-        bits = self._blank[descriptor.buffer].view.dtype.bits
-        count, step = descriptor.iteration or (1, 0)
-        dims = [Stride(min(count, access.runs), step)]
-        dims += descriptor.dims or [Stride(descriptor.length, 1)]
-        run = 1
-        while len(dims) > 1 and (dims[-1].stride == run or dims[-1].size == 1):
-            run *= dims.pop().size
-        shape = [*(size for size, _ in dims), run * bits // WORD_BITS]
-        strides = [*(stride * bits // WORD_BITS for _, stride in dims), 1]
-        offset = descriptor.offset * bits // WORD_BITS
-        return np.ndarray(shape, np.bool_, self._marks[descriptor.buffer], offset, strides)
+        marks = self._marks[access.descriptor.tensor.name]
+        return access.descriptor.words_in(marks)[: access.runs]
 
     def _check_read(self, access: _Access) -> None:
-        descriptor = access.descriptor
+        channel, descriptor = access.descriptor.task.channel, access.descriptor.source
         name = descriptor.buffer
         if self._marks_under(access).all() if self._with_values else self._elements[name]:
             return
         line = "" if descriptor.line is None else f"line {descriptor.line}, "
         raise UnwrittenError(
-            f"read of unwritten memory: {access.channel} ({line}descriptor {descriptor.id}) at "
+            f"read of unwritten memory: {channel} ({line}descriptor {descriptor.id}) at "
             f"cycle {access.cycle:,} reads {name} from element {descriptor.offset:,} on, not all "
             "of which has been written; await the transfers that write it first"
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from aiesim.engine import faults
+from aiesim import faults
 from aiesim.engine import tables as t
 from aiesim.engine.lowering.stage import LoweredStage
 from aiesim.engine.rules.control import LAST_CYCLE
@@ -15,8 +15,7 @@ def diagnose(lowered: LoweredStage) -> Error:
     """The error for the machine's interrupt."""
     machine = lowered.machine
     if machine.interrupt == t.DEADLOCK:
-        last = max(machine.actors[index].clock for index in range(machine.actor_count))
-        return faults.DeadlockError(f"deadlock at cycle {last:,}:{list_waits(lowered)}")
+        return _deadlock(lowered)
     who = f"{party(lowered, machine.culprit)} at cycle {machine.cycle:,}"
     match machine.interrupt:
         case t.RACE:
@@ -37,11 +36,29 @@ def diagnose(lowered: LoweredStage) -> Error:
                 f"out of bounds: {who} uses element {machine.registers[instruction.b]:,} of "
                 f"{buffer.name}, whose shape is {list(buffer.shape)}"
             )
+        case t.NO_CASCADE:
+            use, way = ("gets from", "to") if machine.detail else ("puts on", "from")
+            return faults.CoreError(
+                f"{who} {use} a cascade that is not connected; add an `aie.cascade_flow` {way} "
+                "its tile"
+            )
         case t.BAD_STEP:
             step = machine.registers[machine.code[machine.detail].c]
             return faults.CoreError(f"{who} enters a loop with step {step}; steps start at 1")
     name = lowered.actor_name(machine.culprit)
     return RefusedError(f"{name} goes on beyond cycle {LAST_CYCLE:,}, the simulator's last")
+
+
+def _deadlock(lowered: LoweredStage) -> Error:
+    machine = lowered.machine
+    last = max(machine.actors[index].clock for index in range(machine.actor_count))
+    message = f"deadlock at cycle {last:,}:{list_waits(lowered)}"
+    if isinstance(lowered.stage.sequence[machine.actors[t.HOST].pc], Task):
+        return faults.QueueOverflowError(
+            f"{message}\nThe queue stays full. Push the tasks that it waits for first, or use "
+            "fewer and longer ones."
+        )
+    return faults.DeadlockError(message)
 
 
 def _cell(lowered: LoweredStage) -> str:
@@ -61,9 +78,12 @@ def _race(lowered: LoweredStage, who: str) -> Error:
     else:
         name = lowered.actor_name(rival.index)
         conflict = f", and no lock makes it wait for the {'write' if wrote else 'read'} by {name}"
+    advice = "hand the buffer over with a release and an acquire"
+    if t.HOST in (machine.culprit, machine.rival):
+        advice = "read a parameter only after an acquire that the host's later steps allow"
     return faults.RaceError(
         f"race: {who} {'writes' if machine.access & t.WRITE else 'reads'} {_cell(lowered)}"
-        f"{conflict}; hand the buffer over with a release and an acquire"
+        f"{conflict}; {advice}"
     )
 
 
@@ -71,13 +91,6 @@ def _overflow(lowered: LoweredStage, who: str) -> Error:
     machine = lowered.machine
     number = machine.uses[machine.detail].lock
     lock = machine.locks[number]
-    if machine.culprit == t.HOST:
-        op = lowered.stage.sequence[machine.actors[t.HOST].pc]
-        assert isinstance(op, Task)  # the verifier has seen every value that the host sets
-        return faults.QueueOverflowError(
-            f"queue overflow: {who} pushes a task on {op.channel}, which runs one and has its "
-            f"limit of {lock.limit} waiting; await an earlier task first"
-        )
     return faults.LockOverflowError(
         f"lock overflow: {who} releases {lowered.locks.names[number]} to {lock.value}, and a lock "
         f"holds at most {lock.limit}; it is released more often than it is acquired"

@@ -24,14 +24,21 @@ _REASONS = {
     t.LOCKS: m.LOCKS,
     t.SETUP: m.SETUP,
 }
-_HOST_WORK = {t.PUSH: "push", t.AWAIT: "await", t.WRITE_WORD: "write", t.SET_LOCK: "set lock"}
+_HOST_WORK = {
+    t.PUSH: "push",
+    t.AWAIT: "await",
+    t.WRITE_WORD: "write",
+    t.SET_LOCK: "set lock",
+    t.RESTART: "reset",
+}
+_OWN_DELAYS = (t.WORKING, t.SCALAR, t.CONFLICT, t.DRAM, t.LOCKS, t.SETUP)  # that nobody ends
 
 
 class Recorder:
     """One clock runs through all the stages, and stands still between them."""
 
-    def __init__(self, trace: bool) -> None:
-        self._cycle = 0
+    def __init__(self, trace: bool, first_cycle: int = 0) -> None:
+        self._cycle = first_cycle
         self._stages: list[m.StageMeasurements] = []
         self._series = np.zeros((t.SERIES, t.BINS), np.int64)
         self._bin_bits = 0
@@ -39,10 +46,19 @@ class Recorder:
         self._spans: list[Span] = []
         self._cut_at: int | None = None
 
-    def attach(self, machine: t.Machine) -> None:
+    def attach(self, lowered: LoweredStage) -> None:
+        """Starts a stage's account. Work that began in the stage before counts from now on."""
+        machine = lowered.machine
+        lowered.tallies[...] = 0
         for index in range(machine.actor_count):
-            machine.actors[index].clock = self._cycle
-        machine.now = self._cycle
+            actor = machine.actors[index]
+            if actor.clock > self._cycle:
+                lowered.tallies[index, actor.reason] = actor.clock - self._cycle
+            else:
+                actor.clock = self._cycle
+        if not machine.events:
+            machine.now = self._cycle
+        machine.span_count = machine.span_room = 0
         machine.series, machine.bin_bits = table_over(self._series), self._bin_bits
         if self._trace and self._cut_at is None:
             machine.span_room = max(1, MAX_TRACE_SPANS - len(self._spans))
@@ -68,8 +84,8 @@ class Recorder:
             cycles=end - self._cycle,
             activity=activity,
             flow_bytes=flow_bytes,
-            tensor_bytes=lowered.transfers.tensor_bytes(),
-            kernels=tuple(m.KernelUse(*use) for use in lowered.calls.made()),
+            tensor_bytes=sum({e.tensor.name: e.tensor.nbytes for e in lowered.in_dram}.values()),
+            kernels=tuple(m.KernelUse(*use) for use in lowered.calls.take_counts()),
             warnings=warnings,
         )
         self._stages.append(measured)
@@ -78,12 +94,16 @@ class Recorder:
     def _collect_spans(self, lowered: LoweredStage, reasons: dict[int, str], end: int) -> None:
         machine = lowered.machine
         first_activity = sum(len(stage.activity) for stage in self._stages)
-        for actor, reason, subject, start, cycles in self._span_rows[: machine.span_count].tolist():
+        rows = self._span_rows[: machine.span_count].tolist()
+        for actor, reason, subject, start, cycles, waker in rows:
             if start < end:
                 name = reasons.get(reason) or _work(lowered, actor, reason, subject)
                 cycles = min(cycles, end - start)
-                waiting = reason in reasons
-                self._spans.append(Span(first_activity + actor, start, cycles, name, waiting))
+                alone = reason in _OWN_DELAYS or waker in (t.NONE, actor)
+                ended_by = None if alone else first_activity + waker
+                self._spans.append(
+                    Span(first_activity + actor, start, cycles, name, reason in reasons, ended_by)
+                )
         if not machine.span_room:
             self._cut_at = machine.trace_cut_at
 

@@ -1,18 +1,18 @@
 """The reference scheduler: a SimPy process for the host, for each DMA channel and for each core."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 
 import simpy
 
 from aiesim.engine.rules.control import ACTOR_BITS, AGAIN, BLOCKED
 from aiesim.engine.rules.step import step
-from aiesim.engine.tables import DEADLOCK, FINISHED, Machine
+from aiesim.engine.tables import DEADLOCK, FINISHED, RUNNING, Machine
 
 EVENTS_PER_CHECKPOINT = 1 << 13
 
 
-def schedule(machine: Machine, serve: Callable[[], None]) -> None:
-    """Runs a stage to its end. `serve` clears any other interrupt, or raises.
+def schedule(machine: Machine, serve: Callable[[], None]) -> Iterator[None]:
+    """Yields each time the host has finished. `serve` clears any other interrupt, or raises.
 
     SimPy's time has a tick for each actor in every cycle, which breaks ties by actor.
     """
@@ -23,9 +23,7 @@ def schedule(machine: Machine, serve: Callable[[], None]) -> None:
         while True:
             machine.now = int(environment.now) >> ACTOR_BITS
             until = step(machine, actor)
-            if machine.interrupt == FINISHED:
-                return
-            if machine.interrupt:
+            if machine.interrupt not in (RUNNING, FINISHED):
                 serve()
             if until == AGAIN:
                 continue
@@ -33,16 +31,18 @@ def schedule(machine: Machine, serve: Callable[[], None]) -> None:
                 event = wakeups[actor] = environment.event()
             else:
                 event = environment.timeout((until << ACTOR_BITS | actor) - environment.now)
-            while machine.woken_head < machine.woken_tail:
-                wakeups.pop(machine.woken[machine.woken_head & machine.woken_mask]).succeed()
-                machine.woken_head += 1
             yield event
 
     for actor in range(machine.actor_count):
         environment.process(process(actor))
-    while machine.interrupt != FINISHED:
+    while True:
+        while machine.woken_head < machine.woken_tail:
+            wakeups.pop(machine.woken[machine.woken_head & machine.woken_mask]).succeed()
+            machine.woken_head += 1
         try:
             environment.step()
         except simpy.core.EmptySchedule:
             machine.interrupt = DEADLOCK
             serve()
+        if machine.interrupt == FINISHED:
+            yield

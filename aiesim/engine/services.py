@@ -9,16 +9,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from aiesim.cores.work import call_rows, new_log
-from aiesim.engine import arithmetic, limits
+from aiesim.engine import arithmetic, lanes, limits
 from aiesim.engine import tables as t
 from aiesim.engine.diagnosis import diagnose
-from aiesim.engine.faults import CoreError, DeadlockError
+from aiesim.engine.dram_races import DramWatch
 from aiesim.engine.lowering.stage import LoweredStage
+from aiesim.engine.resets import reset
 from aiesim.engine.rows import table_over
-from aiesim.engine.waits import list_waits, only_spins, placed
-from aiesim.errors import Error
-from aiesim.program.code import BufferRef, Call, Let
-from aiesim.program.kernels import External
+from aiesim.engine.rules.cores import CASCADE_WORD_BYTES
+from aiesim.engine.user_calls import UserCalls
+from aiesim.engine.waits import core_error, list_waits, only_spins, party
+from aiesim.faults import DeadlockError
+from aiesim.program.code import GetCascade, Let, PutCascade
 
 if TYPE_CHECKING:
     from aiesim.cores.datapath import Datapath
@@ -28,22 +30,19 @@ _LOG_ROWS = 8192
 
 class Services:
     def __init__(
-        self,
-        lowered: LoweredStage,
-        datapath: Datapath | None,
-        events_per_checkpoint: int,
-        progress: Callable[[float], None],
+        self, lowered: LoweredStage, datapath: Datapath | None, events_per_checkpoint: int
     ) -> None:
         self._lowered = lowered
         self._machine = machine = lowered.machine
         self._datapath = datapath
-        self._events_per_checkpoint = machine.checkpoint = events_per_checkpoint
-        self._progress = progress
-        self._latest_progress = (0, 0)
-        self._events_at_progress = 0
+        self._events_per_checkpoint = events_per_checkpoint
+        self._watch: DramWatch | None = None
+        self.warnings: dict[str, str] = {}  # by the buffer that each concerns
         if datapath:
-            datapath.load_stage(lowered.stage, lowered.transfers.descriptor_sources)
-            rows_in_a_step = machine.actor_count + call_rows(lowered.calls.most_buffers)
+            descriptors = lowered.transfers.descriptor_sources
+            datapath.load_stage(lowered.stage, descriptors, lowered.transit.ring_words)
+            self._user_calls = UserCalls(lowered, datapath)
+            rows_in_a_step = machine.actor_count + call_rows(lowered.calls.most_arguments) + 2
             self._log = new_log(_LOG_ROWS + rows_in_a_step)
             machine.log = table_over(self._log)
             machine.log_rows, machine.log_limit = len(self._log), _LOG_ROWS
@@ -57,6 +56,18 @@ class Services:
             return self._datapath.buffer(buffer.name).reshape(-1).view(np.uint8)
         initial = (buffer.initial or b"").ljust(buffer.nbytes, b"\0")
         return np.frombuffer(bytearray(initial), np.uint8)
+
+    def start(self, sequence: range, progress: Callable[[float], None], events: int = 0) -> None:
+        """Starts a sequence. `progress` is called at each checkpoint, first after `events`."""
+        lowered, machine = self._lowered, self._machine
+        lowered.start(sequence)
+        self._progress = progress
+        self._latest_progress = (0, sequence.start)
+        self._first_event = self._events_at_progress = machine.events
+        machine.checkpoint = machine.events + (events or self._events_per_checkpoint)
+        if self._watch:
+            self._watch.close()
+        self._watch = DramWatch(lowered) if machine.with_values else None
 
     def serve(self) -> None:
         """Clears the machine's interrupt, or raises the error that it stands for."""
@@ -73,7 +84,16 @@ class Services:
                 self._evaluate(machine.detail)
             case t.EXTERNAL:
                 self.flush()
-                self._call_external(machine.detail)
+                self._user_calls.call(machine.detail)
+            case t.CASCADE_WORD:
+                self.flush()
+                self._move_lanes(machine.detail)
+            case t.DRAM_ACCESS if self._watch:
+                self._watch.check()
+            case t.RESET:
+                reset(self._lowered)
+            case t.UNWRITTEN if self._reads_own_state():
+                pass
             case _:
                 raise diagnose(self._lowered)
         machine.interrupt = t.RUNNING
@@ -96,9 +116,11 @@ class Services:
                 f"no progress by cycle {machine.now:,}: in {limits.MAX_EVENTS_WITHOUT_PROGRESS:,} "
                 f"events the host took no step and DRAM saw no word:{list_waits(self._lowered)}"
             )
-        planned = transfers.planned_dram_words
-        done = min(1.0, words / planned if planned else pc / max(1, machine.host_op_count))
-        limits.check_events(self._lowered.stage.name, machine.events, done)
+        rows = transfers.descriptors
+        planned = sum(rows[each.row].words * each.task.repeat for each in self._lowered.in_dram)
+        steps = max(1, machine.stop_host_op - machine.first_host_op)
+        done = min(1.0, words / planned if planned else (pc - machine.first_host_op) / steps)
+        limits.check_events(self._lowered.stage.name, machine.events - self._first_event, done)
         self._progress(done)
 
     def _evaluate(self, address: int) -> None:
@@ -108,31 +130,39 @@ class Services:
         try:
             result = arithmetic.evaluate(let, [registers[each] for each in code.operands[address]])
         except ZeroDivisionError:
-            raise self._core_error(let, f"divides by zero in {let.op}") from None
+            raise core_error(self._lowered, let, f"divides by zero in {let.op}") from None
         registers[self._machine.code[address].result] = result
 
-    def _call_external(self, address: int) -> None:
+    def _move_lanes(self, address: int) -> None:
+        """Fills the word that a core has just put, or empties the one that it has just got."""
         lowered, machine = self._lowered, self._machine
-        call, kernel = lowered.code.sources[address], lowered.stage.kernels[machine.code[address].a]
-        assert isinstance(call, Call) and isinstance(kernel, External) and self._datapath
-        buffer_registers = lowered.calls.buffer_registers(machine.code[address])
-        arguments: list[BufferRef | int | float] = []
-        for register in lowered.code.operands[address]:
-            value = machine.registers[register]
-            if register in buffer_registers:
-                arguments.append(BufferRef(lowered.stage.buffers[value].name))
-            elif register in lowered.code.real_registers:
-                arguments.append(machine.reals[2 * register])
-            else:
-                arguments.append(value)
-        try:
-            self._datapath.call_external(kernel, arguments)
-        except Error:
-            raise
-        except Exception as error:
-            fault = f"calls {kernel.name}, which raises {type(error).__name__}: {error}"
-            raise self._core_error(call, fault) from error
+        core, statement = machine.actors[machine.culprit], lowered.code.sources[address]
+        assert isinstance(statement, PutCascade | GetCascade) and self._datapath
+        puts = isinstance(statement, PutCascade)
+        number = core.cascade_out if puts else core.cascade_in
+        count = machine.cascades[number].put if puts else machine.cascades[number].taken
+        ring = self._datapath.ring(lowered.cascades.rings[number]).reshape(-1, CASCADE_WORD_BYTES)
+        word, registers = ring[(count - 1) % len(ring)], lowered.code.operands[address]
+        if puts:
+            lanes.pack(word, [machine.registers[each] for each in registers], statement.type)
+            return
+        for register, lane in zip(registers, lanes.unpack(word, statement.type), strict=False):
+            machine.registers[register] = lane
 
-    def _core_error(self, statement: Let | Call, fault: str) -> CoreError:
-        who = placed(self._lowered.actor_name(self._machine.culprit), statement)
-        return CoreError(f"{who} at cycle {self._machine.cycle:,} {fault}")
+    def _reads_own_state(self) -> bool:
+        """Lets a foreign core count from whatever its memory holds, where no DMA could fill it."""
+        lowered, machine = self._lowered, self._machine
+        if not lowered.foreign or machine.culprit < lowered.first_core:
+            return False
+        if machine.code[machine.actors[machine.culprit].pc].op != t.LOAD:
+            return False
+        buffer, _ = lowered.footprints.locate(machine.detail, lowered.stage.buffers)
+        if any(each.buffer == buffer.name for each in lowered.transfers.descriptor_sources):
+            return False
+        machine.cells[machine.detail].write_epoch = 1
+        self.warnings.setdefault(
+            buffer.name,
+            f"{party(lowered, machine.culprit)} loads from {buffer.name} before anything has "
+            "written it; here that gives 0, and on a chip what the memory last held",
+        )
+        return True

@@ -20,11 +20,14 @@ WORKING, CONFLICT, DRAM, NO_DATA, BACK_PRESSURE, IDLE, SCALAR, LOCKS, SETUP = ra
 COMMON_REASONS = 9
 
 # Why the rules hand control back to Python: for a service, at the end, or for a fault.
-RUNNING, CHECKPOINT, FLUSH, PRICE, EVALUATE, EXTERNAL, FINISHED = range(7)
-DEADLOCK, RACE, UNWRITTEN, OVERFLOW, REWRITE, OUT_OF_BOUNDS, BAD_STEP, TOO_LONG = range(7, 15)
+RUNNING, CHECKPOINT, FLUSH, PRICE, EVALUATE, EXTERNAL, CASCADE_WORD, DRAM_ACCESS, RESET = range(9)
+FINISHED, DEADLOCK, RACE, UNWRITTEN, OVERFLOW, REWRITE = range(9, 15)
+OUT_OF_BOUNDS, BAD_STEP, NO_CASCADE, TOO_LONG = range(15, 19)
 
 # The states of a DMA channel, in the order in which it passes through them.
 DEQUEUING, LOCKING, ROUTING, READY, STREAMING, EXHAUSTED, COMPLETING = range(7)
+# A core runs, or waits for a neighbour: to get, to begin a put, or for the rest of a put to leave.
+EXECUTING, GETTING, PUTTING, HOLDING = range(4)
 
 
 @row
@@ -37,23 +40,37 @@ class Actor(Row):
     reason: int  # for its latest cycles
     subject: int  # the kernel or the descriptor that it works on
     epoch: int  # counts its uses of memory; the one with this number is still going on
+    blocked: int  # whether it takes no step until it is woken
+    waker: int  # the actor that ended its latest wait
+    state: int
     awaited: int  # the lock that it is blocked on
     next_waiter: int  # for the same lock
     # The host and cores.
     pc: int
     occupied: int  # whether it began something that lasts until `clock`
     latest_access: int  # the instruction with which a core last used memory
+    unplotted: int  # busy cycles of a step that was interrupted
+    served: int  # whether Python has run the user's kernel of the call that a core is at
+    cascade_in: int
+    cascade_out: int
     # DMA channels.
-    state: int
     sends: int
     series: int  # that its bytes count in
     dequeue: int  # the lock use that takes a task from its queue
+    room: int  # the lock use that takes a place in its queue
+    enqueued: int  # tasks so far
+    dequeued: int
     token: int  # the lock use that gives the host a token
     task: int
     repeats: int  # of the task, so far
     descriptor: int
     position: int  # words that the descriptor has streamed in this run
-    segment: int  # a sender's words under way
+    segment: int  # the words of its latest segment
+    parks: int  # whether a sender's segment stays in the switches, as a receiver is not ready
+    backlog: int  # words that wait in the switches before a receiver
+    drained: int  # words that it has taken from there so far
+    arrival: int  # the cycle at which the last of the backlog arrives
+    path: int  # the datapath's descriptor of the ring that holds the backlog
     unready: int  # the receivers that a sender waits for
     feeder: int  # the sender that waits for a receiver
     last_sender: int  # of a packet to a receiver, and its epoch then
@@ -68,7 +85,7 @@ class Lock(Row):
     value: int
     limit: int
     binary: int
-    is_port: int  # which keeps packets apart, and puts them in no order
+    unordered: int  # a port or a queue's room, which tells its taker nothing about memory
     held: int
     releases: int  # so far
     first_waiter: int
@@ -83,6 +100,7 @@ EVERYTHING = 1 << 62  # the amount of a release that sets a lock's value
 class Release(Row):
     amount: int
     cycle: int
+    actor: int
 
 
 @row
@@ -96,13 +114,13 @@ class LockUse(Row):
 
 @row
 class Task(Row):
+    channel: int
     first_descriptor: int
     stop_descriptor: int
     loop_to: int
     repeat: int
     issues_token: int
     start_cycles: int
-    next: int  # in its channel's queue
 
 
 @row
@@ -116,8 +134,9 @@ class Descriptor(Row):
     footprint: int  # of its first iteration, or NONE in DRAM
     iterations: int
     price: int  # its row of DRAM's prices, or NONE on the chip
+    watched: int  # whether another descriptor may race with it in DRAM
     runs: int  # finished so far
-    planned_runs: int
+    owed: int  # runs that have been queued and have not finished
     replaces: int  # the different descriptor that had its id before
     began: int  # cycles
     ended: int
@@ -136,9 +155,27 @@ class Flow(Row):
 class Receiver(Row):
     actor: int
     latency: int
+    holds: int  # words that the switches on the way can buffer
 
 
-PUSH, AWAIT, WRITE_WORD, SET_LOCK = range(4)
+@row
+class Cascade(Row):
+    """The stream between two cores. Its counts are of words since the stage was loaded."""
+
+    source: int
+    target: int
+    put: int  # by the calls that have begun
+    wanted: int  # by the calls that the target has reached
+    taken: int  # by the calls that have begun
+    latest: int  # the words of the latest put
+    first_sent: int  # the cycle at which that put sends its first word
+    last_sent: int
+    asked: int  # the cycle at which the target last came to want words
+    drained: int  # the cycle by which it leaves no more of them than the stream buffers
+    ring: int  # the datapath's descriptor of the words in flight; the two ends' staging follows
+
+
+PUSH, AWAIT, WRITE_WORD, SET_LOCK, RESTART, PAUSE = range(6)
 
 
 @row
@@ -150,16 +187,20 @@ class HostOp(Row):
     buffer: int
     byte: int
     bits: int
+    mask: int
     footprint: int
+    waited: int  # whether a push found its queue full
 
 
 # A core's instructions, with what a, b and c hold where they are not registers.
 (
     ACQUIRE,  # a: a lock use
     RELEASE,  # a: a lock use
-    CALL,  # a: a kernel; b to c: arguments; result: the first variant
+    CALL,  # a: a kernel; b to c: buffers, and then `target` integers; result: the first variant
     END,
-    LOAD,  # result = buffer a [index b]
+    PUT,  # one word to the cascade
+    GET,
+    LOAD,  # result = buffer a [index b]; c: READ or POLL
     STORE,  # buffer a [index b] = c
     MOVE,  # result = a
     JUMP,  # to target
@@ -171,7 +212,7 @@ class HostOp(Row):
     EQUAL, UNEQUAL, LESS, AT_MOST, SELECT,
     ADD_REALS, SUBTRACT_REALS, MULTIPLY_REALS,
     OTHER,  # an operation that Python evaluates
-) = range(29)  # fmt: skip
+) = range(31)  # fmt: skip
 
 
 @row
@@ -187,13 +228,10 @@ class Instruction(Row):
     mask: int
 
 
-READ, WRITE, PEEK = 1, 2, 4  # PEEK reads, and does not mind what is unwritten
-
-
-@row
-class Argument(Row):
-    register: int
-    access: int
+READ, WRITE = 1, 2
+PEEK = 4  # reads, and does not mind what is unwritten
+MARK = 8  # only counts the bytes as written
+POLL = 16  # reads a flag that another actor is expected to write at any moment
 
 
 @row
@@ -204,14 +242,20 @@ class Variant(Row):
     cycles: int  # without conflicts
     conflict_cycles: int
     external: int
+    gets: int  # words of the cascade
+    puts: int
     calls: int  # so far
     next: int
 
 
 @row
 class Binding(Row):
+    """What a call does with one of its buffers. Either footprint may be NONE."""
+
     buffer: int
-    footprint: int
+    read: int
+    access: int  # to `read`
+    written: int
 
 
 @row
@@ -251,6 +295,7 @@ class Span(Row):
     subject: int
     start: int
     cycles: int
+    waker: int
 
 
 DRAM_READ_BYTES, DRAM_WRITE_BYTES, L2_BYTES, L1_BYTES, CORE_BUSY_CYCLES = range(5)
@@ -286,10 +331,13 @@ class Machine(Row):
     releases: Table[Release]
     uses: Table[LockUse]
     tasks: Table[Task]
+    queues: Table[int]  # for each channel, a ring of `queue_slots` tasks
+    queue_slots: int
     descriptors: Table[Descriptor]
     flows: Table[Flow]
     receivers: Table[Receiver]
     ports: Table[int]  # lock uses
+    most_held: int  # words that any path buffers
     stream_bytes_per_cycle: int
     chaining_cycles: int
     dram_state: Table[int]
@@ -297,14 +345,19 @@ class Machine(Row):
     price_count: int
 
     host_ops: Table[HostOp]
-    host_op_count: int
+    first_host_op: int  # of the sequence that is running
+    stop_host_op: int
     code: Table[Instruction]
     registers: Table[int]
     reals: Table[Real]  # the same memory: register r holds the f32 at 2 * r
-    arguments: Table[Argument]
+    arguments: Table[int]  # the register of each argument of a call
     variants: Table[Variant]
     bindings: Table[Binding]
     call_buffers: Table[int]
+    variant: int  # of the call that has interrupted
+    cascades: Table[Cascade]
+    cascade_depth: int
+    cascade_cycles: int
     elements: Table[Elements]
 
     footprints: Table[int]  # footprint f is the extents from entry f to entry f + 1

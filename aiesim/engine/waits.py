@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from aiesim.device.model import Tile
 from aiesim.engine import tables as t
 from aiesim.engine.lowering.locks import Supplier
 from aiesim.engine.lowering.stage import LoweredStage
-from aiesim.program.code import Call
+from aiesim.faults import CoreError
+from aiesim.program.code import ENDLESS_TRIPS, Call, For
+from aiesim.program.fabric import Task
+from aiesim.program.model import Await
 from aiesim.program.source import Located
 
 _MOST_WAITS_LISTED = 16
 _MOST_SUPPLIERS_LISTED = 4
-_ENDLESS_TRIPS = 1 << 30  # programs write "for ever" as a loop to 2^31 - 1 or beyond
 
 
 def party(lowered: LoweredStage, index: int) -> str:
@@ -19,8 +22,10 @@ def party(lowered: LoweredStage, index: int) -> str:
     part: Located | None = None
     place = ""
     if index == t.HOST:
+        if actor.pc in lowered.pause:
+            return "the host (between two runs)"
         part = lowered.stage.sequence[actor.pc]
-        place = f"step {actor.pc + 1} of its sequence"
+        place = f"step {actor.pc - lowered.machine.first_host_op + 1} of its sequence"
     elif index >= lowered.first_core:
         part = lowered.code.sources[actor.pc]
         place = f"calling {part.kernel}" if isinstance(part, Call) else ""
@@ -34,6 +39,11 @@ def placed(name: str, part: Located | Supplier | None, place: str = "") -> str:
     line = "" if part is None or part.line is None else f"line {part.line}"
     details = ", ".join(filter(None, (line, place)))
     return f"{name} ({details})" if details else name
+
+
+def core_error(lowered: LoweredStage, statement: Located, fault: str) -> CoreError:
+    who = placed(lowered.actor_name(lowered.machine.culprit), statement)
+    return CoreError(f"{who} at cycle {lowered.machine.cycle:,} {fault}")
 
 
 def list_waits(lowered: LoweredStage) -> str:
@@ -57,9 +67,13 @@ def _wait(lowered: LoweredStage, index: int) -> tuple[str, list[int]]:
     actor, who = machine.actors[index], party(lowered, index)
     if actor.awaited != t.NONE:
         return _wait_for_lock(lowered, actor, who)
+    if index == t.HOST:
+        return f"{who} keeps running", []
     if index >= lowered.first_core:
+        if actor.state != t.EXECUTING and actor.blocked:
+            return _wait_for_cascade(lowered, actor, who)
         ended = machine.code[actor.pc].op == t.END
-        running = "loops for ever, and uses no lock" if _spins(machine, actor) else "keeps running"
+        running = "loops for ever, and uses no lock" if _spins(lowered, actor) else "keeps running"
         return f"{who} {'has reached the end of its program' if ended else running}", []
     channel = lowered.transfers.channels[index - 1]
     if actor.state == t.ROUTING:
@@ -78,15 +92,30 @@ def _wait(lowered: LoweredStage, index: int) -> tuple[str, list[int]]:
     return f"{who} waits for {names} {need}, {progress}", others
 
 
+def _wait_for_cascade(lowered: LoweredStage, core: t.Actor, who: str) -> tuple[str, list[int]]:
+    gets = core.state == t.GETTING
+    number = core.cascade_in if gets else core.cascade_out
+    row, cascade = lowered.machine.cascades[number], lowered.stage.cascades[number]
+    other, tile = (row.source, cascade.source) if gets else (row.target, cascade.target)
+    need = "put a word on" if gets else "get words from"
+    wait = f"{who} waits for core {tile} to {need} their cascade, after {row.put:,} words"
+    return (f"{wait}; that tile has no program", []) if other == t.HOST else (wait, [other])
+
+
 def _wait_for_lock(lowered: LoweredStage, actor: t.Actor, who: str) -> tuple[str, list[int]]:
     number, machine = actor.awaited, lowered.machine
     name, lock = lowered.locks.names[number], machine.locks[number]
     suppliers = {each.actor: each for each in reversed(lowered.locks.suppliers[number])}
     others = sorted(suppliers)
     if actor.index == t.HOST:
+        op = lowered.stage.sequence[actor.pc]
+        if isinstance(op, Await) and op.channel in lowered.transfers.lost_tokens:
+            return f"{who} waits for {name}, {_no_route(op.channel.tile)}", []
         return f"{who} waits for {name}", others
     if actor.index < lowered.first_core and actor.state == t.DEQUEUING:
-        if actor.task == t.NONE:
+        rest = lowered.stage.sequence[machine.actors[t.HOST].pc : machine.stop_host_op]
+        channel = lowered.transfers.channels[actor.index - 1]
+        if not any(isinstance(op, Task) and op.channel == channel for op in rest):
             return f"{who} has no task left, and the host's sequence has none for it", []
         return f"{who} waits for the host to push its next task", others
     if actor.index < lowered.first_core and actor.state == t.ROUTING:
@@ -95,6 +124,13 @@ def _wait_for_lock(lowered: LoweredStage, actor: t.Actor, who: str) -> tuple[str
     names = _several([placed(lowered.actor_name(other), suppliers[other]) for other in others])
     supply = f"{names} should release it" if others else "nothing in the program releases it"
     return f"{who} waits for {name}, which {state}; {supply}", others
+
+
+def _no_route(tile: Tile) -> str:
+    return (
+        "which has no route to the host: only a shim's tokens get one by default. Add an "
+        f"`aie.packet_flow` from the TileControl port of tile {tile} to the South port of its shim"
+    )
 
 
 def _several(names: list[str]) -> str:
@@ -108,26 +144,28 @@ def only_spins(lowered: LoweredStage) -> bool:
     machine = lowered.machine
     for index in range(machine.actor_count):
         actor = machine.actors[index]
-        if actor.awaited != t.NONE:
-            continue
-        if index >= lowered.first_core:
-            stuck = machine.code[actor.pc].op == t.END or _spins(machine, actor)
-        else:
-            stuck = actor.state in (t.ROUTING, t.READY) and actor.clock < machine.now
-        if not stuck:
+        if not (actor.blocked or (index >= lowered.first_core and _spins(lowered, actor))):
             return False
     return True
 
 
-def _spins(machine: t.Machine, core: t.Actor) -> bool:
-    """Whether a core is inside an endless loop that uses no lock."""
-    code, registers = machine.code, machine.registers
+def _spins(lowered: LoweredStage, core: t.Actor) -> bool:
+    """Whether a core is inside an endless loop that uses no lock and no cascade."""
+    code, registers = lowered.machine.code, lowered.machine.registers
+    signals = [t.ACQUIRE, t.RELEASE, t.PUT, t.GET]
+    if core.cascade_in != t.NONE or core.cascade_out != t.NONE:
+        signals.append(t.CALL)
     at = core.pc
-    while (last := code[at]).op not in (t.END, t.ACQUIRE, t.RELEASE):
+    while (last := code[at]).op not in (t.END, *signals):
         if last.op == t.REPEAT_LOOP and last.target <= core.pc:
-            if any(code[each].op in (t.ACQUIRE, t.RELEASE) for each in range(last.target, core.pc)):
+            if any(code[each].op in signals for each in range(last.target, core.pc)):
                 return False
-            if registers[last.b] - registers[last.a] > _ENDLESS_TRIPS * registers[last.c]:
+            loop = lowered.code.sources[at]
+            counted = isinstance(loop, For) and loop.proceed is None
+            if (
+                counted
+                and registers[last.b] - registers[last.a] > ENDLESS_TRIPS * registers[last.c]
+            ):
                 return True
         at += 1
     return False

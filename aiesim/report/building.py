@@ -106,7 +106,7 @@ def _stage_report(
     device: Device, index: int, stage: Stage, measured: StageMeasurements, demand: Demand
 ) -> StageReport:
     labels = stage.labels
-    switch_us = device.timing.host.reconfiguration_us if index else 0.0
+    switch_us = device.timing.host.reconfiguration_us if index and not stage.continues else 0.0
     array_us = measured.cycles / device.clock_mhz
     return StageReport(
         name=stage.name,

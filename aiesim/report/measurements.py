@@ -14,6 +14,7 @@ DRAM = "DRAM"
 IDLE = "idle"
 LOCKS = "locks"
 NO_DATA = "no data"
+QUEUE = "full queue"
 SETUP = "set-up"
 TOKEN = "token"
 

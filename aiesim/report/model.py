@@ -183,6 +183,7 @@ class Report:
     kernels: tuple[KernelReport, ...] = ()
     toolchain: tuple[str, ...] = ()  # what AMD's compiler would refuse in the program
     suggestions: tuple[Suggestion, ...] = ()  # the fastest first
+    runs: int = 1  # dispatches without a reset; all times and counts are those of the first
 
     @property
     def all_warnings(self) -> tuple[str, ...]:

@@ -10,8 +10,10 @@ from aiesim.program.code import (
     BufferRef,
     Call,
     For,
+    GetCascade,
     Let,
     Load,
+    PutCascade,
     Statement,
     Store,
     Switch,
@@ -88,6 +90,10 @@ class _CodeChecker:
                     self._check_let(statement, variables)
                 case Load() | Store():
                     self._check_access(statement, variables)
+                case PutCascade():
+                    self._check_numbers(statement, statement.lanes, variables)
+                case GetCascade():
+                    variables.update({result.name: _NUMBER for result in statement.results})
                 case For():
                     self._check_loop(statement, variables)
                 case Switch():
@@ -134,6 +140,7 @@ class _CodeChecker:
             if grown == carried:
                 break
             carried.update(grown)
+        self._check_numbers(loop, [] if loop.proceed is None else [loop.proceed], inner)
         variables.update({c.result.name: carried[c.var.name] for c in loop.carried})
 
     def _check_switch(self, switch: Switch, variables: _Variables) -> None:

@@ -25,7 +25,24 @@ def check_flows(scope: Scope) -> None:
             scope.check_tile(route, describe(flow), tile)
         if route.links:
             _check_route(network, replace(flow, line=route.line))
-    check_ports(network, [*scope.stage.flows, *tokens])
+    check_ports(network, [*scope.stage.flows, *(flow for flow in tokens if flow.links)])
+    _check_cascades(scope)
+
+
+def _check_cascades(scope: Scope) -> None:
+    sources, targets = set(), set()
+    for cascade in scope.stage.cascades:
+        source, target = cascade.source, cascade.target
+        name = f"the cascade from tile {source} to tile {target}"
+        for tile in (source, target):
+            scope.check_tile(cascade, name, tile)
+        if target not in scope.device.cascade_targets(source):
+            allowed = " or ".join(map(str, scope.device.cascade_targets(source))) or "no tile"
+            raise refusal(cascade, f"{name} does not exist; that of {source} leads to {allowed}")
+        if source in sources or target in targets:
+            raise refusal(cascade, f"{name} shares an end with another; a core has one each way")
+        sources.add(source)
+        targets.add(target)
 
 
 def _check_ends(scope: Scope, flow: Flow) -> None:

@@ -5,7 +5,16 @@ from __future__ import annotations
 from math import prod
 
 from aiesim.dtypes import WORD_BITS
-from aiesim.program.model import Await, DramTensor, HostCopy, Program, SetLock, WriteWord
+from aiesim.program.model import (
+    Await,
+    DramTensor,
+    HostCopy,
+    Program,
+    ResetChannel,
+    RestartCore,
+    SetLock,
+    WriteWord,
+)
 from aiesim.verifier.scope import Scope, by_name, look_up, refusal
 
 
@@ -55,6 +64,10 @@ def check_sequence(scope: Scope) -> None:
     for op in scope.stage.sequence:
         if isinstance(op, WriteWord):
             _check_write(scope, op)
+        elif isinstance(op, ResetChannel):
+            scope.check_channel(op, op.channel)
+        elif isinstance(op, RestartCore):
+            scope.check_tile(op, "the core that the host restarts", op.tile)
         elif isinstance(op, SetLock):
             lock = look_up("lock", scope.locks, op.lock, op, "the host")
             scope.check_lock_value(op, f"the host gives lock {lock.name}", op.value)

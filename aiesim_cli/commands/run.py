@@ -67,6 +67,12 @@ def run(
         typer.Option(metavar="N", min=1, help="Threads that compute values.  [default: all cores]"),
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Seed of the random inputs.")] = 0,
+    runs: Annotated[
+        int,
+        typer.Option(
+            metavar="N", min=1, help="Dispatch N times with no reset, and check every run."
+        ),
+    ] = 1,
 ) -> None:
     """Simulate a design or a program, and predict its time."""
     from codegen.design.examples import ONNX_SUFFIXES, find_file
@@ -87,6 +93,7 @@ def run(
         "trace": out is not None,
         "threads": threads,
         "seed": seed,
+        "runs": runs,
     }
     if is_model:
         changes, sizes = options.overrides(settings, device), options.shapes(shapes)

@@ -96,6 +96,10 @@ timing:
     bytes_per_cycle: 4              # UG1603, SIL
     hop_cycles: 4                   # AM020
     local_port_cycles: 3            # EMU
+    switch_words: 8                 # AM020
+    packet_words: 8                 # measured on npu2, in mlir-aie's docs/DeadlockModel.md
+    cascade_words: 4                # AM020
+    cascade_cycles: 2               # assumed: a register at each end
   dma:
     channel_start_cycles: 2         # EMU
     descriptor_setup_cycles: 4      # EMU

@@ -2,89 +2,153 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from math import prod
+from typing import NamedTuple
 
 from aiesim.cost import kernel_cost
-from aiesim.device.model import Device
+from aiesim.device.model import Device, Tile
 from aiesim.engine import tables as t
 from aiesim.engine.lowering.footprints import Footprints
+from aiesim.engine.lowering.transit import Cascades
 from aiesim.engine.rows import Rows, table_of
 from aiesim.engine.rules.control import LAST_CYCLE
+from aiesim.engine.rules.cores import CASCADE_WORD_BYTES
 from aiesim.program.code import Call, Value
 from aiesim.program.fabric import Stride
 from aiesim.program.kernels import Access, AnyKernel, External
 from aiesim.program.model import Stage
 
 
+class _Argument(NamedTuple):
+    register: int
+    access: Access | None = None  # None for an integer
+    footprints: dict[int, int] = {}  # noqa: RUF012  # of each buffer that it may be
+
+
 class Calls:
-    def __init__(self, device: Device, stage: Stage, footprints: Footprints) -> None:
+    def __init__(
+        self, device: Device, stage: Stage, footprints: Footprints, cascades: Cascades
+    ) -> None:
         self._device = device
         self._stage = stage
         self._footprints = footprints
+        self._cascades = cascades
         self._kernel_numbers = {kernel.name: index for index, kernel in enumerate(stage.kernels)}
-        self._arguments = Rows(t.Argument)
-        self._choices: list[dict[int, int]] = []  # of each argument: a footprint for each buffer
+        self._arguments: list[_Argument] = []
         self._variants = Rows(t.Variant)
         self._variant_kernels: list[AnyKernel] = []
         self._bindings = Rows(t.Binding)
-        self.most_buffers = 1
+        self._unknown_users: dict[int, set[Tile]] = defaultdict(set)  # of each buffer
+        self.most_arguments = 1
 
-    def add(self, name: str, arguments: Sequence[tuple[int, Sequence[int]]]) -> t.Instruction:
-        """Lowers a call, given the register and the possible buffers of each buffer argument."""
+    def add(
+        self,
+        tile: Tile,
+        name: str,
+        arguments: Sequence[tuple[int, Sequence[int]]],
+        constant: Callable[[int], int],
+    ) -> t.Instruction:
+        """Lowers a call, given the register and the possible buffers of each argument.
+
+        `constant` gives the register that holds a number.
+        """
         number = self._kernel_numbers[name]
-        first = self._arguments.count
-        parameters = _parameters(self._stage.kernels[number], len(arguments))
-        for (register, buffers), (view, access) in zip(arguments, parameters, strict=True):
-            self._arguments.add(t.Argument(register, access))
-            self._choices.append({each: self._footprint(each, view) for each in buffers})
-        self.most_buffers = max(self.most_buffers, len(arguments))
-        return t.Instruction(t.CALL, result=t.NONE, a=number, b=first, c=self._arguments.count)
+        kernel, first = self._stage.kernels[number], len(self._arguments)
+        given = [each for each in arguments if each[1]]
+        for access in kernel.accesses(len(given)):
+            if access.cascade:
+                self._cascades.make_room(_cascade_words(access))
+                staging = self._cascades.staging(tile, puts=access.writes)
+                self._arguments.append(_Argument(constant(staging), access))
+                continue
+            register, buffers = given.pop(0)
+            footprints = {each: self._footprint(tile, each, access) for each in buffers}
+            self._arguments.append(_Argument(register, access, footprints))
+        stop = len(self._arguments)
+        if not isinstance(kernel, External):
+            self._arguments += [_Argument(each) for each, buffers in arguments if not buffers]
+        self.most_arguments = max(self.most_arguments, len(self._arguments) - first)
+        integers = len(self._arguments) - stop
+        return t.Instruction(t.CALL, result=t.NONE, a=number, b=first, c=stop, target=integers)
 
-    def _footprint(self, number: int, access: Access) -> int:
+    def _footprint(self, tile: Tile, number: int, access: Access) -> int:
         buffer, view = self._stage.buffers[number], access.view
-        if view is None:
-            return self._footprints.add(buffer, 8, (Stride(buffer.nbytes, 1),))
-        return self._footprints.add(buffer, view.dtype.bits, sum(view.axes, ()), access.offset)
+        if view is not None:
+            return self._footprints.add(buffer, view.dtype.bits, sum(view.axes, ()), access.offset)
+        users = self._unknown_users[number]
+        if len(users) == 1 and tile not in users:  # two cores may each keep to a part of it
+            self._footprints.split(buffer)
+        users.add(tile)
+        return self._footprints.add(buffer, 8, (Stride(buffer.nbytes, 1),))
 
-    def written_by(self, call: Call) -> list[Value]:
+    def written_by(self, call: Call, is_buffer: Callable[[Value], object]) -> list[Value]:
         """The arguments that a call may write to."""
         kernel = self._stage.kernels[self._kernel_numbers[call.kernel]]
-        parameters = zip(call.args, _parameters(kernel, len(call.args)), strict=False)
-        return [argument for argument, (_, access) in parameters if access != t.READ]
+        buffers = list(filter(is_buffer, call.args))
+        accesses = (each for each in kernel.accesses(len(buffers)) if not each.cascade)
+        pairs = zip(buffers, accesses, strict=True)
+        return [buffer for buffer, access in pairs if access.writes or not access.reads]
 
     def buffer_registers(self, call: t.Instruction) -> set[int]:
-        return {self._arguments[index].register for index in range(call.b, call.c)}
+        return {each.register for each in self._arguments[call.b : call.c]}
+
+    def undeclared(self, call: t.Instruction, variant: int) -> Iterator[tuple[int, t.Binding]]:
+        """The bindings of which a kernel does not say what it does, each after its argument."""
+        first = self._variants[variant].first_binding
+        for at in range(call.b, call.c):
+            access = self._arguments[at].access
+            if access and not (access.reads or access.writes):
+                yield at, self._bindings[first + at - call.b]
 
     def price(self, machine: t.Machine, call: t.Instruction) -> None:
         """Adds the variant of a call for the buffers that it has just been reached with."""
         kernel = self._stage.kernels[call.a]
-        numbers = [machine.call_buffers[index] for index in range(call.c - call.b)]
-        cost = kernel_cost(self._device, kernel, [self._stage.buffers[each] for each in numbers])
         variant = t.Variant(
             first_binding=self._bindings.count,
-            cycles=min(cost.cycles - cost.conflict_cycles, LAST_CYCLE),
-            conflict_cycles=cost.conflict_cycles,
             external=isinstance(kernel, External),
             next=call.result,
         )
-        for choices, number in zip(self._choices[call.b : call.c], numbers, strict=True):
-            self._bindings.add(t.Binding(number, choices[number]))
+        buffers = []
+        for at, (_, access, footprints) in enumerate(self._arguments[call.b : call.c]):
+            assert access is not None
+            number = machine.call_buffers[at]
+            self._bindings.add(_binding(number, footprints.get(number, t.NONE), access))
+            if not access.cascade:
+                buffers.append(self._stage.buffers[number])
+            elif access.writes:
+                variant.puts = _cascade_words(access)
+            else:
+                variant.gets = _cascade_words(access)
+        cost = kernel_cost(self._device, kernel, buffers)
+        variant.cycles = min(cost.cycles - cost.conflict_cycles, LAST_CYCLE)
+        variant.conflict_cycles = cost.conflict_cycles
         call.result = self._variants.add(variant)
         self._variant_kernels.append(kernel)
         machine.variants, machine.bindings = self._variants.table, self._bindings.table
 
-    def made(self) -> Iterator[tuple[AnyKernel, int, int]]:
-        """The kernel of each variant, the calls made of it, and their cycles."""
+    def take_counts(self) -> Iterator[tuple[AnyKernel, int, int]]:
+        """Each variant's kernel, and its calls and their cycles since they were last taken."""
         for kernel, variant in zip(self._variant_kernels, self._variants, strict=True):
-            yield kernel, variant.calls, variant.calls * (variant.cycles + variant.conflict_cycles)
+            calls, variant.calls = variant.calls, 0
+            if calls:
+                yield kernel, calls, calls * (variant.cycles + variant.conflict_cycles)
 
     def install(self, machine: t.Machine) -> None:
-        machine.arguments = self._arguments.table
-        machine.call_buffers = table_of([0] * self.most_buffers)
+        machine.arguments = table_of([each.register for each in self._arguments])
+        machine.call_buffers = table_of([0] * self.most_arguments)
 
 
-def _parameters(kernel: AnyKernel, count: int) -> list[tuple[Access, int]]:
-    return [
-        (each, t.READ * each.reads | t.WRITE * each.writes or t.PEEK)
-        for each in kernel.accesses(count)
-    ]
+def _binding(buffer: int, footprint: int, access: Access) -> t.Binding:
+    if access.reads:
+        return t.Binding(buffer, footprint, t.READ | access.writes * t.WRITE, t.NONE)
+    if access.writes:
+        return t.Binding(buffer, t.NONE, 0, footprint)
+    return t.Binding(buffer, footprint, t.PEEK, t.NONE)
+
+
+def _cascade_words(access: Access) -> int:
+    assert access.view is not None
+    elements = prod(size for axis in access.view.axes for size, stride in axis if stride)
+    return -(-access.view.dtype.bytes_of(elements) // CASCADE_WORD_BYTES)

@@ -14,6 +14,7 @@ from aiesim.engine.arithmetic import (
     operand_count,
     takes_floats,
 )
+from aiesim.engine.lanes import LANE_TYPES, lanes_in_a_word
 from aiesim.engine.lowering.calls import Calls
 from aiesim.engine.lowering.dataflow import Dataflow
 from aiesim.engine.lowering.locks import Locks
@@ -23,8 +24,10 @@ from aiesim.program.code import (
     BufferRef,
     Call,
     For,
+    GetCascade,
     Let,
     Load,
+    PutCascade,
     Statement,
     Store,
     Switch,
@@ -95,6 +98,8 @@ class Code:
                     self._let(statement)
                 case Load() | Store():
                     self._access(statement)
+                case PutCascade() | GetCascade():
+                    self._cascade_word(statement)
                 case For():
                     self._loop(statement)
                 case Switch():
@@ -103,8 +108,21 @@ class Code:
     def _call(self, call: Call) -> None:
         registers = [self._register(argument) for argument in call.args]
         choices = zip(registers, (self._choices(call, each) for each in call.args), strict=True)
-        instruction = self._calls.add(call.kernel, [each for each in choices if each[1]])
+        tile = self._dataflow.core.tile
+        instruction = self._calls.add(tile, call.kernel, list(choices), self._register)
         self.operands[self._emit(call, instruction)] = registers
+
+    def _cascade_word(self, word: PutCascade | GetCascade) -> None:
+        if isinstance(word, PutCascade):
+            op, lanes = t.PUT, [self._register(lane, word.type) for lane in word.lanes]
+        else:
+            real = word.type in FLOAT_TYPES
+            op, lanes = t.GET, [self._define(result, real) for result in word.results]
+        if word.type not in LANE_TYPES or len(lanes) > lanes_in_a_word(word.type):
+            raise self._refusal(
+                word, f"has {len(lanes)} lanes of {word.type}, which a word of the cascade has not"
+            )
+        self.operands[self._emit(word, t.Instruction(op, self._timing.scalar_op_cycles))] = lanes
 
     def _let(self, let: Let) -> None:
         source = let.arg_type or let.type
@@ -151,6 +169,7 @@ class Code:
         )
         if isinstance(access, Load):
             instruction.op = t.LOAD
+            instruction.c = t.POLL if self._dataflow.polls(access) else t.READ
             instruction.result = self._define(access.result, real=buffer.dtype.is_float)
         else:
             instruction.op = t.STORE
@@ -190,6 +209,9 @@ class Code:
         self._move(loop, [counter, *carried], [start, *initial])
         enter = self._emit(loop, t.Instruction(t.ENTER_LOOP, a=counter, b=stop, c=step))
         self._block(loop.body)
+        proceed = self._new_register()
+        if loop.proceed is not None:
+            self._move(loop, [proceed], [self._register(loop.proceed, "i1")])
         following = [self._register(each.next) for each in loop.carried]
         if set(following).intersection(carried):  # they all change at once
             spare = [self._new_register() for _ in following]
@@ -198,8 +220,13 @@ class Code:
         self._move(loop, carried, following)
         cycles = max(1, self._timing.loop_iteration_cycles)  # an endless loop must let time pass
         repeat = t.Instruction(t.REPEAT_LOOP, cycles, a=counter, b=stop, c=step, target=enter + 1)
+        exits = [enter]
+        if loop.proceed is not None:
+            test = t.Instruction(t.JUMP_UNLESS_EQUAL, a=proceed, b=self._register(1))
+            exits.append(self._emit(loop, test))
         self._emit(loop, repeat)
-        self._land(enter)
+        for jump in exits:
+            self._land(jump)
         self._variables.update(zip((each.result for each in loop.carried), carried, strict=True))
 
     def _switch(self, switch: Switch) -> None:

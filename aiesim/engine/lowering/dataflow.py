@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 
 from aiesim.errors import RefusedError
 from aiesim.program.code import (
     BufferRef,
     Call,
     For,
+    GetCascade,
     Let,
     Load,
     Statement,
@@ -19,6 +21,7 @@ from aiesim.program.code import (
     Var,
     walk,
 )
+from aiesim.program.fabric import UseLock
 from aiesim.program.model import Core
 
 
@@ -49,6 +52,17 @@ class Dataflow:
             for each in self.originals(value)
         )
 
+    def polls(self, load: Load) -> bool:
+        """Whether a load is in a loop that does nothing but wait for a value."""
+        return id(load) in self._polling
+
+    @cached_property
+    def _polling(self) -> set[int]:
+        loops = (each for each in self.statements if isinstance(each, For))
+        bodies = (list(walk(loop.body)) for loop in loops if loop.proceed is not None)
+        idle = (b for b in bodies if not any(isinstance(s, UseLock | Call | Store) for s in b))
+        return {id(statement) for body in idle for statement in body}
+
     def spread(self, data_buffers: set[str]) -> bool:
         """Follows data once through the code, into variables and buffers. Says if any is new."""
         known, tainted = len(self.from_data) + len(data_buffers), self.from_data
@@ -57,6 +71,8 @@ class Dataflow:
             match statement:
                 case Let(result, _, args) if tainted.intersection(args):
                     tainted.add(result)
+                case GetCascade(results):
+                    tainted.update(results)
                 case Load(result, buffer, indices):
                     if tainted.intersection(indices) or data_buffers & {*self.buffers(buffer)}:
                         tainted.add(result)
@@ -65,16 +81,20 @@ class Dataflow:
         return len(tainted) + len(data_buffers) > known
 
     def refuse_control_by_data(self) -> None:
+        deciding: list[Value | None]
         for statement in self.statements:
             match statement:
                 case For(_, start, stop, step):
-                    what, deciding = "the bounds of a loop", [start, stop, step]
+                    what, deciding = "the bounds of a loop", [start, stop, step, statement.proceed]
                 case Switch(selector):
                     what, deciding = "a branch", [selector]
                 case Load(buffer=buffer) | Store(buffer=buffer):
                     what, deciding = "a choice of buffer", [buffer]
                 case Call(_, args):
-                    what, deciding = "a choice of buffer", list(filter(self.buffers, args))
+                    what, deciding = (
+                        "a choice of buffer",
+                        [arg for arg in args if self.buffers(arg)],
+                    )
                 case _:
                     continue
             if self.from_data.intersection(deciding):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from aiesim.device.model import Device
 from aiesim.engine.rows import table_over
@@ -29,6 +29,8 @@ class Footprints:
         self._first_extents = [0]
         self._known: dict[object, int] = {}
         self._initialized: list[int] = []
+        self._cuts: list[int] = []
+        self._extents = np.zeros(0, np.int64)  # the first cell and the stop of each
         self._edges = NOTHING_WRITTEN  # of the cells
 
     def place(self, buffer: Buffer) -> int:
@@ -58,21 +60,49 @@ class Footprints:
             self._first_extents.append(len(self._bounds) // 2)
         return number
 
+    def split(self, buffer: Buffer) -> None:
+        """Gives each element of a buffer a cell, for accesses that are not known beforehand."""
+        size = buffer.dtype.bytes_of(1)
+        self._cuts += range(self.place(buffer), self.place(buffer) + buffer.nbytes, size)
+
+    def of_bytes(self, buffer: Buffer, ranges: ArrayLike) -> int:
+        """Numbers the cells that hold (first, stop) ranges of bytes, while the stage runs."""
+        bounds = self.place(buffer) + np.asarray(ranges, np.int64).reshape(-1, 2)
+        first = np.searchsorted(self._edges, bounds[:, 0], side="right") - 1
+        extents = np.stack([first, np.searchsorted(self._edges, bounds[:, 1])], axis=1)
+        key = extents.tobytes()
+        if key not in self._known:
+            self._known[key] = len(self._first_extents) - 1
+            self._extents = np.append(self._extents, extents)
+            self._first_extents.append(len(self._extents) // 2)
+            self._install_extents()
+        return self._known[key]
+
+    def cell_starts(self, buffer: Buffer) -> NDArray[np.int64]:
+        """The byte at which each cell of a buffer starts, if some access covers all of it."""
+        place = self.place(buffer)
+        first, stop = np.searchsorted(self._edges, (place, place + buffer.nbytes))
+        return self._edges[first:stop] - place
+
     def initialize(self, buffer: Buffer, size: int) -> None:
         """Counts a buffer's first bytes as written from the start."""
         self._initialized += self.place(buffer), self.place(buffer) + size
 
     def install(self, machine: Machine, written: Written) -> None:
         bounds = np.array(self._bounds, np.int64)
-        edges = self._edges = _distinct(bounds, written, self._initialized)
+        edges = self._edges = _distinct(bounds, written, self._initialized, self._cuts)
         cells = np.zeros(len(edges), _CELL)
         epochs = self._write_epochs = cells["write_epoch"]
         epochs[:] = np.searchsorted(written, edges, side="right") % 2
         for first, stop in np.searchsorted(edges, self._initialized).reshape(-1, 2):
             epochs[first:stop] = 1
         machine.cells = table_over(cells, Cell)
-        machine.extents = table_over(np.searchsorted(edges, bounds).astype(np.int64), Extent)
-        machine.footprints = table_over(np.array(self._first_extents, np.int64))
+        self._machine, self._extents = machine, np.searchsorted(edges, bounds).astype(np.int64)
+        self._install_extents()
+
+    def _install_extents(self) -> None:
+        self._machine.extents = table_over(self._extents, Extent)
+        self._machine.footprints = table_over(np.array(self._first_extents, np.int64))
 
     def written(self) -> Written:
         """What the cells say now, for the next stage to start from."""

@@ -44,6 +44,12 @@ class Locks:
         """A use that takes or gives one unit, at no cost."""
         return self.uses.add(t.LockUse(lock, value=1, reason=reason))
 
+    def resource(self, name: str, value: int, reason: int) -> int:
+        """Adds a port or a queue's room, and returns its use."""
+        lock = self.add(name, value)
+        self.rows[lock].unordered = True
+        return self.count(lock, reason)
+
     def reason(self, name: str) -> int:
         return self.reasons.setdefault(name, t.COMMON_REASONS + len(self.reasons))
 
@@ -75,7 +81,7 @@ class Locks:
     def install(self, machine: t.Machine) -> None:
         machine.locks = self.rows.table
         machine.uses = self.uses.table
-        releases = np.tile(np.array([t.EVERYTHING, 0]), self.rows.count * t.RECENT_RELEASES)
+        releases = np.tile(np.array([t.EVERYTHING, 0, t.NONE]), self.rows.count * t.RECENT_RELEASES)
         machine.releases = table_over(releases, t.Release)
 
 

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise
 from math import prod
 
 import numpy as np
@@ -14,25 +17,48 @@ from aiesim.engine.lowering.code import Code
 from aiesim.engine.lowering.dataflow import Dataflow
 from aiesim.engine.lowering.footprints import Footprints, Written
 from aiesim.engine.lowering.locks import Locks
-from aiesim.engine.lowering.transfers import Transfers
+from aiesim.engine.lowering.transfers import ShimDescriptor, Transfers
+from aiesim.engine.lowering.transit import Cascades, Transit
 from aiesim.engine.rows import Rows, table_of, table_over
-from aiesim.engine.rules.control import ACTOR_BITS
+from aiesim.engine.rules.control import ACTOR_BITS, wake
+from aiesim.engine.rules.hazards import FIRST_HOST_EPOCH
 from aiesim.errors import RefusedError
-from aiesim.program.code import Call, Load, Store
+from aiesim.program.code import Call, GetCascade, Load, Store
 from aiesim.program.fabric import Stride, Task
-from aiesim.program.model import Await, HostOp, Program, SetLock, Stage, WriteWord
+from aiesim.program.model import (
+    Await,
+    HostOp,
+    Program,
+    ResetChannel,
+    RestartCore,
+    SetLock,
+    Stage,
+    WriteWord,
+)
 
 
 class LoweredStage:
-    """`written` is what earlier stages left in the chip's memories."""
+    """One configuration of the array, with the sequences of the stages that share it.
 
-    def __init__(self, program: Program, stage: Stage, written: Written, with_values: bool) -> None:
-        self.device, self.stage = program.device, stage
+    `stage` has all those sequences in a row. `written` is what earlier stages left in the chip's
+    memories.
+    """
+
+    def __init__(
+        self, program: Program, stages: Sequence[Stage], written: Written, with_values: bool
+    ) -> None:
+        stage = replace(stages[0], sequence=tuple(op for each in stages for op in each.sequence))
+        self.device, self.stage, self.foreign = program.device, stage, program.foreign
+        stops = accumulate((len(each.sequence) for each in stages), initial=0)
+        self.sequences = [range(*ends) for ends in pairwise(stops)]
+        self.pause = range(len(stage.sequence), len(stage.sequence) + 1)  # between two runs
         self.footprints = Footprints(self.device)
         self.logical_names = {each.name: each.allocation or each.name for each in stage.buffers}
         self.locks = Locks(self.device, stage, self.logical_names)
-        self.transfers = Transfers(program, stage, self.locks, self.footprints)
-        self.calls = Calls(self.device, stage, self.footprints)
+        self.transit = Transit()
+        self.cascades = Cascades(stage, self.transit, self.device.timing.stream.cascade_words)
+        self.transfers = Transfers(program, stage, self.locks, self.footprints, self.transit)
+        self.calls = Calls(self.device, stage, self.footprints, self.cascades)
         self.code = Code(self.device, stage, self.locks, self.calls)
         self.machine = t.Machine(with_values=with_values)
         self.first_core = 1 + len(self.transfers.channels)
@@ -42,14 +68,17 @@ class LoweredStage:
         host_ops = Rows(t.HostOp)
         for op in stage.sequence:
             host_ops.add(self._host_op(op))
-        self.machine.host_ops, self.machine.host_op_count = host_ops.table, host_ops.count
-        dataflows = [Dataflow(core) for core in stage.cores]
+        pause = round(self.device.timing.host.dispatch_us * self.device.clock_mhz)
+        host_ops.add(t.HostOp(t.PAUSE, pause))
+        self.machine.host_ops = host_ops.table
+        self._dataflows, self._written = [Dataflow(core) for core in stage.cores], written
         if not with_values:
-            self._find_data(dataflows, written)
-        cores = [
-            t.Actor(pc=self.code.add_core(actor, dataflow))
-            for actor, dataflow in enumerate(dataflows, self.first_core)
+            self.find_data()
+        self.entries = [
+            self.code.add_core(actor, dataflow)
+            for actor, dataflow in enumerate(self._dataflows, self.first_core)
         ]
+        cores = [t.Actor(pc=entry) for entry in self.entries]
         self._install_actors([t.Actor(), *self.transfers.actors.values(), *cores])
         self._install_code()
         for buffer in stage.buffers:
@@ -58,14 +87,37 @@ class LoweredStage:
         self.footprints.install(self.machine, written)
         for part in (self.locks, self.transfers, self.calls):
             part.install(self.machine)
+        self.cascades.install(self.machine, first_ring=self.transfers.descriptors.count)
+        self.machine.cascade_cycles = self.device.timing.stream.cascade_cycles
+        self.in_dram: list[ShimDescriptor] = []  # of the sequence that is running
+
+    def start(self, sequence: range) -> None:
+        """Points the host at a sequence. The rest of the machine is as the last one left it."""
+        machine, host = self.machine, self.machine.actors[t.HOST]
+        host.pc = machine.first_host_op = sequence.start
+        machine.stop_host_op = sequence.stop
+        pushes = (machine.host_ops[at] for at in sequence)
+        tasks = [op.task for op in pushes if op.kind == t.PUSH]
+        self.in_dram = self.transfers.in_dram(tasks)
+        if machine.interrupt != t.FINISHED:
+            return
+        for task in map(machine.tasks.__getitem__, tasks):
+            for at in range(task.first_descriptor, task.stop_descriptor):
+                if not machine.descriptors[at].owed:  # writing it starts its iterations again
+                    machine.descriptors[at].runs = 0
+        for flow in self.transfers.flows:
+            flow.words = 0
+        machine.interrupt = t.RUNNING
+        wake(machine, t.HOST)
 
     def _host_op(self, op: HostOp) -> t.HostOp:
         timing = self.device.timing.host
         match op:
             case Task():
                 cycles = len(op.chain) * timing.descriptor_write_cycles + timing.task_push_cycles
-                enqueue = self.transfers.actors[op.channel].dequeue
-                return t.HostOp(t.PUSH, cycles, enqueue, self.transfers.add_task(op))
+                return t.HostOp(t.PUSH, cycles, task=self.transfers.add_task(op))
+            case ResetChannel() | RestartCore():
+                return t.HostOp(t.RESTART, 2 * timing.task_push_cycles)  # set a bit, and clear it
             case Await():
                 return t.HostOp(
                     t.AWAIT, timing.await_cycles, self.transfers.actors[op.channel].token
@@ -82,14 +134,17 @@ class LoweredStage:
                     buffer=number,
                     byte=op.word * WORD_BITS // 8,
                     bits=op.value,
+                    mask=op.mask,
                     footprint=self.footprints.add(
                         self.stage.buffers[number], WORD_BITS, (), op.word
                     ),
                 )
 
-    def _find_data(self, dataflows: list[Dataflow], written: Written) -> None:
+    def find_data(self) -> None:
         """Marks the values that only a run with data has. Counters and parameters it can keep."""
-        if not any(isinstance(each, Load) for flow in dataflows for each in flow.statements):
+        dataflows, written = self._dataflows, self._written
+        statements = (each for flow in dataflows for each in flow.statements)
+        if not any(isinstance(each, Load | GetCascade) for each in statements):
             return
         stage = self.stage
         parameters = {stage.buffers[number].name for number in self.parameter_buffers}
@@ -104,7 +159,7 @@ class LoweredStage:
         for flow in dataflows:
             for call in flow.statements:
                 if isinstance(call, Call):
-                    data.update(*map(flow.buffers, self.calls.written_by(call)))
+                    data.update(*map(flow.buffers, self.calls.written_by(call, flow.buffers)))
         while any([flow.spread(data) for flow in dataflows]):  # noqa: C419
             pass
         for flow in dataflows:
@@ -125,7 +180,8 @@ class LoweredStage:
         self.tallies = np.zeros((count, t.COMMON_REASONS + len(self.locks.reasons)), np.int64)
         for index, actor in enumerate(actors):
             actor.index, actor.first_tally = index, index * self.tallies.shape[1]
-            actor.epoch, actor.awaited = 1, t.NONE
+            actor.epoch, actor.awaited, actor.waker = 1, t.NONE, t.NONE
+        actors[t.HOST].epoch = FIRST_HOST_EPOCH
         machine.actors = (t.Actor * count)(*actors)
         machine.actor_count, machine.first_core = count, self.first_core
         machine.tallies = table_over(self.tallies)
@@ -134,7 +190,8 @@ class LoweredStage:
         machine.sleepers = (ctypes.c_int64 * count)()
         if machine.with_values:
             clocks = count + self.locks.rows.count * t.RECENT_RELEASES
-            machine.knowledge = table_over(np.zeros((clocks, count), np.int32), ctypes.c_int32)
+            self.knowledge = np.zeros((clocks, count), np.int32)
+            machine.knowledge = table_over(self.knowledge, ctypes.c_int32)
 
     def _install_code(self) -> None:
         machine = self.machine

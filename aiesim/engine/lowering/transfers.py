@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
 import numpy as np
+from numpy.typing import NDArray
 
 from aiesim.device.model import Tile
 from aiesim.dtypes import WORD_BITS
@@ -10,17 +15,45 @@ from aiesim.engine import dram
 from aiesim.engine import tables as t
 from aiesim.engine.lowering.footprints import Footprints
 from aiesim.engine.lowering.locks import Locks, Supplier
+from aiesim.engine.lowering.transit import Transit
 from aiesim.engine.rows import Rows, table_of, table_over
+from aiesim.engine.rules.channels import enqueue
 from aiesim.program.fabric import Channel, Descriptor, Flow, Stride, Task
-from aiesim.program.model import Await, Program, Stage
+from aiesim.program.model import Await, DramTensor, Program, ResetChannel, Stage
 from aiesim.program.ports import Link, port_numbers
-from aiesim.report.measurements import TOKEN
+from aiesim.report.measurements import QUEUE, TOKEN
+
+
+class ShimDescriptor(NamedTuple):
+    row: int
+    task: Task
+    source: Descriptor
+    tensor: DramTensor
+
+    @property
+    def reads(self) -> bool:
+        return self.task.channel.direction == "MM2S"
+
+    def words_in(self, words: NDArray[Any]) -> NDArray[Any]:
+        """Views an array that has an item for each of the tensor's words, a run to each row."""
+        descriptor, bits = self.source, self.tensor.view.dtype.bits
+        dims = [descriptor.iteration or Stride(1, 0)]
+        dims += descriptor.dims or [Stride(descriptor.length, 1)]
+        run = 1
+        while len(dims) > 1 and (dims[-1].stride == run or dims[-1].size == 1):
+            run *= dims.pop().size
+        shape = [*(size for size, _ in dims), run * bits // WORD_BITS]
+        steps = [*(stride * bits // WORD_BITS for _, stride in dims), 1]
+        offset = descriptor.offset * bits // WORD_BITS * words.itemsize
+        return np.ndarray(shape, words.dtype, words, offset, [s * words.itemsize for s in steps])
 
 
 class Transfers:
     """Channels are the actors after the host, in the order of `channels`."""
 
-    def __init__(self, program: Program, stage: Stage, locks: Locks, footprints: Footprints):
+    def __init__(
+        self, program: Program, stage: Stage, locks: Locks, footprints: Footprints, transit: Transit
+    ) -> None:
         self._device = program.device
         self._locks = locks
         self._footprints = footprints
@@ -40,7 +73,8 @@ class Transfers:
         self._ports: dict[object, int] = {}
         self._prices: list[tuple[int, ...]] = []
         self._price_numbers: dict[object, int] = {}
-        self._last_tasks: dict[Channel, int] = {}
+        self._holds: Counter[Channel] = Counter()  # the most words that wait before a receiver
+        self._first_writes: dict[tuple[Tile, int], int] = {}
         self._slots: dict[tuple[Tile, int], int] = {}  # the row that each id was last written with
         routes = zip(stage.flows, port_numbers(program.device, stage.flows), strict=True)
         self._flow_numbers = {(f.source, f.packet): self._add_flow(f, ports) for f, ports in routes}
@@ -50,16 +84,23 @@ class Transfers:
             for end in (flow.source, *flow.destinations)
             if end.tile.row == 0
         ]
-        self.planned_dram_words = 0
-        self._used_tensors: set[str] = set()
-        for task in stage.tasks:
-            self.add_task(task)
-            locks.rows[locks.uses[self.actors[task.channel].dequeue].lock].value += 1
+        for channel, words in self._holds.items():
+            self.actors[channel].path = transit.add(words)
+        routed = {route.tile for route in stage.token_routes}
+        unrouted = {each for each in self.channels if each.tile.row and each.tile not in routed}
+        # Our first release printed no routes, and what it stored must keep running.
+        self.lost_tokens = unrouted if program.foreign else set()
+        self._loaded_tasks = [self.add_task(task) for task in stage.tasks]
+        self._first_host_descriptor = self.descriptors.count
 
     def _actor(self, channel: Channel, index: int) -> t.Actor:
         sends = channel.direction == "MM2S"
         depth = self._device.spec(channel.tile).dma.queue_depth
-        queue = self._locks.add(f"a task for {channel}", 0, depth)
+        queue = self._locks.add(f"a task for {channel}", 0)
+        room = self._locks.resource(
+            f"room in the queue of {channel}", depth, self._locks.reason(QUEUE)
+        )
+        self._locks.suppliers[self._locks.uses[room].lock].append(Supplier(index, None))
         tokens = self._locks.add(f"a token from {channel}", 0)
         self._locks.suppliers[queue].append(Supplier(t.HOST, None))
         self._locks.suppliers[tokens].append(Supplier(index, None))
@@ -70,6 +111,7 @@ class Transfers:
             sends=sends,
             series=series[self._device.kind(channel.tile)],
             dequeue=self._locks.count(queue, t.IDLE),
+            room=room,
             token=self._locks.count(tokens, self._locks.reason(TOKEN)),
             task=t.NONE,
             feeder=t.NONE,
@@ -83,7 +125,10 @@ class Transfers:
         row = t.Flow(first_receiver=self._receivers.count, first_port=len(self._port_uses))
         for channel in flow.destinations:
             latency = switches[channel.tile] * stream.hop_cycles + stream.local_port_cycles
-            self._receivers.add(t.Receiver(self.actors[channel].index, latency))
+            holds = switches[channel.tile] * stream.switch_words
+            holds = holds if flow.packet is None else stream.packet_words
+            self._holds[channel] = max(self._holds[channel], holds)
+            self._receivers.add(t.Receiver(self.actors[channel].index, latency, holds))
         if flow.packet is not None:
             sender = self.actors[flow.source].index
             self._port_uses += [self._port(str(each), sender) for each in flow.destinations]
@@ -95,15 +140,13 @@ class Transfers:
 
     def _port(self, name: str, sender: int) -> int:
         if name not in self._ports:
-            lock = self._locks.add(f"{name}, which another packet holds", 1)
-            self._locks.rows[lock].is_port = True
-            self._ports[name] = self._locks.count(lock, t.BACK_PRESSURE)
+            held = f"{name}, which another packet holds"
+            self._ports[name] = self._locks.resource(held, 1, t.BACK_PRESSURE)
         use = self._ports[name]
         self._locks.suppliers[self._locks.uses[use].lock].append(Supplier(sender, None))
         return use
 
     def add_task(self, task: Task) -> int:
-        """Appends a task to those that its channel will run."""
         actor, timing = self.actors[task.channel], self._device.timing.dma
         start_cycles = timing.channel_start_cycles + timing.descriptor_setup_cycles
         if task.channel.tile.row == 0:
@@ -114,16 +157,11 @@ class Transfers:
             self._add_descriptor(task, descriptor, actor)
         loop_to = t.NONE if task.loop_to is None else first + task.loop_to
         stop = self.descriptors.count
-        number = self.tasks.add(
-            t.Task(first, stop, loop_to, task.repeat, task.issue_token, start_cycles, t.NONE)
-        )
+        token = task.issue_token and task.channel not in self.lost_tokens
         self.task_sources.append(task)
-        if actor.task == t.NONE:
-            actor.task = number
-        else:
-            self.tasks[self._last_tasks[task.channel]].next = number
-        self._last_tasks[task.channel] = number
-        return number
+        return self.tasks.add(
+            t.Task(actor.index, first, stop, loop_to, task.repeat, token, start_cycles)
+        )
 
     def _add_descriptor(self, task: Task, source: Descriptor, actor: t.Actor) -> None:
         channel = task.channel
@@ -133,7 +171,6 @@ class Transfers:
             acquire=self._locks.use(source.acquire, actor.index),
             release=self._locks.use(source.release, actor.index, source.line),
             iterations=source.iteration.size if source.iteration else 1,
-            planned_runs=task.repeat if task.loop_to is None else t.EVERYTHING,
             replaces=self._replaced(channel.tile, source),
         )
         if actor.sends:
@@ -142,8 +179,6 @@ class Transfers:
         if channel.tile.row == 0:
             bits = self._tensors[source.buffer].view.dtype.bits
             row.price, row.footprint = self._price(channel, source, bits), t.NONE
-            self._used_tensors.add(source.buffer)
-            self.planned_dram_words += source.length * bits // WORD_BITS * task.repeat
         else:
             buffer = self._buffers[source.buffer]
             bits, dims = buffer.dtype.bits, source.dims or (Stride(source.length, 1),)
@@ -152,7 +187,8 @@ class Transfers:
             )
             row.price = t.NONE
         row.words = source.length * bits // WORD_BITS
-        self._slots[channel.tile, source.id] = self.descriptors.add(row)
+        number = self._slots[channel.tile, source.id] = self.descriptors.add(row)
+        self._first_writes.setdefault((channel.tile, source.id), number)
         self.descriptor_sources.append(source)
 
     def _price(self, channel: Channel, source: Descriptor, bits: int) -> int:
@@ -172,11 +208,17 @@ class Transfers:
         return t.NONE if self.descriptor_sources[previous] == descriptor else previous
 
     def dram_words(self) -> int:
-        """How many of `planned_dram_words` have crossed a shim so far."""
+        """How many words have crossed a shim in this sequence."""
         return sum(self.flows[number].words for number in self._shim_ends)
 
-    def tensor_bytes(self) -> int:
-        return sum(self._tensors[name].nbytes for name in self._used_tensors)
+    def in_dram(self, pushed: Iterable[int]) -> list[ShimDescriptor]:
+        """The shims' descriptors, of these tasks and of those that the stage was loaded with."""
+        return [
+            ShimDescriptor(index, task, descriptor, self._tensors[descriptor.buffer])
+            for number in (*self._loaded_tasks, *pushed)
+            if (task := self.task_sources[number]).channel.tile.row == 0
+            for index, descriptor in enumerate(task.chain, self.tasks[number].first_descriptor)
+        ]
 
     def task_of(self, descriptor: int) -> Task:
         tasks = zip(self.tasks, self.task_sources, strict=True)
@@ -193,11 +235,32 @@ class Transfers:
         machine.dram_state = table_over(np.zeros(dram.STATE_FIELDS, np.int64))
         machine.dram_prices = table_of([field for price in self._prices for field in price])
         machine.price_count = len(self._prices)
+        machine.most_held = max(self._holds.values(), default=0)
+        for index in range(1, machine.first_core):
+            machine.actors[index].path += self.descriptors.count
+        self._load_queues(machine)
+        for (tile, id), first in self._first_writes.items():  # a second run follows the last write
+            if self._first_host_descriptor <= first < self._slots[tile, id]:
+                replaced = self._replaced(tile, self.descriptor_sources[first])
+                self.descriptors[first].replaces = replaced
+
+    def _load_queues(self, machine: t.Machine) -> None:
+        depths = [self._device.spec(channel.tile).dma.queue_depth for channel in self.channels]
+        loaded = Counter(self.tasks[number].channel for number in self._loaded_tasks)
+        machine.queue_slots = max([1, *depths, *loaded.values()])
+        machine.queues = table_over(np.zeros(machine.first_core * machine.queue_slots, np.int64))
+        for number in self._loaded_tasks:
+            channel = machine.actors[self.tasks[number].channel]
+            enqueue(machine, channel, number)
+            machine.locks[machine.uses[channel.dequeue].lock].value += 1
+            machine.locks[machine.uses[channel.room].lock].value -= 1
 
 
 def _channels(stage: Stage) -> list[Channel]:
     used = {channel for flow in stage.flows for channel in (flow.source, *flow.destinations)}
     used.update(
-        op.channel for op in (*stage.tasks, *stage.sequence) if isinstance(op, Task | Await)
+        op.channel
+        for op in (*stage.tasks, *stage.sequence)
+        if isinstance(op, Task | Await | ResetChannel)
     )
     return sorted(used)

@@ -28,6 +28,7 @@ def _trace(machine: Machine, actor: Actor, reason: int, cycles: int) -> None:
     span.subject = actor.subject
     span.start = actor.clock
     span.cycles = cycles
+    span.waker = actor.waker
     machine.span_count += 1
     machine.span_room -= 1
     machine.trace_cut_at = NONE if machine.span_room else machine.now

@@ -2,9 +2,9 @@
 
 from aiesim import jit
 from aiesim.engine.rules.accounting import spend
-from aiesim.engine.rules.control import BLOCKED, wake
+from aiesim.engine.rules.control import AGAIN, BLOCKED, LAST_CYCLE, rouse
 from aiesim.engine.rules.locks import acquire, release, wait_for
-from aiesim.engine.rules.streams import begin_segment, end_segment
+from aiesim.engine.rules.streams import begin_segment, drain, end_segment
 from aiesim.engine.tables import (
     COMPLETING,
     DEQUEUING,
@@ -25,16 +25,20 @@ def step_channel(machine: Machine, channel: Actor) -> int:
     """Takes a channel through its states, as far as it can go now."""
     if channel.state == STREAMING:
         end_segment(machine, channel)
+        if machine.interrupt:
+            return AGAIN
     if channel.state == EXHAUSTED and _end_descriptor(machine, channel):
         return channel.clock
     if channel.state == COMPLETING:
         if machine.tasks[channel.task].issues_token:
             release(machine, channel, channel.token)
-        channel.task = machine.tasks[channel.task].next
         channel.state = DEQUEUING
     if channel.state == DEQUEUING:
         if not acquire(machine, channel, channel.dequeue):
             return BLOCKED
+        release(machine, channel, channel.room)
+        channel.task = machine.queues[queue_slot(machine, channel, channel.dequeued)]
+        channel.dequeued += 1
         task = machine.tasks[channel.task]
         spend(machine, channel, SETUP, channel.clock + task.start_cycles)
         channel.descriptor = channel.subject = task.first_descriptor
@@ -47,14 +51,7 @@ def step_channel(machine: Machine, channel: Actor) -> int:
             return BLOCKED
         channel.state = ROUTING
     if not channel.sends:
-        channel.state = READY
-        if channel.feeder != NONE:
-            sender = machine.actors[channel.feeder]
-            channel.feeder = NONE
-            sender.unready -= 1
-            if not sender.unready:
-                wake(machine, sender.index)
-        return BLOCKED
+        return _receive(machine, channel)
     if channel.state == ROUTING:
         if descriptor.flow == NONE or not _claim_ports(machine, channel, descriptor.flow):
             return BLOCKED
@@ -63,10 +60,45 @@ def step_channel(machine: Machine, channel: Actor) -> int:
 
 
 @jit.inner
+def enqueue(machine: Machine, channel: Actor, index: int) -> None:
+    """Puts a task at the end of a channel's queue. Releasing `dequeue` then announces it."""
+    machine.queues[queue_slot(machine, channel, channel.enqueued)] = index
+    channel.enqueued += 1
+    task = machine.tasks[index]
+    at = task.first_descriptor
+    while at < task.stop_descriptor:
+        machine.descriptors[at].owed += task.repeat if task.loop_to == NONE else LAST_CYCLE
+        at += 1
+
+
+@jit.inner
+def queue_slot(machine: Machine, channel: Actor, count: int) -> int:
+    return channel.index * machine.queue_slots + count % machine.queue_slots
+
+
+@jit.inner
+def _receive(machine: Machine, receiver: Actor) -> int:
+    """Takes the words that wait in the switches, or else waits for a sender."""
+    receiver.state = READY
+    until = drain(machine, receiver) if receiver.backlog else BLOCKED
+    if receiver.feeder != NONE:
+        sender = machine.actors[receiver.feeder]
+        receiver.feeder = NONE
+        sender.unready -= 1
+        # So few words may reach this receiver even while another holds the stream up.
+        few = machine.descriptors[receiver.descriptor].words <= machine.most_held
+        if not sender.unready or few or until != BLOCKED:
+            sender.waker = receiver.index
+            rouse(machine, sender)
+    return until
+
+
+@jit.inner
 def _end_descriptor(machine: Machine, channel: Actor) -> bool:
     """Moves to the next descriptor, and says whether others should have their turn first."""
     descriptor = machine.descriptors[channel.descriptor]
     descriptor.runs += 1
+    descriptor.owed -= 1
     descriptor.ended = channel.clock
     channel.position = 0
     if descriptor.header_words:

@@ -1,7 +1,7 @@
 """How a rule talks to the scheduler, and to Python."""
 
 from aiesim import jit
-from aiesim.engine.tables import Actor, Machine
+from aiesim.engine.tables import HOST, NONE, Actor, Machine
 
 # A step returns the cycle of the actor's next step, or one of these.
 BLOCKED = -1  # until another actor wakes it
@@ -17,6 +17,14 @@ def wake(machine: Machine, actor: int) -> None:
     """Gives an actor a step in this cycle, after those that were woken before it."""
     machine.woken[machine.woken_tail & machine.woken_mask] = actor
     machine.woken_tail += 1
+    machine.actors[actor].blocked = 0
+
+
+@jit.inner
+def rouse(machine: Machine, actor: Actor) -> None:
+    """Lets an actor look again, if it is blocked on a stream or a cascade."""
+    if actor.blocked and actor.awaited == NONE and actor.index != HOST:
+        wake(machine, actor.index)
 
 
 @jit.inner

@@ -5,13 +5,16 @@ from aiesim.cores.work import WIDTH, log_call
 from aiesim.engine import tables as t
 from aiesim.engine.rows import as_array
 from aiesim.engine.rules.accounting import plot, spend
+from aiesim.engine.rules.cascades import end_put, meet, pass_words
 from aiesim.engine.rules.control import AGAIN, BLOCKED, interrupt
 from aiesim.engine.rules.hazards import touch
 from aiesim.engine.rules.locks import acquire, release
 from aiesim.engine.rules.scalars import access_memory, compute
-from aiesim.engine.tables import NONE, Actor, Instruction, Machine
+from aiesim.engine.rules.streams import copy
+from aiesim.engine.tables import NONE, Actor, Instruction, Machine, Variant
 
 _LEAD_CYCLES = 256  # by which a core's scalar code may run ahead of the other actors
+CASCADE_WORD_BYTES = 64  # 16 lanes of 32 bits, or the first generation's 8 lanes of 48 in 64 each
 
 
 @jit.inner
@@ -19,12 +22,16 @@ def step_core(machine: Machine, core: Actor) -> int:
     if core.occupied and core.clock <= machine.now:
         core.occupied = 0
         core.epoch += 1
+    if core.state == t.HOLDING and not end_put(machine, core):
+        return BLOCKED
     tallies = machine.tallies
     before = tallies[core.first_tally + t.WORKING] + tallies[core.first_tally + t.SCALAR]
     outcome = _run(machine, core)
     busy = tallies[core.first_tally + t.WORKING] + tallies[core.first_tally + t.SCALAR] - before
-    if busy:
-        plot(machine, t.CORE_BUSY_CYCLES, core.clock - busy, core.clock, busy)
+    core.unplotted += busy
+    if core.unplotted and outcome != AGAIN:  # so that a run with values plots the same
+        plot(machine, t.CORE_BUSY_CYCLES, core.clock - core.unplotted, core.clock, core.unplotted)
+        core.unplotted = 0
     return outcome
 
 
@@ -51,6 +58,8 @@ def _run(machine: Machine, core: Actor) -> int:
             return clock
         if instruction.op == t.CALL:
             return _call(machine, core, instruction)
+        if instruction.op >= t.PUT:
+            return _cascade_word(machine, core, instruction)
         if instruction.op == t.RELEASE:
             release(machine, core, instruction.a)
         elif instruction.op == t.END or not acquire(machine, core, instruction.a):
@@ -66,7 +75,7 @@ def _call(machine: Machine, core: Actor, call: Instruction) -> int:
     buffers = machine.call_buffers
     index = 0
     while index < count:
-        buffers[index] = machine.registers[machine.arguments[call.b + index].register]
+        buffers[index] = machine.registers[machine.arguments[call.b + index]]
         index += 1
     variant = call.result
     index = 0
@@ -82,24 +91,74 @@ def _call(machine: Machine, core: Actor, call: Instruction) -> int:
         return AGAIN
 
     chosen = machine.variants[variant]
-    index = 0
-    while index < count:
-        footprint = machine.bindings[chosen.first_binding + index].footprint
-        touch(machine, core, footprint, machine.arguments[call.b + index].access)
-        index += 1
+    if not core.served:
+        if (chosen.gets or chosen.puts) and not meet(machine, core, chosen.gets, chosen.puts):
+            return BLOCKED
+        if machine.with_values and chosen.external:  # what it reads and writes is known afterwards
+            core.served = 1
+            machine.variant = variant
+            interrupt(machine, core, t.EXTERNAL, core.pc)
+            return AGAIN
+    core.served = 0
+    _touch_buffers(machine, core, chosen, count)
     if machine.interrupt:
         return BLOCKED
-    if machine.with_values and chosen.external:
-        interrupt(machine, core, t.EXTERNAL, core.pc)
-    elif machine.with_values:
-        log = as_array(machine.log, (machine.log_rows, WIDTH))
-        arguments = as_array(buffers, (count,))
-        machine.log_used = log_call(log, machine.log_used, call.a, arguments, count)
+    if machine.with_values and not chosen.external:
+        _log_call(machine, core, call, chosen)
     chosen.calls += 1
     core.subject = call.a
+    start = core.clock
     spend(machine, core, t.WORKING, core.clock + chosen.cycles)
     spend(machine, core, t.CONFLICT, core.clock + chosen.conflict_cycles)
+    pass_words(machine, core, chosen.gets, chosen.puts, start)
     core.occupied = 1
     core.latest_access = core.pc
+    core.pc += 1
+    return core.clock
+
+
+@jit.inner
+def _touch_buffers(machine: Machine, core: Actor, variant: Variant, count: int) -> None:
+    at = variant.first_binding
+    while at < variant.first_binding + count:
+        binding = machine.bindings[at]
+        if binding.read != NONE:
+            touch(machine, core, binding.read, binding.access)
+        if binding.written != NONE:
+            touch(machine, core, binding.written, t.WRITE)
+        at += 1
+
+
+@jit.inner
+def _log_call(machine: Machine, core: Actor, call: Instruction, variant: Variant) -> None:
+    """A kernel finds the cascade's words in a staging buffer, and leaves its own in another."""
+    words = CASCADE_WORD_BYTES // 4
+    if variant.gets:
+        incoming = machine.cascades[core.cascade_in]
+        ring = incoming.ring
+        copy(machine, variant.gets * words, ring, 0, incoming.taken * words, ring + 2, 0, 0)
+    count = call.c - call.b
+    while count < call.c - call.b + call.target:
+        machine.call_buffers[count] = machine.registers[machine.arguments[call.b + count]]
+        count += 1
+    log = as_array(machine.log, (machine.log_rows, WIDTH))
+    buffers = as_array(machine.call_buffers, (count,))
+    machine.log_used = log_call(log, machine.log_used, call.a, buffers, count)
+    if variant.puts:
+        out = machine.cascades[core.cascade_out]
+        copy(machine, variant.puts * words, out.ring + 1, 0, 0, out.ring, 0, out.put * words)
+
+
+@jit.inner
+def _cascade_word(machine: Machine, core: Actor, instruction: Instruction) -> int:
+    """Scalar code gets or puts one word. Python moves its lanes."""
+    gets = 1 if instruction.op == t.GET else 0
+    if not meet(machine, core, gets, 1 - gets):
+        return BLOCKED
+    start = core.clock
+    spend(machine, core, t.SCALAR, start + instruction.cycles)
+    pass_words(machine, core, gets, 1 - gets, start)
+    if machine.with_values:
+        interrupt(machine, core, t.CASCADE_WORD, core.pc)
     core.pc += 1
     return core.clock

@@ -7,7 +7,10 @@ For that each actor keeps a vector clock, so a race is found even when the timin
 
 from aiesim import jit
 from aiesim.engine.rules.control import interrupt
-from aiesim.engine.tables import HOST, RACE, READ, UNWRITTEN, WRITE, Actor, Machine
+from aiesim.engine.tables import HOST, MARK, RACE, READ, UNWRITTEN, WRITE, Actor, Machine
+
+# A cell that was written before the stage began names the host, with an epoch before its first.
+FIRST_HOST_EPOCH = 2
 
 
 @jit.inner
@@ -18,34 +21,36 @@ def touch(machine: Machine, actor: Actor, footprint: int, access: int) -> None:
         index = machine.extents[at].first_cell
         while index < machine.extents[at].stop_cell:
             cell = machine.cells[index]
-            _follow(machine, actor, cell.writer, cell.write_epoch, WRITE)
+            if access != MARK and actor.index != HOST:  # a core sets up before the host starts
+                _follow(machine, actor, cell.writer, cell.write_epoch, WRITE)
             if access & WRITE:
                 _follow(machine, actor, cell.reader, cell.read_epoch, READ)
                 _follow(machine, actor, cell.earlier_reader, cell.earlier_read_epoch, READ)
-            if machine.rival or (access & READ and not cell.write_epoch):
+            if machine.rival_access or (access & READ and not cell.write_epoch):
                 machine.access = access
-                interrupt(machine, actor, RACE if machine.rival else UNWRITTEN, index)
+                interrupt(machine, actor, RACE if machine.rival_access else UNWRITTEN, index)
                 return
             if access & WRITE:
                 cell.writer = actor.index
                 cell.write_epoch = actor.epoch
                 cell.reader = cell.earlier_reader = HOST
-            else:
+                cell.read_epoch = cell.earlier_read_epoch = 0
+            elif access != MARK:
                 if cell.reader != actor.index:
                     cell.earlier_reader = cell.reader
                     cell.earlier_read_epoch = cell.read_epoch
                 cell.reader = actor.index
                 cell.read_epoch = actor.epoch
-                if not cell.write_epoch:  # a peek may have been a write
-                    cell.write_epoch = 1
+            if not cell.write_epoch:  # a peek may have been a write
+                cell.write_epoch = 1
             index += 1
         at += 1
 
 
 @jit.inner
 def _follow(machine: Machine, actor: Actor, other: int, epoch: int, access: int) -> None:
-    """Requires that another actor's access has ended. The host's single words never race."""
-    if other == HOST or other == actor.index or actor.index == HOST:
+    """Requires that another actor's access has ended."""
+    if other == actor.index or (other == HOST and epoch < FIRST_HOST_EPOCH):
         return
     known = machine.actors[other].epoch
     if machine.with_values:
@@ -54,6 +59,14 @@ def _follow(machine: Machine, actor: Actor, other: int, epoch: int, access: int)
         machine.rival = other
         machine.rival_access = access
         machine.rival_epoch = epoch
+
+
+@jit.inner
+def poll(machine: Machine, core: Actor, footprint: int) -> None:
+    """A core that spins on a flag is ordered by the flag, as it would be by a lock."""
+    cell = machine.cells[machine.extents[machine.footprints[footprint]].first_cell]
+    if machine.with_values and (cell.writer != HOST or cell.write_epoch >= FIRST_HOST_EPOCH):
+        inform(machine, core.index, cell.writer)
 
 
 @jit.inner

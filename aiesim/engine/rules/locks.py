@@ -30,6 +30,7 @@ def acquire(machine: Machine, actor: Actor, use_index: int) -> bool:
     supply = lock.releases
     if use.exact:
         lock.held = lock.binary
+        actor.waker = machine.releases[ring + (supply & _RING)].actor
         spend(machine, actor, use.reason, machine.now)
     else:
         lock.value -= use.value
@@ -43,9 +44,10 @@ def acquire(machine: Machine, actor: Actor, use_index: int) -> bool:
         if lock.first_waiter != NONE:
             _wake_waiters(machine, lock)
     supply = ring + (supply & _RING)
+    actor.waker = machine.releases[supply].actor
     spend(machine, actor, use.reason, machine.releases[supply].cycle)
     spend(machine, actor, LOCKS, actor.clock + use.cycles)
-    if machine.with_values and not lock.is_port:
+    if machine.with_values and not lock.unordered:
         inform(machine, actor.index, machine.actor_count + supply)
     return True
 
@@ -65,7 +67,8 @@ def release(machine: Machine, actor: Actor, use_index: int) -> None:
     earliest = machine.releases[previous].cycle
     machine.releases[latest].amount = EVERYTHING if use.exact else use.value
     machine.releases[latest].cycle = actor.clock if actor.clock > earliest else earliest
-    if machine.with_values and not lock.is_port:
+    machine.releases[latest].actor = actor.index
+    if machine.with_values and not lock.unordered:
         inform(machine, machine.actor_count + latest, machine.actor_count + previous)
         inform(machine, machine.actor_count + latest, actor.index)
     _wake_waiters(machine, lock)

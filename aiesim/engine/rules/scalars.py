@@ -3,7 +3,7 @@
 from aiesim import jit
 from aiesim.engine import tables as t
 from aiesim.engine.rules.control import interrupt
-from aiesim.engine.rules.hazards import touch
+from aiesim.engine.rules.hazards import poll, touch
 from aiesim.engine.tables import Actor, Elements, Instruction, Machine
 
 
@@ -86,22 +86,31 @@ def access_memory(machine: Machine, core: Actor, instruction: Instruction) -> No
         interrupt(machine, core, t.OUT_OF_BOUNDS, core.pc)
         return
     loads = instruction.op == t.LOAD
-    touch(machine, core, buffer.footprint + index, t.READ if loads else t.WRITE)
+    if loads and instruction.c == t.POLL:
+        poll(machine, core, buffer.footprint + index)
+    else:
+        touch(machine, core, buffer.footprint + index, t.READ if loads else t.WRITE)
     if machine.interrupt:
         return
     first = index * buffer.bytes
     stop = first + buffer.bytes
     if loads:
-        bits = 0
-        while stop > first:
-            stop -= 1
-            bits = bits << 8 | buffer.memory[stop]
+        bits = load(buffer, first, stop)
         registers[instruction.result] = ((bits ^ buffer.sign) - buffer.sign) << buffer.shift
     else:
         store(buffer, first, stop, registers[instruction.c] >> buffer.shift)
     core.occupied = 1
     core.latest_access = core.pc
     core.pc += 1
+
+
+@jit.inner
+def load(buffer: Elements, first: int, stop: int) -> int:
+    bits = 0
+    while stop > first:
+        stop -= 1
+        bits = bits << 8 | buffer.memory[stop]
+    return bits
 
 
 @jit.inner

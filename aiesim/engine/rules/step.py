@@ -25,6 +25,7 @@ def step(machine: Machine, index: int) -> int:
         until = step_host(machine, actor)
     else:
         until = step_channel(machine, actor)
+    actor.blocked = until == BLOCKED
     if 0 <= until <= machine.now:
         wake(machine, index)
         return BLOCKED

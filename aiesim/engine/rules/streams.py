@@ -1,15 +1,20 @@
-"""Streams. A segment is the words that cross until a descriptor at either end is exhausted."""
+"""Streams. A segment is the words that cross until a descriptor at either end is exhausted.
+
+A segment goes straight to receivers that are ready. One that is short enough for the switches to
+buffer need not wait for them: it is parked there, and each receiver drains it in its own time.
+"""
 
 from aiesim import jit
 from aiesim.cores.work import WIDTH, log_copy
 from aiesim.engine import dram
 from aiesim.engine.rows import as_array
 from aiesim.engine.rules.accounting import plot, spend
-from aiesim.engine.rules.control import BLOCKED, wake
+from aiesim.engine.rules.control import BLOCKED, interrupt, rouse, wake
 from aiesim.engine.rules.hazards import inform, note_packet, touch
 from aiesim.engine.tables import (
     BACK_PRESSURE,
     DRAM,
+    DRAM_ACCESS,
     EXHAUSTED,
     NO_DATA,
     NONE,
@@ -28,7 +33,7 @@ _serve = jit.inner(dram.serve)
 
 @jit.inner
 def begin_segment(machine: Machine, sender: Actor) -> int:
-    """Starts a segment once every receiver is ready, and returns the cycle at which it is sent.
+    """Starts a segment if it can, and returns the cycle at which it is sent.
 
     Each receiver gets the same words its latency later, so it need only be ready by then.
     """
@@ -36,28 +41,36 @@ def begin_segment(machine: Machine, sender: Actor) -> int:
     flow = machine.flows[source.flow]
     words = source.words - sender.position
     start = offered = sender.clock
+    spare = machine.most_held
+    sender.unready = 0
     at = flow.first_receiver
     while at < flow.stop_receiver:
         receiver = machine.actors[machine.receivers[at].actor]
-        if receiver.state == READY:
+        if receiver.state == READY and not receiver.backlog:
             room = machine.descriptors[receiver.descriptor].words - receiver.position
             ready = receiver.clock - machine.receivers[at].latency
             words = room if room < words else words
-            start = ready if ready > start else start
+            if ready > start:
+                start = ready
+                sender.waker = receiver.index
         else:
             receiver.feeder = sender.index
             sender.unready += 1
+        unused = machine.receivers[at].holds - receiver.backlog
+        spare = unused if unused < spare else spare
         at += 1
-    if sender.unready:
-        return BLOCKED
+    sender.parks = sender.unready != 0
+    if sender.parks:
+        if words > spare:
+            return BLOCKED
+        start = offered if offered > machine.now else machine.now
 
-    on_wire = (words if sender.position else words + source.header_words) * _WORD_BYTES
-    streamed = start + (on_wire - 1) // machine.stream_bytes_per_cycle + 1
+    streamed = start + _cycles(machine, words if sender.position else words + source.header_words)
     end = streamed
     if source.price != NONE:
         end = _wait_for_dram(machine, source.price, start, words, end)
     at = flow.first_receiver
-    while at < flow.stop_receiver:
+    while at < flow.stop_receiver and not sender.parks:
         receiver = machine.actors[machine.receivers[at].actor]
         price = machine.descriptors[receiver.descriptor].price
         if price != NONE:
@@ -68,15 +81,46 @@ def begin_segment(machine: Machine, sender: Actor) -> int:
     at = flow.first_receiver
     while at < flow.stop_receiver:
         receiver = machine.actors[machine.receivers[at].actor]
-        latency = machine.receivers[at].latency
         if machine.with_values and source.header_words:
             note_packet(machine, sender, receiver)
-        spend(machine, receiver, NO_DATA, offered + latency)
-        _take_part(machine, receiver, start + latency, streamed + latency, end + latency, words)
+        receiver.feeder = NONE
+        if not sender.parks:
+            lag = machine.receivers[at].latency
+            receiver.waker = sender.index
+            spend(machine, receiver, NO_DATA, offered + lag)
+            receiver.waker = sender.waker
+            _take_part(machine, receiver, start + lag, streamed + lag, end + lag, words)
         at += 1
-    sender.segment = words
     sender.state = STREAMING
     return end
+
+
+@jit.inner
+def drain(machine: Machine, receiver: Actor) -> int:
+    """Takes parked words, as many as the descriptor wants, and returns when that is done."""
+    target = machine.descriptors[receiver.descriptor]
+    words = target.words - receiver.position
+    words = receiver.backlog if receiver.backlog < words else words
+    spend(machine, receiver, NO_DATA, receiver.arrival - _cycles(machine, receiver.backlog))
+    start = receiver.clock
+    streamed = end = start + _cycles(machine, words)
+    if target.price != NONE:
+        end = _wait_for_dram(machine, target.price, start, words, end)
+    _take_part(machine, receiver, start, streamed, end, words)
+    if machine.with_values:
+        copy(
+            machine, words, receiver.path, 0, receiver.drained,
+            receiver.descriptor, target.runs, receiver.position,
+        )  # fmt: skip
+    receiver.backlog -= words
+    receiver.drained += words
+    receiver.state = STREAMING
+    return end
+
+
+@jit.inner
+def _cycles(machine: Machine, words: int) -> int:
+    return (words * _WORD_BYTES - 1) // machine.stream_bytes_per_cycle + 1
 
 
 @jit.inner
@@ -101,47 +145,69 @@ def _take_part(
             if descriptor.iterations > 1:
                 footprint += descriptor.runs % descriptor.iterations
             touch(machine, channel, footprint, READ if channel.sends else WRITE)
+    channel.segment = words
     spend(machine, channel, WORKING, streamed)
     spend(machine, channel, DRAM, end)
     plot(machine, channel.series, start, end, words * _WORD_BYTES)
 
 
 @jit.inner
-def _log_segment(machine: Machine, sender: Actor, receiver: Actor, words: int) -> None:
+def copy(
+    machine: Machine,
+    words: int,
+    source: int,
+    source_run: int,
+    source_position: int,
+    target: int,
+    target_run: int,
+    target_position: int,
+) -> None:
+    """Asks the datapath to move words from one descriptor's pattern to another's."""
     machine.log_used = log_copy(
-        as_array(machine.log, (machine.log_rows, WIDTH)),
-        machine.log_used,
-        words,
-        sender.descriptor,
-        machine.descriptors[sender.descriptor].runs,
-        sender.position,
-        receiver.descriptor,
-        machine.descriptors[receiver.descriptor].runs,
-        receiver.position,
-    )
+        as_array(machine.log, (machine.log_rows, WIDTH)), machine.log_used, words,
+        source, source_run, source_position, target, target_run, target_position,
+    )  # fmt: skip
 
 
 @jit.inner
-def end_segment(machine: Machine, sender: Actor) -> None:
-    """Delivers the words, and wakes each receiver whose descriptor is exhausted."""
-    source = machine.descriptors[sender.descriptor]
-    words = sender.segment
-    sender.state = READY
-    if sender.position + words == source.words:
-        sender.state = EXHAUSTED
-        sender.epoch += 1
+def end_segment(machine: Machine, channel: Actor) -> None:
+    """Delivers a sender's words, and wakes each receiver that now has something to do."""
+    words, position = channel.segment, channel.position
+    _advance(machine, channel, channel)
+    if not channel.sends:
+        return
+    source = machine.descriptors[channel.descriptor]
     flow = machine.flows[source.flow]
     at = flow.first_receiver
     while at < flow.stop_receiver:
         receiver = machine.actors[machine.receivers[at].actor]
+        if channel.parks:
+            target, run, place = receiver.path, 0, receiver.drained + receiver.backlog
+            receiver.backlog += words
+            receiver.arrival = channel.clock + machine.receivers[at].latency
+            if receiver.state == READY:
+                receiver.waker = channel.index
+                rouse(machine, receiver)
+        else:
+            target, place = receiver.descriptor, receiver.position
+            run = machine.descriptors[target].runs
+            _advance(machine, receiver, channel)
+            if receiver.state == EXHAUSTED:
+                wake(machine, receiver.index)
         if machine.with_values:
-            _log_segment(machine, sender, receiver, words)
-            inform(machine, receiver.index, sender.index)
-        receiver.position += words
-        if receiver.position == machine.descriptors[receiver.descriptor].words:
-            receiver.state = EXHAUSTED
-            receiver.epoch += 1
-            wake(machine, receiver.index)
+            copy(machine, words, channel.descriptor, source.runs, position, target, run, place)
+            inform(machine, receiver.index, channel.index)
         at += 1
-    sender.position += words
     flow.words += words
+
+
+@jit.inner
+def _advance(machine: Machine, channel: Actor, stepping: Actor) -> None:
+    """An access lasts for a descriptor's run, but in DRAM a segment may be enough to order two."""
+    descriptor = machine.descriptors[channel.descriptor]
+    channel.position += channel.segment
+    channel.state = EXHAUSTED if channel.position == descriptor.words else READY
+    if channel.state == EXHAUSTED or descriptor.watched:
+        channel.epoch += 1
+    if descriptor.watched:
+        interrupt(machine, stepping, DRAM_ACCESS, NONE)

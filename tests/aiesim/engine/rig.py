@@ -2,10 +2,12 @@
 
 from dataclasses import fields, is_dataclass, replace
 from math import prod
+from pathlib import Path
 
 from aiesim.device.loading import load_device
 from aiesim.device.model import Tile
 from aiesim.dtypes import DType
+from aiesim.mlir.parsing import parse_program
 from aiesim.program.allocation import allocate
 from aiesim.program.code import Branch, BufferRef, Call, For, Let, Switch, Var
 from aiesim.program.fabric import Buffer, Channel, Descriptor, Flow, Lock, Stride, Task, UseLock
@@ -46,6 +48,13 @@ TIMING = {
 DEVICE = load_device({"base": "npu1", "name": "rig", "clock_mhz": 1000, "timing": TIMING})
 SHIM, MEM, CORE = Tile(0, 0), Tile(0, 1), Tile(0, 2)
 I32 = DType.I32
+
+
+def stored(name, **options):
+    """One of the MLIR-AIE files beside these tests."""
+    return parse_program(
+        (Path(__file__).parent / "programs" / f"{name}.mlir").read_text(), **options
+    )
 
 
 def retimed(**groups):

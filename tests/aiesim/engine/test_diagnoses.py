@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from aiesim.engine import limits
-from aiesim.engine.faults import (
+from aiesim.errors import RefusedError, RunError
+from aiesim.faults import (
     CoreError,
     DeadlockError,
     LockOverflowError,
@@ -13,7 +14,6 @@ from aiesim.engine.faults import (
     RaceError,
     UnwrittenError,
 )
-from aiesim.errors import RefusedError, RunError
 from aiesim.mlir.parsing import parse_program
 from aiesim.mlir.printing import print_program
 from aiesim.program.code import BufferRef, Call, For, Let, Load, Store, Var
@@ -251,24 +251,28 @@ def test_a_lock_overflow(message):
     )
 
 
-def test_sixteen_transfers_without_a_wait_overflow_the_queue(message):
+def test_a_push_on_a_queue_that_never_drains_is_a_deadlock(message):
     fills = [rig.fill(64, id=i, offset=64 * i) for i in range(16)]
     program = rig.with_stage(rig.pipeline(tiles=16), sequence=tuple(fills))
     text = message(QueueOverflowError, program)
-    assert "pushes a task on MM2S 0 of tile (0, 0), which runs one and has its limit of 4" in text
+    assert "(step 10 of its sequence) waits for room in the queue of MM2S 0 of tile (0, 0)" in text
+    assert "S2MM 0 of tile (0, 0) has no task left" in text
 
 
-def test_tiny_transfers_without_a_wait_overflow_the_queue_however_fast_they_drain(message):
+def test_more_pushes_than_a_queue_holds_are_pointed_out_however_fast_they_drain():
     def in_pieces(count):
         quick = rig.retimed(dma={"shim_read_task_cycles": 0})
         fills = [rig.fill(1, id=i, offset=i) for i in range(count)]
         sequence = *fills, rig.drain(count, id=0), Await(s2mm(SHIM))
-        return rig.with_stage(rig.relay(count, quick), sequence=sequence)
+        program = rig.with_stage(rig.relay(count, quick), sequence=sequence)
+        result = simulate(program, {"x": range(count)})
+        assert result.outputs["y"].tolist() == list(range(count))
+        return result.report.warnings
 
-    assert simulate(in_pieces(5), {"x": range(5)}).outputs["y"].tolist() == [0, 1, 2, 3, 4]
-    assert message(QueueOverflowError, in_pieces(16)).startswith(
-        "queue overflow: the host (step 6 of its sequence) pushes 6 tasks on MM2S 0 of tile (0, 0) "
-        "with no wait between them"
+    assert in_pieces(5) == ()
+    assert in_pieces(16)[0].startswith(
+        "the host (step 6 of its sequence) pushes a task on MM2S 0 of tile (0, 0), whose queue of "
+        "4 may be full"
     )
 
 

@@ -93,22 +93,22 @@ def test_a_short_kernel_leaves_the_stream_as_the_limit(run):
 def test_a_multicast_waits_for_its_slowest_receiver(run):
     late = Tile(0, 3)
     main = rig.stage(
-        buffers=[Buffer("near", CORE, (8,), I32), Buffer("far", late, (8,), I32)],
+        buffers=[Buffer("near", CORE, (80,), I32), Buffer("far", late, (80,), I32)],
         locks=[Lock("go", late, 0)],
         flows=[Flow(mm2s(SHIM), (s2mm(CORE), s2mm(late)))],
         tasks=[
-            rig.fill(8),
-            rig.drain(8, "near", CORE),
-            Task(s2mm(late), (Descriptor(0, "far", 0, 8, acquire=take("go")),)),
+            rig.fill(80),
+            rig.drain(80, "near", CORE),
+            Task(s2mm(late), (Descriptor(0, "far", 0, 80, acquire=take("go")),)),
         ],
         sequence=[*[SetLock("go", 0)] * 19, SetLock("go", 1), Await(s2mm(CORE))],
     )
-    result = run(Program(DEVICE, (rig.tensor("x", "input", 8),), (main,)))
+    result = run(Program(DEVICE, (rig.tensor("x", "input", 80),), (main,)))
     start = 20 * 10 + 1 - 19  # so that the words reach the late receiver just as it is ready
-    assert result.report.cycles == start + 8 + 15 + 5
+    assert result.report.cycles == start + 80 + 15 + 5
     assert activity(result, mm2s(SHIM)).waits["back-pressure"] == start - 56
     assert activity(result, s2mm(CORE)).waits["back-pressure"] == start - 56
-    assert result.report.traffic.l3_to_l1 == 2 * 32
+    assert result.report.traffic.l3_to_l1 == 2 * 320
 
 
 def test_packets_take_turns_and_pay_for_a_header(run):

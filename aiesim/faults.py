@@ -19,8 +19,8 @@ class LockOverflowError(RunError):
     """A release takes a lock beyond its greatest value."""
 
 
-class QueueOverflowError(RunError):
-    """The host pushes a task on a full queue."""
+class QueueOverflowError(DeadlockError):
+    """The host has a task for a full queue, which will never have room."""
 
 
 class CoreError(RunError):
