@@ -65,7 +65,7 @@ class Datapath:
         ]
         places = self._places(stage.buffers)
         rings = [Descriptor(0, f"ring {at}", 0, words) for at, words in enumerate(ring_words)]
-        library = Library(stage.kernels)
+        library = Library(self._device.core, stage.kernels)
         tables = Tables(
             np.array([place.address for place in places.values()], np.int64),
             pattern_table([*descriptors, *rings], places),

@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
-from aiesim.cost.elementwise import elementwise_cycles
-from aiesim.cost.matmul import matmul_cycles
-from aiesim.device.model import Device
+from aiesim.cost.loops import loop_price
+from aiesim.cost.matmul import matmul_price
+from aiesim.cost.memory import Price, shared_bank_chance
+from aiesim.cost.operations import Counts
+from aiesim.device.model import CoreSpec, Device
+from aiesim.device.timing import KernelTiming
 from aiesim.program.fabric import Buffer
-from aiesim.program.kernels import AnyKernel, External
+from aiesim.program.kernels import AnyKernel, Kernel
+from aiesim.vector.loop import VectorLoop, vector_loop, without_instruction
+from aiesim.vector.matrix import MatrixLoop, matrix_loop
 
 
 class KernelCost(NamedTuple):
@@ -21,11 +27,43 @@ def kernel_cost(
     device: Device, kernel: AnyKernel, buffers: Sequence[Buffer] | None = None
 ) -> KernelCost:
     """One call on `buffers`, its arguments in order. Without them, no two share a bank."""
-    if isinstance(kernel, External):
+    if not isinstance(kernel, Kernel):
         return KernelCost(kernel.cycles, 0)
-    if kernel.instruction:
-        issued, conflicts = matmul_cycles(device, kernel, buffers)
-    else:
-        issued, conflicts = elementwise_cycles(device, kernel, buffers)
-    busy = max(1, round(device.timing.kernel.call_cycles + issued))
-    return KernelCost(busy + round(conflicts), round(conflicts))
+    timing = device.timing.kernel
+    _, price = _cheapest(device.core, timing, kernel)
+    conflicts = price.own_conflicts
+    if buffers is not None:
+        has_all = len(buffers) == len(kernel.parameters)  # a stand-in for the cascade included
+        numbers = [at for at, each in enumerate(kernel.parameters) if has_all or not each.cascade]
+        given = dict(zip(numbers, buffers, strict=False))
+        for first, second, meetings in price.meetings:
+            conflicts += meetings * shared_bank_chance(device, given[first], given[second])
+    lost = round(conflicts * timing.bank_conflict_cycles)
+    return KernelCost(max(1, round(timing.call_cycles + price.cycles)) + lost, lost)
+
+
+def kernel_operations(device: Device, kernel: Kernel) -> Counts:
+    """What one call does, in the classes of `aiesim.cost.operations`."""
+    return _cheapest(device.core, device.timing.kernel, kernel)[1].counts
+
+
+def chosen_loop(device: Device, kernel: Kernel) -> VectorLoop | MatrixLoop:
+    """The loop that a kernel is priced by."""
+    return _cheapest(device.core, device.timing.kernel, kernel)[0]
+
+
+@lru_cache(maxsize=4096)
+def _cheapest(
+    core: CoreSpec, timing: KernelTiming, kernel: Kernel
+) -> tuple[VectorLoop | MatrixLoop, Price]:
+    """A product with one row or one column may be quicker lane by lane than by its instruction."""
+    if kernel.instruction is None:
+        loop = vector_loop(kernel, core)
+        return loop, loop_price(core, timing, loop)
+    matrix = matrix_loop(kernel, core)
+    by_instruction = matmul_price(core, timing, matrix)
+    if matrix.is_thin:
+        loop = vector_loop(without_instruction(matrix.kernel), core)
+        if (by_lanes := loop_price(core, timing, loop)).cycles < by_instruction.cycles:
+            return loop, by_lanes
+    return matrix, by_instruction

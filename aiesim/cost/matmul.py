@@ -12,135 +12,157 @@ a slot of their own, but they deepen the pipeline that each register block must 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import lru_cache
-from math import prod
+from math import gcd, prod
 from typing import NamedTuple
 
-from aiesim.cost.memory import contiguous_run, shared_bank_chance, vectors
+from aiesim.cost.memory import Price, contiguous_run
+from aiesim.cost.operations import CASCADE_BITS, Counts, matrix_class, step_counts, total
+from aiesim.cost.slots import busiest_slot, waiting_cycles
 from aiesim.device.instructions import pieces
-from aiesim.device.model import Device, Instruction
+from aiesim.device.model import CoreSpec
+from aiesim.device.timing import KernelTiming
 from aiesim.dtypes import DType
-from aiesim.program.fabric import Buffer, Stride
-from aiesim.program.kernels import Kernel, Role, View
+from aiesim.program.fabric import Stride
+from aiesim.program.kernels import Parameter, Role
+from aiesim.vector.matrix import MatrixLoop
 
 
-class _Access(NamedTuple):
-    """What it takes to bring one instruction block from memory into registers, or back."""
+class _Factor(NamedTuple):
+    """What it takes to get one instruction block of A or of B, on average over the steps."""
 
-    transfers: int  # loads or stores
-    moves: int  # shuffles and widenings, in the move slot
-
-
-def matmul_cycles(
-    device: Device, kernel: Kernel, buffers: Sequence[Buffer] | None
-) -> tuple[float, float]:
-    """The cycles of the loop nest, and those that bank conflicts add."""
-    timing = device.timing.kernel
-    cycles, paired_loads = _loop_nest(device, kernel)
-    if buffers is None or len(buffers) < 2 or timing.load_slots < 2:
-        return cycles, 0.0
-    chance = shared_bank_chance(device, buffers[0], buffers[1])
-    return cycles, paired_loads * chance * timing.bank_conflict_cycles
+    counts: Counts
+    depth: float  # by which it deepens the pipeline
+    largest: int | None  # the parameter that it loads most of
 
 
-@lru_cache(maxsize=256)
-def _loop_nest(device: Device, kernel: Kernel) -> tuple[float, float]:
-    """Its cycles, and how many of its bundles load from both A and B."""
-    timing, instruction = device.timing.kernel, kernel.instruction
-    assert instruction
+def matmul_price(core: CoreSpec, timing: KernelTiming, loop: MatrixLoop) -> Price:
+    instruction, output = loop.instruction, loop.kernel.outputs[0]
     r, s, t = instruction.shape
-    batch, m, n, k = (kernel.extent(kernel.loops_of(role)) for role in (None, "M", "N", "K"))
-    a = _operand(device, _factor(kernel, 0, "M", "K"), instruction.a, (r, s), transposed=False)
-    b = _operand(
-        device,
-        _factor(kernel, 1, "K", "N"),
-        instruction.b,
-        (s, t),
-        transposed=instruction.b_transposed,
-    )
-    c = _block(
-        device,
-        kernel.view(kernel.parameters[-1], *map(kernel.loops_of, (None, "M", "N"))),
-        (r, t),
-        transposed=False,
-    )
-    steps = -(-k // s)
+    pricer = _Pricer(core, timing, loop)
+    a, b = pricer.factor(0, ("M", "K"), (r, s)), pricer.factor(1, ("K", "N"), (s, t))
+    transfers, moves = pricer.block(output.parameter, ("M", "N"), (r, t), transposed=False)
+    steps, passes = -(-loop.extent("K") // s), 1 + output.accumulates
+    floats = instruction.accumulator.is_float
+    dependence = timing.float_dependence_cycles if floats else timing.integer_dependence_cycles
+    sums = {
+        "cascade_put" if output.parameter.cascade else "store": transfers,
+        "load": transfers * output.accumulates,
+        "move": moves * passes,
+        "matrix_result": 1,
+    }
+    left, right = (loop.steps[factor].dtype for factor in loop.factors)
+    products = {matrix_class(left, right, instruction.bfp16): r * s * t}
 
     cycles = paired_loads = 0.0
-    for rows, row_count in _register_blocks(-(-m // r), instruction.unroll[0]):
-        for cols, col_count in _register_blocks(-(-n // t), instruction.unroll[1]):
-            count = batch * row_count * col_count
-            loop = steps * _step_cycles(device, instruction, rows, cols, a, b)
-            load_and_store = rows * cols * 2 * max(c.transfers, c.moves)
-            fill = timing.block_cycles + max(a.moves, b.moves)
-            cycles += count * (fill + load_and_store + loop)
-            paired_loads += count * steps * min(rows * a.transfers, cols * b.transfers)
-    return cycles, paired_loads
+    counts: list[tuple[Counts, float]] = []
+    for rows, row_count in register_blocks(-(-loop.extent("M") // r), instruction.unroll[0]):
+        for cols, col_count in register_blocks(-(-loop.extent("N") // t), instruction.unroll[1]):
+            count = loop.extent(None) * row_count * col_count
+            step = total((a.counts, rows), (b.counts, cols), (products, rows * cols))
+            bundles = -(-step.get("load", 0) // timing.load_slots)
+            busiest = busiest_slot(timing, step, rows * cols * instruction.issues)
+            each = (
+                max(busiest, bundles, dependence)
+                + timing.step_cycles
+                + waiting_cycles(timing, step)
+            )
+            fill = timing.block_cycles + max(a.depth, b.depth)
+            cycles += count * (fill + rows * cols * passes * max(transfers, moves) + steps * each)
+            loads = rows * a.counts.get("load", 0), cols * b.counts.get("load", 0)
+            paired_loads += count * steps * min(loads)
+            counts += [(step, count * steps), (sums, count * rows * cols)]
+    meets = a.largest is not None and b.largest is not None and timing.load_slots > 1
+    meetings = ((a.largest or 0, b.largest or 0, paired_loads),) if meets else ()
+    return Price(cycles, total(*counts), meetings)
 
 
-def _factor(kernel: Kernel, side: int, *roles: Role) -> View:
-    """The largest input of a factor."""
-    sources = kernel.sources([kernel.steps[-1].args[side]])
-    inputs = [kernel.inputs[value] for value in sources if value < len(kernel.inputs)]
-    largest = max(inputs or kernel.parameters, key=lambda p: kernel.extent(kernel.moving(p)))
-    return kernel.view(largest, *map(kernel.loops_of, (None, *roles)))
-
-
-def _register_blocks(blocks: int, unroll: int) -> list[tuple[int, int]]:
+def register_blocks(blocks: int, unroll: int) -> list[tuple[int, int]]:
     """(size, count) of the whole register blocks along one axis, and of the remainder."""
     whole, rest = divmod(blocks, unroll)
     return [(size, count) for size, count in ((unroll, whole), (rest, 1)) if size and count]
 
 
-def _step_cycles(
-    device: Device, instruction: Instruction, rows: int, cols: int, a: _Access, b: _Access
-) -> float:
-    timing = device.timing.kernel
-    vector: float = rows * cols * instruction.issues
-    if instruction.bfp16:
-        vector += (rows + cols) * timing.bfp16_conversion_cycles
-    loads = -(-(rows * a.transfers + cols * b.transfers) // timing.load_slots)
-    moves = rows * a.moves + cols * b.moves
-    floats = instruction.accumulator.is_float
-    dependence = timing.float_dependence_cycles if floats else timing.integer_dependence_cycles
-    return max(vector, loads, moves, dependence) + timing.step_cycles
+class _Pricer(NamedTuple):
+    core: CoreSpec
+    timing: KernelTiming
+    loop: MatrixLoop
 
+    def factor(self, side: int, roles: tuple[Role, Role], shape: tuple[int, int]) -> _Factor:
+        loop, instruction = self.loop, self.loop.instruction
+        transposed = side == 1 and instruction.b_transposed
+        terms, loaded = [], {}
+        for value in loop.preparing(side):
+            step = loop.steps[value]
+            if step.op == "load":
+                parameter = loop.kernel.inputs[int(step.constant)]
+                transfers, moves = self.block(parameter, roles, shape, transposed)
+                counts: Counts = {
+                    "cascade_get" if parameter.cascade else "load": transfers,
+                    "move": moves,
+                }
+                if not parameter.cascade:
+                    loaded[int(step.constant)] = transfers * self._share(value)
+            else:
+                counts = step_counts(loop.steps, step, prod(shape), self.core.vector_bits)
+            terms.append((counts, self._share(value)))
+        given, native = loop.steps[loop.factors[side]].dtype, (instruction.a, instruction.b)[side]
+        if given is not native and pieces(given, native) > 1:
+            terms.append(({"move": self._registers(native, prod(shape))}, pieces(given, native)))
+        counts = total(*terms, ({"to_bfp16": 1}, instruction.bfp16))
+        depth = sum(counts.get(name, 0) for name in ("move", "convert", "alu", "multiply"))
+        return _Factor(counts, depth, max(loaded, key=loaded.__getitem__, default=None))
 
-def _operand(
-    device: Device, view: View, native: DType, shape: tuple[int, int], transposed: bool
-) -> _Access:
-    access = _block(device, view, shape, transposed)
-    sign_only = not native.is_float and view.dtype.bits == native.bits
-    if view.dtype == native or sign_only:
-        return access
-    converted = pieces(view.dtype, native) * _registers(device, native, prod(shape))
-    return _Access(access.transfers, access.moves + converted)
+    def _share(self, value: int) -> float:
+        """The share of the steps along k in which a value changes. Constants never do."""
+        kernel, varies = self.loop.kernel, self.loop.variation[value]
+        inner = 1
+        for loop in reversed(kernel.loops_of("K")):
+            if loop in varies:
+                break
+            inner *= kernel.loops[loop].size
+        return min(1, self.loop.instruction.shape[1] / inner) if varies else 0
 
+    def block(
+        self,
+        parameter: Parameter,
+        roles: tuple[Role, Role],
+        shape: tuple[int, int],
+        transposed: bool,
+    ) -> tuple[int, int]:
+        """The accesses and the moves between memory and a block in the instruction's order."""
+        kernel, dtype = self.loop.kernel, parameter.dtype
+        if parameter.cascade:
+            return -(-prod(shape) * dtype.bits // CASCADE_BITS), 0
+        view = kernel.view(parameter, *map(kernel.loops_of, roles))
+        rows, cols = (_inner_digits(*each) for each in zip(view.axes, shape, strict=True))
+        digits = rows + cols if transposed else cols + rows
+        elements = prod(digit.size for digit in digits)
+        # Lanes beyond those that are loaded are repeats, unless the instruction is partly filled.
+        filled = prod(map(min, view.shape, shape))
+        repeats = self._registers(dtype, filled) if elements < filled else 0
+        run = contiguous_run(sorted(digits, key=lambda digit: digit.stride))
+        runs, each = elements // run, -(-run * dtype.bits // self.core.vector_bits)
+        # Joining n runs takes n - 1 shuffles, and one more puts each register's lanes in order.
+        reorder = self._registers(dtype, elements) if contiguous_run(digits) < run else 0
+        # A run that can start anywhere, as a convolution's does, takes another load and a shift.
+        outer = [
+            by for loop, by in zip(kernel.loops, parameter.strides, strict=True) if loop.size > 1
+        ]
+        for _, stride in digits:
+            outer.remove(stride)
+        start_bits = gcd(parameter.offset, *outer) * dtype.bits
+        shifted = runs * bool(start_bits % min(run * dtype.bits, self.core.vector_bits))
+        return runs * each + shifted, runs - 1 + reorder + repeats + shifted
 
-def _block(device: Device, view: View, shape: tuple[int, int], transposed: bool) -> _Access:
-    """A block in the instruction's order is loaded as it is; any other is shuffled into it."""
-    rows, cols = (_inner_digits(*each) for each in zip(view.axes[1:], shape, strict=True))
-    digits = rows + cols if transposed else cols + rows
-    elements = prod(digit.size for digit in digits)
-    if contiguous_run(digits) == elements:
-        return _Access(vectors(device, view.dtype, elements), 0)
-    run = contiguous_run(sorted(digits, key=lambda digit: digit.stride))
-    runs = elements // run
-    # Joining n runs takes n - 1 shuffles, and one more puts each register's lanes in order.
-    reorder = _registers(device, view.dtype, elements) if contiguous_run(digits) < run else 0
-    return _Access(runs * vectors(device, view.dtype, run), runs - 1 + reorder)
+    def _registers(self, dtype: DType, elements: int) -> int:
+        return -(-elements * dtype.bits // self.timing.move_bits)
 
 
 def _inner_digits(axis: tuple[Stride, ...], extent: int) -> list[Stride]:
     """The digits, innermost first, that walk the first `extent` elements of an axis."""
     digits = []
     for size, stride in reversed(axis):
-        if extent > 1 and stride:
+        if extent > 1 and size > 1 and stride:
             digits.append(Stride(min(size, extent), stride))
         extent = -(-extent // size)
     return digits
-
-
-def _registers(device: Device, dtype: DType, elements: int) -> int:
-    return -(-elements * dtype.bits // device.timing.kernel.move_bits)

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
+from aiesim.cost.operations import Counts
 from aiesim.device.model import Device
-from aiesim.dtypes import DType
 from aiesim.program.fabric import Buffer, Stride
 
 
-def vectors(device: Device, dtype: DType, elements: int) -> int:
-    """The loads or stores that move a contiguous run."""
-    return -(-elements * dtype.bits // device.core.vector_bits)
+class Price(NamedTuple):
+    """What the loops of a kernel cost, wherever its buffers lie."""
+
+    cycles: float
+    counts: Counts
+    # Two parameters, and in how many bundles both are accessed: a conflict if they share a bank.
+    meetings: tuple[tuple[int, int, float], ...]
+    own_conflicts: float = 0  # of one parameter's accesses with each other
 
 
 def contiguous_run(digits: Iterable[Stride]) -> int:

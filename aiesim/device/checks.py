@@ -40,6 +40,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "shape": (1, 256),
     "unroll": (1, 16),
     "_channels": (0, MAX_CHANNELS),
+    "lanes_share": (0.01, 1),
     "_share": (0, 1),
     "banks": (1, 256),
     "dimensions": (1, 8),

@@ -29,7 +29,16 @@ def scaling(*keys: str) -> Successor:
 
 
 # By dotted key. A value that its user left as it was released needs no successor, and is dropped.
-RETIRED: dict[str, Successor] = {}
+RETIRED: dict[str, Successor] = {
+    f"timing.kernel.ops.{old}": scaling(*(f"timing.kernel.issue.{each}_cycles" for each in new))
+    for old, new in {
+        "simple": ["simple"],
+        "integer_multiply": ["multiply_i32"],
+        "float_multiply": ["multiply_f32"],
+        "divide": ["scalar_function"],
+        "smooth": ["smooth", "lookup"],
+    }.items()
+}
 
 
 @cache
@@ -82,6 +91,6 @@ def value_at(data: Any, dotted: str) -> Any:
 
 def _without(data: Data, keys: list[str]) -> dict[str, Any]:
     first, *rest = keys
-    if rest:
-        return {**data, first: _without(data[first], rest)}
+    if rest and (kept := _without(data[first], rest)):
+        return {**data, first: kept}
     return {key: value for key, value in data.items() if key != first}

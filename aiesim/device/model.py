@@ -88,6 +88,7 @@ class CoreSpec:
     program_bytes: int
     neighbours: Literal["west", "checkerboard"]  # checkerboard: east in place of west on even rows
     instructions: tuple[Instruction, ...]
+    smooth_functions: Literal["tables", "instructions"]  # how `math: fast` approximates them
 
 
 @dataclass(frozen=True)

@@ -57,14 +57,25 @@ class HostTiming:
 
 
 @dataclass(frozen=True)
-class VectorOpCycles:
-    """Cycles of the vector unit for one load's worth of 32-bit lanes."""
+class IssueTiming:
+    """How long an operation keeps its slot, where that is not one bundle."""
 
-    simple: float  # add, subtract, negate, shift, minimum, maximum, convert
-    integer_multiply: float
-    float_multiply: float
-    divide: float
-    smooth: float  # gelu, silu, sigmoid, tanh
+    simple_cycles: float  # an add, a comparison or a selection
+    multiply_i32_cycles: float  # for 16 lanes
+    multiply_f32_cycles: float  # for 16 lanes
+    smooth_cycles: float  # an instruction for a smooth function, on 16 lanes
+    lookup_cycles: float  # four entries of a table
+    scalar_function_cycles: float  # an inverse or a root of one number
+
+
+@dataclass(frozen=True)
+class LatencyTiming:
+    """How long after it is issued an operation's result can be used."""
+
+    load_cycles: float
+    simple_cycles: float  # a comparison, a shuffle, a conversion or an integer add
+    scalar_function_cycles: float  # an inverse or a root, on its way from a vector and back
+    multiply_cycles: float  # a multiplication or a float add
 
 
 @dataclass(frozen=True)
@@ -79,7 +90,12 @@ class KernelTiming:
     float_dependence_cycles: int
     bfp16_conversion_cycles: float  # of the vector unit, for each block of an operand
     bank_conflict_cycles: float  # when two accesses of one bundle meet in a bank
-    ops: VectorOpCycles
+    issue: IssueTiming
+    latency: LatencyTiming
+    # How good the compiler's loops are. These apply to all kernels but matmuls.
+    lanes_share: float  # of a vector's lanes, that its operations use
+    unpipelined_share: float  # 0: iterations overlap fully; 1: each operation waits for the last
+    table_unpipelined_share: float  # the least of that, in a loop that reads tables
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from aiesim.dtypes import DType
 from aiesim.mlir.spelling import MemRef, constant, element_type
 from aiesim.ops import OPS, Op
+from aiesim.ops.formulas import expand
 from aiesim.program.builders import StepBuilder
 from aiesim.program.kernels import Narrowing, Output, Step
 
@@ -126,7 +127,7 @@ class _Body:
         types = op.signature([(a if isinstance(a, _Typed) else last).dtype for a in args]).operands
         if (op.mlir if types[-1].is_float else op.integer_mlir) is None:
             assert op.expansion
-            op.expansion(self.apply, *args)
+            expand(op.expansion, self.apply, *args)
         else:
             self._spelled(op, list(map(self._operand, args, types)), types)
         return _Typed(self.value, self.dtype)

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from math import erfc, exp, factorial, inf, log, nan, pi, sqrt
-from typing import Protocol, Self
+from typing import Protocol, Self, TypeVar
+
+BF16_ERROR = 2.0**-8  # the largest share by which rounding to the nearest bf16 moves a number
+ROUNDER = 1.5 * 2**23  # an f32 that is added to this loses its fraction, to nearest even
 
 _EXP2_SERIES = [log(2) ** power / factorial(power) for power in range(10)]
 _ATANH_SERIES = [1 / (2 * power + 1) for power in range(7)]
-_ERF_SERIES = [2 / sqrt(pi) * (-1) ** n / (factorial(n) * (2 * n + 1)) for n in range(12)]
+ERF_SERIES = [2 / sqrt(pi) * (-1) ** n / (factorial(n) * (2 * n + 1)) for n in range(12)]
 _TAIL_END = 15.0  # in standard deviations; beyond it the normal tail is 0 in f32
 _TAIL_DEGREE = 11
 _TAIL_SCALE = 0.25
@@ -38,6 +41,15 @@ class Lanes(Protocol):
     def as_f32(self) -> Self: ...
     def power_of_two(self) -> Self: ...
     def exponent(self) -> Self: ...
+
+
+_Real = TypeVar("_Real", float, Lanes)
+
+
+def nearest_bf16(x: _Real) -> _Real:
+    """Rounds an f64 to 8 significant bits, by Veltkamp's splitting."""
+    scaled = x * (2.0**45 + 1)
+    return scaled - (scaled - x)
 
 
 def in_f64(function: Callable[[Lanes], Lanes]) -> Callable[[Lanes], Lanes]:
@@ -83,7 +95,7 @@ def logarithm(x: Lanes) -> Lanes:
 
 @in_f64
 def error_function(x: Lanes) -> Lanes:
-    near = x * polynomial(x * x, _ERF_SERIES)  # where the other form would cancel
+    near = x * polynomial(x * x, ERF_SERIES)  # where the other form would cancel
     return (x.call("fabs") < 1).select(near, normal_cdf(x * sqrt(2)) * 2 - 1)
 
 

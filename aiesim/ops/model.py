@@ -8,14 +8,13 @@ from math import inf
 from typing import Any, Literal, NamedTuple
 
 from aiesim.dtypes import DType
+from aiesim.ops.formulas import Formula
 
 WORKING_TYPES = (DType.F32, DType.I32, DType.I64)
 
 Combiner = Literal["add", "maximum", "minimum"]  # the ops that can reduce
-
-# A formula is called with a function `op(name, *arguments)` and then with its own arguments. Each
-# user of the table passes its own `op`, which computes, prints or prices. A number is a constant.
-Formula = Callable[..., Any]
+# `aiesim.vector.counting` turns these into instructions, according to the types.
+CostClass = Literal["add", "multiply", "compare", "bits", "smooth", "table", "scalar"]
 
 
 def working_type(*dtypes: DType) -> DType:
@@ -28,6 +27,28 @@ def working_type(*dtypes: DType) -> DType:
 class Signature(NamedTuple):
     operands: tuple[DType, ...]
     result: DType
+
+
+class Approximation(NamedTuple):
+    """What an op becomes under `math: fast`, and the most that this is off by.
+
+    The errors add up. They hold on every chip for rounding to nearest, and double with `floor`.
+    """
+
+    formula: Formula
+    relative: float = 0.0
+    absolute: float = 0.0
+    of_argument: float = 0.0  # times the argument's magnitude, up to a magnitude of 6
+    in_argument: float = 0.0  # the share by which the argument itself may be off first
+
+
+class Vector(NamedTuple):
+    """How a core does an op on vectors, in AMD's aie_api. `{0}` is the first argument."""
+
+    cpp: str
+    cost: tuple[CostClass, ...]
+    registers: Signature | None = None  # where the types are not those of the op's signature
+    support: Callable[[], str] | None = None  # definitions that the C++ needs
 
 
 @dataclass(frozen=True)
@@ -47,8 +68,12 @@ class Op:
     symbol: str = ""  # the operator that stands for it in a design; without one it is a function
     expansion: Formula | None = None  # the op in terms of other ops
     values: Callable[..., Any] | None = None  # its result, as a function of `Lanes`
-    mlir: str | Formula | None = None  # in f32: one MLIR op, or a formula over MLIR ops
-    integer_mlir: str | Formula | None = None
+    # One MLIR op, or a function of `emit(mlir_op, *arguments)` and the op's arguments.
+    mlir: str | Callable[..., object] | None = None
+    integer_mlir: str | Callable[..., object] | None = None
+    vector: Vector | None = None
+    routine: Formula | None = None  # how a core gets it right to f32, in place of `vector`
+    fast: Approximation | None = None
 
     def signature(self, arguments: Sequence[DType]) -> Signature:
         """The types that such arguments must be converted to, and the type of the result."""
@@ -56,11 +81,17 @@ class Op:
             chosen = working_type(*arguments[1:])
             return Signature((working_type(arguments[0]), chosen, chosen), chosen)
         common = DType.F32 if self.types == "float" else working_type(*arguments)
-        return Signature(
-            (common,) * self.arity, DType.I32 if self.types == "comparison" else common
-        )
+        result = DType.I32 if self.types == "comparison" else common
+        return Signature((common,) * self.arity, result)
 
     def identity(self, dtype: DType) -> float:
         """What a reduction with this combiner starts from."""
         least, greatest = (-inf, inf) if dtype.is_float else dtype.limits
         return {"add": 0, "maximum": least, "minimum": greatest}[self.name]
+
+
+def intrinsic(
+    name: str, arity: int, vector: Vector, values: Callable[..., Any] | None = None
+) -> Op:
+    """An op that only formulas can use. It needs `values` if an approximation does so."""
+    return Op(name, arity, "float", values=values, vector=vector)

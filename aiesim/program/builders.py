@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from math import copysign
 
 from aiesim.device.model import Instruction
 from aiesim.dtypes import DType
-from aiesim.ops import OPS
+from aiesim.ops import find_op
 from aiesim.program.kernels import Kernel, Loop, Narrowing, Output, Parameter, Role, Step, View
 
 _NEAREST_EVEN = Narrowing()
@@ -17,17 +18,25 @@ class StepBuilder:
 
     def __init__(self, inputs: Iterable[DType]) -> None:
         self.types = list(inputs)
-        self._values: dict[Step, int] = {}
+        self._inputs = len(self.types)
+        self._steps: list[Step] = []
+        self._values: dict[tuple[Step, float], int] = {}
 
     @property
     def steps(self) -> tuple[Step, ...]:
-        return tuple(self._values)
+        return tuple(self._steps)
+
+    def step_of(self, value: int) -> Step | None:
+        """None for an input."""
+        return self._steps[value - self._inputs] if value >= self._inputs else None
 
     def add(self, step: Step) -> int:
-        if step not in self._values:
-            self._values[step] = len(self.types)
+        key = step, copysign(1, step.constant)  # -0.0 equals 0.0, and is another constant
+        if key not in self._values:
+            self._values[key] = len(self.types)
+            self._steps.append(step)
             self.types.append(step.dtype)
-        return self._values[step]
+        return self._values[key]
 
     def constant(self, number: float, dtype: DType = DType.F32) -> int:
         return self.add(Step("constant", dtype, constant=number))
@@ -36,7 +45,7 @@ class StepBuilder:
         return value if self.types[value] is dtype else self.add(Step("convert", dtype, (value,)))
 
     def apply(self, op: str, *args: int) -> int:
-        operands, result = OPS[op].signature([self.types[arg] for arg in args])
+        operands, result = find_op(op).signature([self.types[arg] for arg in args])
         return self.add(Step(op, result, tuple(map(self.convert, args, operands))))
 
 

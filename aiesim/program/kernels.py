@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from math import prod
+from math import inf, prod
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -191,6 +191,10 @@ class Kernel(Located):
         """The loops along which a parameter moves."""
         strides = enumerate(parameter.strides)
         return frozenset(at for at, stride in strides if stride and self.loops[at].size > 1)
+
+    def memory_order(self, parameter: Parameter) -> list[int]:
+        """The loops, in the order in which a parameter lies. Those it stays still on come first."""
+        return sorted(range(len(self.loops)), key=lambda at: -abs(parameter.strides[at] or inf))
 
     def variation(self) -> list[frozenset[int]]:
         """For each value, the loops along which it varies."""

@@ -30,7 +30,7 @@ from aiesim.cores.native.values import (
 )
 from aiesim.dtypes import DType
 from aiesim.ops.model import Combiner, Op
-from aiesim.ops.table import OPS
+from aiesim.ops.table import INTRINSICS, OPS
 
 Emitter = Callable[[Value, Value, Value, Value], None]
 
@@ -103,7 +103,7 @@ def _table_instructions() -> Iterator[tuple[str, Emitter]]:
         (DType.I32, I32, LANES),
         (DType.I64, I64, 4),
     ):
-        for op in OPS.values():
+        for op in (OPS | INTRINSICS).values():
             if op.values and (dtype.is_float or op.types != "float"):
                 width = _HALF if op.types == "float" and op.arity == 1 else lanes
                 yield f"{op.name} {dtype}", partial(_apply, op, element, width)

@@ -11,7 +11,8 @@ import numpy as np
 from aiesim.cores.routines.assembler import FIRST_ARGUMENT, Address, Assembler, Offsets, Vector
 from aiesim.cores.routines.conversion import convert
 from aiesim.dtypes import DType
-from aiesim.ops import OPS, WORKING_TYPES, working_type
+from aiesim.ops import WORKING_TYPES, find_op, working_type
+from aiesim.ops.formulas import expand
 from aiesim.program.kernels import Kernel, Parameter, Step
 
 
@@ -39,11 +40,6 @@ def dense_strides(kernel: Kernel, loops: Sequence[int], unit: int = 1) -> dict[i
     return {loop: unit * kernel.extent(loops[at + 1 :]) for at, loop in enumerate(loops)}
 
 
-def memory_order(kernel: Kernel, parameter: Parameter) -> list[int]:
-    """The loops, in the order in which a parameter lies. Those it stays still on come first."""
-    return sorted(range(len(kernel.loops)), key=lambda at: -abs(parameter.strides[at] or np.inf))
-
-
 def load(code: Assembler, kernel: Kernel, number: int) -> Strided:
     """A parameter where it lies."""
     parameter, access = kernel.parameters[number], kernel.accesses()[number]
@@ -65,7 +61,7 @@ class Evaluator:
         largest = max(
             parameters or kernel.parameters, key=lambda each: kernel.extent(kernel.moving(each))
         )
-        self._order = memory_order(kernel, largest)
+        self._order = kernel.memory_order(largest)
         self._spread: dict[tuple[int, frozenset[int]], Vector] = {}
         self.values: dict[int, Strided] = {}
         variation = kernel.variation()
@@ -137,7 +133,7 @@ class Evaluator:
         return self._apply(step.op, *operands)
 
     def _apply(self, name: str, *arguments: Vector | float) -> Vector:
-        code, op = self._code, OPS[name]
+        code, op = self._code, find_op(name)
         like = [each for each in arguments if isinstance(each, Vector)][-1]
         operands = [
             each if isinstance(each, Vector) else code.constant(each, like.dtype, like.length)
@@ -150,7 +146,7 @@ class Evaluator:
         ]
         if op.values is None:
             assert op.expansion
-            expanded: Vector = op.expansion(self._apply, *operands)
+            expanded: Vector = expand(op.expansion, self._apply, *operands)
             return expanded
         if op.types != "selection":
             return code.apply(f"{name} {types[0]}", result, *operands)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from aiesim.cores.routines.assembler import Assembler, Offsets, Vector
 from aiesim.cores.routines.conversion import convert
-from aiesim.cores.routines.expression import Evaluator, Strided, load, memory_order, walk
+from aiesim.cores.routines.expression import Evaluator, Strided, load, walk
 from aiesim.cores.routines.matmul import multiply
 from aiesim.program.kernels import Kernel
 
@@ -38,7 +38,7 @@ def _finish(
     """Where an output's elements go, in memory order, and what goes there."""
     output = kernel.outputs[number]
     parameter, narrowing = output.parameter, kernel.narrowing
-    loops = [loop for loop in memory_order(kernel, parameter) if parameter.strides[loop]]
+    loops = [loop for loop in kernel.memory_order(parameter) if parameter.strides[loop]]
     offsets = walk(kernel, loops, dict(enumerate(parameter.strides)), parameter.offset)
     vector = code.take(result.vector, result.offsets(kernel, loops))
     if output.accumulates:

@@ -18,6 +18,7 @@ core:
   stack_bytes: 1024         # mlir-aie's default
   program_bytes: 16384      # AM020
   neighbours: west          # TM
+  smooth_functions: tables  # API
   instructions:             # shapes and accumulators: API; unrolling: MM, or else 2x2
     - {a: i8, b: i8, accumulator: i32, shape: [4, 8, 8], unroll: [4, 2]}
     - {a: i8, b: i4, accumulator: i32, shape: [4, 16, 8], unroll: [4, 2]}
@@ -140,9 +141,18 @@ timing:
     float_dependence_cycles: 4      # from llvm-aie's schedule
     bfp16_conversion_cycles: 0      # no bfp16
     bank_conflict_cycles: 1         # SIL
-    ops:
-      simple: 1                     # one bundle
-      integer_multiply: 2           # from 16-bit pieces (API)
-      float_multiply: 4.5           # 9 bf16 products (UG1603) on 16 lanes
-      divide: 16                    # assumed: an inverse and a multiplication
-      smooth: 24                    # assumed: a table look-up and a short polynomial
+    issue:                          # CALLS: chosen to agree with mlir-aie's traced kernel calls
+      simple_cycles: 1              # one bundle
+      multiply_i32_cycles: 4        # from 16-bit pieces (API); CALLS
+      multiply_f32_cycles: 20       # splitting, and 9 bf16 products (UG1603); CALLS
+      smooth_cycles: 1              # no such instruction
+      lookup_cycles: 1              # CALLS
+      scalar_function_cycles: 4     # assumed
+    latency:
+      load_cycles: 7                # ISA
+      simple_cycles: 2              # CALLS
+      scalar_function_cycles: 100   # CALLS
+      multiply_cycles: 6            # ISA
+    lanes_share: 1
+    unpipelined_share: 0            # a tuned loop
+    table_unpipelined_share: 0.4    # CALLS

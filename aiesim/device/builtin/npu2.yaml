@@ -9,6 +9,7 @@ columns: 8                  # DEV
 
 core:
   vector_bits: 512          # ISA
+  smooth_functions: instructions    # API
   instructions:             # shapes and accumulators: API; unrolling: MM
     - {a: i8, b: i8, accumulator: i32, shape: [8, 8, 8]}
     - {a: i8, b: i4, accumulator: i32, shape: [4, 16, 16], issues: 2}   # rate assumed: as i8
@@ -44,5 +45,8 @@ timing:
     block_cycles: 7                 # a vector load's latency (ISA); agrees with GEMM, table 3
     float_dependence_cycles: 3      # ISA
     bfp16_conversion_cycles: 2      # from the two bf16 kernels of GEMM, tables 1 and 3
-    ops:
-      float_multiply: 9             # 9 bf16 products (UG1603) on 16 lanes
+    issue:
+      multiply_f32_cycles: 32       # CALLS
+      smooth_cycles: 2              # CALLS
+    latency:
+      simple_cycles: 3              # CALLS

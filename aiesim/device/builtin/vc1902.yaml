@@ -44,5 +44,5 @@ timing:
     gb_per_s: 25.6          # assumed: one 64-bit memory controller at 3200 MT/s
   kernel:
     float_dependence_cycles: 3      # from llvm-aie's schedule
-    ops:
-      float_multiply: 1             # native, on 8 lanes (UG1079)
+    issue:
+      multiply_f32_cycles: 2        # native, on 8 lanes (UG1079)

@@ -54,7 +54,7 @@ def decode(of, data):
     return data.view(numpy_dtype(of.dtype))[addresses(of)]
 
 
-def call(kernel, views, arrays, arguments=None):
+def call(kernel, views, arrays, arguments=None, device=DEVICE):
     """The arrays after one call. Fails if the call wrote outside a view."""
     contents = [encode(of, array) for of, array in zip(views, arrays, strict=True)]
     starts = np.cumsum([0] + [len(data) + -len(data) % 64 for data in contents])
@@ -63,7 +63,7 @@ def call(kernel, views, arrays, arguments=None):
         for i, data in enumerate(contents)
     )
     stage = Stage("stage", buffers=buffers, kernels=(kernel,))
-    datapath = Datapath(Program(DEVICE, (), (stage,)), {})
+    datapath = Datapath(Program(device, (), (stage,)), {})
     datapath.load_stage(stage, [])
     arguments = np.array(arguments or range(len(buffers)))
     log = work.new_log(work.call_rows(len(arguments)))

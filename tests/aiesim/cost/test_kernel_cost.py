@@ -1,17 +1,19 @@
 """Cycle counts derived by hand, on a device whose constants are stated here."""
 
 from dataclasses import replace
+from itertools import starmap
 
 import pytest
 
-from aiesim.cost import kernel_cost
+from aiesim.cost import counted_cycles, kernel_cost, kernel_operations
 from aiesim.device.instructions import select_instruction
 from aiesim.device.loading import load_device
 from aiesim.device.model import Tile
 from aiesim.dtypes import DType
 from aiesim.program import builders
+from aiesim.program.builders import StepBuilder
 from aiesim.program.fabric import Buffer, Stride
-from aiesim.program.kernels import External, Loop, Step, View
+from aiesim.program.kernels import External, Kernel, Loop, Output, Parameter, Step, View
 
 CALL, BLOCK, BANK = 20, 6, 16384
 CONSTANTS = {"call_cycles": CALL, "block_cycles": BLOCK, "step_cycles": 0}
@@ -95,39 +97,47 @@ def test_operands_conflict_as_far_as_they_share_a_bank(b, share):
     assert kernel_cost(NPU1, kernel, [at(0), b, at(2 * BANK)]) == (alone + conflicts, conflicts)
 
 
-def view(dtype, row_stride=32, col_stride=1):
-    return View(DType(dtype), ((Stride(32, row_stride),), (Stride(32, col_stride),)))
-
-
-def elementwise(inputs, output, *ops):
-    steps = tuple(Step(op, DType.F32, (0,) * bool(inputs)) for op in ops)
-    return builders.elementwise(
-        "map", tuple(inputs), (output,), steps, (len(inputs) + len(steps) - 1,)
-    )
-
-
-@pytest.mark.parametrize(
-    ("kernel", "cycles", "conflicts"),
-    [
-        (elementwise([], view("f32"), "constant"), 128, 0),
-        (elementwise([], view("bf16"), "constant"), 64, 0),
-        (elementwise([view("f32")] * 4, view("f32"), "add"), 256, 0),
-        (elementwise([view("f32"), view("f32", 0)], view("f32"), "add"), 128, 0),
-        (elementwise([view("f32"), view("f32", 1, 0)], view("f32"), "add"), 128, 0),
-        (elementwise([view("f32")], view("f32"), "gelu", "neg"), 128 * 25, 0),
-        # A transposition: 8 lanes take 3 shuffles a vector, and its 128 loads meet in pairs.
-        (elementwise([view("f32", 1, 32)], view("f32")), 128 + 3 * 128, 64),
-    ],
-)
-def test_elementwise_cycles(kernel, cycles, conflicts):
-    assert kernel_cost(NPU1, kernel) == (CALL + BLOCK + cycles + conflicts, conflicts)
-
-
-def test_an_elementwise_kernel_in_one_bank_takes_turns():
-    kernel = elementwise([view("f32")], view("f32"), "neg")
-    assert kernel_cost(NPU1, kernel, [at(0), at(BANK)]).conflict_cycles == 0
-    assert kernel_cost(NPU1, kernel, [at(0), at(4096)]).conflict_cycles == 128
-
-
 def test_an_external_kernel_costs_what_it_says():
     assert kernel_cost(NPU1, External("mine", print, 123)) == (123, 0)
+
+
+def convolution(pixel_stride):
+    """A 3x3 window over 32 pixels of 32 channels, which lie in groups of 8."""
+    loops = zip((4, 8, 4, 8, 3, 3, 4, 8), "MMNNKKKK", strict=True)
+    x = Parameter(DType.I8, (64, 8, 0, 0, 1280, pixel_stride, 320, 1))
+    w = Parameter(DType.I8, (0, 0, 64, 1, 3072, 1024, 256, 8))
+    y = Output(Parameter(DType.I32, (256, 8, 64, 1, 0, 0, 0, 0)), 2, "add")
+    product = Step("mul", DType.I32, (0, 1))
+    instruction = select_instruction(NPU2, DType.I8, DType.I8)
+    return Kernel("conv", tuple(starmap(Loop, loops)), (x, w), (y,), (product,), instruction)
+
+
+def test_overlapping_windows_cost_unaligned_loads_which_hide_behind_the_products():
+    sliding, aligned = convolution(8), convolution(64)
+    loads = [kernel_operations(NPU2, each)["load"] for each in (sliding, aligned)]
+    assert loads == [4 * 36 * (2 * 2 + 2), 4 * 36 * (2 + 2)]
+    assert sliding.points / 512 / kernel_cost(NPU2, sliding).cycles > 0.8
+
+
+def test_a_product_with_one_row_goes_lane_by_lane_and_widens_its_weights_on_the_way():
+    x, q = Parameter(DType.BF16, (0, 1)), Parameter(DType.U4, (1, 64))
+    steps = StepBuilder([DType.BF16, DType.U4, DType.BF16])
+    weight = steps.convert(steps.apply("mul", 1, 2), DType.BF16)
+    product = steps.add(Step("mul", DType.F32, (0, weight)))
+    gemv = Kernel(
+        "gemv",
+        (Loop(64, "N"), Loop(128, "K")),
+        (x, q, Parameter(DType.BF16, (1, 0))),
+        (Output(Parameter(DType.F32, (1, 0)), product, "add", True),),
+        steps.steps,
+        select_instruction(NPU2, DType.BF16, DType.BF16),
+    )
+    counts = kernel_operations(NPU2, gemv)
+    assert counts["multiply"] == 2 * gemv.points / 32 and "multiply_f32" not in counts
+    assert gemv.points / kernel_cost(NPU2, gemv).cycles > 4  # the instruction allows 8 at most
+
+
+def test_counted_matrix_code_costs_what_the_same_kernel_does():
+    kernel = matmul("bf16", "bf16", "f32", 64, 64, 64)
+    inside = kernel_cost(NPU1, kernel).cycles - CALL
+    assert counted_cycles(NPU1, kernel_operations(NPU1, kernel)) == inside

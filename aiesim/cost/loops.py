@@ -1,0 +1,118 @@
+"""The price of a vector loop: what it counts, its dependences, and filling its pipeline once."""
+
+from __future__ import annotations
+
+from itertools import combinations
+from math import prod
+
+from aiesim.cost.memory import Price, contiguous_run
+from aiesim.cost.operations import CASCADE_BITS, REGISTER_BITS, Counts, step_counts, total
+from aiesim.cost.slots import busiest_slot, latencies, loop_cycles
+from aiesim.device.model import CoreSpec
+from aiesim.device.timing import KernelTiming
+from aiesim.program.fabric import Stride
+from aiesim.program.kernels import Step
+from aiesim.vector.loop import Pattern, VectorLoop
+
+_ROW_BITS = 256  # elements that lie this far apart come from different loads
+
+
+def loop_price(core: CoreSpec, timing: KernelTiming, loop: VectorLoop) -> Price:
+    each = [_counts(core, loop, value) for value in range(len(loop.steps))]
+    counts = total(*zip(each, loop.repeats, strict=True))
+    transfers = [0.0] * len(loop.kernel.parameters)
+    own_conflicts = 0.0
+    for step, found, repeats in zip(loop.steps, each, loop.repeats, strict=True):
+        if step.op in ("load", "store"):
+            transfers[int(step.constant)] += found.get(step.op, 0) * repeats
+            if _is_transposed(_pattern(core, loop, step)):  # such accesses go in pairs, to one bank
+                own_conflicts += found.get(step.op, 0) * repeats / 2
+    least = max(*transfers, _recurrence(timing, loop))  # a bank has one port
+    cycles = loop_cycles(timing, counts, least)
+    busiest = max(1, least, busiest_slot(timing, counts), cycles)
+    meetings = tuple(
+        (first, second, min(one * other / busiest, one, other))
+        for (first, one), (second, other) in combinations(enumerate(transfers), 2)
+        if one and other
+    )
+    return Price(cycles + _fill(timing, loop, each), counts, meetings, own_conflicts)
+
+
+def _counts(core: CoreSpec, loop: VectorLoop, value: int) -> Counts:
+    """What a step takes each time that it is done."""
+    step, steps = loop.steps[value], loop.steps
+    if step.op in ("load", "store"):
+        return _access(core, loop, step)
+    if step.op in ("reduce", "fold"):
+        output = loop.kernel.outputs[int(step.constant) - len(loop.kernel.inputs)]
+        op = "mul" if len(step.args) == 2 else output.combiner
+        combine = step_counts(
+            steps, Step(str(op), step.dtype, step.args), loop.width, core.vector_bits
+        )
+        if step.op == "reduce":
+            return combine
+        lanes = prod(count for at, count in loop.across if not output.parameter.strides[at])
+        return total(({"move": 1} | dict.fromkeys(combine, 1), (lanes - 1).bit_length()))
+    return step_counts(steps, step, loop.width, core.vector_bits, loop.is_uniform(value))
+
+
+def _pattern(core: CoreSpec, loop: VectorLoop, step: Step) -> Pattern:
+    return loop.pattern(int(step.constant), core.vector_bits)
+
+
+def _is_transposed(pattern: Pattern) -> bool:
+    """Whether a vector's lanes come from further apart than two neighbouring vectors reach."""
+    reach = sum((size - 1) * abs(stride) for size, stride in pattern.digits)
+    return pattern.kind == "scattered" and reach >= 2 * pattern.lanes
+
+
+def _access(core: CoreSpec, loop: VectorLoop, step: Step) -> Counts:
+    parameter, kind = loop.kernel.parameters[int(step.constant)], step.op
+    pattern, bits = _pattern(core, loop, step), step.dtype.bits
+    registers = -(-pattern.lanes * bits // REGISTER_BITS)
+    if parameter.cascade:
+        words = -(-pattern.distinct * bits // CASCADE_BITS)
+        return {"cascade_get" if kind == "load" else "cascade_put": words}
+    if pattern.kind == "uniform":
+        return {f"scalar_{kind}": 1, "move": 1}
+    if pattern.kind == "runs":
+        runs, each = pattern.distinct // pattern.run, -(-pattern.run * bits // core.vector_bits)
+        aligned = {kind: runs * each, "move": max(0, pattern.lanes // pattern.run - registers)}
+        realigning = {"load": 1 + (kind == "store"), "store": kind == "store", "move": registers}
+        return total((aligned, 1), (realigning, 0 if pattern.is_aligned else runs))
+    # Memory is read in its own runs. A register that draws on n rows takes 1 + log2(n) shuffles.
+    sizes = (each.size for each in loop.kernel.loops)
+    digits = sorted(map(Stride, sizes, map(abs, parameter.strides)), key=lambda d: d.stride)
+    stored = contiguous_run(digit for digit in digits if digit.stride)
+    per_element = -(-stored * bits // core.vector_bits) / stored
+    rows = prod(size for size, stride in pattern.digits if abs(stride) * bits >= _ROW_BITS)
+    shuffles = max(2, min(rows, REGISTER_BITS // bits).bit_length())
+    return {kind: max(1, pattern.distinct * per_element), "move": registers * shuffles}
+
+
+def _recurrence(timing: KernelTiming, loop: VectorLoop) -> float:
+    """A reduction cannot take its next vector before it has combined the last."""
+    cycles = [0.0]
+    for value, step in enumerate(loop.steps):
+        if step.op == "fold":
+            output = loop.kernel.outputs[int(step.constant) - len(loop.kernel.inputs)]
+            registers = -(-loop.width * step.dtype.bits // REGISTER_BITS)
+            is_float_sum = step.dtype.is_float and output.combiner == "add"
+            wait = (
+                timing.float_dependence_cycles
+                if is_float_sum
+                else registers * timing.latency.simple_cycles
+            )
+            cycles.append(wait * (loop.repeats[step.args[0]] - loop.repeats[value]))
+    return max(cycles)
+
+
+def _fill(timing: KernelTiming, loop: VectorLoop, counts: list[Counts]) -> float:
+    """The longest chain of steps, by which the last iteration outlasts its issue."""
+    waits = latencies(timing) | {"scalar_function": timing.latency.scalar_function_cycles}
+    ready: list[float] = []
+    for step, own in zip(loop.steps, counts, strict=True):
+        start = max((ready[arg] for arg in step.args), default=0)
+        wait = max((waits[name] for name in own if own[name]), default=0)
+        ready.append(start + wait * (own.get("move", 0) if step.op == "fold" else 1))
+    return max(ready)
