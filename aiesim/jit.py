@@ -15,7 +15,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from numba import njit
+from numba import njit, types
 from numba.core.caching import FunctionCache, NullCache
 
 from aiesim import linking
@@ -29,12 +29,28 @@ _IMPORT = re.compile(r"^from (aiesim[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
 def entry(function: Function) -> Function:
     """Compiles a function that Python calls, at its first call, and keeps the result on disk."""
-    dispatcher: Any = njit(nogil=True, **_OPTIONS)(function)
+    return _cached(njit(nogil=True, **_OPTIONS)(function), function)
+
+
+def _cached(dispatcher: Any, function: Function) -> Function:
     try:
         dispatcher._cache = _Cache(function)
     except RuntimeError:  # neither the package's folder nor the user's cache is writable
         dispatcher._cache = _NoCache()
     return cast(Function, dispatcher)
+
+
+def c_address(function: Function, arity: int) -> int:
+    """Compiles a function of 64-bit integers, for compiled code to call without linking it."""
+    dispatcher = _entry_for_c(function)
+    dispatcher.compile((types.int64,) * arity)
+    [result] = dispatcher.overloads.values()
+    return int(result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name))
+
+
+@cache
+def _entry_for_c(function: Callable[..., Any]) -> Any:
+    return _cached(njit(**_OPTIONS | {"no_cfunc_wrapper": False})(function), function)
 
 
 def inner(function: Function) -> Function:

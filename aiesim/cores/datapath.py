@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from aiesim.arrays import Array, numpy_dtype
+from aiesim.cores.draining import drain_for
 from aiesim.cores.dram import HostBuffer
 from aiesim.cores.patterns import Place, pattern_table
 from aiesim.cores.routines.assembler import OVERRUN_BYTES
@@ -73,6 +74,7 @@ class Datapath:
             library.rows,
             regions=len(places),
         )
+        self._patterns = tables.patterns
         threads = min(self._threads, max(1, len(stage.cores)))
         self._crew = Crew(tables, library, (self._tiles, self._rings, self._dram), threads)
 
@@ -80,6 +82,11 @@ class Datapath:
         """Does the work of every row, with the result of doing it in order."""
         if len(log):
             self._crew.run(log)
+
+    def drain(self, log_address: int) -> tuple[int, int]:
+        """Gives a C function that does a log's copies, and the argument that precedes its rows."""
+        function, self._drain_context = drain_for(log_address, self._patterns, self._crew.scratch)
+        return function, self._drain_context.ctypes.data
 
     def buffer(self, name: str) -> Array:
         """A live view of a buffer of the stage, in its shape and dtype (i4 as flat bytes)."""

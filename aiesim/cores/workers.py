@@ -57,6 +57,11 @@ class Crew:
         if process_time() - cpu < perf_counter() - wall:
             self._logs_alone = _LOGS_ALONE
 
+    @property
+    def scratch(self) -> int:
+        """The address of memory that is free between two logs."""
+        return int(self._workspaces[0][SCRATCH])
+
     def _run(self, log: Table, tasks: Table, helpers: Sequence[Table]) -> None:
         counters = aligned_zeros(2 * _CACHE_LINE)
 
@@ -100,7 +105,7 @@ def _work(log: Table, tables: Tables, tasks: Table, counters: int, bases: Table)
         if log[first, 0] == CALL:
             _call(log, first, tables, bases)
         else:
-            _copy(log, first, tasks[task, END], tables.patterns, bases[SCRATCH])
+            copy_rows(log, first, tasks[task, END], tables.patterns, bases[SCRATCH])
         raise_counter(ended)
         looks = 0
 
@@ -119,7 +124,7 @@ def _call(log: Table, row: int, tables: Tables, bases: Table) -> None:
 
 
 @jit.inner
-def _copy(log: Table, first: int, end: int, patterns: Table, stream: int) -> None:
+def copy_rows(log: Table, first: int, end: int, patterns: Table, stream: int) -> None:
     """Reads the source once, and writes each row's target."""
     for done in range(0, log[first, 1], _STREAM_WORDS):
         words = min(_STREAM_WORDS, log[first, 1] - done)

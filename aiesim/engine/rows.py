@@ -32,6 +32,7 @@ from numpy.typing import NDArray
 Item = TypeVar("Item")
 AnyRow = TypeVar("AnyRow", bound=ctypes.Structure)
 Row = ctypes.Structure
+_C_FUNCTION = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 
 
 class Table(Protocol[Item]):
@@ -92,6 +93,11 @@ def table_of(numbers: Sequence[int] | NDArray[np.int64], item: Any = ctypes.c_in
 def as_array(table: Any, shape: Any) -> NDArray[np.int64]:
     """A table of integers as an array of one or two axes, for rules that take arrays."""
     return np.ctypeslib.as_array(table, shape)
+
+
+def call_function(address: int, first: int, second: int) -> int:
+    """Calls a C function from two 64-bit integers to one."""
+    return int(_C_FUNCTION(address)(first, second))
 
 
 def row_at(kind: type[AnyRow]) -> Any:
@@ -191,3 +197,14 @@ def _make_array(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         array, data=args[0], shape=shape, strides=strides, itemsize=8, meminfo=None
     )
     return array._getvalue()
+
+
+@type_callable(call_function)
+def _call_typing(context: Any) -> Any:
+    return lambda address, first, second: types.int64
+
+
+@lower_builtin(call_function, types.int64, types.int64, types.int64)
+def _call(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    function = ir.FunctionType(_WORD, [_WORD, _WORD]).as_pointer()
+    return builder.call(builder.inttoptr(args[0], function), args[1:])

@@ -11,6 +11,7 @@ import numpy as np
 from aiesim.cores.work import call_rows, new_log
 from aiesim.engine import arithmetic, lanes, limits
 from aiesim.engine import tables as t
+from aiesim.engine.cpp_calls import CppCalls
 from aiesim.engine.diagnosis import diagnose
 from aiesim.engine.dram_races import DramWatch
 from aiesim.engine.lowering.stage import LoweredStage
@@ -21,6 +22,7 @@ from aiesim.engine.user_calls import UserCalls
 from aiesim.engine.waits import core_error, list_waits, only_spins, party
 from aiesim.faults import DeadlockError
 from aiesim.program.code import GetCascade, Let, PutCascade
+from aiesim.program.kernels import cpp_function
 
 if TYPE_CHECKING:
     from aiesim.cores.datapath import Datapath
@@ -46,8 +48,15 @@ class Services:
             self._log = new_log(_LOG_ROWS + rows_in_a_step)
             machine.log = table_over(self._log)
             machine.log_rows, machine.log_limit = len(self._log), _LOG_ROWS
-        for number in lowered.code.scalar_buffers | lowered.parameter_buffers:
-            machine.elements[number].memory = table_over(self._memory(number), ctypes.c_uint8)
+        kept = {n: self._memory(n) for n in lowered.code.scalar_buffers | lowered.parameter_buffers}
+        for number, memory in kept.items():
+            machine.elements[number].memory = table_over(memory, ctypes.c_uint8)
+        if any(map(cpp_function, lowered.stage.kernels)):
+            buffers = enumerate(lowered.stage.buffers)
+            memories = {n: self._memory(n) for n, each in buffers if datapath or each.initial}
+            self._cpp_calls = CppCalls(lowered, memories | kept)
+            if datapath:
+                self._cpp_calls.drain_with(datapath)
 
     def _memory(self, number: int) -> np.ndarray:
         """A timing-only run keeps what scalar code uses, for its counters and parameters."""
@@ -78,6 +87,10 @@ class Services:
                 self._check_progress()
             case t.FLUSH:
                 self.flush()
+            case t.PRICE if machine.code[machine.detail].site:
+                self._cpp_calls.price(machine.code[machine.detail], self.warnings)
+            case t.CPP_FAULT:
+                raise self._cpp_calls.fault(machine.detail)
             case t.PRICE:
                 self._lowered.calls.price(machine, machine.code[machine.detail])
             case t.EVALUATE:
@@ -150,14 +163,19 @@ class Services:
             machine.registers[register] = lane
 
     def _reads_own_state(self) -> bool:
-        """Lets a foreign core count from whatever its memory holds, where no DMA could fill it."""
+        """Lets a foreign core count from whatever its memory holds, where no DMA could fill it.
+
+        C++ may read any unwritten byte, as it loads whole vectors and need not use every lane.
+        """
         lowered, machine = self._lowered, self._machine
-        if not lowered.foreign or machine.culprit < lowered.first_core:
+        if machine.culprit < lowered.first_core:
             return False
-        if machine.code[machine.actors[machine.culprit].pc].op != t.LOAD:
+        instruction = machine.code[machine.actors[machine.culprit].pc]
+        if not (instruction.site or (lowered.foreign and instruction.op == t.LOAD)):
             return False
         buffer, _ = lowered.footprints.locate(machine.detail, lowered.stage.buffers)
-        if any(each.buffer == buffer.name for each in lowered.transfers.descriptor_sources):
+        moved = any(each.buffer == buffer.name for each in lowered.transfers.descriptor_sources)
+        if moved and not instruction.site:
             return False
         machine.cells[machine.detail].write_epoch = 1
         self.warnings.setdefault(

@@ -22,7 +22,7 @@ COMMON_REASONS = 9
 # Why the rules hand control back to Python: for a service, at the end, or for a fault.
 RUNNING, CHECKPOINT, FLUSH, PRICE, EVALUATE, EXTERNAL, CASCADE_WORD, DRAM_ACCESS, RESET = range(9)
 FINISHED, DEADLOCK, RACE, UNWRITTEN, OVERFLOW, REWRITE = range(9, 15)
-OUT_OF_BOUNDS, BAD_STEP, NO_CASCADE, TOO_LONG = range(15, 19)
+OUT_OF_BOUNDS, BAD_STEP, NO_CASCADE, TOO_LONG, CPP_FAULT = range(15, 20)
 
 # The states of a DMA channel, in the order in which it passes through them.
 DEQUEUING, LOCKING, ROUTING, READY, STREAMING, EXHAUSTED, COMPLETING = range(7)
@@ -51,6 +51,7 @@ class Actor(Row):
     latest_access: int  # the instruction with which a core last used memory
     unplotted: int  # busy cycles of a step that was interrupted
     served: int  # whether Python has run the user's kernel of the call that a core is at
+    profile: int  # 1 + the number of what its C++ call did, once that has run
     cascade_in: int
     cascade_out: int
     # DMA channels.
@@ -224,6 +225,7 @@ class Instruction(Row):
     b: int
     c: int
     target: int
+    site: int  # the handle of a call of C++
     half: int  # an integer result wraps to ((x + half) & mask) - half
     mask: int
 
@@ -242,6 +244,7 @@ class Variant(Row):
     cycles: int  # without conflicts
     conflict_cycles: int
     external: int
+    profile: int  # as the core's, for a call of C++
     gets: int  # words of the cascade
     puts: int
     calls: int  # so far
@@ -355,6 +358,11 @@ class Machine(Row):
     bindings: Table[Binding]
     call_buffers: Table[int]
     variant: int  # of the call that has interrupted
+    cpp_call: int  # the address of a C function of a site and of `cpp_arguments_address`
+    cpp_arguments: Table[int]
+    cpp_arguments_address: int
+    cpp_drain: int  # that of one which does the log's copies, of `cpp_log` and the rows used
+    cpp_log: int
     cascades: Table[Cascade]
     cascade_depth: int
     cascade_cycles: int

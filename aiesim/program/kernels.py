@@ -246,3 +246,8 @@ class External(Located):
 
 
 AnyKernel = Kernel | External
+
+
+def cpp_function(kernel: AnyKernel) -> CppFunction | None:
+    function = kernel.function if isinstance(kernel, External) else None
+    return function if isinstance(function, CppFunction) else None

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from numba.core import cgutils
+from typing import Any
+
+from numba import extending
+from numba.core import cgutils, types
 
 from aiesim.cores.native.values import I8, I64, Value, cases, intrinsic, loop
 
@@ -44,3 +47,19 @@ def raise_counter_from(address: Value, expected: Value) -> Value:
     builder = address.builder
     outcome = builder.cmpxchg(address.pointer(I64), expected.raw, (expected + 1).raw, "seq_cst")
     return address.wrap(builder.extract_value(outcome, 1)).cast("zext", I64)
+
+
+@extending.intrinsic  # type: ignore[untyped-decorator]
+def table_at(context: Any, address: Any, rows: Any, width: Any) -> Any:
+    """The array of 64-bit integers that lies at an address."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(signature.return_type)(context, builder)
+        data = builder.inttoptr(arguments[0], I64.as_pointer())
+        strides = [builder.mul(arguments[2], I64(8)), I64(8)]
+        context.populate_array(
+            array, data=data, shape=list(arguments[1:]), strides=strides, itemsize=8, meminfo=None
+        )
+        return array._getvalue()
+
+    return types.Array(types.int64, 2, "C")(*[types.int64] * 3), generate

@@ -97,7 +97,8 @@ void on_signal(int number, siginfo_t *info, void *) {
   }
   const auto address = reinterpret_cast<uintptr_t>(info->si_addr);
   if (number == SIGFPE) stop("divides an integer by zero");
-  if (number != SIGSEGV && number != SIGBUS) stop("crashes at a trap or an illegal instruction");
+  if (number != SIGSEGV && number != SIGBUS)
+    stop("crashes at a trap, which may be the compiler's, for undefined behaviour");
   if (running->core.stack - address <= guard_bytes) stop("overflows its stack");
   stop("crashes with a segmentation fault");
 }

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from math import prod
 from typing import NamedTuple
 
-from aiesim.cost import kernel_cost
+from aiesim.cost import KernelCost, kernel_cost
 from aiesim.device.model import Device, Tile
 from aiesim.engine import tables as t
 from aiesim.engine.lowering.footprints import Footprints
@@ -17,7 +17,7 @@ from aiesim.engine.rules.control import LAST_CYCLE
 from aiesim.engine.rules.cores import CASCADE_WORD_BYTES
 from aiesim.program.code import Call, Value
 from aiesim.program.fabric import Stride
-from aiesim.program.kernels import Access, AnyKernel, External
+from aiesim.program.kernels import Access, AnyKernel, External, cpp_function
 from aiesim.program.model import Stage
 
 
@@ -69,6 +69,8 @@ class Calls:
         stop = len(self._arguments)
         if not isinstance(kernel, External):
             self._arguments += [_Argument(each) for each, buffers in arguments if not buffers]
+        elif cpp_function(kernel):  # which takes all, in their own order
+            self._arguments += [_Argument(each) for each, _ in arguments]
         self.most_arguments = max(self.most_arguments, len(self._arguments) - first)
         integers = len(self._arguments) - stop
         return t.Instruction(t.CALL, result=t.NONE, a=number, b=first, c=stop, target=integers)
@@ -105,16 +107,12 @@ class Calls:
     def price(self, machine: t.Machine, call: t.Instruction) -> None:
         """Adds the variant of a call for the buffers that it has just been reached with."""
         kernel = self._stage.kernels[call.a]
-        variant = t.Variant(
-            first_binding=self._bindings.count,
-            external=isinstance(kernel, External),
-            next=call.result,
-        )
-        buffers = []
+        variant = t.Variant(external=isinstance(kernel, External))
+        buffers, bindings = [], []
         for at, (_, access, footprints) in enumerate(self._arguments[call.b : call.c]):
             assert access is not None
             number = machine.call_buffers[at]
-            self._bindings.add(_binding(number, footprints.get(number, t.NONE), access))
+            bindings.append(_binding(number, footprints.get(number, t.NONE), access))
             if not access.cascade:
                 buffers.append(self._stage.buffers[number])
             elif access.writes:
@@ -122,10 +120,23 @@ class Calls:
             else:
                 variant.gets = _cascade_words(access)
         cost = kernel_cost(self._device, kernel, buffers)
+        self.add_variant(machine, call, variant, bindings, cost)
+
+    def add_variant(
+        self,
+        machine: t.Machine,
+        call: t.Instruction,
+        variant: t.Variant,
+        bindings: Sequence[t.Binding],
+        cost: KernelCost,
+    ) -> None:
+        variant.first_binding, variant.next = self._bindings.count, call.result
+        for binding in bindings:
+            self._bindings.add(binding)
         variant.cycles = min(cost.cycles - cost.conflict_cycles, LAST_CYCLE)
         variant.conflict_cycles = cost.conflict_cycles
         call.result = self._variants.add(variant)
-        self._variant_kernels.append(kernel)
+        self._variant_kernels.append(self._stage.kernels[call.a])
         machine.variants, machine.bindings = self._variants.table, self._bindings.table
 
     def take_counts(self) -> Iterator[tuple[AnyKernel, int, int]]:

@@ -7,6 +7,7 @@ from aiesim.engine.rows import as_array
 from aiesim.engine.rules.accounting import plot, spend
 from aiesim.engine.rules.cascades import end_put, meet, pass_words
 from aiesim.engine.rules.control import AGAIN, BLOCKED, interrupt
+from aiesim.engine.rules.cpp import run_cpp, want_words
 from aiesim.engine.rules.hazards import touch
 from aiesim.engine.rules.locks import acquire, release
 from aiesim.engine.rules.scalars import access_memory, compute
@@ -71,6 +72,8 @@ def _run(machine: Machine, core: Actor) -> int:
 @jit.inner
 def _call(machine: Machine, core: Actor, call: Instruction) -> int:
     """A call's cycles depend on its buffers. Python prices each choice when it first comes up."""
+    if call.site and not core.profile and not run_cpp(machine, core, call):
+        return AGAIN if machine.interrupt else BLOCKED
     count = call.c - call.b
     buffers = machine.call_buffers
     index = 0
@@ -79,9 +82,14 @@ def _call(machine: Machine, core: Actor, call: Instruction) -> int:
         index += 1
     variant = call.result
     index = 0
-    while variant != NONE and index < count:
-        first = machine.variants[variant].first_binding
-        if machine.bindings[first + index].buffer == buffers[index]:
+    while variant != NONE:
+        candidate = machine.variants[variant]
+        if index == count and candidate.profile == core.profile:
+            break
+        if (
+            index < count
+            and machine.bindings[candidate.first_binding + index].buffer == buffers[index]
+        ):
             index += 1
         else:
             variant = machine.variants[variant].next
@@ -91,6 +99,8 @@ def _call(machine: Machine, core: Actor, call: Instruction) -> int:
         return AGAIN
 
     chosen = machine.variants[variant]
+    if call.site and chosen.gets:
+        want_words(machine, core, machine.cascades[core.cascade_in].taken + chosen.gets)
     if not core.served:
         if (chosen.gets or chosen.puts) and not meet(machine, core, chosen.gets, chosen.puts):
             return BLOCKED
@@ -102,8 +112,9 @@ def _call(machine: Machine, core: Actor, call: Instruction) -> int:
     core.served = 0
     _touch_buffers(machine, core, chosen, count)
     if machine.interrupt:
-        return BLOCKED
-    if machine.with_values and not chosen.external:
+        return AGAIN if call.site else BLOCKED  # Python may let C++ read what is unwritten
+    core.profile = 0
+    if machine.with_values and not (chosen.external or call.site):
         _log_call(machine, core, call, chosen)
     chosen.calls += 1
     core.subject = call.a

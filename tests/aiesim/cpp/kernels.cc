@@ -65,7 +65,7 @@ void misbehave(int32 *in, int32 *out, int32 how) {
     case 3: out[how + 5] = 1; break;
     case 4: memset(out, 0, 9 * how); break;
     case 5: *(volatile int32 *)(long)(how - 5) = 1; break;
-    case 6: out[0] = in[1] / (in[0] - in[0] * (how - 5)); break;
+    case 6: out[0] = in[1] / in[0]; break;
     case 7:
       for (volatile int spinning = 1; spinning;) aie::store_v(out, aie::load_v<8>(in));
       break;

@@ -42,7 +42,11 @@ AIESIM_OP aie::accum<Tag, N> add_products(const aie::accum<Tag, N> &acc, const a
   const auto &x = a.in();
   const auto &y = b.in();
   auto &out = result.out();
-  for (unsigned i = 0; i < N; ++i) out.set(i, sums[i] + Sign * (Lane(x[i]) * Lane(y[i])));
+  for (unsigned i = 0; i < N; ++i) {
+    // The core adds exact partial products, so a float's product is not rounded by itself.
+    if constexpr (Float<Lane>) out.set(i, __builtin_fmaf(Sign * Lane(x[i]), y[i], sums[i]));
+    else out.set(i, sums[i] + Sign * Lane(x[i]) * Lane(y[i]));
+  }
   return result;
 }
 
