@@ -50,7 +50,8 @@ def c_address(function: Function, arity: int) -> int:
 
 @cache
 def _entry_for_c(function: Callable[..., Any]) -> Any:
-    return _cached(njit(**_OPTIONS | {"no_cfunc_wrapper": False})(function), function)
+    options: dict[str, Any] = _OPTIONS | {"no_cfunc_wrapper": False}
+    return _cached(njit(**options)(function), function)
 
 
 def inner(function: Function) -> Function:

@@ -3,7 +3,6 @@ words a fault. The calls themselves are made by rules/cpp.py."""
 
 from __future__ import annotations
 
-import ctypes
 from bisect import bisect_right
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
@@ -47,10 +46,10 @@ class CppCalls:
         machine.cpp_arguments_address = self._arguments.ctypes.data
         machine.cpp_call = cores.call_address
 
-    def drain_with(self, datapath: Datapath) -> None:
+    def drain_with(self, datapath: Datapath, log: Array) -> None:
         """Lets the rules finish the copies that are in the log before a call, without Python."""
         machine = self._lowered.machine
-        machine.cpp_drain, machine.cpp_log = datapath.drain(ctypes.addressof(machine.log.contents))
+        machine.cpp_drain, machine.cpp_log = datapath.drain(log.ctypes.data)
 
     def price(self, call: t.Instruction, warnings: dict[str, str]) -> None:
         """Adds the variant for what the call that has just returned did."""

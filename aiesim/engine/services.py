@@ -56,7 +56,7 @@ class Services:
             memories = {n: self._memory(n) for n, each in buffers if datapath or each.initial}
             self._cpp_calls = CppCalls(lowered, memories | kept)
             if datapath:
-                self._cpp_calls.drain_with(datapath)
+                self._cpp_calls.drain_with(datapath, self._log)
 
     def _memory(self, number: int) -> np.ndarray:
         """A timing-only run keeps what scalar code uses, for its counters and parameters."""

@@ -49,8 +49,7 @@ def raise_counter_from(address: Value, expected: Value) -> Value:
     return address.wrap(builder.extract_value(outcome, 1)).cast("zext", I64)
 
 
-@extending.intrinsic  # type: ignore[untyped-decorator]
-def table_at(context: Any, address: Any, rows: Any, width: Any) -> Any:
+def _table_at(context: Any, address: Any, rows: Any, width: Any) -> Any:
     """The array of 64-bit integers that lies at an address."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -63,3 +62,6 @@ def table_at(context: Any, address: Any, rows: Any, width: Any) -> Any:
         return array._getvalue()
 
     return types.Array(types.int64, 2, "C")(*[types.int64] * 3), generate
+
+
+table_at: Any = extending.intrinsic(_table_at)
