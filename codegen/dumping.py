@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from aiesim.program.fabric import Descriptor, Task
 from aiesim.program.model import HostCopy, Program, Stage
-from codegen.graph.model import Graph, Group, Product
+from codegen.graph.model import Graph, Group, products_in
 from codegen.mapping.choice import Choice
 from codegen.mapping.indexing import Digit
 from codegen.mapping.plan import Local, Plan
-from codegen.workload.model import Apply, Expr, Number, Ref, Tensor
+from codegen.workload.model import Ref, Tensor
+from codegen.workload.printing import show
 
-_SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "shr": ">>"}
 _TASKS_SHOWN = 12
 
 
@@ -20,7 +21,12 @@ def graph_text(graph: Graph) -> str:
     workload = graph.workload
     used = dict.fromkeys(dim for tensor in workload.tensors.values() for dim in tensor.dims)
     lines = ["dims " + ", ".join(f"{dim} = {workload.sizes[dim]}" for dim in used)]
-    lines += [f"input {_tensor(tensor)}" for tensor in workload.inputs]
+    for tensor in workload.inputs:
+        if sliced := graph.slices.get(tensor.name):
+            source = Ref(sliced.source, tuple(axis.subscript for axis in sliced.axes))
+            lines.append(f"slice {_tensor(replace(tensor, value=source))}")
+        else:
+            lines.append(f"input {_tensor(tensor)}")
     if not graph.groups:
         lines += map(_tensor, workload.definitions)
     for group in graph.groups:
@@ -68,27 +74,17 @@ def _indented(title: str, lines: Iterable[str]) -> list[str]:
 
 def _tensor(tensor: Tensor) -> str:
     declared = f"{tensor.name}[{', '.join(tensor.dims)}]: {tensor.dtype}"
-    return declared if tensor.value is None else f"{declared} = {_expr(tensor.value)}"
-
-
-def _expr(expr: Expr) -> str:
-    match expr:
-        case Ref(name):
-            return name
-        case Number(value):
-            return repr(value)
-        case Apply(op, args) if op in _SYMBOLS:
-            return f"({f' {_SYMBOLS[op]} '.join(map(_expr, args))})"
-        case Apply(op, args):
-            return f"{op}({', '.join(map(_expr, args))})"
-    assert isinstance(expr, Product)
-    shape = "x".join(map(str, expr.instruction.shape))
-    details = f"over {', '.join(expr.over)}; {shape} into {expr.stored}"
-    return f"({_expr(expr.lhs)} @ {_expr(expr.rhs)} {{{details}}})"
+    if tensor.value is None:
+        return declared
+    products = products_in(tensor.value)
+    matched = (f"{'x'.join(map(str, e.instruction.shape))} into {e.stored}" for e in products)
+    return f"{declared} = {show(tensor.value)}" + f"  # {', '.join(matched)}" * bool(products)
 
 
 def _group(graph: Graph, group: Group) -> Iterator[str]:
     yield "; ".join(f"{role}: {', '.join(dims)}" for role, dims in group.roles.items() if dims)
+    if group.whole:
+        yield f"each tile holds all of {', '.join(group.whole)}"
     stored = [tensor.name for tensor in group.outputs]
     for tensor in graph.workload.definitions:
         if tensor.name in group.computed:
@@ -108,8 +104,7 @@ def _plan(plan: Plan) -> Iterator[str]:
         yield f"rows    {_digits(tiling.rows)}"
         yield f"columns {_digits(tiling.columns)}"
         yield f"k steps {_digits(tiling.k_steps)}"
-        yield f"tile    {_digits(d for digits in tiling.outer.values() for d in digits)}"
-        yield f"instruction {_digits(d for digits in tiling.inner.values() for d in digits)}"
+        yield f"tile    {_digits(tiling.tile([*tiling.tile_extents]))}"
     if not plan.streams:
         yield from map(_local, plan.locals)
     for stream in plan.streams:

@@ -15,10 +15,13 @@ from codegen.graph.dims import merge_dims
 from codegen.graph.fusion import fuse
 from codegen.graph.layouts import assign_layouts
 from codegen.graph.model import Graph, products_in, value_of
+from codegen.graph.online import defer_scales
 from codegen.graph.products import name_operands
+from codegen.graph.slices import name_slices
 from codegen.lowering.assembly import allocate_buffers, assign_dma, route_flows
+from codegen.mapping.body import summation_order
 from codegen.mapping.choice import Choice
-from codegen.mapping.kernels import summation_order
+from codegen.mapping.indexing import volume
 from codegen.mapping.locating import locate
 from codegen.mapping.plan import Plan
 from codegen.mapping.planning import mapping_passes
@@ -29,7 +32,15 @@ from codegen.workload.model import Reduce, Workload
 
 Dump = Callable[[str, str], None]
 
-GRAPH_PASSES = (name_operands, fold_broadcast, merge_dims, fuse, assign_layouts)
+GRAPH_PASSES = (
+    name_operands,
+    name_slices,
+    fold_broadcast,
+    defer_scales,
+    merge_dims,
+    fuse,
+    assign_layouts,
+)
 PROGRAM_PASSES = (allocate_buffers, route_flows)
 
 
@@ -83,10 +94,11 @@ def compile_choices(graph: Graph, choices: Sequence[Choice], dump: Dump | None =
 
 def _reductions(plans: Sequence[Plan]) -> Iterator[tuple[tuple[str, Reduce], Reduction]]:
     for plan in plans:
-        digits = (digit for digit in summation_order(plan) if digit.size > 1)
-        order = tuple((plan.graph.merged[dim], size, step) for dim, size, step in digits)
-        for tensor in plan.group.computed.values():
-            for product in products_in(value_of(tensor)):
-                wide, bfp16 = product.instruction.accumulator, product.instruction.bfp16
-                tile_k = plan.tiling.tile_k
-                yield product.origin, Reduction(wide, product.stored, bfp16, tile_k, order)
+        values = map(value_of, plan.group.computed.values())
+        for product in (product for value in values for product in products_in(value)):
+            digits = (digit for digit in summation_order(plan, product) if digit.size > 1)
+            order = tuple((plan.graph.merged[dim], size, step) for dim, size, step in digits)
+            tile_k = volume(plan.tiling.tile(product.over))
+            parts = volume(plan.tiling.k_cores) if product in plan.group.products else 1
+            wide, bfp16 = product.instruction.accumulator, product.instruction.bfp16
+            yield product.origin, Reduction(wide, product.stored, bfp16, tile_k, order, parts)

@@ -74,4 +74,5 @@ class HostBuffer:
                 strides.insert(first, stride * elements.itemsize)
                 covered *= sizes[first]
             shape.append(covered)
-        return np.ndarray(sizes, elements.dtype, elements, strides=strides), tuple(shape)
+        first_byte = self.tensor.offset * elements.itemsize
+        return np.ndarray(sizes, elements.dtype, elements, first_byte, strides), tuple(shape)

@@ -18,7 +18,7 @@ from aiesim.engine.lowering.stage import LoweredStage
 from aiesim.engine.lowering.transfers import ShimDescriptor
 from aiesim.faults import UnwrittenError
 from aiesim.program.fabric import Task
-from aiesim.program.model import HostCopy, Program
+from aiesim.program.model import DramTensor, HostCopy, Program
 
 
 class _Access(NamedTuple):
@@ -34,7 +34,7 @@ class Coverage:
         self._with_values = with_values
         self._elements: Counter[str] = Counter()  # written, some perhaps more than once
         self._marks = {
-            name: np.zeros(-(-self._blank[name].nbytes * 8 // WORD_BITS), np.bool_)
+            name: _margins(self._blank[name])
             for name in (self._blank.keys() & read_by_shims(program) if with_values else ())
         }
 
@@ -91,6 +91,15 @@ class Coverage:
                 f"{prod(tensor.shape):,} elements. Check that the host queues and awaits all of "
                 "its transfers"
             )
+
+
+def _margins(tensor: DramTensor) -> NDArray[np.bool_]:
+    """A mark for each word, set for those around the array: they keep the zeros they start as."""
+    bits = tensor.view.dtype.bits
+    marks = np.ones(-(-tensor.elements * bits // WORD_BITS), np.bool_)
+    end = tensor.offset + tensor.view.span
+    marks[tensor.offset * bits // WORD_BITS : -(-end * bits // WORD_BITS)] = False
+    return marks
 
 
 def read_by_shims(program: Program) -> set[str]:

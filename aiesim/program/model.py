@@ -28,6 +28,7 @@ class DramTensor(Located):
     extents: tuple[int, ...]
     view: View
     elements: int
+    offset: int = 0  # of the array's first element; tiles at its edges may read on either side
 
     @property
     def nbytes(self) -> int:

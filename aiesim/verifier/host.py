@@ -35,10 +35,10 @@ def _check_tensor(tensor: DramTensor) -> None:
         )
     if any(size < 1 or stride < 0 for axis in view.axes for size, stride in axis):
         raise refusal(tensor, f"the layout of {who} needs positive sizes and no negative stride")
-    if view.span > tensor.elements:
+    if not 0 <= tensor.offset <= tensor.elements - view.span:
         raise refusal(
             tensor,
-            f"the layout of {who} spans {view.span:,} elements, and its buffer has "
+            f"the layout of {who} spans {tensor.offset + view.span:,} elements, and its buffer has "
             f"{tensor.elements:,}",
         )
 

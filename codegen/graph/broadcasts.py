@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from codegen.graph.model import Graph, products_in, value_of
-from codegen.workload.model import Expr, Ref, Tensor, rewrite
+from codegen.graph.model import Graph, value_of
+from codegen.workload.model import Expr, Reduce, Ref, Tensor, rewrite, walk
 
 
 def fold_broadcast(graph: Graph) -> Graph:
@@ -15,18 +15,18 @@ def fold_broadcast(graph: Graph) -> Graph:
     Y[b, m, n] = X[b, m, k] @ Wb
 
     Only X then carries b, so the batch runs as more rows of one plain matmul, and the DMAs pack
-    W itself. A dim that is summed over stays, as each of its copies adds to the sum.
+    W itself. A dim that is reduced over stays, as each of its copies adds to a sum.
     """
-    values = [value_of(tensor) for tensor in graph.workload.definitions]
-    summed = {dim for value in values for product in products_in(value) for dim in product.over}
+    nodes = (node for tensor in graph.workload.definitions for node in walk(value_of(tensor)))
+    reduced = {dim for node in nodes if isinstance(node, Reduce) for dim in node.over}
     aliases: dict[Expr, Expr] = {}
+    so_far = graph.redefine(()).workload  # its table of tensors grows in place
     kept: list[Tensor] = []
     for tensor in graph.workload.definitions:
         value = rewrite(value_of(tensor), lambda expr: aliases.get(expr, expr))
-        if graph.is_temporary(tensor.name):
-            so_far = graph.redefine(kept).workload
+        if graph.is_free(tensor.name):
             copied = {*tensor.dims} - {*so_far.dims_of(value)}
-            folded = copied - summed if graph.schedule.passes.fold_broadcast else set()
+            folded = copied - reduced if graph.schedule.passes.fold_broadcast else set()
             same_type = isinstance(value, Ref) and so_far.tensors[value.name].dtype == tensor.dtype
             if same_type and folded == copied:
                 aliases[Ref(tensor.name)] = value
@@ -35,4 +35,5 @@ def fold_broadcast(graph: Graph) -> Graph:
                 dims = tuple(dim for dim in tensor.dims if dim not in folded)
                 tensor = replace(tensor, dims=dims, strides=None)
         kept.append(replace(tensor, value=value))
+        so_far.tensors[tensor.name] = kept[-1]
     return graph.redefine(kept)

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from math import prod
 
 from codegen.graph.model import (
     Graph,
     Group,
     Product,
     Role,
-    leaves,
-    names_in,
+    is_reduction,
     products_in,
     reached,
+    reduction_of,
+    users_of,
     value_of,
 )
 from codegen.graph.roles import infer_roles, order_roles, signature
-from codegen.workload.model import Apply, Ref, Tensor, Workload, walk
+from codegen.graph.rows import fits_beside_product, must_be_stored
+from codegen.graph.words import undivided_dims
+from codegen.workload.model import Expr, Ref, Tensor, Workload, children
 
 # Each product keeps an accumulator and an operand in L1; with more, tiles shrink too far.
 MOST_SHARED_PRODUCTS = 2
@@ -31,19 +34,23 @@ def fuse(graph: Graph) -> Graph:
     H = silu(G) * U
     Y = H @ W3
 
-    An elementwise temporary that follows no product floats: it is computed wherever it is used.
+    An elementwise temporary that follows no product is inlined: it is computed wherever it is
+    used. So is a reduction whose result is broadcast back along its rows, while a tile can hold
+    them. Any other reduction is the K loop of a stage.
     """
-    return replace(graph, groups=_groups(graph, never_floating=_unfolded(graph)))
+    stored = _unfolded(graph) | graph.sliced | _final_reductions(graph)
+    while True:
+        fuser = _Fuser(graph, stored)
+        groups = fuser.groups()
+        # If a temporary cannot be inlined after all, its users must follow its stage: start again.
+        more = {name for group in groups for name in must_be_stored(graph, group)} - stored
+        if not more:
+            return replace(graph, groups=tuple(_with_taps_whole(graph, e) for e in groups))
+        stored |= more
 
 
-def _groups(graph: Graph, never_floating: set[str]) -> tuple[Group, ...]:
-    """If an operand may not float after all, start again: all its users must follow its stage."""
-    fuser = _Fuser(graph, never_floating)
-    for tensor in graph.workload.definitions:
-        fuser.place(tensor)
-    if leaking := fuser.leaking_operands():
-        return _groups(graph, never_floating | leaking)
-    return tuple(fuser.finish(stage) for stage in fuser.stages)
+def _with_taps_whole(graph: Graph, group: Group) -> Group:
+    return replace(group, whole=tuple(dict.fromkeys((*group.whole, *undivided_dims(graph, group)))))
 
 
 def _is_broadcast(tensor: Tensor, workload: Workload) -> bool:
@@ -56,61 +63,64 @@ def _unfolded(graph: Graph) -> set[str]:
     return {tensor.name for tensor in written if _is_broadcast(tensor, graph.written)}
 
 
+def _final_reductions(graph: Graph) -> set[str]:
+    """The reductions with a use that does not run along their rows again."""
+    workload, users = graph.workload, users_of(graph.workload)
+
+    def is_broadcast_back(name: str, rows: set[str]) -> bool:
+        return graph.is_free(name) and all(
+            rows <= {*user.dims, *(reduction_of(user).over if is_reduction(user) else ())}
+            or (not products_in(value_of(user)) and is_broadcast_back(user.name, rows))
+            for user in users[name]
+        )
+
+    reductions = (e for e in workload.definitions if is_reduction(e) and e.name not in graph.online)
+    return {e.name for e in reductions if not is_broadcast_back(e.name, {*reduction_of(e).over})}
+
+
 @dataclass
 class _Stage:
     members: list[Tensor] = field(default_factory=list)
+    at_hand: set[str] = field(default_factory=set)  # its members, and what they read
 
     @property
     def products(self) -> tuple[Product, ...]:
         return tuple(dict.fromkeys(p for m in self.members for p in products_in(value_of(m))))
 
+    @property
+    def reductions(self) -> list[Tensor]:
+        return [member for member in self.members if is_reduction(member)]
+
 
 class _Fuser:
-    def __init__(self, graph: Graph, never_floating: set[str]) -> None:
+    def __init__(self, graph: Graph, stored: set[str]) -> None:
         self.graph = graph
-        self.never_floating = never_floating
+        self.stored = stored
         self.tensors = graph.workload.tensors
         self.stages: list[_Stage] = []
         self.stage_of: dict[str, int] = {}
-        self.floating: dict[str, Tensor] = {}
+        self.inlined: dict[str, Tensor] = {}
+        self.needs: dict[str, tuple[str, ...]] = {}  # the stored tensors behind each definition
 
-    def place(self, tensor: Tensor) -> None:
-        value = value_of(tensor)
-        is_broadcast = _is_broadcast(tensor, self.graph.workload)
-        may_float = self.graph.is_temporary(tensor.name) and tensor.name not in self.never_floating
-        if not may_float or is_broadcast or products_in(value) or self._follows_a_stage(tensor):
-            self._add(tensor)
-        else:
-            self.floating[tensor.name] = tensor
+    def groups(self) -> tuple[Group, ...]:
+        for tensor in self.graph.workload.definitions:
+            self.needs[tensor.name] = self._stored_behind([value_of(tensor)])
+            if tensor.name in self.graph.online or self._may_be_inlined(tensor):
+                self.inlined[tensor.name] = tensor
+            else:
+                self._add(tensor)
+        needed = {*self.graph.workload.outputs, *self.graph.sliced}
+        for name, index in self.stage_of.items():
+            needed.update(each for each in self.needs[name] if self.stage_of.get(each) != index)
+        return tuple(self._finish(stage, needed) for stage in self.stages)
 
-    def leaking_operands(self) -> set[str]:
-        products = (product for stage in self.stages for product in stage.products)
-        leaking = filter(self._padding_would_leak, products)
-        return {name for product in leaking for _, name in product.operands} & {*self.floating}
-
-    def finish(self, stage: _Stage) -> Group:
-        others = (m for other in self.stages if other is not stage for m in other.members)
-        needed = {*self.graph.workload.outputs, *(name for m in others for name in self._needs(m))}
-        outputs = tuple(member for member in stage.members if member.name in needed)
-        computed = {member.name: member for member in stage.members}
-        pending = list(stage.members)
-        while pending:
-            for name in names_in(value_of(pending.pop())):
-                if name in self.floating and name not in computed:
-                    computed[name] = self.floating[name]
-                    pending.append(computed[name])
-        read = (self.tensors[name] for member in stage.members for name in self._needs(member))
-        anchored_first = sorted((*read, *outputs), key=lambda t: self.graph.is_temporary(t.name))
-        roles = order_roles(self._roles(stage), anchored_first)
-        return Group(outputs, computed, stage.products, roles)
-
-    def _roles(self, stage: _Stage) -> dict[str, Role]:
-        dims = stage.members[0].dims
-        if not stage.products:
-            return dict.fromkeys(dims, "M")
-        first = stage.products[0]
-        lhs, rhs = self.tensors[first.lhs.name], self.tensors[first.rhs.name]
-        return infer_roles(lhs.dims, rhs.dims, first.over, dims)
+    def _may_be_inlined(self, tensor: Tensor) -> bool:
+        if not self.graph.is_temporary(tensor.name) or tensor.name in self.stored:
+            return False
+        if _is_broadcast(tensor, self.graph.workload) or products_in(value_of(tensor)):
+            return False
+        index = None if is_reduction(tensor) else self._stage_for(tensor)
+        return index is None or index not in map(self.stage_of.get, self.needs[tensor.name])
 
     def _add(self, tensor: Tensor) -> None:
         index = self._stage_for(tensor)
@@ -118,49 +128,83 @@ class _Fuser:
             index = len(self.stages)
             self.stages.append(_Stage())
         self.stages[index].members.append(tensor)
+        self.stages[index].at_hand.update([tensor.name, *self.needs[tensor.name]])
         self.stage_of[tensor.name] = index
 
-    def _needs(self, tensor: Tensor) -> tuple[str, ...]:
-        return leaves(map(Ref, names_in(value_of(tensor))), self.floating)
-
-    def _follows_a_stage(self, tensor: Tensor) -> bool:
-        index = self._stage_for(tensor)
-        return index is not None and index in map(self.stage_of.get, self._needs(tensor))
+    def _stored_behind(self, exprs: Iterable[Expr]) -> tuple[str, ...]:
+        names = reached(exprs, {}, through_products=True)
+        behind = (self.needs[name] if name in self.inlined else (name,) for name in names)
+        return tuple(dict.fromkeys(name for each in behind for name in each))
 
     def _stage_for(self, tensor: Tensor) -> int | None:
-        earliest = max((self.stage_of.get(name, 0) for name in self._needs(tensor)), default=0)
-        indices = range(earliest, len(self.stages))
+        indices = range(self._earliest_stage(tensor), len(self.stages))
         return next((index for index in indices if self._can_join(tensor, index)), None)
+
+    def _earliest_stage(self, tensor: Tensor) -> int:
+        """An epilogue takes what its own stage makes. DMAs bring all else, from earlier stages."""
+        value = value_of(tensor)
+        sums = [value] if is_reduction(tensor) else [*products_in(value)]
+        online = (Ref(name) for name in reached([value], self.inlined) if name in self.graph.online)
+        fetched = {*self._stored_behind([*(e for each in sums for e in children(each)), *online])}
+        earliest = 0
+        for name in self.needs[tensor.name]:
+            if (index := self.stage_of.get(self.graph.source_of(name))) is not None:
+                earliest = max(earliest, index + (name in fetched or name in self.graph.slices))
+        return earliest
 
     def _can_join(self, tensor: Tensor, index: int) -> bool:
         stage = self.stages[index]
         if {*tensor.dims} != {*stage.members[0].dims}:
             return False
-        products = products_in(value_of(tensor))
-        operands = leaves((side for p in products for side in (p.lhs, p.rhs)), self.floating)
-        if index in map(self.stage_of.get, operands):
+        products = {*stage.products, *products_in(value_of(tensor))}
+        reductions = [each for each in (*stage.members, tensor) if is_reduction(each)]
+        loop_nests = {signature(product, self.graph.workload) for product in products}
+        loop_nests |= {frozenset(reduction_of(each).over) for each in reductions}
+        if len(loop_nests) > 1 or len(products) > max(len(stage.products), MOST_SHARED_PRODUCTS):
             return False
-        together = {*stage.products, *products}
-        if len({signature(product, self.tensors) for product in together}) > 1:
+        if len(products) > len(stage.products) > 0 and self._has_scores(products):
             return False
-        if len(together) > max(len(stage.products), MOST_SHARED_PRODUCTS):
+        if products and not fits_beside_product(self.graph, self._rows_behind(tensor)):
             return False
-        at_hand = {name for member in stage.members for name in (member.name, *self._needs(member))}
-        return not at_hand.isdisjoint(self._needs(tensor))
+        return not stage.at_hand.isdisjoint(self.needs[tensor.name])
 
-    def _padding_would_leak(self, product: Product) -> bool:
-        """Whether work on an operand could turn the zeros that pad K into terms of the sum."""
-        k = prod(self.graph.workload.sizes[dim] for dim in product.over)
-        tiles = (mapping.tile.k for mapping in self.graph.schedule.stages.values())
-        steps = (product.instruction.shape[1], self.graph.schedule.tile.k, *tiles)
-        padded = any(k % step for step in steps if step)
-        return padded and needs_exact_k(product, self.floating)
+    def _has_scores(self, products: Iterable[Product]) -> bool:
+        """Whether a product inside the tile lies behind an operand, which leaves no room in L1."""
+        behind = reached((each.body for each in products), self.inlined)
+        return any(products_in(value_of(self.inlined[e])) for e in behind if e in self.inlined)
 
+    def _rows_behind(self, tensor: Tensor) -> set[str]:
+        """The dims that a tile must hold whole to compute a tensor in an epilogue."""
+        inlined = (self.inlined.get(name) for name in reached([value_of(tensor)], self.inlined))
+        reductions = (e for e in inlined if e and is_reduction(e) and not self._is_running(e))
+        return {dim for each in reductions for dim in reduction_of(each).over}
 
-def needs_exact_k(product: Product, computed: dict[str, Tensor]) -> bool:
-    """Padding is harmless while one operand keeps its zeros and the other stays finite."""
-    prepared = [name for _, name in product.operands if name in computed]
-    shares_exponents = product.instruction.bfp16 and bool(prepared)
-    work = (computed[name] for name in reached(map(Ref, prepared), computed) if name in computed)
-    ops = {node.op for each in work for node in walk(value_of(each)) if isinstance(node, Apply)}
-    return len(prepared) == 2 or shares_exponents or "div" in ops
+    def _is_running(self, tensor: Tensor) -> bool:
+        return is_reduction(tensor) and tensor.name in self.graph.online
+
+    def _finish(self, stage: _Stage, needed: set[str]) -> Group:
+        values = (value_of(member) for member in stage.members)
+        behind = {*reached(values, self.inlined, through_products=True)} & {*self.inlined}
+        names = behind | {member.name for member in stage.members}
+        computed = {name: tensor for name, tensor in self.tensors.items() if name in names}
+        inlined = [tensor for name, tensor in computed.items() if name in behind]
+        running = {e.name: self.graph.online[e.name] for e in inlined if self._is_running(e)}
+        running |= {each.name: stage.reductions[0].name for each in stage.reductions}
+        tile_products = tuple(dict.fromkeys(p for e in inlined for p in products_in(value_of(e))))
+        in_tile = [reduction_of(e) for e in inlined if is_reduction(e) and e.name not in running]
+        whole = tuple(dict.fromkeys(dim for e in (*in_tile, *tile_products) for dim in e.over))
+        outputs = tuple(member for member in stage.members if member.name in needed)
+        read = (self.tensors[name] for member in stage.members for name in self.needs[member.name])
+        anchored_first = sorted((*read, *outputs), key=lambda e: self.graph.is_free(e.name))
+        roles = order_roles(self._roles(stage), anchored_first)
+        return Group(outputs, computed, stage.products, roles, {}, running, tile_products, whole)
+
+    def _roles(self, stage: _Stage) -> dict[str, Role]:
+        dims = stage.members[0].dims
+        if stage.products:
+            first = stage.products[0]
+            lhs, rhs = self.tensors[first.lhs.name], self.tensors[first.rhs.name]
+            return infer_roles(lhs.dims, rhs.dims, first.over, dims)
+        summed = (dim for each in stage.reductions for dim in reduction_of(each).over)
+        roles: dict[str, Role] = dict.fromkeys(dims, "M")
+        return roles | dict.fromkeys(summed, "K")

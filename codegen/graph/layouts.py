@@ -20,8 +20,8 @@ from aiesim.program.builders import elementwise
 from aiesim.program.fabric import Stride
 from aiesim.program.kernels import View
 from codegen.graph.minimise import Term, minimise
-from codegen.graph.model import RIGHT, Graph, Group, Role
-from codegen.graph.roles import memory_order
+from codegen.graph.model import RIGHT, Graph, Group, Operand, Role, reduction_of
+from codegen.graph.roles import memory_order, roles_in
 from codegen.workload.model import Tensor
 
 _SAMPLE_SIDE = 32
@@ -54,25 +54,25 @@ def assign_layouts(graph: Graph) -> Graph:
     Switched off, each free tensor keeps its written order and each loop runs in row-major order.
     """
     if not graph.schedule.passes.assign_layouts:
-        return replace(graph, groups=tuple(_row_major(group) for group in graph.groups))
+        return replace(graph, groups=tuple(_row_major(graph, group) for group in graph.groups))
     problem = layout_problem(graph)
     choice = minimise(problem.domains, problem.terms)
     tensors = {
         name: replace(tensor, dims=_ending_in(choice[name], tensor.dims), strides=None)
-        if name in choice and graph.is_temporary(name)
+        if name in choice and graph.is_free(name)
         else tensor
         for name, tensor in graph.workload.tensors.items()
     }
     graph = graph.redefine(tensors[tensor.name] for tensor in graph.workload.definitions)
-    return replace(graph, groups=tuple(_assign(group, choice, tensors) for group in graph.groups))
+    return replace(graph, groups=tuple(_assign(graph, group, choice) for group in graph.groups))
 
 
 def layout_problem(graph: Graph) -> LayoutProblem:
     builder = _Builder(graph)
     for group in graph.groups:
         builder.add_epilogue(group)
-        for side, operand in group.operands:
-            builder.add_operand(group, side, operand)
+        for operand in group.operands if group.products else ():
+            builder.add_operand(group, operand)
     return builder.problem
 
 
@@ -88,11 +88,11 @@ class _Builder:
         if result.dims:
             loop = self._add_loop(group, None, result, stored)
             for each in group.products:
-                self._anchor(loop, _packed_dim(group, None), result, each.stored)
+                self._anchor(loop, _packed_dim(self.graph, group, None), result, each.stored)
 
-    def add_operand(self, group: Group, side: int, name: str) -> None:
+    def add_operand(self, group: Group, taken: Operand) -> None:
+        name, native = taken.name, _native_dim(self.graph, group, taken)
         operand = self.tensors[name]
-        native = _innermost(group, _innermost_role(group, side))
         if name in group.computed:
             loop = self._add_loop(group, name, operand, group.reads(name))
             self._anchor(loop, native, operand, operand.dtype)
@@ -101,7 +101,7 @@ class _Builder:
 
     def _add_tensor(self, tensor: Tensor) -> Node:
         inner_first = memory_order(tensor)[::-1]
-        is_free = self.graph.is_temporary(tensor.name)
+        is_free = self.graph.is_free(tensor.name)
         self.problem.domains[tensor.name] = inner_first if is_free else inner_first[:1]
         return tensor.name
 
@@ -109,7 +109,7 @@ class _Builder:
         self, group: Group, operand: str | None, result: Tensor, stored: tuple[str, ...]
     ) -> Node:
         loop = Loop(group.name, operand)
-        packed = _packed_dim(group, operand)
+        packed = _packed_dim(self.graph, group, operand)
         options = sorted(memory_order(result), key=lambda dim: dim == packed)[::-1]
         self.problem.domains[loop] = tuple(options)
         for tensor in (self.tensors[name] for name in stored):
@@ -132,23 +132,25 @@ class _Builder:
         return -(-elements * _transposing_cycles(self.graph.device, dtype) // _SAMPLE_SIDE**2)
 
 
-def _innermost_role(group: Group, side: int) -> Role:
-    """The role that the instruction wants innermost in an operand."""
-    return "N" if side == RIGHT and not group.products[0].instruction.b_transposed else "K"
+def _native_dim(graph: Graph, group: Group, operand: Operand, *others: Role) -> str | None:
+    """The dim that the instruction wants innermost in an operand, or else one of other roles."""
+    product = group.product_of(operand)
+    assert product is not None
+    is_by_rows = operand.side == RIGHT and not product.instruction.b_transposed
+    return _innermost(roles_in(graph, group, product), "N" if is_by_rows else "K", *others)
 
 
-def _packed_dim(group: Group, operand: str | None) -> str | None:
+def _packed_dim(graph: Graph, group: Group, name: str | None) -> str | None:
     """The dim that is innermost if a loop runs in the instruction's order."""
     if not group.products:
         return None
-    if operand is None:
-        return _innermost(group, "N") or _innermost(group, "M")
-    side = next(side for side, name in group.operands if name == operand)
-    return _innermost(group, _innermost_role(group, side)) or _innermost(group, "K")
+    if name is None:
+        return _innermost(group.roles, "N", "M")
+    return _native_dim(graph, group, next(e for e in group.operands if e.name == name), "K")
 
 
-def _innermost(group: Group, role: Role) -> str | None:
-    return group.roles[role][-1] if group.roles[role] else None
+def _innermost(roles: dict[Role, tuple[str, ...]], *wanted: Role) -> str | None:
+    return next((roles[role][-1] for role in wanted if roles[role]), None)
 
 
 def _transposing_cycles(device: Device, dtype: DType) -> int:
@@ -168,29 +170,41 @@ def _ending_in(dim: str, dims: tuple[str, ...]) -> tuple[str, ...]:
 
 def _loops(group: Group) -> dict[str | None, str]:
     """Each elementwise loop, with the tensor whose dims it walks."""
-    prepared: dict[str | None, str] = {e: e for _, e in group.operands if e in group.computed}
+    operands = (name for _, name in group.operands if group.products and name in group.computed)
+    prepared: dict[str | None, str] = {name: name for name in operands}
     return {None: group.name, **prepared}
 
 
-def _assign(group: Group, choice: dict[Node, str], tensors: dict[str, Tensor]) -> Group:
-    orders = {}
+def _assign(graph: Graph, group: Group, choice: dict[Node, str]) -> Group:
+    orders, tensors = {}, graph.workload.tensors
     for operand, result in _loops(group).items():
         dim = choice.get(Loop(group.name, operand))
-        if dim is not None and dim != _packed_dim(group, operand):
+        if dim is not None and dim != _packed_dim(graph, group, operand):
             orders[operand] = _ending_in(dim, memory_order(tensors[result]))
     outputs = tuple(tensors[tensor.name] for tensor in group.outputs)
-    return _with_orders(replace(group, outputs=outputs), orders)
+    return _with_orders(graph, replace(group, outputs=outputs), orders)
 
 
-def _row_major(group: Group) -> Group:
+def _row_major(graph: Graph, group: Group) -> Group:
     loops = _loops(group).items()
-    return _with_orders(group, {loop: group.computed[name].dims for loop, name in loops})
+    return _with_orders(graph, group, {loop: group.computed[name].dims for loop, name in loops})
 
 
-def _with_orders(group: Group, orders: dict[str | None, tuple[str, ...]]) -> Group:
-    """A pointwise stage has no instruction to give it roles: N is what its loop walks fastest."""
+def _with_orders(graph: Graph, group: Group, orders: dict[str | None, tuple[str, ...]]) -> Group:
+    """A stage with no product has no instruction to give it roles: N is what it walks fastest."""
     if group.products:
         return replace(group, loop_orders=orders)
     dims = orders.get(None, ())
     roles = {**group.roles, "M": dims[:-1], "N": dims[-1:]}
-    return replace(group, loop_orders={None: dims}, roles=roles)
+    orders = {None: dims} | {e: _order_of_terms(graph, group, e) for _, e in group.operands}
+    return replace(group, loop_orders=orders, roles=roles)
+
+
+def _order_of_terms(graph: Graph, group: Group, loop: str) -> tuple[str, ...]:
+    """A loop that reduces follows the memory order of its largest input."""
+    first = group.computed[loop]
+    inputs = (graph.workload.tensors[name] for name in group.reads(loop))
+    largest = max(inputs, key=lambda tensor: graph.volume(tensor.dims), default=first)
+    dims = (*first.dims, *reduction_of(first).over)
+    inner = [dim for dim in memory_order(largest) if dim in dims]
+    return (*(dim for dim in dims if dim not in inner), *inner)

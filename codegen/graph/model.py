@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import count
+from math import prod
 from typing import Literal, NamedTuple, cast
 
 from aiesim.device.model import Device, Instruction
 from aiesim.dtypes import DType
 from codegen.schedule import Schedule
-from codegen.workload.model import Apply, Expr, Reduce, Ref, Tensor, Workload, children, walk
+from codegen.workload.model import (
+    Affine,
+    Expr,
+    Reduce,
+    Ref,
+    Tensor,
+    Workload,
+    children,
+    rewrite,
+    walk,
+)
 
 Role = Literal["Batch", "M", "N", "K"]
 ROLES: tuple[Role, ...] = ("Batch", "M", "N", "K")
@@ -40,36 +52,98 @@ class Product(Reduce):
         return cast(Ref, children(self.body)[RIGHT])
 
     @property
+    def shape(self) -> dict[Role, int]:
+        r, s, t = self.instruction.shape
+        return {"M": r, "K": s, "N": t}
+
+    @property
     def operands(self) -> tuple[Operand, Operand]:
         return Operand(LEFT, self.lhs.name), Operand(RIGHT, self.rhs.name)
 
 
+class SliceAxis(NamedTuple):
+    """One dim of a subscripted tensor, and the subscript that runs along it."""
+
+    dim: str
+    size: int
+    subscript: Affine
+
+
+@dataclass(frozen=True)
+class Slice:
+    """A stored tensor seen through subscripts. Stages read it like an input of its own."""
+
+    source: str
+    axes: tuple[SliceAxis, ...]
+    fill: float = 0  # its value beyond the source's edge
+
+
 @dataclass(frozen=True)
 class Group:
-    """The tensors that one stage computes."""
+    """The tensors that one stage computes.
+
+    A core steps along the K dims tile by tile, and adds to the `products` and the `running`
+    reductions. Every other reduction is done inside one tile, which holds all of its dims.
+    """
 
     outputs: tuple[Tensor, ...]  # those that leave the cores
-    computed: dict[str, Tensor]  # the outputs, and every temporary that is fused into them
+    computed: dict[str, Tensor]  # the outputs and all that is fused into them, in order
     products: tuple[Product, ...]
     roles: dict[Role, tuple[str, ...]]  # each role's dims, outermost first
     # The dims of each elementwise loop, outermost first, by the operand that it prepares; None
     # is the epilogue. A loop that is missing runs in the matrix instruction's packed order.
     loop_orders: dict[str | None, tuple[str, ...]] = field(default_factory=dict)
+    # Sums and maxima along K that take no matrix instruction, each with the operand in whose loop
+    # it is updated. In a stage with no product, the first of them stands in for an operand.
+    running: dict[str, str] = field(default_factory=dict)
+    tile_products: tuple[Product, ...] = ()  # behind an operand, such as attention's scores
+    whole: tuple[str, ...] = ()  # the dims that every tile holds entirely
 
     @property
     def name(self) -> str:
         return self.outputs[0].name
 
-    @property
+    @cached_property
     def operands(self) -> tuple[Operand, ...]:
-        """Those on the left come first."""
-        found = dict.fromkeys(operand for product in self.products for operand in product.operands)
-        return tuple(sorted(found, key=lambda operand: operand.side))
+        """All that a step along K takes. Those on the left come first."""
+        found = [each for product in self.all_products for each in product.operands]
+        found += [Operand(LEFT, name) for name in self.running.values() if not self.products]
+        return tuple(sorted(dict.fromkeys(found), key=lambda operand: operand.side))
+
+    @property
+    def all_products(self) -> tuple[Product, ...]:
+        return self.tile_products + self.products
+
+    def product_of(self, operand: Operand) -> Product | None:
+        return next((each for each in self.all_products if operand in each.operands), None)
+
+    def results(self, operand: str | None) -> tuple[str, ...]:
+        """The tensors that the loop of an operand gives or, for None, that the epilogue does."""
+        if operand is None:
+            return tuple(tensor.name for tensor in self.outputs)
+        updated = (name for name, loop in self.running.items() if loop == operand)
+        return tuple(dict.fromkeys([*updated, operand]))
+
+    def reached(self, operand: str | None) -> tuple[str, ...]:
+        """The results of a loop, and every tensor that it computes or reads on its way to them."""
+        if operand not in self._reached:
+            finished = self.running if operand is None else ()
+            inside = {name: e for name, e in self.computed.items() if name not in finished}
+            self._reached[operand] = reached(map(Ref, self.results(operand)), inside)
+        return self._reached[operand]
 
     def reads(self, operand: str | None) -> tuple[str, ...]:
         """The stored tensors behind an operand or, for None, behind the epilogue."""
-        names = [tensor.name for tensor in self.outputs] if operand is None else [operand]
-        return leaves(map(Ref, names), self.computed)
+        return tuple(name for name in self.reached(operand) if name not in self.computed)
+
+    def tile_reductions(self, operand: str | None) -> tuple[Tensor, ...]:
+        """The reductions that a loop completes inside one tile, each after those that it uses."""
+        names = {*self.reached(operand)} - {*self.running}
+        return tuple(e for name, e in self.computed.items() if name in names and is_reduction(e))
+
+    @cached_property
+    def _reached(self) -> dict[str | None, tuple[str, ...]]:
+        return {}
 
 
 @dataclass(frozen=True)
@@ -80,13 +154,44 @@ class Graph:
     workload: Workload
     merged: dict[str, tuple[str, ...]] = field(default_factory=dict)  # a dim's written dims
     groups: tuple[Group, ...] = ()
+    slices: dict[str, Slice] = field(default_factory=dict)  # each stands among the inputs
+    # The temporaries that exist only inside the steps of a product, by the operand behind which
+    # they lie. `defer_scales` makes them.
+    online: dict[str, str] = field(default_factory=dict)
 
     def redefine(self, definitions: Iterable[Tensor]) -> Graph:
         return replace(self, workload=replace(self.workload, definitions=tuple(definitions)))
 
+    def pruned(self) -> Graph:
+        """The graph without the temporaries and slices on which no output depends."""
+        live = {*self.workload.outputs}
+        for tensor in reversed(self.workload.definitions):
+            if tensor.name in live:
+                names = names_in(value_of(tensor))
+                live.update(names, map(self.source_of, names))
+        slices = {name: each for name, each in self.slices.items() if name in live}
+        inputs = (e for e in self.workload.inputs if e.name in slices or e.name not in self.slices)
+        graph = replace(self, workload=replace(self.workload, inputs=tuple(inputs)), slices=slices)
+        return graph.redefine(each for each in self.workload.definitions if each.name in live)
+
     def is_temporary(self, name: str) -> bool:
         is_input = self.workload.tensors[name].value is None
         return not is_input and name not in self.workload.outputs
+
+    def is_free(self, name: str) -> bool:
+        """Whether the generator may lay a tensor out as it likes: no user or subscript sees it."""
+        return self.is_temporary(name) and name not in self.sliced
+
+    @cached_property
+    def sliced(self) -> frozenset[str]:
+        return frozenset(each.source for each in self.slices.values())
+
+    def source_of(self, name: str) -> str:
+        """The tensor in whose memory a slice lies. Any other tensor is its own source."""
+        return self.slices[name].source if name in self.slices else name
+
+    def volume(self, dims: Iterable[str]) -> int:
+        return prod(self.workload.sizes[dim] for dim in dims)
 
 
 def value_of(tensor: Tensor) -> Expr:
@@ -94,35 +199,56 @@ def value_of(tensor: Tensor) -> Expr:
     return tensor.value
 
 
+def is_reduction(tensor: Tensor) -> bool:
+    """Whether a tensor is a reduction on the vector unit. Each has a tensor of its own."""
+    return isinstance(tensor.value, Reduce) and not isinstance(tensor.value, Product)
+
+
+def reduction_of(tensor: Tensor) -> Reduce:
+    assert isinstance(tensor.value, Reduce)
+    return tensor.value
+
+
 def products_in(expr: Expr) -> tuple[Product, ...]:
     """Equal products are all listed, as each has its own origin."""
-    if isinstance(expr, Product):
-        return (expr,)
-    return tuple(found for child in children(expr) for found in products_in(child))
+    found: list[Product] = []
+
+    def note(node: Expr) -> Expr:
+        found.extend([node] if isinstance(node, Product) else [])
+        return node
+
+    rewrite(expr, note)
+    return tuple(found)
 
 
 def names_in(expr: Expr) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(node.name for node in walk(expr) if isinstance(node, Ref)))
+    return tuple(node.name for node in walk(expr) if isinstance(node, Ref))
 
 
-def leaves(exprs: Iterable[Expr], computed: dict[str, Tensor]) -> tuple[str, ...]:
-    """The stored tensors that expressions read elementwise."""
-    return tuple(name for name in reached(exprs, computed) if name not in computed)
-
-
-def reached(exprs: Iterable[Expr], computed: dict[str, Tensor]) -> tuple[str, ...]:
-    """The tensors that expressions read elementwise, the computed ones and all behind them."""
-    found: dict[str, None] = {}
+def reached(
+    exprs: Iterable[Expr], computed: Mapping[str, Tensor], *, through_products: bool = False
+) -> tuple[str, ...]:
+    """The tensors that expressions read, and all that lie behind the computed ones among them."""
+    seen: dict[Expr, None] = {}
     pending = list(exprs)[::-1]
     while pending:
-        expr = pending.pop()
-        if isinstance(expr, Apply):
-            pending.extend(reversed(expr.args))
-        elif isinstance(expr, Ref) and expr.name not in found:
-            found[expr.name] = None
-            if expr.name in computed:
-                pending.append(value_of(computed[expr.name]))
-    return tuple(found)
+        if (expr := pending.pop()) in seen:
+            continue
+        seen[expr] = None
+        if isinstance(expr, Ref) and expr.name in computed:
+            pending.append(value_of(computed[expr.name]))
+        elif through_products or not isinstance(expr, Product):
+            pending.extend(reversed(children(expr)))
+    return tuple(expr.name for expr in seen if isinstance(expr, Ref))
+
+
+def users_of(workload: Workload) -> dict[str, list[Tensor]]:
+    """For each tensor, the definitions whose values name it."""
+    users: dict[str, list[Tensor]] = {name: [] for name in workload.tensors}
+    for tensor in workload.definitions:
+        for name in names_in(value_of(tensor)):
+            users[name].append(tensor)
+    return users
 
 
 def fresh_name(stem: str, taken: Iterable[str]) -> str:

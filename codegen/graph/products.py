@@ -1,14 +1,17 @@
-"""The pass that gives every contraction named operands and an instruction."""
+"""The pass that matches products to instructions, and names what a core must hold in a buffer."""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import reduce
 
 from aiesim.device.instructions import select_instruction
 from aiesim.dtypes import DType
 from aiesim.errors import RefusedError
+from aiesim.ops import OPS, working_type
 from codegen.graph.model import Graph, Product, fresh_name, products_in, value_of
 from codegen.graph.roles import signature
+from codegen.graph.subscripts import always_meets_tensor, axes_of, edge_tests
 from codegen.workload.model import (
     Apply,
     Expr,
@@ -16,103 +19,168 @@ from codegen.workload.model import (
     Reduce,
     Ref,
     Tensor,
+    Workload,
     factors,
     rewrite,
-    step_type,
     walk,
 )
 
+_NOUNS = {"add": "total", "maximum": "max", "minimum": "min"}
+
 
 def name_operands(graph: Graph) -> Graph:
-    """Leave each tensor with products of one shape, on plain names.
+    """Leave each tensor with products of one shape on plain names, or with one other reduction.
 
     Y = relu(X @ W1) @ W2    ->    Y_operand = relu(X @ W1)
                                    Y = Y_operand @ W2
+
+    Y = X - max(X, d)        ->    Y_max = max(X, d)
+                                   Y = X - Y_max
     """
-    namer = _Namer(graph)
+    # One table of tensors grows under the namers, which keeps a long workload linear.
+    so_far = replace(graph.workload, definitions=())
     for tensor in graph.workload.definitions:
-        namer.define(tensor)
-    definitions = (tensor for tensor in namer.tensors.values() if tensor.value is not None)
-    return graph.redefine(definitions)
+        _Namer(graph, so_far, tensor).define()
+    return graph.redefine(tensor for tensor in so_far.tensors.values() if tensor.value is not None)
 
 
 class _Namer:
-    def __init__(self, graph: Graph) -> None:
+    """Lowers the value of one tensor, and defines the temporaries that it needs on the way."""
+
+    def __init__(self, graph: Graph, so_far: Workload, owner: Tensor) -> None:
         self.graph = graph
-        self.tensors = {tensor.name: tensor for tensor in graph.workload.inputs}
+        self.workload = so_far
+        self.owner = owner
+        self.names: dict[Expr, Ref] = {}
+        self.lowered: dict[tuple[Expr, DType | None], Expr] = {}
+        reductions = (node for node in walk(value_of(owner)) if isinstance(node, Reduce))
+        bodies = (node.body for node in reductions if not self._is_for_instruction(node))
+        self.under_reductions = {node for body in bodies for node in walk(body)}
 
-    def define(self, tensor: Tensor) -> None:
+    def define(self) -> None:
         narrow = self.graph.schedule.accumulate == "output"
-        stored = tensor.dtype if narrow else None
-        value = self._lower(value_of(tensor), tensor, stored)
-        if not narrow and self._wraps(tensor, value):
+        value = self._lower(value_of(self.owner), self.owner.dtype if narrow else None)
+        if not narrow and self._wraps(value):
             value = rewrite(value, _keep_low_word)
-        self.tensors[tensor.name] = replace(tensor, value=self._one_shape(value, tensor))
+        self.workload.tensors[self.owner.name] = replace(self.owner, value=self._one_shape(value))
 
-    def _lower(self, expr: Expr, owner: Tensor, stored: DType | None) -> Expr:
-        if isinstance(expr, Apply):
-            return replace(expr, args=tuple(self._lower(arg, owner, stored) for arg in expr.args))
-        if isinstance(expr, Number) or (isinstance(expr, Ref) and expr.subscripts is None):
-            return expr
-        sides = factors(expr)
-        if not isinstance(expr, Reduce) or sides is None:
-            raise RefusedError(
-                f"{owner.name} has a subscript, an index or a reduction that is no product; "
-                "the generator does not take those"
-            )
-        lhs, rhs = (self._lower(side, owner, None) for side in sides)
-        a, b = (self._name(side, owner, "operand") for side in (lhs, rhs))
+    def _lower(self, expr: Expr, stored: DType | None) -> Expr:
+        if (expr, stored) not in self.lowered:
+            result = expr
+            if isinstance(expr, Apply):
+                result = replace(expr, args=tuple(self._lower(arg, stored) for arg in expr.args))
+            elif isinstance(expr, Reduce) and not self._is_for_instruction(expr, stored):
+                result = self._name(replace(expr, body=self._body(expr)), _NOUNS[expr.op])
+            elif isinstance(expr, Reduce) and expr in self.under_reductions:
+                result = self._name(self._product(expr, None), "term")
+            elif isinstance(expr, Reduce):
+                result = self._product(expr, stored)
+            self.lowered[expr, stored] = result
+        return self.lowered[expr, stored]
+
+    def _is_for_instruction(self, expr: Reduce, stored: DType | None = None) -> bool:
+        """A dot product or a depthwise one would use a single row or column of an instruction."""
+        if not (sides := factors(expr)):
+            return False
+        left, right = map(self.workload.dims_of, sides)
+        if not {*expr.over} <= {*left} & {*right}:
+            return False
+        own = [dims for dims in (left, right) if {*dims} - ({*left} & {*right})]
+        is_depthwise = len(own) == 1 and own[0][-1] in {*left} & {*right} - {*expr.over}
+        types = [self._type(side) for side in sides]
+        needs_long_sums = not any(e.is_float for e in types) and sum(e.bits for e in types) > 24
+        return bool(stored or needs_long_sums or (own and not is_depthwise))
+
+    def _body(self, reduction: Reduce) -> Expr:
+        """What lies beyond a tensor's edge must not win a maximum or a minimum."""
+        body = self._lower(reduction.body, None)
+        refs = (node for node in walk(body) if isinstance(node, Ref) and node.subscripts)
+        axes, sizes = [e for ref in refs for e in axes_of(ref, self.workload)], self.workload.sizes
+        # `name_slices` fills a bare slice with its own type's extreme, which is quicker.
+        is_filled = isinstance(body, Ref) and (
+            self._type(body).is_float
+            or all(always_meets_tensor(axis, reduction.over, sizes) for axis in axes)
+        )
+        if reduction.op == "add" or is_filled:
+            return body
+        tests = dict.fromkeys(test for axis in axes for test in edge_tests(axis, sizes))
+        beyond = Number(OPS[reduction.op].identity(working_type(self._type(body))))
+        return reduce(lambda kept, test: Apply("where", (test, kept, beyond)), tests, body)
+
+    def _product(self, written: Reduce, stored: DType | None) -> Product:
+        a, b = (self._operand(side) for side in factors(written) or ())
         types = self._type(a), self._type(b)
         if DType.I64 in types:
             raise RefusedError(
-                f"{owner.name} multiplies a 64-bit sum, and no instruction takes one; "
+                f"{self.owner.name} multiplies a 64-bit sum, and no instruction takes one; "
                 "give the inner product a temporary with a dtype"
             )
         instruction = select_instruction(self.graph.device, *types, self.graph.schedule.bfp16)
+        body, origin = Apply("mul", (a, b)), (self.owner.name, written)
         stored = stored or instruction.accumulator
-        return Product(
-            "add", Apply("mul", (a, b)), expr.over, instruction, stored, (owner.name, expr)
-        )
+        return Product("add", body, written.over, instruction, stored, origin)
 
-    def _one_shape(self, value: Expr, owner: Tensor) -> Expr:
+    def _operand(self, side: Expr) -> Ref:
+        value = self._lower(side, None)
+        if self._type(value) is DType.I64:
+            value = rewrite(value, lambda e: _keep_low_word(e) if self._fits_a_word(e) else e)
+        is_rounded = self.graph.schedule.math == "fast" and self._type(value) is DType.F32
+        return self._name(value, "operand", DType.BF16 if is_rounded else None)
+
+    def _fits_a_word(self, expr: Expr) -> bool:
+        """Whether a product is one that cannot exceed 32 bits, whatever its accumulator."""
+        if not isinstance(expr, Product):
+            return False
+        a, b = (max(map(abs, self._type(side).limits)) for side in (expr.lhs, expr.rhs))
+        return a * b * self.graph.volume(expr.over) <= DType.I32.limits[1]
+
+    def _one_shape(self, value: Expr) -> Expr:
         """Move out the products that cannot share a loop nest with the last one."""
         products = products_in(value)
 
         def move_out(expr: Expr) -> Expr:
             if isinstance(expr, Product) and shape(expr) != shape(products[-1]):
-                return self._name(expr, owner, "term")
+                return self._name(expr, "term")
             return expr
 
         def shape(product: Product) -> object:
-            return signature(product, self.tensors)
+            return signature(product, self.workload)
 
         return rewrite(value, move_out)
 
-    def _name(self, expr: Expr, owner: Tensor, purpose: str) -> Ref:
+    def _name(self, expr: Expr, purpose: str, dtype: DType | None = None) -> Ref:
         if isinstance(expr, Ref):
             return expr
-        value = self._one_shape(expr, owner)
-        taken = (*self.graph.workload.tensors, *self.tensors)
-        name = fresh_name(f"{owner.name}_{purpose}", taken)
-        so_far = replace(self.graph.workload, inputs=(*self.tensors.values(),), definitions=())
-        self.tensors[name] = Tensor(name, so_far.dims_of(value), self._type(value), value=value)
-        return Ref(name)
+        if expr not in self.names:
+            value, tensors = self._one_shape(expr), self.workload.tensors
+            name = fresh_name(f"{self.owner.name}_{purpose}", self.graph.workload.tensors | tensors)
+            dims = self.workload.dims_of(value)
+            tensors[name] = Tensor(name, dims, dtype or self._type(value), value=value)
+            self.names[expr] = Ref(name)
+        return self.names[expr]
 
     def _type(self, expr: Expr) -> DType:
-        match expr:
-            case Ref(name):
-                return self.tensors[name].dtype
-            case Number(value):
-                return DType.F32 if isinstance(value, float) else DType.I32
-            case Apply(op, args):
-                return step_type(op, [self._type(arg) for arg in args])
-        assert isinstance(expr, Product)
-        return expr.stored
+        types: dict[Expr, DType] = {}
+        for node in walk(expr):
+            match node:
+                case Ref(name):
+                    types[node] = self.workload.tensors[name].dtype
+                case Apply(op, args):
+                    types[node] = OPS[op].signature([types[arg] for arg in args]).result
+                case Product():
+                    types[node] = node.stored
+                case Reduce(_, body):
+                    types[node] = working_type(types[body])
+                case Number(float()):
+                    types[node] = DType.F32
+                case _:
+                    types[node] = DType.I32
+        return types[expr]
 
-    def _wraps(self, tensor: Tensor, value: Expr) -> bool:
+    def _wraps(self, value: Expr) -> bool:
         """Whether the result depends on the low 32 bits of its sums alone."""
         steps = {node.op for node in walk(value) if isinstance(node, Apply)}
-        floats = tensor.dtype.is_float or self._type(value).is_float
+        floats = self.owner.dtype.is_float or self._type(value).is_float
         return not (floats or self.graph.schedule.saturate or steps - {"add", "sub", "mul", "neg"})
 
 

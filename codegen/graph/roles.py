@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from codegen.graph.model import ROLES, Product, Role, value_of
+from codegen.graph.model import ROLES, Graph, Group, Product, Role, value_of
 from codegen.workload.model import Reduce, Tensor, Workload, factors, walk
 
 
@@ -23,6 +23,17 @@ def infer_roles(
     return {dim: role(dim) for dim in (*lhs, *rhs, *result)}
 
 
+def roles_in(graph: Graph, group: Group, product: Product) -> dict[Role, tuple[str, ...]]:
+    """The roles in one product of a stage. A product inside the tile has its own."""
+    if product not in group.tile_products:
+        return group.roles
+    lhs, rhs = (graph.workload.tensors[name] for _, name in product.operands)
+    roles = order_roles(infer_roles(lhs.dims, rhs.dims, product.over, ()), (lhs, rhs))
+    # Its rows are in the stage's order, so that its result lies as the next product takes it.
+    order = [dim for dims in group.roles.values() for dim in dims]
+    return roles | {"M": tuple(sorted(roles["M"], key=order.index))}
+
+
 def written_roles(workload: Workload) -> dict[str, Role]:
     """The roles in the first contraction, as the design wrote it."""
     for tensor in workload.definitions:
@@ -34,9 +45,9 @@ def written_roles(workload: Workload) -> dict[str, Role]:
     return {}
 
 
-def signature(product: Product, tensors: Mapping[str, Tensor]) -> object:
-    """Equal for products that can run in one loop nest."""
-    dims = [frozenset(tensors[side.name].dims) for side in (product.lhs, product.rhs)]
+def signature(product: Product, workload: Workload) -> object:
+    """A key that is equal for products that can run in one loop nest."""
+    dims = [frozenset(workload.dims_of(side)) for side in (product.lhs, product.rhs)]
     instruction = product.instruction
     return *dims, frozenset(product.over), instruction.shape, instruction.b_transposed
 
@@ -60,8 +71,8 @@ def order_roles(
     orders = [(tensor.dtype.bits, memory_order(tensor)) for tensor in tensors if tensor.dims]
 
     def ordered(role: Role) -> tuple[str, ...]:
-        ranked = sorted(orders, key=lambda each: (roles[each[1][-1]] != role, each[0]))
+        ranked = sorted(orders, key=lambda each: (roles.get(each[1][-1]) != role, each[0]))
         inner_first = [dim for _, order in ranked for dim in reversed(order)] + list(roles)
-        return tuple(dict.fromkeys(dim for dim in inner_first if roles[dim] == role))[::-1]
+        return tuple(dict.fromkeys(dim for dim in inner_first if roles.get(dim) == role))[::-1]
 
     return {role: ordered(role) for role in ROLES}

@@ -9,7 +9,7 @@ from typing import Literal
 
 from aiesim.errors import CapacityError
 from aiesim.program.allocation import allocate
-from aiesim.program.fabric import Stride, Task
+from aiesim.program.fabric import Cascade, Stride, Task
 from aiesim.program.kernels import View
 from aiesim.program.model import Await, DramTensor, HostCopy, Program, Stage
 from aiesim.program.nibbles import with_byte_buffers
@@ -23,8 +23,8 @@ from codegen.lowering.labels.stage import stage_labels
 from codegen.lowering.packets import order_packet_ids
 from codegen.lowering.rings import lay_out_storage
 from codegen.lowering.scripts import flows
+from codegen.mapping.body import body_of
 from codegen.mapping.indexing import only
-from codegen.mapping.kernels import kernels
 from codegen.mapping.plan import OUTPUTS, Home, Local, Plan
 
 
@@ -86,7 +86,7 @@ def _steps(plan: Plan) -> Iterator[Stage | HostCopy]:
 
 
 def _stage(plan: Plan) -> Stage:
-    storage, calls = lay_out_storage(plan), kernels(plan)
+    storage, calls = lay_out_storage(plan), body_of(plan)
     channels = assign_descriptors(plan, storage)
     cores = (core_program(plan, storage, calls, channels, c) for c in plan.tiling.cores)
     sequence = host_sequence(plan, channels.hosted)
@@ -100,10 +100,11 @@ def _stage(plan: Plan) -> Stage:
         locks=tuple(lock for locks in storage.locks.values() for lock in locks),
         flows=tuple(flows(plan)),
         tasks=tuple(channels.looping),
-        kernels=tuple(dict.fromkeys(kernel for kernel, _ in calls.all)),
+        kernels=tuple(dict.fromkeys(call.kernel for call in calls.all)),
         cores=tuple(cores),
         sequence=sequence,
         labels=stage_labels(plan, channels.period),
+        cascades=tuple(Cascade(*ends) for ends in plan.tiling.cascades.items()),
         token_routes=tuple(map(token_route, unrouted)),
     )
 
@@ -111,6 +112,8 @@ def _stage(plan: Plan) -> Stage:
 def _copy(plan: Plan, local: Local) -> HostCopy:
     assert local.home and local.origin
     padded, tensor = plan.is_padded(local), local.home.tensor
+    if local.home.form == "dense":
+        return HostCopy(f"pad the rows of {tensor}", local.origin.name, local.home.name)
     if local.bundle == OUTPUTS:
         what = f"unpack and crop {tensor}" if padded else f"unpack {tensor}"
         return HostCopy(what, local.home.name, local.origin.name)
@@ -131,4 +134,5 @@ def _dram_tensor(graph: Graph, home: Home) -> DramTensor:
     kind: Literal["input", "output", "scratch"] = "input" if tensor.value is None else "output"
     if home.name != home.tensor or graph.is_temporary(home.name):
         kind = "scratch"
-    return DramTensor(home.name, kind, shape, extents, View(tensor.dtype, axes), layout.span)
+    view, elements = View(tensor.dtype, axes), layout.span + sum(home.margins)
+    return DramTensor(home.name, kind, shape, extents, view, elements, home.margins[0])

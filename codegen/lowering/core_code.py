@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from functools import partial
 from math import lcm
+from typing import cast
 
 from aiesim.device.model import Tile
 from aiesim.program.code import (
@@ -24,43 +24,42 @@ from aiesim.program.code import (
 from aiesim.program.fabric import UseLock
 from aiesim.program.model import Core
 from codegen.lowering.channels import Channels
+from codegen.lowering.positions import Counters, Positions
 from codegen.lowering.rings import Ring, Side, Storage, local_buffer
-from codegen.mapping.kernels import Invocation, Kernels
+from codegen.mapping.body import Body
+from codegen.mapping.kernels import Invocation
 from codegen.mapping.plan import OUTPUTS, Bundle, Plan
 
 _Code = Iterator[Statement]
 
 
-def core_program(
-    plan: Plan, storage: Storage, kernels: Kernels, channels: Channels, core: Tile
-) -> Core:
+def core_program(plan: Plan, storage: Storage, body: Body, channels: Channels, core: Tile) -> Core:
     """Writes a core's loops, which serve one run after another.
 
     for each block of each run:
-        zero the sums
-        for each k tile: take the operands, multiply, give them back
+        take what is held, and start the sums
+        for each k tile: take the operands, add to the sums, give the operands back
         take the other inputs, run the epilogue, give them back
         give the outputs
 
     Where the other inputs come every `period` k tiles, all but their last copy go back unread.
     """
-    writer = _Writer(plan, storage, kernels, channels.period, core)
+    writer = _Writer(plan, storage, body, channels.period, core)
     run, block, count = Var("run"), Var("block"), plan.tiling.block_count
-    blocks = For(block, 0, count, 1, tuple(writer.block(block)))
     if channels.resumes(core):
         # The DMA's chains go on from where they stopped, so the count of blocks does too.
         first, end, resumed = Var("first_block"), Var("end_block"), Var("next_first_block")
         cycle = lcm(*(local.depth for local in plan.locals))
-        body = (
+        code = (
             Let(end, "addi", (first, count)),
-            replace(blocks, start=first, stop=end),
+            *writer.run(block, first, end),
             Let(resumed, "remui", (end, cycle)),
         )
-        loop = forever(run, body, [Carried(first, 0, resumed, Var("last_first_block"))])
+        loop = forever(run, code, [Carried(first, 0, resumed, Var("last_first_block"))])
     else:
         # The next run may start on the copy of the outputs that this one filled last.
-        sent = writer.wait_until_sent() if channels.restarts(core) else ()
-        loop = forever(run, (blocks, *sent))
+        sent = writer.wait_until_sent() if channels.restarts(core) and writer.outputs else ()
+        loop = forever(run, (*writer.run(block, 0, count), *sent))
     return Core(core, (loop,), plan.device.core.stack_bytes)
 
 
@@ -69,55 +68,90 @@ def _side(bundle: Bundle) -> Side:
 
 
 class _Writer:
-    def __init__(self, plan: Plan, storage: Storage, kernels: Kernels, period: int, core: Tile):
+    def __init__(self, plan: Plan, storage: Storage, body: Body, period: int, core: Tile):
         self.plan = plan
         self.storage = storage
-        self.kernels = kernels
+        self.body = body
         self.period = period
         self.core = core
-        self.operands = [bundle for bundle in plan.bundles if bundle.cadence == "step"]
-        self.others = [b for b in plan.bundles if b not in (*self.operands, OUTPUTS)]
+        self.positions = Positions(plan, core, self._fresh)
+        self.now = Counters(0)
+        self.once, self.held, self.operands = (
+            [bundle for bundle in plan.bundles if bundle.cadence == cadence]
+            for cadence in ("once", "held", "step")
+        )
+        self.followers = [bundle for bundle in plan.bundles if plan.follows_operands(bundle)]
+        early = (*self.once, *self.held, *self.operands, *self.followers, OUTPUTS)
+        self.late = [bundle for bundle in plan.bundles if bundle not in early]
+        self.outputs = [] if core in plan.tiling.cascades else [OUTPUTS]
         self.buffers: dict[str, Value] = {
             local.name: BufferRef(local_buffer(local, core)) for local in plan.locals
         }
         self.names = 0
+        self.needs_positions = bool(plan.limit) or any(call.scalars for call in body.all)
 
-    def block(self, block: Var) -> _Code:
+    def run(self, block: Var, first: Value, end: Value) -> _Code:
+        yield from self._take(self.once, block)
+        self.now, counting = Counters(block), []
+        if self.needs_positions and isinstance(first, Var):
+            self.now = Counters(in_run := Var("block_in_run"))
+            counting = [Let(in_run, "subi", (block, first))]
+        yield For(block, first, end, 1, (*counting, *self._block(block)))
+        yield from self._give(self.once, block)
+
+    def _block(self, block: Var) -> _Code:
         sums_in_place = any(local.sums for local in self.plan.bundles[OUTPUTS])
-        take_outputs = list(self._take([OUTPUTS], block))
-        yield from take_outputs if sums_in_place else ()
-        yield from self._calls(self.kernels.before)
-        before_epilogue = [] if sums_in_place else take_outputs
+        yield from self._take(self.outputs if sums_in_place else (), block)
+        yield from self._take(self.held, block)
+        yield from self._calls(self.body.before)
+
+        def finish() -> _Code:
+            yield from self._give(self.held, block)
+            yield from self._take(self.late, block)
+            yield from self._calls(self.body.receives if self._receives else ())
+            yield from self._take(() if sums_in_place else self.outputs, block)
+            yield from self._calls(self.body.after if self.outputs else self.body.sends)
+            yield from self._give(self.late, block)
+
         groups = self.plan.tiling.steps // self.period
         if groups == 1:
-            yield from self._group(block, lambda: self._epilogue(before_epilogue))
+            yield from self._group(block, None, finish)
         else:
             group, turn = Var("group"), Var("group_turn")
 
             def if_last() -> _Code:
-                yield Switch(group, ((groups - 1, Branch((*self._epilogue(before_epilogue),))),))
+                yield Switch(group, ((groups - 1, Branch((*finish(),))),))
 
-            body = (*self._count(turn, block, groups, group), *self._group(turn, if_last))
-            yield For(group, 0, groups, 1, body)
-        yield from self._send_in_turn(block)
+            code = (*self._count(turn, block, groups, group), *self._group(turn, group, if_last))
+            yield For(group, 0, groups, 1, code)
+        if self.outputs:
+            yield from self._send_in_turn(block)
 
-    def _group(self, turn: Var, epilogue: Callable[[], _Code]) -> _Code:
-        if self.operands:
-            k, step = Var("k"), Var("step")
-            body = (
-                *self._count(step, turn, self.period, k),
+    @property
+    def _receives(self) -> bool:
+        return self.core in self.plan.tiling.cascades.values()
+
+    def _group(self, turn: Var, group: Var | None, finish: Callable[[], _Code]) -> _Code:
+        if self.plan.tiling.k_steps:
+            k, step, steps = Var("k"), Var("step"), cast(Value, self.period)
+            if self.plan.limit:
+                steps = yield from self.positions.steps(self.plan.limit, self.now)
+            counting = [*self._count(step, turn, self.period, k)]
+            self.now = self.now._replace(step=k)
+            if group and self.needs_positions:
+                self.now = self.now._replace(step=(in_block := Var("step_in_block")))
+                counting += self._count(in_block, group, self.period, k)
+            code = (
+                *counting,
                 *self._take(self.operands, step),
-                *self._calls(self.kernels.each_step),
+                *self._calls(self.body.each_step),
                 *self._give(self.operands, step),
             )
-            yield For(k, 0, self.period, 1, body)
-        yield from self._take(self.others, turn)
-        yield from epilogue()
-        yield from self._give(self.others, turn)
-
-    def _epilogue(self, before: list[Statement]) -> _Code:
-        yield from before
-        yield from self._calls(self.kernels.after)
+            yield For(k, 0, steps, 1, code)
+            self.now = self.now._replace(step=0)
+        yield from self._take(self.followers, turn)
+        yield from finish()
+        yield from self._give(self.followers, turn)
 
     def _count(self, result: Var, outer: Var, rounds: int, inner: Var) -> _Code:
         first = Var(f"first_{result.name}")
@@ -125,8 +159,17 @@ class _Writer:
         yield Let(result, "addi", (first, inner))
 
     def _calls(self, invocations: Iterable[Invocation]) -> _Code:
-        for kernel, args in invocations:
-            yield Call(kernel.name, tuple(self.buffers[local.name] for local in args))
+        for each in invocations:
+            call = self._call(each)
+            yield from (
+                self.positions.on_edges(each.edges, (*call,), self.now) if each.edges else call
+            )
+
+    def _call(self, invocation: Invocation) -> _Code:
+        args = [self.buffers[local.name] for local in invocation.args]
+        for subscript in invocation.scalars:
+            args.append((yield from self.positions.argument(subscript, self.now)))
+        yield Call(invocation.kernel.name, tuple(args))
 
     def _take(self, bundles: Iterable[Bundle], turn: Var) -> _Code:
         for bundle in bundles:

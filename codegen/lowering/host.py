@@ -80,7 +80,7 @@ def _runs(plan: Plan, script: Script, ids: range, blocks: int) -> Iterator[Run]:
 
 
 def _shifted(pieces: Sequence[Piece], shifts: Mapping[str, int], start: int) -> list[Piece]:
-    return [Piece(a, offset + shifts.get(a.buffer, 0), start + time) for a, offset, time in pieces]
+    return [Piece(a, offset + shifts.get(a.local, 0), start + time) for a, offset, time in pieces]
 
 
 def _check_length(plan: Plan, hosted: Sequence[tuple[Script, range]]) -> None:

@@ -21,6 +21,9 @@ class Access(NamedTuple):
     packet: int | None = None
     acquire: UseLock | None = None
     release: UseLock | None = None
+    local: str = (
+        ""  # in a tensor's home: whose tiles these are, as each use moves on in its own way
+    )
 
     @property
     def elements(self) -> int:
@@ -63,7 +66,7 @@ class Script:
     """All that one channel does, block by block. Blocks of one `phase` make the same moves.
 
     A channel on a ring does so for ever, in a `cycle`. One on the tensors' homes moves on through
-    them: each block `shifts` its moves, by buffer, and the host must lead.
+    them: each block `shifts` its moves, by local, and the host must lead.
 
     A cycle goes on in the next run from where it stopped, while the host starts each run at the
     first copies. Where those differ, all channels of one `unfinished` ring must do the same.

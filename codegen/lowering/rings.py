@@ -109,6 +109,8 @@ def lay_out_storage(plan: Plan) -> Storage:
     storage = Storage(plan.device)
     for core in plan.tiling.cores:
         for bundle, locals_ in plan.bundles.items():
+            if bundle == OUTPUTS and core in plan.tiling.cascades:
+                continue
             copies = {local.name: _l1_copies(local, core) for local in locals_}
             storage.l1[core, bundle] = storage.add_ring(f"{locals_[0].name}_local", core, copies)
         storage.buffers += [_l1_copies(e, core)[0] for e in plan.locals if e.bundle is None]

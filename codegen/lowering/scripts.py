@@ -7,12 +7,15 @@ A direct lane has two: the hub's, on the homes and packing, and the cores'.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from math import lcm
 
 from aiesim.device.model import Tile
 from aiesim.program.fabric import Channel, Flow
 from codegen.graph.model import RIGHT
+from codegen.lowering.clipping import Clipping
 from codegen.lowering.moves import (
     Access,
     Move,
@@ -26,8 +29,8 @@ from codegen.lowering.moves import (
 )
 from codegen.lowering.rings import Ring, Side, Storage, resident_buffer
 from codegen.lowering.timetable import Timetable
-from codegen.mapping.indexing import volume
-from codegen.mapping.plan import OUTPUT_LANE, Bundle, Local, Part, Plan, Stream
+from codegen.mapping.indexing import Index, volume
+from codegen.mapping.plan import OUTPUT_LANE, OUTPUTS, Bundle, Local, Part, Plan, Stream
 
 
 def flows(plan: Plan) -> list[Flow]:
@@ -55,7 +58,7 @@ def scripts(plan: Plan, storage: Storage, period: int) -> Iterator[Script]:
         if plan.is_staged(lane):
             shim, mem = _shim_link(plan, lane, hub)
             yield writer.at_home(shim, streams)
-            yield _in_l2(mem, writer.towards_shim, times)
+            yield writer.beside_shim(mem)
         for stream in streams:
             if plan.is_staged(lane):
                 yield _in_l2(stream.channel, partial(writer.packing, stream), times)
@@ -127,6 +130,7 @@ class _LaneWriter:
         self.core_side: Side = "fill" if self.is_output else "drain"
         staged = (e for b in times.bundles for e in plan.bundles[b] if self.is_staged)
         self.in_l2 = {local.name: plan.l2_layout(local) for local in staged}
+        self.clipping = Clipping(plan, streams if self.is_output and self.is_staged else ())
 
     def in_core(self, stream: Stream, core: Tile, times: Timetable, block: int) -> Iterator[Move]:
         for event in times.delivered(block):
@@ -155,52 +159,88 @@ class _LaneWriter:
             release = ring.release(self.core_side, send.turn) if send.last else None
             yield from timed(guarded(spans, acquire, release), send.window)
 
-    def towards_shim(self, times: Timetable, block: int) -> Iterator[Move]:
+    def beside_shim(self, channel: Channel) -> Script:
+        """The mem tile's end of the link with the shim. Its moves vary at the outputs' edges."""
+        script, times = _in_l2(channel, self._towards_shim, self.times), self.times
+        if not self.clipping.dims:
+            return script
+        blocks = lcm(self.clipping.period, self.plan.l2_depth(OUTPUTS))
+        return replace(
+            script,
+            phase=lambda block: (times.l2_phase(block), self.clipping.phase(block)),
+            cycle=lambda: (move for block in range(blocks) for move in script.moves(block)),
+        )
+
+    def _towards_shim(self, times: Timetable, block: int) -> Iterator[Move]:
         for bundle, turn, window, *_ in times.fetched(block):
             spans: list[Span] = []
             for stream in self.streams:
-                ring, parts = self.storage.l2[stream.channel, bundle], len(stream.parts[bundle])
-                whole = [
-                    linear(ring.buffer(e, turn), e.dtype, parts * volume(self.in_l2[e.name].digits))
-                    for e in self.plan.bundles[bundle]
-                ]
-                spans += _locked(whole, ring, self.home_side, turn)
+                ring, parts = self.storage.l2[stream.channel, bundle], stream.parts[bundle]
+                own = (
+                    span
+                    for local in self.plan.bundles[bundle]
+                    for span in self._l2_spans(local, ring.buffer(local, turn), parts, block)
+                )
+                spans += _locked([*own], ring, self.home_side, turn)
             yield from timed(spans, window)
 
+    def _l2_spans(self, local: Local, buffer: str, parts: Sequence[Part], block: int) -> list[Span]:
+        layout, corner = self.in_l2[local.name], self.clipping.corner(block)
+        size = volume(layout.digits)
+        orders = [self.clipping.inside(local, part, corner) for part in parts]
+        if not any(orders):
+            return [linear(buffer, local.dtype, len(parts) * size)]
+        patterns = (layout.walk(order or layout.digits) for order in orders)
+        return joined(
+            [(Access(buffer, local.dtype, e), at * size) for at, e in enumerate(patterns)]
+        )
+
     def at_home(self, channel: Channel, streams: Sequence[Stream]) -> Script:
-        """Every block makes the same moves, from its own corner of each tensor."""
-        once = {b: joined([*self._home_spans(streams, b)]) for b in self.times.bundles}
-        locals_ = (local for bundle in once for local in self.plan.bundles[bundle])
-        homes = {_home_buffer(e, streams[0]): e.home.layout for e in locals_ if e.home}
+        """Blocks make the same moves, each from its own corner of the tensors, but at the edges."""
+        locals_ = (local for bundle in self.times.bundles for local in self.plan.bundles[bundle])
+        layouts = {local.name: local.in_home.layout for local in locals_}
+
+        @cache
+        def spans_at(edges: tuple[tuple[str, int], ...]) -> dict[Bundle, list[Span]]:
+            bundles, corner = self.times.bundles, dict(edges)
+            return {each: joined([*self._home_spans(streams, each, corner)]) for each in bundles}
 
         def moves(block: int) -> Iterator[Move]:
+            once = spans_at(self.clipping.phase(block))
             alone = len(once[self.times.bundles[0]]) == 1
             for fetch in self.times.fetched(block, in_bursts=alone):
                 spans = []
                 for access, offset in once[fetch.bundle]:
-                    layout = homes[access.buffer]
+                    layout = layouts[access.local]
                     span = access, offset + layout.offset(fetch.k_index)
                     spans.append(repeated(span, layout.walk(fetch.steps)))
                 yield from timed(spans, fetch.window)
 
+        def phase(block: int) -> Hashable:
+            return self.times.home_phase(block), self.clipping.phase(block)
+
         def shifts(block: int) -> dict[str, int]:
             corner = self.plan.tiling.blocks[block]
-            return {buffer: layout.offset(corner) for buffer, layout in homes.items()}
+            return {name: layout.offset(corner) for name, layout in layouts.items()}
 
-        return Script(channel, moves, self.times.fetches_operands, shifts=shifts)
+        return Script(channel, moves, phase, shifts=shifts)
 
-    def _home_spans(self, streams: Sequence[Stream], bundle: Bundle) -> Iterator[Span]:
+    def _home_spans(
+        self, streams: Sequence[Stream], bundle: Bundle, corner: Index
+    ) -> Iterator[Span]:
         for stream in streams:
             pairs = self._pairs(stream, bundle)
             if self.is_staged:  # L2 holds each tensor's parts together
                 pairs.sort(key=lambda pair: self.plan.locals.index(pair[2]))
             for _, part, local in pairs:
                 assert local.home is not None
-                order = self.in_l2[local.name] if self.is_staged else local.layout
-                pattern = local.home.layout.walk(order.digits)
+                whole = self.in_l2[local.name] if self.is_staged else local.layout
+                layout, start = local.in_home.layout, local.home.margins[0] + local.in_home.offset
+                pattern = layout.walk(self.clipping.inside(local, part, corner) or whole.digits)
                 packet = None if self.is_staged else self._id(part)
-                access = Access(_home_buffer(local, stream), local.dtype, pattern, packet)
-                yield access, local.home.layout.offset(self.plan.tiling.cores[part.cores[0]])
+                buffer = _home_buffer(local, stream)
+                access = Access(buffer, local.dtype, pattern, packet, local=local.name)
+                yield access, start + layout.offset(self.plan.tiling.cores[part.cores[0]])
 
     def _pairs(self, stream: Stream, bundle: Bundle) -> list[tuple[int, Part, Local]]:
         """What a bundle puts on a stream, in order."""

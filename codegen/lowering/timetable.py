@@ -14,7 +14,8 @@ from codegen.mapping.plan import OUTPUTS, Bundle, Plan, Reuse
 
 # A k step is cut into slots: the operands' fetch and delivery come first, the outputs' last.
 _SLOTS = 8
-_FIRST_SLOT = {"step": 0, "shared": 2, "private": 4}
+_EARLY = ("once", "held")
+_FIRST_SLOT = {"once": 0, "held": 0, "step": 0, "shared": 2, "private": 4}
 
 
 class Event(NamedTuple):
@@ -44,6 +45,7 @@ class Timetable:
     fetch_steps: int
     reuse: Reuse | None
     k_indices: Sequence[Index]
+    skips: bool = False  # blocks take only the steps that a mask leaves
 
     @classmethod
     def of(cls, plan: Plan, lane: int, period: int) -> Timetable:
@@ -51,7 +53,8 @@ class Timetable:
         steps, k_indices = plan.tiling.steps, list(indices(plan.tiling.k_steps))
         period = period if any(map(plan.follows_operands, bundles)) else steps
         fetch_steps, reuse = plan.fetch_steps(lane), plan.reuse(lane)
-        return cls(plan, lane, bundles, steps, period, fetch_steps, reuse, k_indices)
+        skips = bool(plan.limit) and bundles[0].cadence == "step"
+        return cls(plan, lane, bundles, steps, period, fetch_steps, reuse, k_indices, skips)
 
     @cached_property
     def l1_cycle(self) -> Timetable:
@@ -70,7 +73,7 @@ class Timetable:
     @property
     def ends_l1_cycle(self) -> bool:
         """Whether a run leaves a core's rings at their first copies."""
-        return self.l1_phase(self.plan.tiling.block_count) == 0
+        return self.plan.tiling.block_count * self.steps % self.l1_cycle.steps == 0
 
     @property
     def ends_l2_cycle(self) -> bool:
@@ -78,32 +81,35 @@ class Timetable:
         shortened, blocks = self.l2_cycle()
         return self.plan.tiling.block_count * self.steps % (blocks * shortened.steps) == 0
 
-    def l1_phase(self, block: int) -> int:
-        return block * self.steps % self.l1_cycle.steps
+    def l1_phase(self, block: int) -> Hashable:
+        return block * self.steps % self.l1_cycle.steps, self._steps_in(block)
 
     def l2_phase(self, block: int) -> Hashable:
         copies = (self._l2_turn(b, block, 0) % self.plan.l2_depth(b) for b in self.bundles)
         is_last = self.reuse and self._round(block) == self.reuse.rounds - 1
-        return self.fetches_operands(block), is_last, *copies
+        return self.home_phase(block), is_last, *copies
+
+    def home_phase(self, block: int) -> Hashable:
+        return self.fetches_operands(block), self._steps_in(block)
 
     def fetches_operands(self, block: int) -> bool:
         return self._round(block) == 0
 
     def delivered(self, block: int) -> Iterator[Event]:
-        for bundle, step in self._order(1, self.period):
+        for bundle, step in self._order(block, 1, self.period):
             turn = (block * self.steps + step) // self._delivery_interval(bundle)
             yield Event(bundle, turn, self._window(bundle, step, fetch=False), {})
 
     def sent(self, block: int, in_bursts: bool) -> Iterator[Event]:
         """The deliveries as L2 sees them. A burst is as many k tiles as nothing interrupts."""
         burst = min(self.fetch_steps, self.period) if in_bursts else 1
-        covered = factor_out(self.plan.tiling.k_steps, burst)[1]
-        for bundle, step in self._order(burst, self.period):
+        covered = self._first_steps(burst)
+        for bundle, step in self._order(block, burst, self.period):
             interval, turn = self._fetch_interval(bundle), self._l2_turn(bundle, block, step)
             window = self._window(bundle, step, fetch=False)
             if bundle.cadence != "step":
                 first, last = step % interval < self.period, (step + 1) % interval == 0
-                yield Event(bundle, turn, window, {}, (), first, last)
+                yield Event(bundle, turn, window, {}, (), first, last or bundle.cadence in _EARLY)
                 continue
             rounds = self.reuse.rounds if self.reuse else 1
             first = step % interval == 0 and self._round(block) == 0
@@ -114,10 +120,10 @@ class Timetable:
     def fetched(self, block: int, in_bursts: bool = False) -> Iterator[Event]:
         """The transfers with the tensors' homes. On a direct lane they are the deliveries."""
         chunk = max(self.fetch_steps, self.period)
-        burst = chunk if in_bursts else self.fetch_steps
-        covered = factor_out(factor_out(self.plan.tiling.k_steps, burst)[1], self.fetch_steps)[0]
+        burst = min(chunk, self._steps_in(block) or chunk) if in_bursts else self.fetch_steps
+        covered = factor_out(self._first_steps(burst), self.fetch_steps)[0]
         is_staged = self.plan.is_staged(self.lane)
-        for bundle, step in self._order(burst, chunk):
+        for bundle, step in self._order(block, burst, chunk):
             turn = self._l2_turn(bundle, block, step)
             if bundle.cadence != "step":
                 first_needed = step - chunk + self.period
@@ -129,16 +135,27 @@ class Timetable:
 
     def _of_length(self, steps: int) -> Timetable:
         has_period = any(bundle.cadence != "step" for bundle in self.bundles)
-        return replace(self, steps=steps, period=self.period if has_period else steps)
+        return replace(self, steps=steps, period=self.period if has_period else steps, skips=False)
 
-    def _order(self, burst: int, chunk: int) -> Iterator[tuple[Bundle, int]]:
-        """The operands at every `burst` steps, and the rest at the last step of every `chunk`."""
-        for start in range(0, self.steps, chunk):
+    def _order(self, block: int, burst: int, chunk: int) -> Iterator[tuple[Bundle, int]]:
+        """The operands at every `burst` steps, and the rest at an end of every `chunk`."""
+        steps = self._steps_in(block)
+        for start in range(0, steps, chunk):
             for bundle in self.bundles:
                 if bundle.cadence == "step":
-                    yield from ((bundle, step) for step in range(start, start + chunk, burst))
+                    stop = min(steps, start + chunk)
+                    yield from ((bundle, step) for step in range(start, stop, burst))
                 else:
-                    yield bundle, start + chunk - 1
+                    yield bundle, start if bundle.cadence in _EARLY else start + chunk - 1
+
+    def _steps_in(self, block: int) -> int:
+        if self.bundles[0].cadence == "once" and block:
+            return 0
+        return self.plan.steps_in(block) if self.skips else self.steps
+
+    def _first_steps(self, count: int) -> Digits:
+        k_steps = self.plan.tiling.k_steps
+        return (k_steps[0]._replace(size=count),) if self.skips else factor_out(k_steps, count)[1]
 
     def _k_index(self, step: int) -> Index:
         return self.k_indices[step % len(self.k_indices)]

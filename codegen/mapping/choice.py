@@ -24,7 +24,7 @@ class Axis(NamedTuple):
 class Choice:
     """A stage's schedule, with nothing left open but the L1 depths that it does not name."""
 
-    block: tuple[tuple[str, int], ...]  # one core's extent along each of `stage_dims`
+    block: tuple[tuple[str, int], ...]  # one core's extent along each of the stage's dims
     rows: Axis
     cols: Axis
     order: Dims  # of the loops over blocks, outermost first: every dim that is not K

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from aiesim.device.model import Device
 from aiesim.errors import CapacityError
+from aiesim.program.toolchain import MATMUL_STACK_BYTES, is_ryzen
 from codegen.mapping.indexing import round_up, volume
 from codegen.mapping.plan import OUTPUTS, Local, Plan
 
@@ -37,7 +38,9 @@ def choose_depths(plan: Plan) -> Plan:
     """Double each buffer that the design leaves open while it fits: operands, outputs, the rest."""
     given = dict(plan.choice.buffers)
     locals_ = [
-        replace(local, depth=given.get(local.home.tensor, 1)) if local.home else local
+        replace(local, depth=given.get(local.home.tensor, 1))
+        if local.home and local.bundle and local.bundle.cadence != "once"
+        else local
         for local in plan.locals
     ]
     capacity = l1_capacity(plan.device)
@@ -46,7 +49,8 @@ def choose_depths(plan: Plan) -> Plan:
     for members in replace(plan, locals=tuple(locals_)).bundles.values():
         depth = min(local.depth for local in members)
         check_lock_value(plan.device, members[0], depth, "a core", "buffers")
-    worthwhile = (b for b in plan.bundles if not plan.follows_operands(b) or _has_few_links(plan))
+    repeating = (bundle for bundle in plan.bundles if bundle.cadence != "once")
+    worthwhile = (b for b in repeating if not plan.follows_operands(b) or _has_few_links(plan))
     for bundle in sorted(worthwhile, key=lambda b: (b.cadence != "step", b != OUTPUTS)):
         doubled = [
             replace(local, depth=2)
@@ -54,9 +58,15 @@ def choose_depths(plan: Plan) -> Plan:
             else local
             for local in locals_
         ]
-        if l1_bytes(plan.device, doubled) <= capacity:
+        if l1_bytes(plan.device, doubled) <= capacity - _more_stack(plan):
             locals_ = doubled
     return replace(plan, locals=tuple(locals_))
+
+
+def _more_stack(plan: Plan) -> int:
+    """The room to leave, so that a core can have the stack that AMD's own matmul asks for."""
+    is_wanted = plan.group.products and is_ryzen(plan.device)
+    return max(0, MATMUL_STACK_BYTES - plan.device.core.stack_bytes) if is_wanted else 0
 
 
 def _has_few_links(plan: Plan) -> bool:

@@ -6,13 +6,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from aiesim.errors import CapacityError
-from codegen.graph.model import Graph
-from codegen.mapping.indexing import Digit, Layout, cut
-from codegen.mapping.pack import filler, pack, tile_by_tile
+from codegen.graph.model import Graph, Group
+from codegen.graph.words import has_padded_rows
+from codegen.mapping.delivery import with_whole_rows
+from codegen.mapping.indexing import Digit, Layout, cut, round_up
+from codegen.mapping.orders import filler, tile_by_tile
+from codegen.mapping.pack import pack
 from codegen.mapping.plan import FILLER, OUTPUTS, Home, Local, Plan
 from codegen.workload.model import Tensor
 
 _Users = list[tuple[Plan, Local]]  # the producer first, where there is one
+# A margin keeps its tensor on a DRAM burst of 64 bytes.
+_MARGIN_BITS = 512
 
 
 def pack_all(plans: Sequence[Plan]) -> list[Plan]:
@@ -21,31 +26,64 @@ def pack_all(plans: Sequence[Plan]) -> list[Plan]:
     H[m, h], read with s = 8    ->    H[h/8, m, 8]: strips, which are A's packed order for any tile
     """
     graph = plans[0].graph
-    homes = {name: written_home(graph, tensor) for name, tensor in graph.workload.tensors.items()}
+    moved = {graph.source_of(name) for plan in plans for name in _moved_names(plan.group)}
+    tensors = (tensor for name, tensor in graph.workload.tensors.items() if name in moved)
+    homes = {tensor.name: written_home(graph, tensor) for tensor in tensors}
     packed = [pack(plan, homes) for plan in plans]
     resident = sorted({name for plan in plans for name in plan.choice.on_chip}, key=[*homes].index)
     for name in homes:
-        if not (graph.is_temporary(name) or name in graph.schedule.prepacked):
+        is_prepacked = name in graph.schedule.prepacked and name not in graph.sliced
+        if not (graph.is_free(name) or is_prepacked):
             continue
         users = _users(packed, name)
-        for home in _better_homes(homes[name], users, resident) if users else ():
+        for home in _better_homes(homes[name], users, resident):
             trial = {**homes, name: home}
-            repacked = [pack(plan, trial) if _users([plan], name) else plan for plan in packed]
+            using = {plan.group.name for plan, _ in users}
+            repacked = [pack(plan, trial) if plan.group.name in using else plan for plan in packed]
             if _extra_work(_users(repacked, name)) <= _extra_work(users):
                 homes, packed = trial, repacked
                 break
         if name in resident and not all(local.is_on_chip for _, local in _users(packed, name)):
             raise CapacityError(f"DMAs cannot move {name} in whole words", "on-chip layout")
-    return packed
+    return _with_margins(packed)
 
 
 def written_home(graph: Graph, tensor: Tensor) -> Home:
     digits = tuple(Digit(dim, graph.workload.sizes[dim]) for dim in tensor.dims)
     if tensor.strides:
-        return Home(tensor.name, tensor.name, Layout(digits, tensor.strides))
-    # A scalar's buffer is rounded up, so that a DMA can take it as it is.
-    layout = Layout.dense(digits or filler(graph.device, tensor.dtype, 1))
+        layout = Layout(digits, tensor.strides)
+    elif digits and has_padded_rows(graph, tensor):
+        layout = with_whole_rows(digits, tensor.dtype)
+    else:  # a scalar's buffer is rounded up, so that a DMA can take it as it is
+        layout = Layout.dense(digits or filler(graph.device, tensor.dtype, 1))
     return Home(tensor.name, tensor.name, layout)
+
+
+def _moved_names(group: Group) -> Iterator[str]:
+    for loop in (None, *(name for _, name in group.operands)):
+        yield from group.reads(loop)
+    yield from group.results(None)
+
+
+def _with_margins(plans: list[Plan]) -> list[Plan]:
+    """Lengthen the buffer of each tensor in DRAM by what the tiles at its edges read beyond it."""
+    margins: dict[str, tuple[int, int]] = {}
+    for local in (local for plan in plans for local in plan.locals if local.bundle != OUTPUTS):
+        if local.home:
+            low, high = (local.in_home.offset + each for each in local.in_home.layout.bounds)
+            before, after = margins.get(local.home.name, (0, 0))
+            before = max(before, round_up(-low, _MARGIN_BITS // local.dtype.bits))
+            after = max(after, high + 1 - local.home.layout.span)
+            margins |= {local.home.name: (before, after)} if before or after else {}
+
+    def widened(home: Home | None) -> Home | None:
+        return replace(home, margins=margins[home.name]) if home and home.name in margins else home
+
+    def with_room(plan: Plan) -> Plan:
+        locals_ = (replace(e, home=widened(e.home), origin=widened(e.origin)) for e in plan.locals)
+        return replace(plan, locals=tuple(locals_))
+
+    return [with_room(plan) for plan in plans] if margins else plans
 
 
 def _users(plans: Sequence[Plan], name: str) -> _Users:
@@ -82,7 +120,8 @@ def _strips(home: Home, users: _Users) -> Home | None:
     nests = all(user.tiling.tile_extents[strip.dim] % strip.size == 0 for user, _ in users)
     if strip.step > 1 or size % strip.size or not nests:
         return None
-    others = (digit for digit in home.layout.digits if digit.dim != strip.dim)
+    sizes = plan.graph.workload.sizes
+    others = (Digit(dim, sizes[dim]) for dim, *_ in home.layout.digits if dim != strip.dim)
     order = (Digit(strip.dim, size // strip.size, strip.size), *others, strip)
     return replace(home, layout=Layout.dense(order), form="strips")
 

@@ -119,6 +119,24 @@ class Layout:
     def span(self) -> int:
         return 1 + sum((digit.size - 1) * stride for digit, stride in self._pairs)
 
+    @property
+    def bounds(self) -> tuple[int, int]:
+        """The least and the greatest offset, for strides of either sign."""
+        spans = [(digit.size - 1) * stride for digit, stride in self._pairs]
+        return sum(min(0, span) for span in spans), sum(max(0, span) for span in spans)
+
+    def covering(self, reach: Index) -> Layout:
+        """The layout continued at the same strides, as far as `reach` along each of its dims."""
+        ends = extents(self.digits)
+        if all(reach.get(dim, 0) <= end for dim, end in ends.items()):
+            return self
+        outermost = {e.dim: e for e in sorted(self.digits, key=lambda e: (e.step, e.size))}
+        longer = {
+            digit: digit._replace(size=max(digit.size, -(-reach.get(dim, 0) // digit.step)))
+            for dim, digit in outermost.items()
+        }
+        return Layout(tuple(longer.get(digit, digit) for digit in self.digits), self.strides)
+
     def stride(self, digit: Digit) -> int:
         """How far a round moves in memory; 0 along a dim that the tensor lacks."""
         for own, stride in self._pairs:

@@ -1,170 +1,195 @@
-"""The kernels of a stage, each with the buffers that it is called on."""
+"""Building a kernel from assignments to a core's buffers."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from aiesim.dtypes import DType
-from aiesim.program.builders import elementwise, matmul
-from aiesim.program.fabric import Stride
-from aiesim.program.kernels import Kernel, Narrowing, Step, View
-from codegen.graph.model import Operand, Product, Role, reached, value_of
-from codegen.mapping.indexing import Digit, Digits, cut
-from codegen.mapping.pack import packed_order, walk_order
-from codegen.mapping.plan import Local, Plan, Use
-from codegen.workload.model import Apply, Expr, Number, Ref, Tensor, step_type
+from aiesim.ops import Combiner, working_type
+from aiesim.program.builders import StepBuilder
+from aiesim.program.kernels import Kernel, Loop, Narrowing, Output, Parameter, Role, Step
+from codegen.graph.model import Product, value_of
+from codegen.mapping.indexing import Digit, Digits, Layout, cut
+from codegen.mapping.plan import Local, Plan
+from codegen.mapping.windows import Addressing, Window, subscripted
+from codegen.workload.model import Affine, Apply, Expr, Index, Number, Ref, children
+
+LoopRole = Role | None
+
+
+class Passed(NamedTuple):
+    """A tile on the cascade stream, in the layout of a buffer."""
+
+    like: Local
+
+
+Place = Local | Passed
+Sources = Mapping[Expr, Place]
+
+
+class Assignment(NamedTuple):
+    """A value that a kernel stores, or reduces along the dims that its target lacks."""
+
+    target: Place
+    value: Expr
+    combiner: Combiner | None = None
+    accumulates: bool = False  # the reduction starts from what the target holds
 
 
 class Invocation(NamedTuple):
     kernel: Kernel
     args: tuple[Local, ...]
+    scalars: tuple[Affine, ...] = ()  # by where the tile starts along each dim
+    edges: tuple[Window, ...] = ()  # if there are any, it is called only on a tile that passes one
 
 
-@dataclass(frozen=True)
-class Kernels:
-    """What a core calls before a block's first k tile, for each one, and after the last."""
+def invocation(
+    plan: Plan,
+    name: str,
+    loops: Mapping[LoopRole, Digits],
+    assignments: Sequence[Assignment],
+    sources: Sources,
+    product: Product | None = None,
+    edges: tuple[Window, ...] = (),
+) -> Invocation:
+    """The call of one kernel. Its values are expanded until they reach the `sources`.
 
-    before: tuple[Invocation, ...]
-    each_step: tuple[Invocation, ...]
-    after: tuple[Invocation, ...]
-
-    @property
-    def all(self) -> tuple[Invocation, ...]:
-        return self.before + self.each_step + self.after
-
-
-def kernels(plan: Plan) -> Kernels:
-    group = plan.group
-    prepared = [operand for operand in group.operands if operand.name in group.computed]
-    prologues = (_map(plan, operand, [group.computed[operand.name]]) for operand in prepared)
-    matmuls = (_matmul(plan, product) for product in group.products)
-    epilogue = _map(plan, None, group.outputs)
-    return Kernels(
-        tuple(_zero(plan, plan.accumulator(product)) for product in group.products),
-        (*prologues, *matmuls),
-        (epilogue,) if epilogue.args else (),
+    With `edges`, the loops run over a buffer's own dims, and an index is a position in its tensor.
+    """
+    nodes = list(expanded(plan, [each.value for each in assignments], sources))
+    inputs = {expr: place for expr, place in sources.items() if expr in nodes}
+    places = [*inputs.values(), *(each.target for each in assignments)]
+    buffers = [place.like if isinstance(place, Passed) else place for place in places]
+    addressings = [_addressing(plan, buffer, subscripts=not edges) for buffer in buffers]
+    indexed = [node.dim for node in nodes if isinstance(node, Index)]
+    counters = [Layout((Digit(dim, 2**31),), (1,)) for dim in indexed]
+    nest, strides = _loop_nest(loops, [*(e.layout for e in addressings), *counters], not product)
+    starts = {edge.dim: edge.start for edge in edges}
+    steps = _Steps(
+        plan, {expr: buffer.dtype for expr, buffer in zip(inputs, buffers, strict=False)}
     )
-
-
-def summation_order(plan: Plan) -> Digits:
-    return plan.tiling.k_steps + plan.tiling.tile("K")
-
-
-def _narrowing(plan: Plan) -> Narrowing:
-    return Narrowing(plan.graph.schedule.rounding, plan.graph.schedule.saturate)
-
-
-def _common(digits: Digits, locals_: Sequence[Local]) -> Digits:
-    """The digits, cut finely enough that each has one stride in every buffer."""
-    return cut(digits, (digit for local in locals_ for digit in local.layout.digits))
-
-
-def _strides(local: Local, digits: Digits) -> tuple[Stride, ...]:
-    return tuple(Stride(digit.size, local.layout.stride(digit)) for digit in digits)
-
-
-def _matmul(plan: Plan, product: Product) -> Invocation:
-    a, b = (plan.local(Use(operand.name, operand)) for operand in product.operands)
-    c = plan.accumulator(product)
-
-    def view(local: Local, *roles: Role) -> View:
-        axes = (_common(plan.tiling.tile(role), (a, b, c)) for role in ("Batch", *roles))
-        return View(local.dtype, tuple(_strides(local, axis) for axis in axes))
-
-    views = view(a, "M", "K"), view(b, "K", "N"), view(c, "M", "N")
-    kernel = matmul(f"matmul_{c.name}", *views, product.instruction, _narrowing(plan))
-    return Invocation(kernel, (a, b, c))
-
-
-def _zero(plan: Plan, local: Local) -> Invocation:
-    wide = DType.F32 if local.dtype.is_float else DType.I32
-    steps = [Step("constant", wide)]
-    if local.dtype != wide:
-        steps.append(Step("convert", local.dtype, (0,)))
-    views = _walked_views(packed_order(plan, None), [local])
-    kernel = elementwise(f"zero_{local.name}", (), views, tuple(steps), (len(steps) - 1,))
-    return Invocation(kernel, (local,))
-
-
-def _map(plan: Plan, operand: Operand | None, results: Sequence[Tensor]) -> Invocation:
-    """The kernel that prepares an operand or, for None, the epilogue."""
-    read = plan.group.reads(operand.name if operand else None)
-    sources: dict[Expr, Local] = {Ref(name): plan.local(Use(name, operand)) for name in read}
-    if operand is None:
-        sources |= {product: plan.accumulator(product) for product in plan.group.products}
-    targets = {tensor.name: plan.local(Use(tensor.name, operand)) for tensor in results}
-    for tensor in results:  # a bare product is in its place already
-        if sources.get(value_of(tensor)) is targets[tensor.name]:
-            del targets[tensor.name]
-    inputs = list(sources.values()) if targets else []
-    expression = _Expression(plan.group.computed, sources)
-    needed = {*reached(map(Ref, targets), plan.group.computed)}
-    for tensor in plan.graph.workload.definitions:  # in order, so that a long chain is no deep call
-        if tensor.name in needed:
-            expression.value(Ref(tensor.name))
-    values = tuple(expression.value(Ref(name)) for name in targets)
-    args = (*inputs, *targets.values())
-    views = _walked_views(walk_order(plan, operand), args)
-    name = f"prepare_{args[-1].name}" if operand else f"epilogue_{plan.group.name}"
-    steps = tuple(expression.steps)
-    kernel = elementwise(
-        name, views[: len(inputs)], views[len(inputs) :], steps, values, _narrowing(plan)
+    for dim, counted in zip(indexed, strides[len(places) :], strict=True):
+        steps.add_index(dim, starts.get(dim, Affine.of(dim)), counted)
+    parameters = [
+        Parameter(buffer.dtype, own, addressing.offset, isinstance(place, Passed))
+        for place, buffer, addressing, own in zip(
+            places, buffers, addressings, strides, strict=False
+        )
+    ]
+    for node in nodes:
+        steps.add_node(node, product)
+    outputs = tuple(
+        Output(parameter, steps.stored(each, parameter.dtype), each.combiner, each.accumulates)
+        for each, parameter in zip(assignments, parameters[len(inputs) :], strict=True)
     )
-    return Invocation(kernel, args)
+    schedule = plan.graph.schedule
+    kernel = Kernel(
+        name,
+        nest,
+        tuple(parameters[: len(inputs)]),
+        outputs,
+        steps.steps,
+        product.instruction if product else None,
+        Narrowing(schedule.rounding, schedule.saturate),
+        fast=schedule.math == "fast",
+    )
+    args = tuple(place for place in places if isinstance(place, Local))
+    return Invocation(kernel, args, tuple(steps.scalars), edges)
 
 
-def _walked_views(order: Digits, locals_: Sequence[Local]) -> tuple[View, ...]:
-    """One axis for each digit of the walk, but that digits contiguous in every buffer merge."""
-    axes: list[list[Stride]] = []
-    for digit in _common(order, locals_) or (Digit("", 1),):
-        axis = [Stride(digit.size, local.layout.stride(digit)) for local in locals_]
-        pairs = list(zip(axes[-1], axis, strict=True)) if axes else []
-        if pairs and all(outer.stride == inner.size * inner.stride for outer, inner in pairs):
-            axes[-1] = [Stride(outer.size * inner.size, inner.stride) for outer, inner in pairs]
+def expanded(plan: Plan, values: Sequence[Expr], sources: Sources) -> Iterator[Expr]:
+    """Every node between some values and their sources, once, and after those that it takes."""
+    done: set[Expr] = set()
+    pending = list(reversed(values))
+    while pending:
+        node = pending[-1]
+        if node in sources:
+            taken: Sequence[Expr] = ()
+        elif isinstance(node, Ref):
+            taken = [value_of(plan.group.computed[node.name])]
         else:
-            axes.append(axis)
-    return tuple(
-        View(local.dtype, tuple((axis[at],) for axis in axes)) for at, local in enumerate(locals_)
-    )
+            taken = children(node)
+        if missing := [each for each in taken if each not in done]:
+            pending.extend(reversed(missing))
+        elif pending.pop() not in done:
+            done.add(node)
+            yield node
 
 
-class _Expression:
-    """Turns expressions into typed steps, computing nothing twice."""
+def _addressing(plan: Plan, local: Local, subscripts: bool) -> Addressing:
+    if subscripts and local.in_home.windows:
+        return subscripted(local.layout, local.in_home.windows, plan.tiling)
+    return Addressing(local.layout)
 
-    def __init__(self, computed: dict[str, Tensor], sources: dict[Expr, Local]) -> None:
-        self.computed = computed
-        self.known: dict[object, int] = {expr: at for at, expr in enumerate(sources)}
-        self.types = [local.dtype for local in sources.values()]
-        self.steps: list[Step] = []
 
-    def value(self, expr: Expr) -> int:
-        if expr not in self.known:
-            self.known[expr] = self._compute(expr)
-        return self.known[expr]
+def _loop_nest(
+    loops: Mapping[LoopRole, Digits], layouts: Sequence[Layout], merge: bool
+) -> tuple[tuple[Loop, ...], list[tuple[int, ...]]]:
+    """The loops, cut so that each has one stride in every layout, and each layout's strides.
 
-    def _compute(self, expr: Expr) -> int:
-        if isinstance(expr, Number):
-            dtype = DType.F32 if isinstance(expr.value, float) else DType.I32
-            return self._add(Step("constant", dtype, constant=expr.value))
-        if isinstance(expr, Ref):
-            tensor = self.computed[expr.name]
-            return self._as(tensor.dtype, self.value(value_of(tensor)))
-        assert isinstance(expr, Apply)
-        args = [self.value(arg) for arg in expr.args]
-        dtype = step_type(expr.op, [self.types[arg] for arg in args])
-        return self._add(Step(expr.op, dtype, tuple(self._as(dtype, arg) for arg in args)))
+    With `merge`, neighbouring loops that are contiguous everywhere become one.
+    """
+    nest: list[Loop] = []
+    table: list[list[int]] = []
+    bounds = [digit for layout in layouts for digit in layout.digits]
+    for role, digits in loops.items():
+        for digit in cut(digits, bounds):
+            strides = [layout.stride(digit) for layout in layouts]
+            if merge and table and table[-1] == [digit.size * stride for stride in strides]:
+                nest[-1], table[-1] = Loop(nest[-1].size * digit.size), strides
+            else:
+                nest.append(Loop(digit.size, role))
+                table.append(strides)
+    if not nest:
+        nest, table = [Loop(1)], [[0] * len(layouts)]
+    return tuple(nest), list(zip(*table, strict=True))
 
-    def _as(self, dtype: DType, value: int) -> int:
-        if self.types[value] == dtype:
-            return value
-        step = Step("convert", dtype, (value,))
-        if step not in self.known:
-            self.known[step] = self._add(step)
-        return self.known[step]
 
-    def _add(self, step: Step) -> int:
-        self.steps.append(step)
-        self.types.append(step.dtype)
-        return len(self.types) - 1
+class _Steps(StepBuilder):
+    """Turns expressions into typed steps."""
+
+    def __init__(self, plan: Plan, inputs: dict[Expr, DType]) -> None:
+        super().__init__(inputs.values())
+        self.plan = plan
+        self.values: dict[Expr, int] = {expr: at for at, expr in enumerate(inputs)}
+        self.scalars: list[Affine] = []
+
+    def add_index(self, dim: str, start: Affine, strides: Sequence[int]) -> None:
+        """An index is the tile's start, which the call passes, plus the loops' counters."""
+        if any(self.plan.tiling.tiles_along(each) > 1 for each in start.dims):
+            value = self.add(Step("scalar", DType.I32, constant=len(self.scalars)))
+            self.scalars.append(start)
+        else:
+            value = self.constant(start.constant, DType.I32)
+        for loop, stride in enumerate(strides):
+            if stride:
+                counter = self.add(Step("index", DType.I32, constant=loop))
+                if stride > 1:
+                    counter = self.apply("mul", counter, self.constant(stride, DType.I32))
+                value = self.apply("add", value, counter)
+        self.values[Index(dim)] = value
+
+    def add_node(self, node: Expr, product: Product | None) -> None:
+        if node in self.values:
+            return
+        if isinstance(node, Number):
+            value = self.constant(node.value, DType.F32 if type(node.value) is float else DType.I32)
+        elif isinstance(node, Ref):
+            tensor = self.plan.group.computed[node.name]
+            value = self.convert(self.values[value_of(tensor)], tensor.dtype)
+        else:
+            assert isinstance(node, Apply)
+            args = tuple(self.values[arg] for arg in node.args)
+            if product and node == product.body:  # the instruction takes its operands as they are
+                value = self.add(Step("mul", product.instruction.accumulator, args))
+            else:
+                value = self.apply(node.op, *args)
+        self.values[node] = value
+
+    def stored(self, assignment: Assignment, dtype: DType) -> int:
+        """A reduction works in a wide type, and any other value is narrowed to its buffer's."""
+        value = self.values[assignment.value]
+        return self.convert(
+            value, working_type(self.types[value]) if assignment.combiner else dtype
+        )

@@ -32,4 +32,5 @@ def locate(
         own = tiling.cores[core]
         return all(corner.get(e.dim, 0) - own.get(e.dim, 0) in e.starts for e in tiling.block_loops)
 
-    return (tile_number("M"), tile_number("N")), next(filter(computes, tiling.cores))
+    finishing = (core for core in tiling.cores if core not in tiling.cascades)
+    return (tile_number("M"), tile_number("N")), next(filter(computes, finishing))

@@ -1,92 +1,68 @@
-"""The pass that gives every tile its layout in a core, and a way to get there."""
+"""The pass that gives a core its buffers, each with a layout and a way to fill or empty it."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from math import gcd, lcm
 
-from aiesim.device.model import Device
 from aiesim.dtypes import DType
-from codegen.graph.model import LEFT, RIGHT, ROLES, Operand, Product, fresh_name
-from codegen.mapping.indexing import (
-    Digit,
-    Digits,
-    Layout,
-    MisalignedError,
-    cut,
-    extents,
-    moves_whole_words,
-    only,
-    volume,
-)
-from codegen.mapping.plan import FILLER, INPUT_LANES, OUTPUTS, Bundle, Home, Local, Plan, Use
+from aiesim.errors import CapacityError
+from codegen.graph.model import LEFT, ROLES, Operand, Product, fresh_name, value_of
+from codegen.graph.online import shifted_by
+from codegen.graph.rows import kept_term
+from codegen.graph.subscripts import leaves_tensor
+from codegen.mapping.delivery import deliver
+from codegen.mapping.indexing import Digits, Layout, extents, only, volume
+from codegen.mapping.lanes import assign_lanes
+from codegen.mapping.orders import instruction_loops, packed_order, walk_order
+from codegen.mapping.plan import OUTPUTS, Home, Local, Plan, Use
+from codegen.mapping.windows import Window
+from codegen.workload.model import Affine, Expr, Ref
+
+# Buffers that hold no tensor are found under these names, which no design can give to one.
+KEPT_TERM, LAST_MAXIMUM, PASSED_MAXIMUM = "(term)", "(last)", "(passed)"
 
 
 def pack(plan: Plan, homes: Mapping[str, Home]) -> Plan:
     """Lay each tile out in the order in which the core walks it.
 
     A[64, 64], instruction 4x8x4    ->    A_local[8, 16, 4, 8], that is [k/s, m/r, r, s]
-
-    DMAs do the packing. What they cannot take from a tensor's home, the host first copies out.
     """
-    packer = _Packer(plan, homes)
-    for operand in plan.group.operands:
+    group, packer = plan.group, _Packer(plan, homes)
+    for operand in group.operands:
         packer.add_operand(operand)
-    for tensor in plan.group.outputs:
-        packer.add_moved(Use(tensor.name), OUTPUTS)
-    for product in plan.group.products:
-        packer.add_sum(product)
-    for name in plan.group.reads(None):
-        packer.add_moved(Use(name), packer.bundle_for(name))
-    return replace(plan, locals=tuple(packer.locals))
+    for tensor in group.outputs:
+        packer.add_moved(Use(tensor.name), is_output=True)
+    for product in group.all_products:
+        order = packed_order(plan, product, None)
+        packer.add_sum(product, f"{product.origin[0]}_sum", product.stored, order)
+    for name, loop in group.running.items():
+        packer.add_running(name, next(each for each in group.operands if each.name == loop))
+    for name in group.reads(None):
+        packer.add_moved(Use(name))
+    packer.add_row_buffers(None)
+    for product in group.all_products:
+        packer.mask_last_terms(product)
+    return assign_lanes(replace(plan, locals=tuple(packer.locals)))
 
 
-def packed_order(plan: Plan, side: int | None) -> Digits:
-    """The order in which the instruction takes an operand or, for None, leaves its sums."""
-    outer, inner = plan.tiling.outer, plan.tiling.inner
-    if side is None:
-        return outer["Batch"] + outer["N"] + outer["M"] + inner["M"] + inner["N"]
-    if side == LEFT:
-        return outer["Batch"] + outer["K"] + outer["M"] + inner["M"] + inner["K"]
-    transposed = plan.group.products[0].instruction.b_transposed
-    block = inner["N"] + inner["K"] if transposed else inner["K"] + inner["N"]
-    return outer["Batch"] + outer["N"] + outer["K"] + block
+def is_prepared_in_registers(plan: Plan, operand: Operand) -> bool:
+    """Whether a product's own kernel computes an operand, as it would load each element once.
 
-
-def walk_order(plan: Plan, operand: Operand | None) -> Digits:
-    """The order in which a core walks the tensors behind an operand, or those of the epilogue."""
-    side, name = operand or (None, None)
-    if name in plan.group.loop_orders:
-        return tuple(Digit(d, plan.tiling.tile_extents[d]) for d in plan.group.loop_orders[name])
-    result = plan.graph.workload.tensors[name or plan.group.name]
-    return only(packed_order(plan, side), result.dims)
-
-
-def filler(device: Device, dtype: DType, elements: int) -> Digits:
-    """The digit, if any, that makes a tile a multiple of what every DMA can address."""
-    specs = (device.core_tile, device.mem_tile, device.shim_tile)
-    bits = 8 * lcm(*(spec.dma.address_alignment_bytes for spec in specs if spec))
-    copies = bits // gcd(bits, elements * dtype.bits)
-    return (Digit(FILLER, copies),) if copies > 1 else ()
-
-
-def tile_by_tile(plan: Plan, use: Use) -> Layout:
-    """The layout in which packed tiles follow each other, ready for a linear transfer."""
-    return Layout.dense(_tiles(plan, use.tensor) + _wanted_order(plan, use))
-
-
-def _tiles(plan: Plan, name: str) -> Digits:
-    tiling = plan.tiling
-    loops = (*(loop.dim for loop in tiling.block_loops), *(digit.dim for digit in tiling.k_steps))
-    tiles = (Digit(dim, tiling.tiles_along(dim), tiling.tile_extents[dim]) for dim in loops)
-    return only(tiles, plan.graph.workload.tensors[name].dims)
-
-
-def _wanted_order(plan: Plan, use: Use) -> Digits:
-    tensor = plan.graph.workload.tensors[use.tensor]
-    order = only(walk_order(plan, use.operand), tensor.dims)
-    return filler(plan.device, tensor.dtype, volume(order)) + order
+    That is how the 4-bit weights of a decode step are widened and scaled.
+    """
+    group = plan.group
+    products = [each for each in group.all_products if operand in each.operands]
+    is_plain = operand.name not in group.running.values() and not group.tile_reductions(
+        operand.name
+    )
+    if operand.name not in group.computed or len(products) != 1 or group.tile_products:
+        return False
+    if not is_plain or any(map(plan.tiling.is_padded, products[0].over)):
+        return False
+    loops = instruction_loops(plan, products[0])
+    own, other = (loops["M"], loops["N"]) if operand.side == LEFT else (loops["N"], loops["M"])
+    return volume(other[0]) == 1 < volume(own[0])
 
 
 class _Packer:
@@ -97,92 +73,117 @@ class _Packer:
         self.locals: list[Local] = []
 
     def add_operand(self, operand: Operand) -> None:
-        side, name = operand
-        for source in self.plan.group.reads(name):
-            self.add_moved(Use(source, operand), Bundle(side, "step"))
-        if name in self.plan.group.computed:
+        plan, (side, name) = self.plan, operand
+        for source in plan.group.reads(name):
+            self.add_moved(Use(source, operand))
+        self.add_row_buffers(operand)
+        product = plan.group.product_of(operand)
+        if product and name in plan.group.computed and not is_prepared_in_registers(plan, operand):
             tensor = self.tensors[name]
-            order = only(packed_order(self.plan, side), tensor.dims)
+            order = only(packed_order(plan, product, side), tensor.dims)
             self.locals.append(self._local(name, Use(name, operand), tensor.dtype, order))
 
-    def add_sum(self, product: Product) -> None:
+    def add_row_buffers(self, operand: Operand | None) -> None:
+        """Add buffers for the reductions that a loop does in a tile, and a term that it keeps."""
+        graph, group, loop = self.plan.graph, self.plan.group, operand.name if operand else None
+        for tensor in group.tile_reductions(loop):
+            self._add_walked(tensor.name, Use(tensor.name, operand), tensor.dtype, tensor.dims)
+        if group.whole and (term := kept_term(graph, group, loop)):
+            dims = graph.workload.dims_of(term)
+            self._add_walked(f"{group.name}_terms", Use(KEPT_TERM, operand), DType.F32, dims)
+
+    def add_running(self, name: str, operand: Operand) -> None:
+        tensor, computed = self.tensors[name], self.plan.group.computed
+        order = only(walk_order(self.plan, operand), tensor.dims)
+        self.add_sum(Ref(name), f"{name}_running", tensor.dtype, order)
+        shifted = operand.name in computed and shifted_by(
+            value_of(computed[operand.name]), computed
+        )
+        if shifted and shifted[0] == name:
+            self._add_walked(f"{name}_last", Use(LAST_MAXIMUM, operand), DType.F32, tensor.dims)
+            if self.plan.tiling.k_cores:
+                use = Use(PASSED_MAXIMUM, operand)
+                self._add_walked(f"{name}_passed", use, DType.F32, tensor.dims)
+
+    def add_sum(self, sums: Expr, stem: str, dtype: DType, order: Digits) -> None:
         """A sum accumulates in an output's own buffer, if one has its type and layout."""
-        layout = Layout.dense(packed_order(self.plan, None))
-        for at, local in enumerate(self.locals):
+        layout = Layout.dense(order)
+        # Most cores of a cascade have no outputs, and scores are not done until a step ends.
+        may_share = not self.plan.tiling.k_cores and sums not in self.plan.group.tile_products
+        for at, local in enumerate(self.locals if may_share else ()):
             is_free_output = local.bundle == OUTPUTS and local.sums is None
-            if is_free_output and (local.dtype, local.layout) == (product.stored, layout):
-                self.locals[at] = replace(local, sums=product)
+            if is_free_output and (local.dtype, local.layout) == (dtype, layout):
+                self.locals[at] = replace(local, sums=sums)
                 return
-        own = self._local(f"{product.origin[0]}_sum", None, product.stored, layout.digits)
-        self.locals.append(replace(own, sums=product))
+        self.locals.append(replace(self._local(stem, None, dtype, order), sums=sums))
 
-    def add_moved(self, use: Use, bundle: Bundle) -> None:
-        tensor, origin = self.tensors[use.tensor], self.homes[use.tensor]
-        wanted, tiled = _wanted_order(self.plan, use), tile_by_tile(self.plan, use)
-        is_ready = origin.layout == tiled
-        order = wanted if is_ready else self._deliverable(wanted, origin, tensor.dtype)
-        local = self._local(use.tensor, use, tensor.dtype, order or wanted)
-        if order is not None:
-            local = replace(local, home=origin, shuffled=order != wanted)
+    def add_moved(self, use: Use, is_output: bool = False) -> None:
+        graph, tensor = self.plan.graph, self.tensors[use.tensor]
+        name = self._name(use.tensor, use)
+        copy = fresh_name(f"{name}_tiles_{self.plan.group.name}", self.tensors)
+        way = deliver(self.plan, use, self.homes[graph.source_of(use.tensor)], copy, is_output)
+        local = replace(
+            self._local(use.tensor, use, tensor.dtype, way.order),
+            bundle=OUTPUTS if is_output else None,
+            home=way.home,
+            origin=way.origin,
+            shuffled=way.shuffled,
+            in_home=way.addressing,
+        )
+        if sliced := graph.slices.get(use.tensor):
+            passed = {f"({e.dim})" for e in sliced.axes if leaves_tensor(e, graph.workload.sizes)}
+            edges = tuple(window for window in way.addressing.windows if window.dim in passed)
+            local = replace(local, edges=edges, fill=sliced.fill)
+        self.locals.append(local)
+
+    def mask_last_terms(self, product: Product) -> None:
+        """Where a tile passes the end of K, its operands must be 0 there."""
+        tiling = self.plan.tiling
+        edges = tuple(
+            Window(dim, tiling.tile_extents[dim], Affine.of(dim), tiling.sizes[dim])
+            for dim in product.over
+            if tiling.is_padded(dim)
+        )
+        for at in self._operands_to_mask(product, {edge.dim for edge in edges}) if edges else ():
+            local = self.locals[at]
+            self.locals[at] = replace(local, edges=tuple(dict.fromkeys(local.edges + edges)))
+
+    def _operands_to_mask(self, product: Product, dims: set[str]) -> Iterator[int]:
+        uses = [Use(operand.name, operand) for operand in product.operands]
+        operands = {at: local for at, local in enumerate(self.locals) if local.use in uses}
+        unsure = {at: e for at, e in operands.items() if not self._is_padded_with_zeros(e)}
+        maskable = [at for at, e in unsure.items() if dims <= extents(e.layout.digits).keys()]
+        # Zero times any integer is zero, but zero times a stray NaN is not.
+        if not product.instruction.accumulator.is_float and (maskable or unsure != operands):
+            smallest = sorted(maskable, key=lambda at: operands[at].nbytes)[:1]
+            yield from smallest if unsure == operands else ()
+        elif len(maskable) == len(unsure):
+            yield from maskable
         else:
-            name = fresh_name(f"{local.name}_tiles_{self.plan.group.name}", self.tensors)
-            local = replace(local, home=Home(name, use.tensor, tiled, "tiles"), origin=origin)
-        self.locals.append(replace(local, bundle=bundle))
+            raise CapacityError(
+                f"the tiles of {self.plan.group.name} pass the end of {', '.join(sorted(dims))}, "
+                "where windows overlap; give that dim a `schedule.block` that divides it",
+                "padded taps",
+            )
 
-    def bundle_for(self, name: str) -> Bundle:
-        """An epilogue input follows the operand that goes to the same cores as it does."""
-        plan = self.plan
-        if not plan.group.products:
-            return Bundle(min(INPUT_LANES, key=self._bytes_in), "private")
-        dealt = only(plan.tiling.rows + plan.tiling.columns, self.tensors[name].dims)
-        varies = {digit.dim for digit in dealt}
-        if varies <= {*plan.group.roles["N"]}:
-            return Bundle(RIGHT, "shared")
-        left_is_on_chip = plan.group.products[0].lhs.name in plan.choice.on_chip
-        if varies <= {*plan.group.roles["M"]} and not left_is_on_chip:
-            return Bundle(LEFT, "shared")
-        return Bundle(RIGHT, "private")
+    def _is_padded_with_zeros(self, local: Local) -> bool:
+        if not local.home or local.home.form != "tiles":
+            return False
+        return bool(local.origin) or self.tensors[local.home.tensor].value is None
 
-    def _bytes_in(self, lane: int) -> int:
-        return sum(e.nbytes for e in self.locals if e.bundle and e.bundle.lane == lane)
+    def _add_walked(self, stem: str, use: Use, dtype: DType, dims: tuple[str, ...]) -> None:
+        order = only(walk_order(self.plan, use.operand), dims)
+        self.locals.append(self._local(stem, use, dtype, order))
 
     def _local(self, stem: str, use: Use | None, dtype: DType, order: Digits) -> Local:
         """Its shape starts with a 1 for each role: this core's share of the tiles along it."""
-        dims = self.tensors[use.tensor].dims if use else tuple(extents(order))
-        roles = sum(bool(only(self.plan.tiling.tile(role), dims)) for role in ROLES[1:])
+        tensor = self.tensors.get(use.tensor) if use else None
+        dims = tensor.dims if tensor else tuple(extents(order))
+        roles = sum(not {*self.plan.group.roles[role]}.isdisjoint(dims) for role in ROLES[1:])
         shape = (1,) * roles + tuple(digit.size for digit in order)
-        others = (name for name in self.tensors if not (use and name == use.tensor))
-        name = fresh_name(stem, (*others, *(local.name for local in self.locals)))
-        return Local(name, use, dtype, dims, Layout.dense(order), shape or (1,))
+        return Local(self._name(stem, use), use, dtype, dims, Layout.dense(order), shape or (1,))
 
-    def _deliverable(self, wanted: Digits, home: Home, dtype: DType) -> Digits | None:
-        """The order nearest to `wanted` that DMAs can make from a home, if there is one."""
-        device, tiles = self.plan.device, _tiles(self.plan, home.tensor)
-        held = extents(home.layout.digits)
-        needs_padding = any(digit.reach > held.get(digit.dim, 1) for digit in tiles)
-        can_pack = device.mem_rows > 0 and not filler(device, DType.I32, 1)
-        if not can_pack or home.form == "tiles" or needs_padding:
-            return None
-        repeats_elements = 0 in (self.tensors[home.tensor].strides or ())
-        if repeats_elements or only(wanted, [FILLER]):
-            return None
-        try:
-            if any(stride % dtype.per_word for _, stride in home.layout.walk(tiles)):
-                return None
-            if moves_whole_words(home.layout.walk(wanted), dtype):
-                return wanted
-            nearest = _with_words_whole(wanted, home.layout, dtype)
-            return nearest if moves_whole_words(home.layout.walk(nearest), dtype) else None
-        except MisalignedError:
-            return None
-
-
-def _with_words_whole(order: Digits, home: Layout, dtype: DType) -> Digits:
-    """Move innermost the digits that share a word in memory. The core shuffles them back."""
-    dim = home.order_within(order)[-1].dim if volume(order) > 1 else ""
-    lowest = min((d.size for d in only(order, [dim]) if d.step == 1 < d.size), default=1)
-    reach = lowest if lowest % dtype.per_word == 0 else dtype.per_word
-    pieces = cut(order, [Digit(dim, 2, reach)])
-    in_word = [digit for digit in pieces if digit.dim == dim and digit.step < reach]
-    others = (digit for digit in pieces if digit not in in_word)
-    return (*others, *sorted(in_word, key=lambda digit: -digit.step))
+    def _name(self, stem: str, use: Use | None) -> str:
+        taken = {local.name for local in self.locals}
+        is_free = stem not in taken and (stem not in self.tensors or (use and use.tensor == stem))
+        return stem if is_free else fresh_name(stem, (*self.tensors, *taken))

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 from math import prod
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from aiesim.device.model import Device, Tile
 from aiesim.dtypes import DType
 from aiesim.program.fabric import Channel
-from codegen.graph.model import LEFT, RIGHT, SIDES, Graph, Group, Operand, Product, Role
+from codegen.graph.model import SIDES, Graph, Group, Operand
 from codegen.mapping.choice import Choice
-from codegen.mapping.indexing import Digits, Layout, factor_out, only, volume
+from codegen.mapping.indexing import Digits, Index, Layout, factor_out, only, volume
 from codegen.mapping.tiling import Tiling
+from codegen.mapping.windows import Addressing, Window
+from codegen.workload.model import Affine, Expr
 
 # A digit that rounds a tile up to what a DMA can move. No design can name a dim so.
 FILLER = "(filler)"
@@ -22,8 +24,6 @@ FILLER = "(filler)"
 # A lane is one of a core's DMA channels. Each operand takes the input lane of its side.
 INPUT_LANES = SIDES
 OUTPUT_LANE = 2
-
-OWN_ROLES: dict[int, Role] = {LEFT: "M", RIGHT: "N"}  # what one operand alone carries
 
 
 @dataclass(frozen=True)
@@ -35,24 +35,30 @@ class Home:
     layout: Layout
     form: Literal["dense", "strips", "tiles"] = "dense"  # tiles: padded, and cut for one use
     l2_address: int | None = None
+    # The elements that its buffer has to spare before and after it, where edge tiles read on.
+    margins: tuple[int, int] = (0, 0)
+
+
+Cadence = Literal["once", "held", "step", "shared", "private"]
 
 
 class Bundle(NamedTuple):
     """Tiles that travel together, under one set of locks.
 
-    Operands come for every `step` along K. Other inputs follow them: `shared` ones are the same
-    for all the cores that share an operand, and `private` ones differ from core to core.
+    Operands come for every `step` along K, or are `held` through a block's steps. The epilogue's
+    inputs come after them: `shared` ones are the same for all the cores that share an operand,
+    and `private` ones differ from core to core. What is the same in every block may come `once`.
     """
 
     lane: int
-    cadence: Literal["step", "shared", "private"]
+    cadence: Cadence
 
 
 OUTPUTS = Bundle(OUTPUT_LANE, "private")
 
 
 class Use(NamedTuple):
-    """A tensor, as read for an operand or, with None, in the epilogue."""
+    """A tensor, as read or computed for an operand or, with None, in the epilogue."""
 
     tensor: str
     operand: Operand | None = None
@@ -68,12 +74,16 @@ class Local:
     dims: tuple[str, ...]
     layout: Layout
     shape: tuple[int, ...]
-    sums: Product | None = None  # what accumulates here
+    sums: Expr | None = None  # the product, or the running reduction, that accumulates here
     depth: int = 1
     bundle: Bundle | None = None  # None if no DMA touches it
     home: Home | None = None
     origin: Home | None = None  # where a host step copies `home` from, or to
     shuffled: bool = False  # a DMA cannot deliver the layout that the core wants
+    in_home: Addressing = field(default_factory=lambda: Addressing(Layout((), ())))
+    # Where a tile can pass its tensor's end. A kernel then sets what lies beyond to `fill`.
+    edges: tuple[Window, ...] = ()
+    fill: float = 0
 
     @property
     def is_on_chip(self) -> bool:
@@ -123,6 +133,19 @@ class Reuse(NamedTuple):
     rounds: int
 
 
+class StepLimit(NamedTuple):
+    """How many steps a block needs, where a mask hides all of K beyond some position."""
+
+    last: Affine  # the last position that the mask lets through, by where the block starts
+    positions: int  # in a run of steps, after which every ring is back at its first copy
+    run: int
+    steps: int  # of a block that skips none
+
+    def steps_at(self, block: Index) -> int:
+        last = self.last.constant + sum(factor * block[dim] for dim, factor in self.last.terms)
+        return min(self.steps, (max(0, last) // self.positions + 1) * self.run)
+
+
 @dataclass(frozen=True)
 class Plan:
     graph: Graph
@@ -132,21 +155,16 @@ class Plan:
     locals: tuple[Local, ...] = ()
     streams: tuple[Stream, ...] = ()
     panel_depth: int = 1  # of an operand that stays in L2 one panel at a time
+    limit: StepLimit | None = None
 
     @property
     def device(self) -> Device:
         return self.graph.device
 
-    @property
-    def transposed(self) -> bool:
-        """Whether M alone lies along the columns, so that a mem tile holds whole rows of C."""
-        along = {*self.choice.cols.dims}
-        return bool(self.choice.on_chip) or bool(along and along <= {*self.group.roles["M"]})
-
     @cached_property
     def bundles(self) -> dict[Bundle, tuple[Local, ...]]:
         """Lane by lane, in the order in which they travel."""
-        order = ("step", "shared", "private")
+        order = get_args(Cadence)
         found = {local.bundle for local in self.locals if local.bundle}
         ordered = sorted(found, key=lambda bundle: (bundle.lane, order.index(bundle.cadence)))
         return {b: tuple(local for local in self.locals if local.bundle == b) for b in ordered}
@@ -154,15 +172,20 @@ class Plan:
     def local(self, use: Use) -> Local:
         return next(local for local in self.locals if local.use == use)
 
-    def accumulator(self, product: Product) -> Local:
-        return next(local for local in self.locals if local.sums == product)
+    def accumulator(self, sums: Expr) -> Local:
+        return next(local for local in self.locals if local.sums == sums)
 
     def is_padded(self, local: Local) -> bool:
         return any(map(self.tiling.is_padded, local.dims))
 
+    def dims_of(self, bundle: Bundle) -> set[str]:
+        """The dims along which a bundle's tiles differ."""
+        return {dim for local in self.bundles.get(bundle, ()) for dim in local.dims}
+
     def follows_operands(self, bundle: Bundle) -> bool:
         """Whether a bundle holds epilogue inputs that share a channel with an operand."""
-        return bool(self.group.products) and bundle.cadence != "step" and bundle != OUTPUTS
+        is_for_epilogue = bundle.cadence in ("shared", "private")
+        return is_for_epilogue and Bundle(bundle.lane, "step") in self.bundles
 
     def is_staged(self, lane: int) -> bool:
         """Whether a lane passes through buffers in L2, rather than straight from its home."""
@@ -171,10 +194,10 @@ class Plan:
 
     def reuse(self, lane: int) -> Reuse | None:
         """The innermost run of loops that take the same operand again gives the rounds."""
-        if lane not in self.choice.resident or not self.is_staged(lane):
+        dims = self.dims_of(Bundle(lane, "step"))
+        if lane not in self.choice.resident or not dims or not self.is_staged(lane):
             return None
-        other = OWN_ROLES[RIGHT if lane == LEFT else LEFT]
-        runs = groupby(reversed(self.tiling.block_loops), key=lambda loop: loop.role == other)
+        runs = groupby(reversed(self.tiling.block_loops), key=lambda loop: loop.dim not in dims)
         panels = 1
         for repeats, loops in runs:
             blocks = prod(len(loop.starts) for loop in loops)
@@ -185,7 +208,7 @@ class Plan:
 
     def fetch_steps(self, lane: int) -> int:
         """How many k tiles a lane brings into L2 at a time."""
-        if lane == OUTPUT_LANE or not self.is_staged(lane):
+        if Bundle(lane, "step") not in self.bundles or not self.is_staged(lane):
             return 1
         return self.tiling.steps if self.reuse(lane) else self.choice.l2_steps
 
@@ -195,7 +218,19 @@ class Plan:
             return ()
         return factor_out(self.tiling.k_steps, self.fetch_steps(bundle.lane))[1]
 
+    def steps_in(self, block: int) -> int:
+        """The k tiles that a block takes. It skips those that a mask hides wholly."""
+        return self.limit.steps_at(self.tiling.blocks[block]) if self.limit else self.tiling.steps
+
+    @cached_property
+    def total_steps(self) -> int:
+        if not self.limit:
+            return self.tiling.block_count * self.tiling.steps
+        return sum(map(self.limit.steps_at, self.tiling.blocks))
+
     def l2_depth(self, bundle: Bundle) -> int:
+        if bundle.cadence == "once":
+            return 1
         if self.follows_operands(bundle):
             return min(self.choice.l2_depth, *(local.depth for local in self.bundles[bundle]))
         reuse = self.reuse(bundle.lane) if bundle.cadence == "step" else None
@@ -205,9 +240,9 @@ class Plan:
 
     def l2_layout(self, local: Local) -> Layout:
         """One part of a tensor in L2. It keeps the order of its home, for long DRAM runs."""
-        assert local.home and local.bundle
-        box = local.layout.digits + only(self.fetched(local.bundle), local.dims)
-        return Layout.dense(local.home.layout.order_within(box))
+        assert local.bundle
+        fetched = (e for e in only(self.fetched(local.bundle), local.dims) if e.size > 1)
+        return Layout.dense(local.in_home.layout.order_within((*local.layout.digits, *fetched)))
 
     def l2_part_bytes(self, local: Local) -> int:
         return local.dtype.bytes_of(volume(self.l2_layout(local).digits))

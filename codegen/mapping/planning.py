@@ -9,10 +9,16 @@ from codegen.mapping.choice import Choice
 from codegen.mapping.depths import choose_depths, privatize
 from codegen.mapping.homes import pack_all
 from codegen.mapping.plan import Plan
+from codegen.mapping.skipping import skip_masked_steps
 from codegen.mapping.streams import connect
 from codegen.mapping.tile import tile
 
-STAGE_PASSES: tuple[Callable[[Plan], Plan], ...] = (privatize, choose_depths, connect)
+STAGE_PASSES: tuple[Callable[[Plan], Plan], ...] = (
+    privatize,
+    choose_depths,
+    connect,
+    skip_masked_steps,
+)
 
 
 def mapping_passes(

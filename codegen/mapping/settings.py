@@ -12,7 +12,7 @@ from codegen.graph.model import Graph, Group, Role
 from codegen.mapping import shorthand
 from codegen.mapping.choice import Choice, Dims
 from codegen.mapping.indexing import round_up
-from codegen.mapping.tile import instruction_sizes, stage_dims
+from codegen.mapping.tile import instruction_sizes
 from codegen.mistakes import ScheduleError
 from codegen.schedule import Cores, Mapping, Spread
 
@@ -35,7 +35,7 @@ def settings_of(graph: Graph, group: Group, given: Mapping, on_chip: bool = Fals
     """Spell out the shorthand and the merged dims, and refuse what no Choice can meet."""
     named = _named_extents(graph, group, given)
     block = {**shorthand.block_of(graph, group, given.tile), **named}
-    for dims in stage_dims(group).values():
+    for dims in group.roles.values():
         if named.keys() & dims:  # the tile's share of a role makes no sense without the rest
             block = {dim: size for dim, size in block.items() if dim in named or dim not in dims}
     rows, cols = given.spread.rows, given.spread.cols
@@ -69,7 +69,7 @@ def mapping_of(graph: Graph, group: Group, choice: Choice) -> Mapping:
     implied = shorthand.block_of(graph, group, tile)
     block = {
         dim: choice.extents[dim]
-        for dims in stage_dims(group).values()
+        for dims in group.roles.values()
         if any(implied.get(dim) != choice.extents[dim] for dim in dims)
         for dim in dims
     }
@@ -154,7 +154,7 @@ def _named_extents(graph: Graph, group: Group, given: Mapping) -> dict[str, int]
 def _mistakes(
     graph: Graph, group: Group, given: Mapping, settings: Settings
 ) -> Iterator[tuple[tuple[str, ...], str]]:
-    device, cores, dims = graph.device, settings.cores, stage_dims(group)
+    device, cores, dims = graph.device, settings.cores, group.roles
     for key, asked, most, what in (
         ("rows", cores.rows, device.core_rows, "rows"),
         ("cols", cores.cols, device.columns, "columns"),

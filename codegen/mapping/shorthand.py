@@ -11,9 +11,10 @@ from functools import cache
 from math import prod
 
 from codegen.graph.model import LEFT, RIGHT, SIDES, Graph, Group, Role
+from codegen.graph.words import word_extents
 from codegen.mapping.choice import Choice, Dims
 from codegen.mapping.indexing import divisors, round_up
-from codegen.mapping.tile import dim_sizes, stage_dims, word_extents
+from codegen.mapping.tile import dim_sizes
 from codegen.schedule import Dataflow, LoopOrder, Mapping, TileSizes
 
 RESIDENT_SIDES: dict[Dataflow, frozenset[int]] = {
@@ -27,9 +28,9 @@ RESIDENT_SIDES: dict[Dataflow, frozenset[int]] = {
 
 def block_of(graph: Graph, group: Group, tile: TileSizes) -> dict[str, int]:
     """The extents that a tile gives to the dims of the roles that it names."""
-    dims, sizes = stage_dims(group), dim_sizes(graph, group)
+    dims, sizes = group.roles, dim_sizes(graph, group)
     totals: dict[Role, int | None] = {"M": tile.m, "N": tile.n, "K": tile.k}
-    if tile.m and tile.n and not dims["M"]:
+    if tile.m and tile.n and not (dims["M"] or dims["K"]):
         is_merged = prod(sizes[dim] for dim in dims["N"]) % (tile.m * tile.n) == 0
         totals["N"] = tile.m * tile.n if is_merged else tile.n  # the rows were merged into one
     words = word_extents(graph, group)
@@ -42,7 +43,7 @@ def block_of(graph: Graph, group: Group, tile: TileSizes) -> dict[str, int]:
 
 def spread_of(group: Group, dataflow: Dataflow, on_chip: bool) -> tuple[Dims, Dims]:
     """The dims along the rows, and along the columns."""
-    dims = stage_dims(group)
+    dims = group.roles
     if on_chip:  # a mem tile holds whole rows of the result
         return dims["N"], dims["M"]
     if not group.products:
@@ -51,13 +52,13 @@ def spread_of(group: Group, dataflow: Dataflow, on_chip: bool) -> tuple[Dims, Di
 
 
 def order_of(group: Group, loop_order: LoopOrder) -> Dims:
-    dims = stage_dims(group)
+    dims = group.roles
     return dims["Batch"] + (dims["M"] + dims["N"] if loop_order == "mn" else dims["N"] + dims["M"])
 
 
 def nearest(group: Group, choice: Choice) -> tuple[TileSizes, Dataflow, LoopOrder]:
     """The shorthand that says the most of a choice."""
-    dims = stage_dims(group)
+    dims = group.roles
     k = choice.elements(dims["K"]) if dims["K"] else None
     tile = TileSizes(choice.elements(dims["M"]), choice.elements(dims["N"]), k)
     dataflow = next(name for name, sides in RESIDENT_SIDES.items() if sides == choice.resident)

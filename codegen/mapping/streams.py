@@ -10,10 +10,9 @@ from typing import TypeVar
 from aiesim.device.model import Device, Tile
 from aiesim.errors import CapacityError
 from aiesim.program.fabric import Channel
-from codegen.graph.model import LEFT, RIGHT
 from codegen.mapping.indexing import volume
 from codegen.mapping.mem_tiles import fit_mem_tiles
-from codegen.mapping.plan import INPUT_LANES, OUTPUT_LANE, OWN_ROLES, Bundle, Part, Plan, Stream
+from codegen.mapping.plan import INPUT_LANES, OUTPUT_LANE, Bundle, Part, Plan, Stream
 from codegen.mapping.tile import first_column
 
 _Cores = tuple[Tile, ...]
@@ -56,24 +55,39 @@ def _check_channels(device: Device, inputs: int) -> None:
 
 
 def _territories(plan: Plan, lane: int) -> dict[Tile, _Cores]:
-    """The cores that each hub serves on a lane."""
+    """The cores that each hub serves on a lane.
+
+    Columns that take the same tiles are served together, so that DRAM is read once for them.
+    """
     device, tiling = plan.device, plan.tiling
     columns = range(tiling.origin.col, tiling.origin.col + volume(tiling.columns))
     rows = range(tiling.origin.row, tiling.origin.row + volume(tiling.rows))
     hubs = _hubs(device, columns)
-    lane_along_rows = RIGHT if plan.transposed else LEFT
-    if lane != lane_along_rows or not plan.group.products:
-        if plan.choice.on_chip and len(hubs) < len(columns):
-            raise CapacityError("a tensor stays on the chip only with a hub a column", "hubs")
-        shares = zip(hubs, _chunks(columns, len(hubs)), strict=False)
-        return {hub: tuple(_snake(own, rows)) for hub, own in shares}
-    if len(hubs) < len(rows):  # columns without work still have channels to lend
+    if plan.choice.on_chip and len(hubs) < len(columns):
+        raise CapacityError("a tensor stays on the chip only with a hub a column", "hubs")
+    bottom = _same_tiles(plan, lane, tuple(Tile(col, rows[0]) for col in columns))
+    teams = [[core.col for core in team] for team in bottom]
+    left = _same_tiles(plan, lane, tuple(Tile(columns[0], row) for row in rows))
+    if len(teams) == 1 and len(hubs) < len(left) and _is_shared(plan, lane):
+        # Columns without work still have channels to lend.
         first = first_column(device, plan.choice.cols.cores)
         offered = _hubs(device, range(first, first + plan.choice.cols.cores))
-        hubs = sorted(sorted(offered, key=lambda hub: abs(hub.col - columns[0]))[: len(rows)])
-    hubs = hubs[:: max(1, len(hubs) // len(rows))]
-    shares = zip(hubs, _chunks(rows, len(hubs)), strict=False)
-    return {hub: tuple(Tile(col, row) for row in own for col in columns) for hub, own in shares}
+        hubs = sorted(sorted(offered, key=lambda hub: abs(hub.col - columns[0]))[: len(left)])
+    if len(teams) >= len(hubs) > 1 or not _is_shared(plan, lane):
+        shares = zip(hubs, _chunks(teams, len(hubs)), strict=False)
+        found = {hub: _snake([col for team in own for col in team], rows) for hub, own in shares}
+        passing = tiling.cascades if lane == OUTPUT_LANE else {}
+        kept = {hub: tuple(e for e in cores if e not in passing) for hub, cores in found.items()}
+        return {hub: cores for hub, cores in kept.items() if cores}
+    territories = {}
+    has_own_hubs = len(teams) > 1 and len(hubs) == len(columns)
+    for team, near in zip(teams, _chunks(hubs, len(teams)), strict=True):
+        near = [hub for hub in hubs if hub.col in team] if has_own_hubs else near
+        near = near[:: max(1, len(near) // len(left))]
+        for hub, own in zip(near, _chunks(left, len(near)), strict=False):
+            own_rows = (core.row for same in own for core in same)
+            territories[hub] = tuple(Tile(col, row) for row in own_rows for col in team)
+    return territories
 
 
 def _hubs(device: Device, columns: range) -> list[Tile]:
@@ -95,11 +109,16 @@ def _chunks(items: Sequence[_Item], count: int) -> list[Sequence[_Item]]:
     return [items[ends[at] : ends[at + 1]] for at in range(count)]
 
 
+def _is_shared(plan: Plan, lane: int) -> bool:
+    """Whether the first bundle of a lane can be the same for several cores."""
+    return next(bundle for bundle in plan.bundles if bundle.lane == lane).cadence != "private"
+
+
 def _same_tiles(plan: Plan, lane: int, cores: _Cores) -> list[_Cores]:
-    """The sets of cores that share a lane's operand."""
-    if lane == OUTPUT_LANE or not plan.group.products:
+    """The sets of cores that share the tiles of a lane's first bundle."""
+    if not _is_shared(plan, lane):
         return [(core,) for core in cores]
-    dims = plan.group.roles[OWN_ROLES[lane]]
+    dims = sorted(plan.dims_of(next(bundle for bundle in plan.bundles if bundle.lane == lane)))
     sets: dict[tuple[int, ...], list[Tile]] = {}
     for core in cores:
         sets.setdefault(tuple(plan.tiling.cores[core].get(d, 0) for d in dims), []).append(core)
@@ -146,6 +165,9 @@ def _stream(
             f"{plan.device.packet_ids}; use fewer cores",
             "packet ids",
         )
+    if lane == OUTPUT_LANE and len(distinct) > 1 and plan.tiling.cascades:
+        problem = f"the ends of several cascades would share {channel}; spread no summed dim"
+        raise CapacityError(problem, "DMA channels")
     ids = {cores: next(packet_ids) if len(distinct) > 1 else None for cores in distinct}
     parts = {b: tuple(Part(cores, ids[cores]) for cores in each) for b, each in by_bundle.items()}
     return Stream(lane, channel, parts)

@@ -3,73 +3,83 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from math import prod
+from math import lcm
 
 from aiesim.device.model import Device, Tile
 from aiesim.errors import CapacityError
 from codegen.graph.model import Graph, Group, Role
-from codegen.graph.roles import memory_order
-from codegen.mapping.choice import Choice, Dims
+from codegen.graph.roles import roles_in
+from codegen.graph.words import slice_extents, undivided_dims, word_extents
+from codegen.mapping.choice import Choice
 from codegen.mapping.indexing import (
     Digit,
     Digits,
     extents,
-    factor_out,
     innermost_counts,
+    round_up,
     volume,
 )
 from codegen.mapping.plan import Plan
 from codegen.mapping.tiling import BlockLoop, Tiling, spread
+from codegen.mapping.windows import windowed_dims
 
 MOST_BLOCKS = 1_000_000
 MOST_K_TILES = 100_000
 
 
 def tile(graph: Graph, group: Group, choice: Choice) -> Plan:
-    """Cut every dim into blocks, cores, instructions and elements.
+    """Cut every dim into blocks, cores and tiles.
 
-    m = 1024, tile 64, 2 rows, r = 4    ->    8 blocks x 2 rows x 16 instructions x 4 elements
+    m = 1024, tile 64, 2 rows    ->    8 blocks x 2 rows x 64 elements
     """
-    roles, sizes, block = stage_dims(group), dim_sizes(graph, group), choice.extents
-    outer: dict[Role, Digits] = {}
-    inner: dict[Role, Digits] = {}
-    for role, dims in roles.items():
-        box = tuple(Digit(dim, block[dim]) for dim in dims)
-        outer[role], inner[role] = factor_out(box, instruction_sizes(group).get(role, 1))
-    inner["Batch"] = ()
+    block = {dim: round_up(choice.extents[dim], unit) for dim, unit in _units(graph, group).items()}
+    block |= whole_extents(graph, group)
+    sizes = {dim: graph.workload.sizes[dim] for dim in block}
     tiles = {dim: Digit(dim, -(-sizes[dim] // block[dim]), block[dim]) for dim in sizes}
-    rows, columns = _deal(tiles, group, choice)
-    k_steps = tuple(tiles[dim] for dim in roles["K"])
-    _check_size(
-        group, volume(tiles[dim] for dim in choice.order) // volume(rows + columns), k_steps
-    )
-    role_of = {dim: role for role, dims in roles.items() for dim in dims}
+    rows, columns = _deal(tiles, graph, group, choice)
+    shares = {digit.dim: digit.step // block[digit.dim] for digit in rows + columns}
+    k_steps = tuple(Digit(e, shares.get(e, tiles[e].size), block[e]) for e in group.roles["K"])
     reach = {**block, **extents(rows + columns)}
-    loops = tuple(_block_loop(tiles[dim], role_of[dim], reach[dim]) for dim in choice.order)
+    _check_size(group, [Digit(e, -(-tiles[e].reach // reach[e])) for e in choice.order], k_steps)
+    loops = tuple(_block_loop(tiles[dim], reach[dim]) for dim in choice.order)
     origin = Tile(first_column(graph.device, volume(columns)), graph.device.first_core_row)
-    tiling = Tiling(sizes, outer, inner, rows, columns, k_steps, loops, origin)
-    fetched = max(count for count in innermost_counts(k_steps) if count <= choice.l2_steps)
-    return Plan(graph, group, replace(choice, l2_steps=fetched), tiling)
-
-
-def stage_dims(group: Group) -> dict[Role, Dims]:
-    """Each role's dims, with a phantom one of size 1 where an instruction needs the role."""
-    return {role: dims or _phantom(role, group) for role, dims in group.roles.items()}
+    tiling = Tiling(sizes, block, rows, columns, k_steps, loops, origin)
+    fetchable = innermost_counts(fetchable_steps(graph, group, k_steps))
+    settled = replace(
+        choice,
+        block=tuple((dim, block[dim]) for dim in choice.extents),
+        l2_steps=max(count for count in fetchable if count <= choice.l2_steps),
+    )
+    return Plan(graph, group, settled, tiling)
 
 
 def dim_sizes(graph: Graph, group: Group) -> dict[str, int]:
-    sizes = graph.workload.sizes
-    return {dim: sizes.get(dim, 1) for dims in stage_dims(group).values() for dim in dims}
+    return {dim: graph.workload.sizes[dim] for dims in group.roles.values() for dim in dims}
+
+
+def whole_extents(graph: Graph, group: Group) -> dict[str, int]:
+    """The extent along each dim that a tile holds entirely, in whole words and instructions."""
+    if not group.whole:
+        return {}
+    units = word_extents(graph, group)
+    for product in group.all_products:
+        roles = roles_in(graph, group, product)
+        for role, size in product.shape.items():
+            for dim in roles[role] if len(roles[role]) == 1 else ():
+                units[dim] = lcm(units.get(dim, 1), size)
+    units |= dict.fromkeys(undivided_dims(graph, group), 1)
+    return {dim: round_up(graph.workload.sizes[dim], units.get(dim, 1)) for dim in group.whole}
+
+
+def fetchable_steps(graph: Graph, group: Group, k_steps: Digits) -> Digits:
+    """The innermost k steps, as far as L2 can hold them side by side: windows would overlap."""
+    windowed = windowed_dims(graph, group)
+    overlapping = (at for at, e in enumerate(k_steps, 1) if e.dim in windowed and e.size > 1)
+    return k_steps[max(overlapping, default=0) :]
 
 
 def instruction_sizes(group: Group) -> dict[Role, int]:
-    r, s, t = group.products[0].instruction.shape if group.products else (1, 1, 1)
-    return {"M": r, "K": s, "N": t}
-
-
-def role_sizes(graph: Graph, group: Group) -> dict[Role, int]:
-    sizes = graph.workload.sizes
-    return {role: prod(sizes[dim] for dim in dims) for role, dims in group.roles.items()}
+    return group.products[0].shape if group.products else {"M": 1, "K": 1, "N": 1}
 
 
 def first_column(device: Device, columns: int) -> int:
@@ -77,9 +87,15 @@ def first_column(device: Device, columns: int) -> int:
     return min(device.shim_dma_columns[0], device.columns - columns)
 
 
-def _check_size(group: Group, blocks: int, k_steps: Digits) -> None:
+def _units(graph: Graph, group: Group) -> dict[str, int]:
+    """The host can repack a tensor whose tiles split words, but not a slice."""
+    units = slice_extents(graph, group) if graph.slices else {}
+    return {dim: units.get(dim, 1) for dim in dim_sizes(graph, group)}
+
+
+def _check_size(group: Group, blocks: list[Digit], k_steps: Digits) -> None:
     for count, limit, what in (
-        (blocks, MOST_BLOCKS, "output blocks"),
+        (volume(blocks), MOST_BLOCKS, "output blocks"),
         (volume(k_steps), MOST_K_TILES, "k tiles"),
     ):
         if count > limit:
@@ -90,38 +106,46 @@ def _check_size(group: Group, blocks: int, k_steps: Digits) -> None:
             )
 
 
-def _phantom(role: Role, group: Group) -> tuple[str, ...]:
-    """An instruction has rows and columns even where the tensors do not: they repeat one."""
-    return (f"(no {role})",) if group.products and role != "Batch" else ()
-
-
-def word_extents(graph: Graph, group: Group) -> dict[str, int]:
-    """What a tile's extent along a dim should be a multiple of, for DMAs to move whole words."""
-    operands = (None, *(name for _, name in group.operands))
-    read = (graph.workload.tensors[name] for each in operands for name in group.reads(each))
-    words: dict[str, int] = {}
-    for tensor in (*read, *group.outputs):
-        for dim in memory_order(tensor)[-1:]:
-            if graph.workload.sizes[dim] % tensor.dtype.per_word == 0:
-                words[dim] = max(words.get(dim, 1), tensor.dtype.per_word)
-    return words
-
-
-def _deal(tiles: dict[str, Digit], group: Group, choice: Choice) -> tuple[Digits, Digits]:
+def _deal(
+    tiles: dict[str, Digit], graph: Graph, group: Group, choice: Choice
+) -> tuple[Digits, Digits]:
     """The digits that run along the rows, and along the columns."""
-    roles, rows, cols = stage_dims(group), choice.rows, choice.cols
-    for dim in (dim for dim in rows.dims + cols.dims if dim in roles["Batch"] + roles["K"]):
-        problem = f"{group.name} cannot spread {dim}; spread a dim that one operand alone has"
-        raise CapacityError(problem, "spread")
+    roles, rows, cols = group.roles, choice.rows, choice.cols
     if choice.on_chip and not ({*rows.dims} <= {*roles["N"]} and {*cols.dims} <= {*roles["M"]}):
         problem = "a tensor stays on the chip only with M along the columns and N along the rows"
         raise CapacityError(problem, "on-chip layout")
     # No lock orders two cores' writes to a mem tile, so a result that stays repeats no tile.
     columns = spread([tiles[dim] for dim in cols.dims], cols.cores, exact=bool(choice.on_chip))
     stays = group.name in choice.on_chip
-    return spread([tiles[dim] for dim in rows.dims], rows.cores, columns, stays), columns
+    lines = spread([tiles[dim] for dim in rows.dims], rows.cores, columns, stays), columns
+    cascading = [line for line in lines if any(digit.dim in roles["K"] for digit in line)]
+    if cascading:
+        _check_cascade(graph, group, len(cascading))
+    return _with_k_innermost(lines[0], tiles, group), _with_k_innermost(lines[1], tiles, group)
 
 
-def _block_loop(tiles: Digit, role: Role, block_extent: int) -> BlockLoop:
+def _with_k_innermost(line: Digits, tiles: dict[str, Digit], group: Group) -> Digits:
+    """Cores that share a sum are neighbours, and each takes one run of the k tiles."""
+    summed = [digit for digit in line if digit.dim in group.roles["K"]]
+    runs = (e._replace(step=-(-tiles[e.dim].size // e.size) * e.step) for e in summed)
+    return (*(digit for digit in line if digit not in summed), *runs)
+
+
+def _check_cascade(graph: Graph, group: Group, axes: int) -> None:
+    reasons = {
+        "a core's cascade runs one way; spread it along the rows or the columns": axes > 1,
+        "`accumulate: output` rounds after every k tile in turn": (
+            bool(group.products) and graph.schedule.accumulate == "output"
+        ),
+        f"the cascade of {graph.device.name} winds along its rows, which is not modelled": (
+            graph.device.binary_locks
+        ),
+    }
+    for reason in filter(reasons.get, reasons):
+        summed = ", ".join(group.roles["K"])
+        raise CapacityError(f"{group.name} cannot spread {summed}: {reason}", "spread")
+
+
+def _block_loop(tiles: Digit, block_extent: int) -> BlockLoop:
     last = tiles.reach - block_extent
-    return BlockLoop(tiles.dim, role, (*range(0, last, block_extent), last))
+    return BlockLoop(tiles.dim, (*range(0, last, block_extent), last))

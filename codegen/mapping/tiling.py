@@ -10,49 +10,50 @@ from math import prod
 from typing import NamedTuple
 
 from aiesim.device.model import Tile
-from codegen.graph.model import ROLES, Role
-from codegen.mapping.indexing import Digit, Digits, extents, indices, volume
+from codegen.mapping.indexing import Digit, Digits, extents, indices, only, volume
 
 
 class BlockLoop(NamedTuple):
     """A loop over the output blocks along a dim. A block is one tile for each core.
 
-    Where the blocks do not fill the dim, the last one moves back to end with it. Some cores then
-    repeat a tile, which takes no longer than idling and needs no padding.
+    Where the tiles do not fill the last block, it moves back to end with them. Some cores then
+    repeat a tile, which takes no longer than idling.
     """
 
     dim: str
-    role: Role
     starts: tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class Tiling:
-    sizes: dict[str, int]  # a role that has no dim gets a phantom one, of size 1
-    outer: dict[Role, Digits]  # a tile's instructions
-    inner: dict[Role, Digits]  # one instruction's elements
+    sizes: dict[str, int]
+    tile_extents: dict[str, int]
     rows: Digits
     columns: Digits
-    k_steps: Digits
+    k_steps: Digits  # one core's k tiles; along a dim that is spread, each core has a run of them
     block_loops: tuple[BlockLoop, ...]
     origin: Tile  # of the lowest, leftmost core
 
-    def tile(self, role: Role) -> Digits:
-        return self.outer[role] + self.inner[role]
+    def tile(self, dims: Sequence[str]) -> Digits:
+        return tuple(Digit(dim, self.tile_extents[dim]) for dim in dims)
 
     @cached_property
-    def tile_extents(self) -> dict[str, int]:
-        return extents(digit for role in ROLES for digit in self.tile(role))
+    def reach(self) -> dict[str, int]:
+        """Where the last tile ends along each dim, which may be beyond the dim's own end."""
+        tiled = {
+            dim: self.sizes[dim] + -self.sizes[dim] % e for dim, e in self.tile_extents.items()
+        }
+        return tiled | extents(self.k_cores)
 
     def tiles_along(self, dim: str) -> int:
-        return -(-self.sizes[dim] // self.tile_extents[dim])
+        return self.reach[dim] // self.tile_extents[dim]
 
     def is_padded(self, dim: str) -> bool:
-        return self.sizes[dim] % self.tile_extents[dim] != 0
+        return self.reach[dim] != self.sizes[dim]
 
     @property
     def tile_k(self) -> int:
-        return volume(self.tile("K"))
+        return prod(digit.step for digit in self.k_steps)
 
     @cached_property
     def steps(self) -> int:
@@ -77,6 +78,24 @@ class Tiling:
             Tile(self.origin.col + col, self.origin.row + row): index
             for (col, row), index in zip(places, indices(self.columns + self.rows), strict=True)
         }
+
+    @cached_property
+    def k_cores(self) -> Digits:
+        """The digits that share K among neighbouring cores."""
+        return only(self.columns + self.rows, (digit.dim for digit in self.k_steps))
+
+    @cached_property
+    def cascades(self) -> dict[Tile, Tile]:
+        """For each core that does not finish its sums, the core that it passes them to.
+
+        Cascade streams run south and east.
+        """
+        length, origin = volume(self.k_cores), self.origin
+        if {*self.k_cores} & {*self.rows}:
+            passing = (core for core in self.cores if (core.row - origin.row) % length)
+            return {core: Tile(core.col, core.row - 1) for core in passing}
+        passing = (core for core in self.cores if (core.col - origin.col + 1) % length)
+        return {core: Tile(core.col + 1, core.row) for core in passing}
 
 
 def spread(tiles: Sequence[Digit], cores: int, taken: Digits = (), exact: bool = False) -> Digits:

@@ -23,7 +23,9 @@ def lower_bound(work: Work) -> float:
     end = work.after + drain * (1 + (output.l2_depth > 0))
 
     # A single buffer cannot be refilled, or emptied, while the core holds it.
-    refill = max((e.tile_bytes / width for e in operands if e.l1_depth == 1), default=0)
+    refill = max(
+        (e.tile_bytes / width for e in operands if e.each_step and e.l1_depth == 1), default=0
+    )
     block = steps * work.step + (steps - 1) * refill
     between = work.before + work.after + drain * (output.holds_sums and output.l1_depth == 1)
     core = start + blocks * block + (blocks - 1) * between + end

@@ -105,7 +105,9 @@ class Chains:
 def can_stay(graph: Graph, producer: Group, consumer: Group) -> bool:
     """Whether it may fit, and each column of cores can consume just the rows that it produced."""
     name = producer.name
-    if not (graph.device.mem_rows and producer.products and graph.is_temporary(name)):
+    if not (graph.device.mem_rows and producer.products and graph.is_free(name)):
+        return False
+    if any(each.tile_products or each.whole for each in (producer, consumer)):
         return False
     result, memory = producer.outputs[0], graph.device.spec(Tile(0, 1)).memory
     nbytes = result.dtype.bytes_of(prod(graph.workload.shape(result)))

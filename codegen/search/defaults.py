@@ -17,6 +17,7 @@ from codegen.mapping.homes import pack_all
 from codegen.mapping.plan import Plan
 from codegen.mapping.planning import plan_stage
 from codegen.mapping.tile import tile
+from codegen.mapping.windows import windowed_dims
 from codegen.schedule import Cores
 from codegen.search.estimate import estimate
 from codegen.search.moves import Move, halvings, moves
@@ -55,8 +56,9 @@ def choose_stage(space: Space, plans: int = PLANS) -> Estimated:
 
 def probe(space: Space) -> Plan:
     """The buffers of the least block, however many blocks and cores that would take."""
-    block = space.units
-    one_block = {dim: block.get(dim, size) for dim, size in space.graph.workload.sizes.items()}
+    block = {e: n for e, n in space.units.items() if e not in space.settled}
+    block = {e: n for e, n in block.items() if e not in windowed_dims(space.graph, space.group)}
+    one_block = {**space.graph.workload.sizes, **block}
     graph = replace(space.graph, workload=replace(space.graph.workload, sizes=one_block))
     alone = {
         name: getattr(space.least, name)._replace(cores=1, dims=()) for name in ("rows", "cols")

@@ -49,7 +49,8 @@ def ring_descriptors(plan: Plan) -> float:
     mem_tile = plan.device.mem_tile
     if not mem_tile:
         return 0
-    links = {e: _links(plan, e) for e in plan.bundles if plan.is_staged(e.lane)}
+    rings = (e for e in plan.bundles if plan.is_staged(e.lane) and e.cadence != "once")
+    links = {bundle: _links(plan, bundle) for bundle in rings}
     streams = {e: Counter(s.channel.tile for s in plan.streams if e in s.parts) for e in links}
     chains = {e: _chain(plan, e, links[e]) * max(streams[e].values()) for e in links}
     written = 0.0
@@ -68,8 +69,9 @@ def ring_descriptors(plan: Plan) -> float:
 
 def _blocks(plan: Plan, local: Local) -> Pattern:
     """From each block that fetches a tensor to the next."""
-    assert local.home and local.bundle
-    layout, is_kept = local.home.layout, _rounds(plan, local.bundle) > 1
+    assert local.bundle
+    layout, is_kept = local.in_home.layout, _rounds(plan, local.bundle) > 1
+    is_kept |= local.bundle.cadence == "once"
     loops = (loop for loop in plan.tiling.block_loops if len(loop.starts) > 1)
     steps = (Stride(len(e.starts), layout.offset({e.dim: e.starts[1]})) for e in loops)
     return tuple(step for step in steps if step.stride or not is_kept)
@@ -77,17 +79,17 @@ def _blocks(plan: Plan, local: Local) -> Pattern:
 
 def _fetches(plan: Plan, local: Local) -> Pattern:
     """From each fetch of a block to the next."""
-    assert local.home and local.bundle
+    assert local.bundle
     if local.bundle.cadence != "step":
         return ()
     steps = factor_out(plan.tiling.k_steps, plan.fetch_steps(local.bundle.lane))[0]
-    return local.home.layout.walk(only(steps, local.dims))
+    return local.in_home.layout.walk(only(steps, local.dims))
 
 
 def _one_fetch(plan: Plan, local: Local) -> Pattern:
     """What one fetch takes, for all the cores that the first mem tile serves."""
-    assert local.home and local.bundle
-    layout = local.home.layout
+    assert local.bundle
+    layout = local.in_home.layout
     if not plan.is_staged(local.bundle.lane):
         return layout.walk(local.layout.digits)
     streams = [stream for stream in plan.streams if local.bundle in stream.parts]

@@ -36,9 +36,11 @@ class _Estimate:
         core = self.timing.core
         looping = _STEP_OPERATIONS * core.scalar_op_cycles + core.loop_iteration_cycles
         # A single buffer is refilled only once the core has let go of it.
-        refill = max((self._delivery(e) for e in self.operands if e.l1_depth == 1), default=0)
+        self.single = [each for each in self.operands if each.l1_depth == 1]
+        refill = max((self._delivery(each) for each in self.single if each.each_step), default=0)
         self.step = work.step + looping + refill
-        self.compute = work.before + work.steps * self.step + work.after
+        self.finish = work.passing + work.after
+        self.compute = work.before + work.steps * self.step + work.masking + self.finish
         self.drain = self._delivery(self.output)
 
     def total(self) -> float:
@@ -46,6 +48,7 @@ class _Estimate:
         writing = self._dram([(self.output, 1)])
         leaving = max(writing, self._link(self.output))
         end = self.drain + leaving if self.output.l2_depth else max(self.drain, leaving)
+        end += max(0, work.cascade - 2) * work.passing / 2
         blocks = sum(count * self._block(shares, writing) for count, shares in self._later_blocks())
         blocks += self._first_block() + self._refills()
         task = task_cycles(work.device)
@@ -69,8 +72,10 @@ class _Estimate:
         rest = [(each, 1 - each.is_operand / each.fetches) for each in self.inputs]
         feed = max([self._dram(rest), *(share * self._link(each) for each, share in rest)])
         pace = max([self.step, *map(self._delivery, self.operands)])
-        last = min((each.deliveries / each.fetches for each in self.operands), default=0) * pace
-        return max(self.compute, max(feed + last, self._streams([])) + self.work.after)
+        last = (
+            min((e.deliveries / e.fetches for e in self.operands if e.each_step), default=1) * pace
+        )
+        return max(self.compute, max(feed + last, self._streams([])) + self.finish)
 
     def _later_blocks(self) -> Iterator[tuple[float, _Shares]]:
         """The kinds of block after the first, each with how many there are and what it fetches.
@@ -104,7 +109,7 @@ class _Estimate:
         # While the cores pause between blocks, or results hold the bus, only the buffers help.
         ahead = min([1, *(self._lookahead(each) for each in streamed)])
         stall = self._stall()
-        pause = stall + work.before + work.after
+        pause = stall + work.before + self.finish
         held_up = writing * self.timing.dram.turnaround_share if ahead < 1 else 0
         starved = max(0, min(held_up, feed) - self.compute * ahead)
         return max(self.compute + stall + starved, feed + max(0, pause - feed * ahead), leaving)
@@ -115,11 +120,12 @@ class _Estimate:
         return in_l2 + (operand.l1_depth - 1) / operand.deliveries
 
     def _stall(self) -> float:
-        """What a core waits between two blocks for its only copy of the results to be sent."""
-        if self.output.l1_depth > 1:
-            return 0
-        hidden = 0 if self.output.holds_sums else self.compute - self.work.after
-        return max(0, self.drain - hidden)
+        """What a core waits between two blocks, for single buffers to be emptied or filled."""
+        waits = [e.deliveries * self._delivery(e) for e in self.single if not e.each_step]
+        if self.output.l1_depth == 1:
+            hidden = 0 if self.output.holds_sums else self.compute - self.work.after
+            waits.append(self.drain - hidden)
+        return max([0, *waits])
 
     def _refills(self) -> float:
         """The cores idle while L2 replaces the only panel that it has room for."""

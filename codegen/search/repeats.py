@@ -6,8 +6,8 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from aiesim.errors import CapacityError
+from codegen.mapping.body import body_of
 from codegen.mapping.choice import Axis, Choice, Dims
-from codegen.mapping.kernels import kernels
 from codegen.search.defaults import PLANS, Estimated, choose_stage, probe
 from codegen.search.space import Space
 
@@ -43,7 +43,11 @@ def likeness(space: Space) -> Hashable:
         (
             (placed(tensor.dims), graph.workload.shape(tensor), tensor.strides, tensor.dtype),
             (local.bundle, fixed.buffers.get(tensor.name), tensor.name in space.on_chip),
-            (graph.is_temporary(tensor.name), tensor.name in graph.schedule.prepacked),
+            (
+                local.in_home.layout.strides,
+                graph.is_free(tensor.name),
+                tensor.name in graph.schedule.prepacked,
+            ),
         )
         for local in plan.locals
         if local.home
@@ -51,8 +55,8 @@ def likeness(space: Space) -> Hashable:
     ]
     return (
         *stored,
-        *(replace(each.kernel, name="") for each in kernels(plan).all),
-        *map(placed, (*space.group.roles.values(), tuple(space.open_dims), space.exact_dims)),
+        *(replace(each.kernel, name="") for each in body_of(plan).all),
+        *map(placed, (*space.group.roles.values(), tuple(space.open_dims))),
         *(tuple(map(placed, spread)) for spread in space.spreads),
         *((resident, placed(order)) for resident, order in space.residencies),
         *(tuple(each) for each in (space.sizes.values(), space.units.values())),

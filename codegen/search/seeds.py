@@ -14,6 +14,7 @@ from codegen.mapping.depths import l1_capacity
 from codegen.mapping.plan import OUTPUTS, Plan
 from codegen.search.moves import cores_along, thrifty_extents
 from codegen.search.space import Space
+from codegen.workload.model import Affine
 
 _CALL_BYTES = 256  # what a stream moves while a core enters a step's kernels
 _FETCH_ELEMENTS = 256  # along K; shorter rows waste the bus, and longer ones gain little
@@ -25,10 +26,18 @@ _SPREADS_WITH_RESIDENTS = 2
 class _Buffer(NamedTuple):
     dims: tuple[str, ...]
     element_bytes: float
+    windows: tuple[Affine, ...]  # the subscripts along which its tiles overlap
     copies: int
     each_step: bool  # whether a core touches it in every step
     lane: int | None  # None unless it comes from DRAM or goes there
     is_operand: bool
+
+    def nbytes(self, block: dict[str, int]) -> float:
+        nbytes = self.element_bytes * prod([block[dim] for dim in self.dims])
+        for window in self.windows:
+            extent = 1 + sum(abs(factor) * (block[dim] - 1) for dim, factor in window.terms)
+            nbytes *= extent / prod(block[dim] for dim in {*window.dims} & {*self.dims})
+        return nbytes
 
 
 def seeds(space: Space, probe: Plan) -> tuple[Iterator[Choice], Iterator[Choice]]:
@@ -73,17 +82,21 @@ def _buffers(space: Space, probe: Plan) -> Iterator[_Buffer]:
     for local in probe.locals:
         bundle, dims = local.bundle, tuple(dim for dim in local.dims if dim in space.units)
         is_operand = bool(bundle and bundle.cadence == "step")
-        is_doubled = is_operand or (bundle and not space.group.roles["K"])
+        is_doubled = is_operand or (
+            bundle and bundle.cadence != "once" and not space.group.roles["K"]
+        )
         given = local.home and space.fixed.buffers.get(local.home.tensor)
         is_in_dram = local.home and local.home.tensor not in space.on_chip
-        yield _Buffer(
+        buffer = _Buffer(
             dims,
-            local.nbytes / prod(space.units[dim] for dim in dims),
+            1,
+            tuple(window.start for window in local.in_home.windows),
             given or (2 if is_doubled else 1),
             is_operand or not bundle or (bundle == OUTPUTS and bool(local.sums)),
             bundle.lane if bundle and is_in_dram else None,
             is_operand,
         )
+        yield buffer._replace(element_bytes=local.nbytes / buffer.nbytes(space.units))
 
 
 class _Growth:
@@ -136,7 +149,7 @@ class _Growth:
         blocks = prod([rounds[dim] for dim in self.start.order])
         total, l1, l2 = float(_CALL_BYTES * steps), 0.0, 0.0
         for buffer in self.buffers:
-            nbytes = buffer.element_bytes * prod([block[dim] for dim in buffer.dims])
+            nbytes = buffer.nbytes(block)
             is_sum = buffer.each_step and not any(dim in buffer.dims for dim in reduced)
             total += nbytes * (steps if buffer.each_step else blocks) / (1 + is_sum)
             l1 += buffer.copies * nbytes

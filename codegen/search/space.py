@@ -8,14 +8,14 @@ from functools import cached_property, lru_cache
 from itertools import product
 from math import gcd, lcm, log2, prod
 
-from codegen.graph.fusion import needs_exact_k
 from codegen.graph.model import Graph, Group
+from codegen.graph.words import undivided_dims, word_extents
 from codegen.mapping import shorthand
 from codegen.mapping.choice import Axis, Choice, Dims
 from codegen.mapping.depths import l1_capacity
-from codegen.mapping.indexing import Digit, divisors, innermost_counts
+from codegen.mapping.indexing import Digit, divisors, innermost_counts, round_up
 from codegen.mapping.settings import Settings, settings_of
-from codegen.mapping.tile import dim_sizes, instruction_sizes, stage_dims, word_extents
+from codegen.mapping.tile import dim_sizes, fetchable_steps, instruction_sizes, whole_extents
 from codegen.schedule import Cores, Mapping
 
 _LONGEST_FETCH = 64  # in k tiles
@@ -59,28 +59,31 @@ class Space:
         return self._line(self.fixed.cores.cols, self.most.cols or self.graph.device.columns)
 
     @cached_property
+    def settled(self) -> dict[str, int]:
+        """The extents that the schedule or the mapping leaves no choice in."""
+        short = {dim: self.sizes[dim] for dim in undivided_dims(self.graph, self.group)}
+        return short | self.fixed.block | whole_extents(self.graph, self.group)
+
+    @cached_property
     def units(self) -> dict[str, int]:
         """The least block: one instruction, in whole words. Every other is a multiple of it."""
-        given, words = self.fixed.block, word_extents(self.graph, self.group)
+        given, words = self.settled, word_extents(self.graph, self.group)
         units: dict[str, int] = {}
-        for role, dims in stage_dims(self.group).items():
+        for role, dims in self.group.roles.items():
             side = instruction_sizes(self.group).get(role, 1)
             rest = side // gcd(side, prod(given.get(dim, 1) for dim in dims))
             least = shorthand.shape(rest, {e: self.sizes[e] for e in dims if e not in given}, words)
             units |= {e: given.get(e) or lcm(least[e], words.get(e, 1)) for e in dims}
+        # A kernel makes up a short K itself, which is cheaper than moving the padding.
+        for dim in (each for each in self.group.roles["K"] if each not in given):
+            units[dim] = min(units[dim], round_up(self.sizes[dim], words.get(dim, 1)))
         return units
 
     @cached_property
     def open_dims(self) -> list[str]:
         """The dims along which a block may grow."""
         longer = (dim for dim, unit in self.units.items() if unit < self.sizes[dim])
-        return [dim for dim in longer if dim not in self.fixed.block]
-
-    @cached_property
-    def exact_dims(self) -> Dims:
-        """The dims along which padding would change a sum."""
-        computed, products = self.group.computed, self.group.products
-        return self.group.roles["K"] if any(needs_exact_k(e, computed) for e in products) else ()
+        return [dim for dim in longer if dim not in self.settled]
 
     def extents(self, dim: str, cores: int = 1, exact: bool = False) -> list[int]:
         """The extents worth trying for a dim that lies along so many cores, rising.
@@ -92,13 +95,13 @@ class Space:
             return [unit]
         longest = l1_capacity(self.graph.device) // unit
         units = -(-self.sizes[dim] // unit)
-        counts = _counts(units, cores, longest, exact or dim in self.exact_dims)
+        counts = _counts(units, cores, longest, exact)
         return [unit * count for count in counts]
 
     @cached_property
     def spreads(self) -> list[tuple[Dims, Dims]]:
         """The dims along the rows and the columns, role by role. The stock way comes first."""
-        roles = stage_dims(self.group)
+        roles = self.group.roles
         found = [shorthand.spread_of(self.group, "output_stationary", bool(self.on_chip))]
         if not self.on_chip:
             several = (dims for dims in roles.values() if self._has_several_tiles(dims))
@@ -157,7 +160,8 @@ class Space:
         if self.fixed.l2_k or self.is_stock or not self.graph.device.mem_rows:
             return [max(1, (self.fixed.l2_k or 1) // prod(block[dim] for dim in dims))]
         steps = tuple(Digit(dim, -(-self.sizes[dim] // block[dim])) for dim in dims)
-        return [count for count in innermost_counts(steps) if count <= _LONGEST_FETCH]
+        counts = innermost_counts(fetchable_steps(self.graph, self.group, steps))
+        return [count for count in counts if count <= _LONGEST_FETCH]
 
     def admits(self, block: dict[str, int]) -> bool:
         """Whether a block's k tile divides the `l2_k` that is given."""

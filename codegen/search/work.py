@@ -14,7 +14,9 @@ from aiesim.cost import kernel_cost
 from aiesim.device.model import Device, Tile
 from aiesim.engine import dram
 from aiesim.program.fabric import Channel
-from codegen.mapping.kernels import Invocation, kernels
+from codegen.mapping.body import body_of
+from codegen.mapping.indexing import volume
+from codegen.mapping.kernels import Invocation
 from codegen.mapping.plan import OUTPUT_LANE, OUTPUTS, Bundle, Plan, Reuse
 from codegen.search.descriptors import ring_descriptors, shim_descriptors, shim_walk
 
@@ -26,6 +28,7 @@ class Transfer:
     lane: int
     is_output: bool
     is_operand: bool  # whether a block cannot start without it
+    each_step: bool
     holds_sums: bool
     buffers: int  # that travel together
     tile_bytes: int  # of one delivery to one core
@@ -56,6 +59,9 @@ class Work:
     before: int  # the cycles of the kernels before a block's first step
     step: int
     after: int
+    masking: float  # of the kernels that run only at a tensor's edges, in a mean block
+    cascade: int  # the cores that share a sum
+    passing: int  # what one of them takes to add the sums that it receives, and to send them on
     transfers: tuple[Transfer, ...]
     copy_cycles: float  # of the host's copies before and after the stage
     shim_descriptors: float  # that the host writes in the whole stage
@@ -63,14 +69,18 @@ class Work:
 
 
 def work_of(plan: Plan) -> Work:
-    calls, device = kernels(plan), plan.device
+    body, device, blocks = body_of(plan), plan.device, plan.tiling.block_count
+    steps = plan.total_steps / blocks
     return Work(
         device,
-        plan.tiling.block_count,
-        plan.tiling.steps,
-        _cycles(device, calls.before),
-        _cycles(device, calls.each_step),
-        _cycles(device, calls.after),
+        blocks,
+        steps,
+        _cycles(device, body.before),
+        _cycles(device, body.each_step),
+        _cycles(device, body.after),
+        _masking(plan, body.before + body.after) + steps * _masking(plan, body.each_step),
+        volume(plan.tiling.k_cores),
+        _cycles(device, body.receives + body.sends),
         tuple(_transfer(plan, bundle) for bundle in plan.bundles),
         _copied_bytes(plan) * device.clock_mhz / device.timing.host.copy_gb_per_s / 1000,
         shim_descriptors(plan),
@@ -84,13 +94,28 @@ def task_cycles(device: Device) -> int:
 
 
 def _cycles(device: Device, invocations: Iterable[Invocation]) -> int:
-    return sum(kernel_cost(device, each.kernel).cycles for each in invocations)
+    return sum(kernel_cost(device, each.kernel).cycles for each in invocations if not each.edges)
+
+
+def _masking(plan: Plan, invocations: Iterable[Invocation]) -> float:
+    """The mean cycles of the calls for edges, for which the whole array waits."""
+    rounds = {loop.dim: len(loop.starts) for loop in plan.tiling.block_loops}
+    rounds |= {digit.dim: digit.size for digit in plan.tiling.k_steps}
+    cycles = 0.0
+    for call in (each for each in invocations if each.edges):
+        share = sum(
+            (1 + (edge.start.constant < 0)) / prod(rounds.get(dim, 1) for dim in edge.start.dims)
+            for edge in call.edges
+        )
+        cycles += min(1, share) * kernel_cost(plan.device, call.kernel).cycles
+    return cycles
 
 
 def _transfer(plan: Plan, bundle: Bundle) -> Transfer:
     locals_, is_staged = plan.bundles[bundle], plan.is_staged(bundle.lane)
     each_step, is_output = bundle.cadence == "step", bundle == OUTPUTS
-    deliveries = plan.tiling.steps if each_step else 1
+    blocks, is_once = plan.tiling.block_count, bundle.cadence == "once"
+    deliveries = plan.total_steps / blocks if each_step else 1 / blocks if is_once else 1
     fetches = max(1, deliveries / plan.fetch_steps(bundle.lane))
     sizes = [plan.l2_part_bytes(e) if is_staged else e.tile_bytes for e in locals_]
     streams = [stream for stream in plan.streams if bundle in stream.parts]
@@ -107,11 +132,12 @@ def _transfer(plan: Plan, bundle: Bundle) -> Transfer:
             )
             price = dram.price(plan.device, channel, 0, length, pattern, local.dtype.bits)
             requests.append((price, cores * fetches * nbytes))
-    has_steps = any(other.cadence == "step" for other in plan.bundles)
+    is_needed_last = bundle.cadence in ("shared", "private") and bool(plan.group.roles["K"])
     return Transfer(
         lane=bundle.lane,
         is_output=is_output,
-        is_operand=each_step or not (has_steps or is_output),
+        is_operand=not (is_needed_last or is_output),
+        each_step=each_step,
         holds_sums=any(local.sums for local in locals_),
         buffers=len(locals_),
         tile_bytes=sum(local.tile_bytes for local in locals_),
@@ -121,7 +147,8 @@ def _transfer(plan: Plan, bundle: Bundle) -> Transfer:
         l2_depth=plan.l2_depth(bundle) if is_staged else 0,
         fetches=fetches,
         fetch_bytes=sum(sizes),
-        reuse=(plan.reuse(bundle.lane) if each_step else None) or Reuse(1, 1),
+        reuse=(plan.reuse(bundle.lane) if each_step else None)
+        or Reuse(1, blocks if is_once else 1),
         shims=shims,
         requests=tuple(requests),
     )

@@ -12,13 +12,12 @@ from codegen.mapping.tiling import BlockLoop
 
 def loop_nest(plan: Plan) -> Iterator[LoopLabel]:
     """Blocks, fetches along K, the k tiles of a fetch, rows, columns, and the kernel."""
-    tiling, sizes = plan.tiling, plan.graph.workload.sizes
+    tiling = plan.tiling
     for at, loop in enumerate(tiling.block_loops):
-        if loop.dim in sizes:
-            levels = _levels(plan, _resident_across(plan, tiling.block_loops[at:]))
-            yield LoopLabel(loop.dim, len(loop.starts), "time", levels)
+        levels = _levels(plan, _resident_across(plan, tiling.block_loops[at:]))
+        yield LoopLabel(loop.dim, len(loop.starts), "time", levels)
     all_in_l2 = _levels(plan, plan.bundles)
-    if plan.group.products:
+    if tiling.k_steps:
         k, fetched = "*".join(plan.group.roles["K"]), plan.choice.l2_steps
         held = [each for each in plan.bundles if each.cadence != "step" or plan.reuse(each.lane)]
         yield LoopLabel(k, tiling.steps // fetched, "time", _levels(plan, held))
@@ -27,7 +26,7 @@ def loop_nest(plan: Plan) -> Iterator[LoopLabel]:
     yield from (LoopLabel(digit.dim, digit.size, "rows", all_in_l2) for digit in tiling.rows)
     yield from (LoopLabel(digit.dim, digit.size, "columns", all_in_l2) for digit in tiling.columns)
     for dim, extent in tiling.tile_extents.items():
-        if dim in sizes and extent > 1:
+        if extent > 1:
             yield LoopLabel(dim, extent, "kernel", dict.fromkeys(all_in_l2, "L1"))
 
 

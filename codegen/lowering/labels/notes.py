@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from codegen.mapping.indexing import is_contiguous, only, volume
-from codegen.mapping.pack import walk_order
+from codegen.mapping.orders import walk_order
 from codegen.mapping.plan import OUTPUTS, Local, Plan
 
 
@@ -23,7 +23,8 @@ def conversions(plan: Plan) -> Iterator[str]:
 def _is_walked_out_of_order(plan: Plan, local: Local) -> bool:
     """Whether a loop in an order of its own reads a sum, or writes an operand."""
     operand = local.use.operand if local.use else None
-    is_packed = local.sums or (operand and not local.home)
+    is_operand = operand and local.use == (operand.name, operand) and not local.home
+    is_packed = local.sums in plan.group.products or is_operand
     if not is_packed or (operand.name if operand else None) not in plan.group.loop_orders:
         return False
     return not is_contiguous(local.layout.walk(walk_order(plan, operand)))
@@ -33,6 +34,7 @@ def notes(plan: Plan, period: int) -> Iterator[str]:
     yield from _wasted_work(plan)
     yield from _unmet_keys(plan)
     yield from _squeezed(plan)
+    yield from _reductions(plan)
     every = f"{period} k tiles" if period > 1 else "k tile"
     for bundle, locals_ in plan.bundles.items():
         if plan.follows_operands(bundle):
@@ -42,12 +44,22 @@ def notes(plan: Plan, period: int) -> Iterator[str]:
     yield from dict.fromkeys(_homes(plan))
 
 
+def _reductions(plan: Plan) -> Iterator[str]:
+    tiling, whole = plan.tiling, plan.group.whole
+    if whole:
+        yield f"each tile holds all of {', '.join(whole)}"
+    if tiling.k_cores:
+        dims = ", ".join(digit.dim for digit in tiling.k_cores)
+        yield f"{volume(tiling.k_cores)} cores share {dims}, and pass their sums on by the cascade"
+    if plan.limit:
+        steps = tiling.block_count * tiling.steps
+        yield f"the mask hides {steps - plan.total_steps:,} of {steps:,} steps, which are skipped"
+
+
 def _wasted_work(plan: Plan) -> Iterator[str]:
     tiling = plan.tiling
-    for dim, extent in tiling.tile_extents.items():
-        if tiling.is_padded(dim) and dim in plan.graph.workload.sizes:
-            padded = tiling.tiles_along(dim) * extent
-            yield f"{dim} is padded from {tiling.sizes[dim]:,} to {padded:,}"
+    for dim in filter(tiling.is_padded, tiling.sizes):
+        yield f"{dim} is padded from {tiling.sizes[dim]:,} to {tiling.reach[dim]:,}"
     dealt = tiling.rows + tiling.columns
     for loop in tiling.block_loops:
         done = len(loop.starts) * volume(only(dealt, [loop.dim]))

@@ -4,24 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from math import prod
 from typing import Any
 
 from aiesim.device.model import Tile
 from aiesim.program.labels import StageLabels
-from codegen.graph.roles import written_roles
+from codegen.graph.model import Product
+from codegen.graph.roles import roles_in, written_roles
 from codegen.lowering.labels.loops import loop_nest
 from codegen.lowering.labels.notes import conversions, notes
 from codegen.lowering.labels.tensors import allocations, tensor_label
 from codegen.mapping.indexing import volume
 from codegen.mapping.plan import Plan
 from codegen.mapping.settings import mapping_of
-from codegen.mapping.tile import first_column, role_sizes
+from codegen.mapping.tile import first_column
 
 
 def stage_labels(plan: Plan, period: int) -> StageLabels:
     return StageLabels(
-        macs=len(plan.group.products) * prod(role_sizes(plan.graph, plan.group).values()),
+        macs=sum(_macs(plan, product) for product in plan.group.all_products),
         roles={**written_roles(plan.graph.written)},
         schedule=_schedule_keys(plan),
         tensors={local.name: tensor_label(plan, local) for local in plan.locals if local.home},
@@ -31,6 +31,13 @@ def stage_labels(plan: Plan, period: int) -> StageLabels:
         idle_cores=tuple(_idle_cores(plan)),
         notes=tuple(notes(plan, period)),
     )
+
+
+def _macs(plan: Plan, product: Product) -> int:
+    """The multiplies that a product asks for, less those of the steps that a mask hides."""
+    roles, tiling = roles_in(plan.graph, plan.group, product), plan.tiling
+    macs = plan.graph.volume(dim for dims in roles.values() for dim in dims)
+    return macs * plan.total_steps // (tiling.block_count * tiling.steps)
 
 
 def _schedule_keys(plan: Plan) -> dict[str, Any]:

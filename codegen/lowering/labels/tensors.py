@@ -8,8 +8,8 @@ from typing import Literal
 
 from aiesim.program.labels import Allocation, TensorLabel
 from codegen.graph.model import Role
-from codegen.mapping.indexing import only, run_length, volume
-from codegen.mapping.plan import OUTPUTS, Bundle, Local, Plan
+from codegen.mapping.indexing import extents, only, run_length, volume
+from codegen.mapping.plan import FILLER, OUTPUTS, Bundle, Local, Plan
 
 _SHAPE_ORDER: tuple[Role, ...] = ("M", "K", "N")
 
@@ -35,9 +35,12 @@ def _staged_shape(plan: Plan, local: Local, bundle: Bundle) -> tuple[int, ...]:
     """Across the mem tiles: how many tiles along each role, then a tile."""
     tiling = plan.tiling
     held = only(tiling.rows + tiling.columns + plan.fetched(bundle), local.dims)
-    roles = (role for role in _SHAPE_ORDER if only(tiling.tile(role), local.dims))
-    counts = (volume(only(held, plan.group.roles[role])) for role in roles)
-    return (*counts, *(tiling.tile_extents[dim] for dim in local.dims))
+    roles = (role for role in _SHAPE_ORDER if {*plan.group.roles[role]} & {*local.dims})
+    counts = [volume(only(held, plan.group.roles[role])) for role in roles]
+    batches = volume(only(held, plan.group.roles["Batch"]))
+    tile = extents(local.layout.digits) if local.in_home.windows else {}
+    sides = tile.values() if tile else (tiling.tile_extents[dim] for dim in local.dims)
+    return (*[batches] * (batches > 1), *counts, *sides)
 
 
 def tensor_label(plan: Plan, local: Local) -> TensorLabel:
@@ -58,14 +61,14 @@ def tensor_label(plan: Plan, local: Local) -> TensorLabel:
         vector_width=width,
         unroll=max(1, min(step, _elements(local)) // width),
         k_width=local.dtype.per_word if operand else None,
-        dma_run_bytes=local.dtype.bytes_of(run_length(local.home.layout.walk(order.digits))),
+        dma_run_bytes=local.dtype.bytes_of(run_length(local.in_home.layout.walk(order.digits))),
         home="L2" if local.is_on_chip else "L3",
         packed=local.home.form != "dense",
     )
 
 
 def _elements(local: Local) -> int:
-    return volume(only(local.layout.digits, local.dims))
+    return volume(digit for digit in local.layout.digits if digit.dim != FILLER)
 
 
 def _vector_width(plan: Plan, local: Local) -> int:

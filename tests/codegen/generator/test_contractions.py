@@ -98,7 +98,7 @@ def test_padding_and_idle_cores_are_reported_and_paid_for():
     assert (report.macs, stage.executed_macs) == (13 * 19 * 17, 16 * 32 * 24)
     assert (stage.cores, len(stage.idle_cores)) == (4, 8)
     assert "m is padded from 13 to 16" in stage.notes
-    steps = ["pad and pack A", "pad and pack B", "unpack and crop C"]
+    steps = ["pad and pack A", "pad and pack B"]  # their rows are an odd number of bf16
     assert [step.what for step in report.host_steps] == steps
     array_us = report.cycles / report.device.clock_mhz
     host_us = sum(step.time_us for step in report.host_steps)

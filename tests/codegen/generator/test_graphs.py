@@ -66,11 +66,11 @@ def test_a_residual_is_read_once_however_long_k_is():
     assert report.traffic.l3_to_l2 == 2 * 64 * 16 * 37 * 2 + 64 * 64 * 4
 
 
-@pytest.mark.parametrize(("k", "stages"), [(32, 1), (30, 2)])
-def test_work_on_an_operand_is_unfused_only_where_padding_would_become_a_term(k, stages):
+@pytest.mark.parametrize("k", [32, 30])
+def test_work_on_an_operand_makes_no_term_of_what_lies_beyond_k(k):
     tensors = "A[m k] f32", "B[k n] f32", "D[k n] f32", "C[m n] f32 = A @ (B / D)"
     run = checked(design({"m": 8, "n": 8, "k": k}, *tensors))
-    assert len(run.result.report.stages) == stages
+    assert len(run.result.report.stages) == 1
     assert np.isfinite(run.result.outputs["C"]).all()
 
 
@@ -187,7 +187,7 @@ def test_a_pointwise_tile_keeps_its_size_where_its_dims_merge():
     assert sizes(report) == {"A_local": 16 * 32 * 2, "C_local": 16 * 32 * 4}
 
 
-def test_an_operand_that_is_stored_for_its_padding_comes_before_all_its_users():
+def test_work_on_an_operand_may_serve_a_product_and_a_sum():
     inputs = "X[m k] i8", "W[k n] i8"
     layers = "T[m k] i8 = X >> 1", "Y[m n] i32 = T @ W", "Z[m] i32 = relu(T) @ T"
     run = checked(design({"m": 8, "k": 13, "n": 8}, *inputs, *layers, temporaries="T"))
