@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any, Literal
 
 from aiesim.dtypes import Rounding
+from aiesim.program.model import Switching
 
 Dataflow = Literal["output_stationary", "a_resident", "b_resident", "resident", "split_n"]
 LoopOrder = Literal["mn", "nm"]
@@ -65,7 +66,7 @@ class Schedule(Mapping):
     saturate: bool = False
     bfp16: bool = False
     math: Literal["exact", "fast"] = "exact"  # fast: bf16 operands, and the chip's approximations
-    switch: Literal["fused", "xclbin", "context"] = "fused"  # how stages are joined
+    switch: Switching = "fused"  # how stages are joined
     prepacked: tuple[str, ...] = ()  # constant inputs, stored in the order that cores take them
     passes: Passes = Passes()
     stages: dict[str, Mapping] = field(default_factory=dict)

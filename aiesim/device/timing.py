@@ -49,7 +49,10 @@ class DramTiming:
 @dataclass(frozen=True)
 class HostTiming:
     dispatch_us: float
-    reconfiguration_us: float  # between two stages
+    reconfiguration_us: float  # between two stages that each have a hardware context
+    reset_us: float  # of the array, before a stream of instructions loads a configuration
+    configuration_word_ns: float  # for each word of such a load
+    xclbin_switch_us: float  # on top of such a load, if each configuration is an xclbin
     copy_gb_per_s: float  # bytes read plus bytes written in a host step
     descriptor_write_cycles: int
     task_push_cycles: int

@@ -12,6 +12,9 @@ from aiesim.program.kernels import AnyKernel, View
 from aiesim.program.labels import StageLabels
 from aiesim.program.source import Located
 
+# How stages are joined: in one stream of instructions, as an xclbin each, or as a context each.
+Switching = Literal["fused", "xclbin", "context"]
+
 
 @dataclass(frozen=True, slots=True)
 class DramTensor(Located):
@@ -133,6 +136,7 @@ class Program:
     foreign: bool = False
     source: str | None = field(default=None, compare=False)  # names the text it was parsed from
     reloads: bool = False
+    switch: Switching = "fused"
 
     @property
     def stages(self) -> tuple[Stage, ...]:

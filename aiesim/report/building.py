@@ -10,6 +10,7 @@ from math import prod
 from aiesim.device.model import Device, Tile
 from aiesim.program.fabric import Channel
 from aiesim.program.model import HostCopy, Program, Stage
+from aiesim.program.switching import switch_times
 from aiesim.report.accuracy import with_accuracy
 from aiesim.report.energy import energy_parts
 from aiesim.report.measurements import Measurements, StageMeasurements
@@ -38,14 +39,16 @@ def build_report(
     device = program.device
     runs = list(zip(program.stages, measurements.stages, strict=True))
     demands = [Demand.of(device, *run) for run in runs]
+    first_load_us, switch_us = switch_times(program)
     stages = tuple(
-        _stage_report(device, index, *run, demands[index]) for index, run in enumerate(runs)
+        _stage_report(device, *run, demands[index], switch_us[index])
+        for index, run in enumerate(runs)
     )
     host_steps = tuple(_host_steps(program))
     cycles = sum(stage.cycles for stage in stages)
     times = Times(
         array=cycles / device.clock_mhz,
-        dispatch=device.timing.host.dispatch_us,
+        dispatch=device.timing.host.dispatch_us + first_load_us,
         reconfiguration=sum(stage.reconfiguration_us for stage in stages),
         host_steps=sum(step.time_us for step in host_steps),
     )
@@ -103,10 +106,9 @@ def build_report(
 
 
 def _stage_report(
-    device: Device, index: int, stage: Stage, measured: StageMeasurements, demand: Demand
+    device: Device, stage: Stage, measured: StageMeasurements, demand: Demand, switch_us: float
 ) -> StageReport:
     labels = stage.labels
-    switch_us = device.timing.host.reconfiguration_us if index and not stage.continues else 0.0
     array_us = measured.cycles / device.clock_mhz
     return StageReport(
         name=stage.name,

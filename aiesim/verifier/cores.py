@@ -23,8 +23,8 @@ from aiesim.program.code import (
 from aiesim.program.fabric import Buffer, UseLock
 from aiesim.program.kernels import Access, Kernel
 from aiesim.program.model import Core
+from aiesim.program.program_size import program_bytes
 from aiesim.program.source import Located
-from aiesim.verifier.program_size import program_bytes
 from aiesim.verifier.scope import Scope, also_at, check_reach, look_up, refusal
 
 # The names of the buffers that a value may stand for. A number stands for none.

@@ -40,7 +40,8 @@ def assign_dma(plans: Sequence[Plan]) -> Program:
     interface = [*(tensor.name for tensor in graph.written.inputs), *graph.written.outputs]
     ordered = [homes[name] for name in interface] + [e for e in in_dram if e.name not in interface]
     steps = tuple(step for plan in plans for step in _steps(plan))
-    return Program(graph.device, tuple(_dram_tensor(graph, home) for home in ordered), steps)
+    tensors = tuple(_dram_tensor(graph, home) for home in ordered)
+    return Program(graph.device, tensors, steps, switch=graph.schedule.switch)
 
 
 def allocate_buffers(program: Program) -> Program:

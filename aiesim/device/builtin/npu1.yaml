@@ -122,6 +122,9 @@ timing:
   host:
     dispatch_us: 170                # SIL
     reconfiguration_us: 3400        # GEMM, section 5.3.1
+    reset_us: 114                   # IRON's 120 for a switch, less npu2's 6 for its words
+    configuration_word_ns: 3.3      # assumed equal to npu2's
+    xclbin_switch_us: 700           # assumed equal to npu2's
     copy_gb_per_s: 10               # assumed: one thread repacking
     descriptor_write_cycles: 203    # EMU: a block write of 8 words
     task_push_cycles: 100           # EMU: one register write

@@ -41,6 +41,9 @@ timing:
   host:
     dispatch_us: 89                 # HIP: a null kernel with three buffers
     reconfiguration_us: 4900        # GEMM, section 5.3.1
+    reset_us: 34                    # the mean of IRON's three fixed costs of a switch
+    configuration_word_ns: 3.3      # control packets: 106 us for 8,325 words, and 79 for 40
+    xclbin_switch_us: 700           # SwiGLU: 5,174 us as four xclbins, and 2,376 fused
   kernel:
     block_cycles: 7                 # a vector load's latency (ISA); agrees with GEMM, table 3
     float_dependence_cycles: 3      # ISA

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import get_args
 
 from numpy.typing import ArrayLike
 
@@ -29,7 +30,7 @@ from aiesim.mlir.parsing.syntax import parse_text
 from aiesim.mlir.spelling import FORMAT_VERSION
 from aiesim.mlir.stock_options import StockOptions
 from aiesim.mlir.text import TextError
-from aiesim.program.model import DramTensor, HostCopy, Program, Stage
+from aiesim.program.model import DramTensor, HostCopy, Program, Stage, Switching
 from aiesim.program.source import refusals_in
 
 _PARTITION = re.compile(r"(.+)_(\d)col")
@@ -130,7 +131,11 @@ def _read_module(
         tensors = by_direction(tensors, reader.stages)
     foreign = module.get("aiesim.foreign", bool, foreign)
     steps = _steps(module, reader.stages)
-    return Program(device, tuple(tensors), steps, foreign, reloads=reader.reloads)
+    # Stages that were stored without a driver each need a context of their own.
+    switch: Switching = "context" if len(entries) > 1 else "fused"
+    if "aiesim.switch" in module.fields:
+        switch = module.choice("aiesim.switch", get_args(Switching))
+    return Program(device, tuple(tensors), steps, foreign, reloads=reader.reloads, switch=switch)
 
 
 def _devices_by_name(ops: list[Node]) -> dict[str, Node]:

@@ -59,6 +59,8 @@ def _module_attributes(program: Program) -> dict[str, object]:
     entries["aiesim.tensors"] = program.tensors
     if program.foreign:
         entries["aiesim.foreign"] = True
+    if program.switch != "fused":
+        entries["aiesim.switch"] = program.switch
     copies, stages = [], 0
     for step in program.steps:
         if isinstance(step, HostCopy):

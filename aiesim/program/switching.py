@@ -1,0 +1,81 @@
+"""What it takes the host to get the array from one stage to the next."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from aiesim.device.model import Device
+from aiesim.program.fabric import Task
+from aiesim.program.model import HostCopy, Program, Stage, Switching
+from aiesim.program.program_size import program_bytes
+from aiesim.program.sharing import tensors_used
+from aiesim.program.toolchain import is_ryzen
+
+_WORD_BYTES = 4
+_WORDS_PER_DESCRIPTOR = 8
+
+
+class SwitchTimes(NamedTuple):
+    """`first_load_us` is part of the dispatch. `before_stage_us` is 0 for the first stage."""
+
+    first_load_us: float
+    before_stage_us: list[float]
+
+
+def switch_times(program: Program) -> SwitchTimes:
+    """Prices every load of a configuration in one run, and every dispatch after the first."""
+    device, stages = program.device, program.stages
+    switch = program.switch if is_ryzen(device) else "context"
+    loads = [
+        0.0 if stage.continues else load_us(device, switch, configuration_words(stage))
+        for stage in stages
+    ]
+    # A stream of instructions ends wherever the host has to do something itself.
+    ends = _stages_after_host_work(program) if switch == "fused" else range(len(stages))
+    times = [
+        load + device.timing.host.dispatch_us * (at in ends and (switch == "fused" or not load))
+        for at, load in enumerate(loads)
+    ]
+    # The last stage of one run leaves the wrong configuration for the first of the next.
+    is_reloaded = program.reloads or any(loads[1:])
+    first = loads[0] if is_reloaded and switch != "context" else 0.0
+    return SwitchTimes(first, [0.0, *times[1:]][: len(stages)])
+
+
+def load_us(device: Device, switch: Switching, words: int) -> float:
+    """Gives the time to load a configuration of so many words, in one of the three ways."""
+    host = device.timing.host
+    if switch == "context" or not is_ryzen(device):
+        return host.reconfiguration_us
+    fused = host.reset_us + words * host.configuration_word_ns / 1000
+    return fused + host.xclbin_switch_us * (switch == "xclbin")
+
+
+def configuration_words(stage: Stage) -> int:
+    """Counts the words that a load writes: code, descriptors, locks, switch ports and data."""
+    kernels = {kernel.name: kernel for kernel in stage.kernels}
+    nbytes = sum(program_bytes(core.body, kernels) for core in stage.cores)
+    nbytes += sum(len(buffer.initial or b"") for buffer in stage.buffers)
+    descriptors = sum(len(task.chain) for task in stage.tasks)
+    ports = sum(2 * (1 + len(flow.links)) for flow in stage.flows)
+    return nbytes // _WORD_BYTES + descriptors * _WORDS_PER_DESCRIPTOR + len(stage.locks) + ports
+
+
+def _stages_after_host_work(program: Program) -> set[int]:
+    """Finds the stages that read what the host copied from a result of the same dispatch."""
+    tensors = {tensor.name for tensor in program.tensors}
+    computed: set[str] = set()
+    copied: set[str] = set()
+    found, done = set(), 0
+    for step in program.steps:
+        if isinstance(step, HostCopy):
+            if step.source in computed or step.source in copied:
+                copied.add(step.target)
+            continue
+        if copied.intersection(tensors_used(step.sequence, tensors)):
+            found.add(done)
+            computed, copied = set(), set()
+        writes = [e for e in step.sequence if isinstance(e, Task) and e.channel.direction == "S2MM"]
+        computed.update(tensors_used(writes, tensors))
+        done += 1
+    return found
