@@ -79,7 +79,7 @@ def _host_faults(d: Descriptor, dtype: DType, dma: DmaSpec, on_shim: bool) -> _F
             yield (
                 f"has the size {steps:,} in dimension {index} (0 is innermost, and counts words)",
                 f"AMD's lowering takes at most {most:,} in a host task's two inner dimensions, "
-                "even in the outermost; split that dimension in two",
+                "even in the outermost, unless aiecc can split the transfer; split it yourself",
             )
 
 
