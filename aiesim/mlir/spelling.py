@@ -59,6 +59,12 @@ def strided(shape: Sequence[int], element: str, strides: Sequence[int], offset: 
     return f"{text.removesuffix('>>')}, offset: {offset}>>" if offset else text
 
 
+def block_type(shape: Sequence[int], element: str, strides: Sequence[int]) -> str:
+    """Gives the type of a view whose start moves with a loop."""
+    sizes = "".join(f"{size}x" for size in shape)
+    return f"memref<{sizes}{element}, strided<{list(strides)}, offset: ?>>"
+
+
 def element_type(dtype: DType) -> str:
     return f"ui{dtype.bits}" if dtype.is_unsigned else dtype.value
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import inf, prod
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -17,6 +17,8 @@ from aiesim.program.source import Located
 Operation = str  # a name in the op table
 Role = Literal["M", "N", "K"]
 AccessMode = Literal["read", "write", "update"]
+
+_CASCADE_BITS = 512
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,6 +145,7 @@ class Kernel(Located):
     instruction: Instruction | None = None
     narrowing: Narrowing = Narrowing()
     fast: bool = False  # multiplies in bf16, and takes the chip's own approximations
+    stack_bytes: int = field(default=0, compare=False)  # that the text it was read from allocates
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
@@ -162,6 +165,21 @@ class Kernel(Located):
     def types(self) -> tuple[DType, ...]:
         """The type of each value."""
         return *(each.dtype for each in self.inputs), *(step.dtype for step in self.steps)
+
+    @property
+    def independent_loops(self) -> int:
+        """How many of the outermost loops only cut the work into like blocks of whole words."""
+        counted = {step.constant for step in self.steps if step.op == "index"}
+        streams = [each for each in self.parameters if each.cascade]
+        for at in range(len(self.loops)):
+            is_shared = not all(output.parameter.strides[at] for output in self.outputs)
+            splits_word = any(
+                not each.strides[at] or each.strides[at] * each.dtype.bits % _CASCADE_BITS
+                for each in streams
+            )
+            if at in counted or (self.loops[at].size > 1 and (is_shared or splits_word)):
+                return at
+        return len(self.loops)
 
     def accesses(self, buffers: int = 0) -> tuple[Access, ...]:
         """One access for each parameter, those on the cascade included."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, get_args
 
 from aiesim.device.model import Instruction
 from aiesim.dtypes import DType, Rounding
+from aiesim.mlir.parsing.kernel_blocks import block_dims, outer_loops
 from aiesim.mlir.parsing.nodes import IndexMap, Node, Value
 from aiesim.mlir.parsing.records import read_record
 from aiesim.mlir.parsing.steps import Body, StepReader
@@ -26,6 +27,7 @@ class _Array(NamedTuple):
     root: Value
     type: MemRef
     offset: int = 0
+    outer: tuple[tuple[int, int], ...] = ()  # the dims that an `scf.for` walks, and which one
 
 
 class _Operand(NamedTuple):
@@ -87,15 +89,15 @@ class _KernelReader:
         self.arrays = {x: _Array(x, x.type) for x in self.arguments if isinstance(x.type, MemRef)}
         self.buffers = list(self.arrays)
         self.steps = StepReader(functions, self.narrowing, self.arguments[len(self.buffers) :])
+        self.trips, self.ops = outer_loops(function)
+        self.stack_bytes = 0
         self.generics: list[_Generic] = []
         self.filled: dict[Value, object] = {}
         self.streams: dict[Value, str] = {}  # the arrays that go over the cascade, and which way
 
     def kernel(self) -> Kernel:
-        ops = self.function.body().ops
-        for op in ops:
-            if op.name != "arith.constant" and (op.name, op) != ("func.return", ops[-1]):
-                self._read(op)
+        for op in self.ops:
+            self._read(op)
         main, *endings = self.generics
         body = self._body(main, len(main.inputs))
         if not main.outputs or len(body.results) != len(main.outputs):
@@ -116,8 +118,11 @@ class _KernelReader:
             body.steps,
             narrowing=self.narrowing,
             fast=self.function.get("aiesim.fast", bool, False),
+            stack_bytes=self.stack_bytes,
             line=self.function.line,
         )
+        if len(self.trips) > kernel.independent_loops:
+            raise main.op.error("has a loop that sums, counts or splits a word in an `scf.for`")
         if kernel.scalars != len(self.steps.scalars):
             raise main.op.error("must use each parameter of its function once, and in order")
         if "aiesim.instruction" in self.function.fields:
@@ -130,7 +135,13 @@ class _KernelReader:
         elif op.name == "memref.reinterpret_cast" and op.operands[0] in self.arrays:
             self.arrays[op.results[0]] = _Array(self.arrays[op.operands[0]].root, *_read_cast(op))
         elif op.name == "memref.alloca":
-            self.arrays[op.results[0]] = _Array(op.results[0], op.memref(op.results[0].type)[0])
+            type, dtype = op.memref(op.results[0].type)
+            self.arrays[op.results[0]] = _Array(op.results[0], type)
+            self.stack_bytes += dtype.bytes_of(type.elements)
+        elif op.name == "memref.subview" and self.trips:
+            source = self._array(op, op.operands[0])
+            outer = tuple(block_dims(op, source.type, self.trips).items())
+            self.arrays[op.results[0]] = source._replace(outer=outer)
         elif op.name == "linalg.fill" and not self.generics and len(op.operands) == 2:
             self.filled[self._array(op, op.operands[1]).root] = op.operands[0].meaning
         elif op.name == "func.call" and len(op.operands) == 1:
@@ -173,6 +184,14 @@ class _KernelReader:
             loop: Stride(*rest)
             for loop, *rest in sorted(zip(dims, type.shape, type.strides, strict=True))
         }
+        walked = {dims[dim]: loop for dim, loop in array.outer}
+        for loop, trips in enumerate(self.trips.values()):
+            if loop in digits and array.root not in self.buffers and digits[loop].size == 1:
+                digits[loop] = digits[loop]._replace(size=trips)  # the stack holds one block
+            elif loop in digits and walked.pop(loop, None) != loop:
+                raise op.error(f"must take loop {loop} of %{value.name} from its `scf.for`")
+        if walked:
+            raise op.error(f"has %{value.name} move with an `scf.for` along another loop")
         return _Operand(array, op.dtype(type.element), digits)
 
     def _body(self, generic: _Generic, inputs: int) -> Body:

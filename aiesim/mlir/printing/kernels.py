@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 from typing import NamedTuple
 
 from aiesim.dtypes import DType
@@ -13,6 +14,7 @@ from aiesim.mlir.spelling import (
     MemRef,
     Type,
     attributes,
+    block_type,
     constant,
     element_type,
     strided,
@@ -20,6 +22,9 @@ from aiesim.mlir.spelling import (
 )
 from aiesim.ops import OPS
 from aiesim.program.kernels import AnyKernel, Kernel, Output, Parameter, Step
+
+# Half of the stack that mlir-aie gives a core by default.
+_MOST_STACK_BYTES = 512
 
 
 class _Operand(NamedTuple):
@@ -77,6 +82,27 @@ def kernel_lines(
     return braced(f"{head}({', '.join(writer.parameters)}){keyword}", [*writer.lines, "return"])
 
 
+def _sums_apart(kernel: Kernel, output: Output) -> bool:
+    """Tells whether a reduction cannot be done in its output's buffer."""
+    is_narrowed = kernel.types[output.value] is not output.parameter.dtype
+    return bool(output.combiner) and (is_narrowed or output.parameter in kernel.inputs)
+
+
+def _outer_loops(kernel: Kernel) -> int:
+    """Counts the loops to write as `scf.for`, so that a block's arrays fit on the stack."""
+    arrays = [(each, each.dtype) for each in kernel.parameters if each.cascade]
+    arrays += [
+        (e.parameter, kernel.types[e.value]) for e in kernel.outputs if _sums_apart(kernel, e)
+    ]
+
+    def stack_bytes(outer: int) -> int:
+        inner = set(range(outer, len(kernel.loops)))
+        return sum(dtype.bytes_of(kernel.extent(kernel.moving(e) & inner)) for e, dtype in arrays)
+
+    most = kernel.independent_loops
+    return next((outer for outer in range(most) if stack_bytes(outer) <= _MOST_STACK_BYTES), most)
+
+
 class _KernelWriter:
     """One generic does the loops. A reduction that cannot be done in place ends in another."""
 
@@ -88,13 +114,28 @@ class _KernelWriter:
         self.helpers = helpers
         self.parameters: list[str] = []
         self.lines: list[str] = []
+        self.views: list[str] = []  # of whole buffers, ahead of any loop
+        self.outer = _outer_loops(kernel)
+        self.sizes = [1] * self.outer + [loop.size for loop in kernel.loops[self.outer :]]
 
     def write(self) -> None:
+        self._block()
+        body, counts = self.lines, {0, 1}
+        for at in reversed(range(self.outer)):
+            counts.add(size := self.kernel.loops[at].size)
+            body = braced(f"scf.for %{self._loop_name(at)}_at = %c0 to %c{size} step %c1", body)
+        bounds = [f"%c{n} = {constant(n, 'index')}" for n in sorted(counts) if self.outer]
+        self.lines = [*bounds, *self.views, *body]
+
+    def _block(self) -> None:
         kernel, everything = self.kernel, list(range(len(self.kernel.loops)))
         # Linalg takes a loop's size from an operand, so the first has those that no other has.
         unused = {at for at in everything if not any(p.strides[at] for p in kernel.parameters)}
+        # Every generic counts the loops of the `scf.for` alike, so every output has them all.
+        also = [set[int]() for _ in kernel.inputs] + [{*range(self.outer)} for _ in kernel.outputs]
+        also[0] |= unused
         operands = [
-            self._parameter(name, parameter, set() if number else unused)
+            self._parameter(name, parameter, also[number])
             for number, (name, parameter) in enumerate(
                 zip(self._names(), kernel.parameters, strict=True)
             )
@@ -128,7 +169,8 @@ class _KernelWriter:
         sizes, strides = [loop.size for loop in self.kernel.loops], parameter.strides
         if parameter.cascade:
             declared: Type = self._stream_type(parameter)
-            self.lines.append(f"{name} = memref.alloca() : {declared}")
+            self.views.append(f"{name} = memref.alloca() : {declared}")
+            sizes = self.sizes
             if name.startswith(("%in", "%a", "%b")):
                 self._cascade("get", name, parameter)
         else:
@@ -139,14 +181,21 @@ class _KernelWriter:
         shape, steps = (tuple(each[at] for at in loops) for each in (sizes, strides))
         element = element_type(parameter.dtype)
         type = strided(shape, element, steps, parameter.offset)
-        if type == str(declared):
-            return _Operand(name, type, parameter.dtype, loops)
-        cast = reinterpret_cast(name, declared, MemRef(shape, element, steps), parameter.offset)
-        self.lines.append(f"{name}_view = {cast}")
-        return _Operand(f"{name}_view", type, parameter.dtype, loops)
+        whole = name if type == str(declared) else f"{name}_view"
+        if whole != name:
+            cast = reinterpret_cast(name, declared, MemRef(shape, element, steps), parameter.offset)
+            self.views.append(f"{whole} = {cast}")
+        if parameter.cascade or min(loops, default=self.outer) >= self.outer:
+            return _Operand(whole, type, parameter.dtype, loops)
+        starts = ", ".join(f"%{self._loop_name(at)}_at" if at < self.outer else "0" for at in loops)
+        block = [self.sizes[at] for at in loops]
+        window, part = f"[{starts}] {block} {[1] * len(loops)}", block_type(block, element, steps)
+        self.lines.append(f"{name}_block = memref.subview {whole}{window} : {type} to {part}")
+        return _Operand(f"{name}_block", part, parameter.dtype, loops)
 
     def _stream_type(self, parameter: Parameter) -> MemRef:
-        return MemRef.of([self.kernel.extent(self.kernel.moving(parameter))], parameter.dtype)
+        elements = prod(self.sizes[at] for at in self.kernel.moving(parameter))
+        return MemRef.of([elements], parameter.dtype)
 
     def _cascade(self, direction: str, name: str, parameter: Parameter) -> None:
         type = self._stream_type(parameter)
@@ -159,11 +208,11 @@ class _KernelWriter:
         if output.combiner is None:
             return out
         dtype, total = self.kernel.types[output.value], out
-        if dtype is not out.dtype or output.parameter in self.kernel.inputs:
+        if _sums_apart(self.kernel, output):
             loops = sorted(out.loops)
-            type = MemRef.of([self.kernel.loops[at].size for at in loops], dtype)
-            total = _Operand(f"{out.name.removesuffix('_view')}_total", type, dtype, loops)
-            self.lines.append(f"{total.name} = memref.alloca() : {type}")
+            type = MemRef.of([self.sizes[at] for at in loops], dtype)
+            total = _Operand(f"{out.name.partition('_')[0]}_total", type, dtype, loops)
+            self.views.append(f"{total.name} = memref.alloca() : {type}")
         if total is not out or not output.accumulates:
             start = f"{total.name}_start"
             self.lines += [

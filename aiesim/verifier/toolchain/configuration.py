@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from aiesim.program.arbiters import arbiter_faults
 from aiesim.program.code import Call, walk
+from aiesim.program.kernels import Kernel
 from aiesim.program.model import Await
 from aiesim.program.nibbles import has_nibbles
 from aiesim.program.ports import describe
@@ -44,7 +45,7 @@ def _buffer_findings(scope: Scope) -> Iterator[Finding]:
 
 
 def _stack_findings(scope: Scope) -> Iterator[Finding]:
-    needs = {kernel.name: getattr(kernel, "stack_bytes", 0) for kernel in scope.stage.kernels}
+    needs = {k.name: k.stack_bytes if isinstance(k, Kernel) else 0 for k in scope.stage.kernels}
     for core in scope.stage.cores if any(needs.values()) else ():
         called = {each.kernel for each in walk(core.body) if isinstance(each, Call)}
         for name in sorted(name for name in called if needs[name] > core.stack_bytes):
