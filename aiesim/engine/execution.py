@@ -10,6 +10,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from aiesim.device.model import Device
 from aiesim.engine import SCHEDULERS, Engine
 from aiesim.engine import tables as t
 from aiesim.engine.audit import audit
@@ -88,6 +89,17 @@ class Chip:
         """Lets the array go on alone for as long as it takes to dispatch the next run."""
         if self._stays_loaded and self._loaded:
             self._loaded.pause()
+
+    def retime(self, device: Device) -> None:
+        """Gives later runs another clock, and other constants of DRAM and of kernels.
+
+        A fit tries many, and this spares it lowering the program again for each.
+        """
+        self._program = replace(self._program, device=device)
+        if self._stays_loaded and self._loaded:
+            lowered = self._loaded.lowered
+            lowered.transfers.reprice(lowered.machine, device)
+            lowered.calls.reprice(device)
 
     def second_run_hangs(self) -> str | None:
         """Tries the start of another run, and returns its deadlock. No real run may follow."""

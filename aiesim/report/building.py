@@ -9,6 +9,7 @@ from math import prod
 
 from aiesim.device.model import Device, Tile
 from aiesim.program.fabric import Channel
+from aiesim.program.kernels import Kernel
 from aiesim.program.model import HostCopy, Program, Stage
 from aiesim.program.switching import switch_times
 from aiesim.report.accuracy import with_accuracy
@@ -88,7 +89,7 @@ def build_report(
         kernels=tuple(
             kernel
             for index, stage in enumerate(measurements.stages)
-            for kernel in _kernels(index, stage)
+            for kernel in _kernels(device, index, stage)
         ),
         warnings=(
             *warnings,
@@ -130,11 +131,14 @@ def _stage_report(
     )
 
 
-def _kernels(index: int, measured: StageMeasurements) -> Iterator[KernelReport]:
+def _kernels(device: Device, index: int, measured: StageMeasurements) -> Iterator[KernelReport]:
+    """Cycles inside a call leave out entering and leaving it, as a trace's two markers do."""
     calls, cycles = Counter[str](), Counter[str]()
     for use in measured.kernels:
         calls[use.kernel.name] += use.calls
-        cycles[use.kernel.name] += use.cycles
+        is_priced = isinstance(use.kernel, Kernel) or not use.kernel.cycles
+        outside = round(use.calls * device.timing.kernel.call_cycles) if is_priced else 0
+        cycles[use.kernel.name] += max(use.cycles - outside, use.calls)
     return (KernelReport(name, index, calls[name], cycles[name] / calls[name]) for name in +calls)
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from math import prod
 
+from aiesim.cost import kernel_operations
+from aiesim.cost.operations import MATRIX_OPERANDS
 from aiesim.device.energy import EnergySpec
 from aiesim.device.instructions import macs_per_cycle
 from aiesim.device.model import Device, Instruction
@@ -15,7 +16,6 @@ from aiesim.report.model import Report
 
 _PJ_PER_UJ = 1e6
 _MW_US_PER_UJ = 1e3
-_VECTOR_LANES = 16
 
 
 def energy_parts(
@@ -49,27 +49,20 @@ def _in_kernel(device: Device, prices: EnergySpec, use: KernelUse) -> dict[str, 
     kernel = use.kernel
     if not isinstance(kernel, Kernel):  # Nothing is known of its work but how long it takes.
         return {"vector_ops": use.cycles * prices.vector_op_pj}
-    operations, nbytes = _counted(kernel)
+    counts = kernel_operations(device, kernel)
+    macs = sum(counts.get(name, 0) for name in MATRIX_OPERANDS)
+    accesses = counts.get("load", 0) + counts.get("store", 0)
+    operations = sum(count for name, count in counts.items() if not name.startswith("matrix_"))
+    # An emulated product is many instructions, which the core's rate for it counts.
+    issue = device.timing.kernel.issue
+    emulation = counts.get("multiply_f32", 0) * (issue.multiply_f32_cycles - 1)
+    emulation += counts.get("multiply_i32", 0) * (issue.multiply_i32_cycles - 1)
     mac_pj = _mac_pj(device, prices, kernel.instruction) if kernel.instruction else 0
     return {
-        "macs": use.calls * kernel.points * mac_pj,
-        "vector_ops": use.calls * operations * prices.vector_op_pj,
-        "l1": use.calls * nbytes * prices.l1_byte_pj,
+        "macs": use.calls * macs * mac_pj,
+        "vector_ops": use.calls * (operations - accesses + emulation) * prices.vector_op_pj,
+        "l1": use.calls * accesses * device.core.vector_bits / 8 * prices.l1_byte_pj,
     }
-
-
-def _counted(kernel: Kernel) -> tuple[float, float]:
-    """The vector operations of one call, and the bytes that it loads and stores."""
-    varied = zip(kernel.steps, kernel.variation()[len(kernel.inputs) :], strict=True)
-    points = [kernel.extent(loops) for step, loops in varied if step.args]
-    elements = [kernel.extent(kernel.moving(each)) for each in kernel.parameters]
-    if instruction := kernel.instruction:
-        points.pop()
-        (r, _, t), (u, v) = instruction.shape, instruction.unroll
-        reuse = prod((r * u, t * v)) ** 0.5
-        elements[: len(kernel.inputs)] = [int(kernel.points / reuse)] * len(kernel.inputs)
-    sizes = zip(kernel.parameters, elements, strict=True)
-    return sum(points) / _VECTOR_LANES, sum(each.dtype.bytes_of(count) for each, count in sizes)
 
 
 def _mac_pj(device: Device, prices: EnergySpec, instruction: Instruction) -> float:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from math import prod
+from functools import cache
 from typing import Any
 
 from aiesim.device.loading import device_to_dict
 from aiesim.device.model import Device
 from aiesim.dtypes import DType
-from aiesim.engine.execution import execute
+from aiesim.engine.execution import Chip
 from aiesim.errors import RefusedError
 from aiesim.program.model import Program
 from aiesim.simulation import simulate
@@ -120,7 +120,7 @@ def prediction(row: AnyMeasurement, program: Program, device: Device) -> float:
     if not isinstance(row, KernelCall):
         return report.time_us
     if row.is_matmul:
-        return prod(extents(row.size)) / report.kernel_macs_per_cycle
+        return max(kernel.cycles for kernel in report.kernels)
     return sum(kernel.calls * kernel.cycles for kernel in report.kernels)
 
 
@@ -129,10 +129,21 @@ def predicted_us(program: Program, device: Device) -> float:
     return simulate(replace(program, device=device), timing_only=True).report.time_us
 
 
-def array_us(program: Program, device: Device) -> float:
-    """The array's share of that time, without verifying the program again or explaining it."""
-    stages = execute(replace(program, device=device)).stages
-    return sum(stage.cycles for stage in stages) / device.clock_mhz
+def array_timer(program: Program) -> Callable[[Device], float]:
+    """A function from a device to the array's time, which keeps the program loaded between calls.
+
+    It times repeated runs, which may differ a little from the first.
+    """
+    chip = Chip(program)
+    chip.run()
+
+    @cache
+    def array_us(device: Device) -> float:
+        chip.settle()
+        chip.retime(device)
+        return sum(stage.cycles for stage in chip.run().stages) / device.clock_mhz
+
+    return array_us
 
 
 def dispatch_us(program: Program, device: Device) -> float:
@@ -143,6 +154,11 @@ def undispatched(device: Device) -> Device:
     """The device with a dispatch that takes no time, on which nothing else of a run depends."""
     host = replace(device.timing.host, dispatch_us=0)
     return replace(device, timing=replace(device.timing, host=host))
+
+
+def excerpt_key(row: AnyMeasurement, device: Device) -> str:
+    """Equal for rows that have the same excerpt, as those that differ only in length mostly do."""
+    return repr(row.path if isinstance(row, TimedDesign) else _design(row, device, excerpt=True))
 
 
 def excerpt_sizes(gemm: Gemm) -> tuple[int, int]:

@@ -27,7 +27,14 @@ from codegen.calibration.constants import (
     value_of,
     with_values,
 )
-from codegen.calibration.designs import array_us, dispatch_us, prediction, program_of, undispatched
+from codegen.calibration.designs import (
+    array_timer,
+    dispatch_us,
+    excerpt_key,
+    prediction,
+    program_of,
+    undispatched,
+)
 from codegen.calibration.measurements import AnyMeasurement, Gemm, Operator, TimedDesign
 from codegen.calibration.scores import Comparison, mean_error_percent
 from codegen.calibration.solver import NOISE, Vector, loss, minimise, nearby
@@ -100,9 +107,9 @@ class Fitter:
         self.pull = np.array([NOISE / each.spread for each in self.constants])
         self.program = cache(partial(program_of, device=self.start))
         self.whole = cache(lambda row, device: prediction(row, self.program(row), device))
-        self.excerpt_us = cache(
-            lambda row, device: array_us(self.program(row, excerpt=True), device)
-        )
+        alike = {excerpt_key(row, device): row for row in self.timed}
+        timers = {key: array_timer(self.program(row, excerpt=True)) for key, row in alike.items()}
+        self.excerpt_us = {row: timers[excerpt_key(row, device)] for row in self.timed}
         # Searches share these, since what has been simulated at a point costs nothing again.
         self.reached = [self.origin]
         self.slopes_taken_at: list[Vector] = []
@@ -157,7 +164,7 @@ class Fitter:
         """Each row's relative error, and then a weak pull of each constant towards its start."""
         timed, traces = [r for r in rows if is_timed(r)], [r for r in rows if not is_timed(r)]
         anchor = undispatched(self._device(at))
-        scales = [self.whole(row, anchor) / self.excerpt_us(row, anchor) for row in timed]
+        scales = [self.whole(row, anchor) / self.excerpt_us[row](anchor) for row in timed]
 
         def residuals(point: Vector) -> Vector:
             self.progress(next(self.shares_done))
@@ -165,7 +172,7 @@ class Fitter:
             array = undispatched(device)
             kernels = replace(anchor, timing=replace(anchor.timing, kernel=device.timing.kernel))
             times = [
-                dispatch_us(self.program(row), device) + scale * self.excerpt_us(row, array)
+                dispatch_us(self.program(row), device) + scale * self.excerpt_us[row](array)
                 for row, scale in zip(timed, scales, strict=True)
             ]
             errors = np.log([time / row.measured for row, time in zip(timed, times, strict=True)])

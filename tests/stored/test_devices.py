@@ -99,7 +99,8 @@ def test_a_saved_program_keeps_its_machine(device):
 def test_a_report_counts_each_kernels_calls_and_cycles():
     report = report_of(program_on("npu1"))
     assert len({kernel.name for kernel in report.kernels}) == len(report.kernels)
-    in_kernels = sum(kernel.calls * kernel.cycles for kernel in report.kernels)
+    entering = load_device("npu1").timing.kernel.call_cycles
+    in_kernels = sum(kernel.calls * (kernel.cycles + entering) for kernel in report.kernels)
     cores = [each for each in report.activity if each.kind == "core"]
     at_work = sum(each.busy + each.waits.get("bank conflict", 0) for each in cores)
     assert in_kernels == pytest.approx(at_work, rel=0.05)

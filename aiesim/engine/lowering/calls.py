@@ -16,7 +16,7 @@ from aiesim.engine.rows import Rows, table_of
 from aiesim.engine.rules.control import LAST_CYCLE
 from aiesim.engine.rules.cores import CASCADE_WORD_BYTES
 from aiesim.program.code import Call, Value
-from aiesim.program.fabric import Stride
+from aiesim.program.fabric import Buffer, Stride
 from aiesim.program.kernels import Access, AnyKernel, External, cpp_function
 from aiesim.program.model import Stage
 
@@ -39,6 +39,7 @@ class Calls:
         self._arguments: list[_Argument] = []
         self._variants = Rows(t.Variant)
         self._variant_kernels: list[AnyKernel] = []
+        self._priced: dict[int, tuple[Buffer, ...]] = {}  # the buffers of each variant priced here
         self._bindings = Rows(t.Binding)
         self._unknown_users: dict[int, set[Tile]] = defaultdict(set)  # of each buffer
         self.most_arguments = 1
@@ -121,6 +122,15 @@ class Calls:
                 variant.gets = _cascade_words(access)
         cost = kernel_cost(self._device, kernel, buffers)
         self.add_variant(machine, call, variant, bindings, cost)
+        self._priced[call.result] = tuple(buffers)
+
+    def reprice(self, device: Device) -> None:
+        changed = device.timing.kernel != self._device.timing.kernel
+        self._device = device
+        for number, buffers in self._priced.items() if changed else ():
+            _charge(
+                self._variants[number], kernel_cost(device, self._variant_kernels[number], buffers)
+            )
 
     def add_variant(
         self,
@@ -133,8 +143,7 @@ class Calls:
         variant.first_binding, variant.next = self._bindings.count, call.result
         for binding in bindings:
             self._bindings.add(binding)
-        variant.cycles = min(cost.cycles - cost.conflict_cycles, LAST_CYCLE)
-        variant.conflict_cycles = cost.conflict_cycles
+        _charge(variant, cost)
         call.result = self._variants.add(variant)
         self._variant_kernels.append(self._stage.kernels[call.a])
         machine.variants, machine.bindings = self._variants.table, self._bindings.table
@@ -149,6 +158,11 @@ class Calls:
     def install(self, machine: t.Machine) -> None:
         machine.arguments = table_of([each.register for each in self._arguments])
         machine.call_buffers = table_of([0] * self.most_arguments)
+
+
+def _charge(variant: t.Variant, cost: KernelCost) -> None:
+    variant.cycles = min(cost.cycles - cost.conflict_cycles, LAST_CYCLE)
+    variant.conflict_cycles = cost.conflict_cycles
 
 
 def _binding(buffer: int, footprint: int, access: Access) -> t.Binding:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from aiesim.device.model import Tile
+from aiesim.device.model import Device, Tile
 from aiesim.dtypes import WORD_BITS
 from aiesim.engine import dram
 from aiesim.engine import tables as t
@@ -70,7 +70,7 @@ class Transfers:
         self.descriptor_sources: list[Descriptor] = []
         self._receivers = Rows(t.Receiver)
         self._port_uses: list[int] = []
-        self._ports: dict[object, int] = {}
+        self._ports: dict[tuple[Any, ...], int] = {}
         self._prices: list[tuple[int, ...]] = []
         self._price_numbers: dict[object, int] = {}
         self._holds: Counter[Channel] = Counter()  # the most words that wait before a receiver
@@ -199,6 +199,10 @@ class Transfers:
         if number == len(self._prices):
             self._prices.append(dram.price(self._device, *transfer))
         return number
+
+    def reprice(self, machine: t.Machine, device: Device) -> None:
+        self._prices = [dram.price(device, *transfer) for transfer in self._price_numbers]
+        machine.dram_prices = table_of([field for price in self._prices for field in price])
 
     def _replaced(self, tile: Tile, descriptor: Descriptor) -> int:
         """The row that must have begun its last run by then. Writing the same again harms none."""

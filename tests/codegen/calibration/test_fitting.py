@@ -10,7 +10,7 @@ from aiesim.documents.reading import parse_document
 from aiesim.dtypes import DType
 from aiesim.errors import RefusedError
 from codegen.calibration.constants import constants_to_fit, value_of, with_values
-from codegen.calibration.designs import predicted_us, program_of
+from codegen.calibration.designs import array_timer, predicted_us, program_of, undispatched
 from codegen.calibration.fitting import calibrate, cross_validate
 from codegen.calibration.machine_file import machine_text
 from codegen.calibration.measurements import Gemm
@@ -98,3 +98,10 @@ def test_only_clearly_different_designs_for_one_problem_are_pairs():
     row, other_problem = gemm(64, (16, 16, 16), DType.I8), gemm(128, (16, 16, 16), DType.I8)
     times = [(row, 100, 100), (row, 105, 130), (row, 120, 120), (other_problem, 500, 1)]
     assert pair_order([Comparison(*each) for each in times]) == (1, 2)
+
+
+def test_a_loaded_program_is_timed_again_as_a_fresh_one_would_be():
+    program = program_of(measurements()[2], START)
+    array_us = array_timer(program)
+    for device in undispatched(with_values(START, TRUTH)), undispatched(START):
+        assert array_us(device) == pytest.approx(predicted_us(program, device), rel=0.01)
