@@ -46,6 +46,7 @@ class Profile(NamedTuple):
     counts: Mapping[str, int]  # by the classes of include/aiesim/core.hpp
     read: tuple[range, ...]  # for each buffer argument, from the first byte to the last
     written: tuple[range, ...]
+    transfers: tuple[int, ...]  # for each buffer argument, its loads and stores of vectors
 
 
 class HostCores:
@@ -99,10 +100,11 @@ class HostCores:
 
     def profile(self, number: int, buffer_arguments: int) -> Profile:
         classes = len(self._operations)
-        words = self._runtime.aiesim_profile(self._array, number)[: classes + 4 * buffer_arguments]
-        spans = list(map(range, words[classes::2], words[classes + 1 :: 2]))
+        words = self._runtime.aiesim_profile(self._array, number)[: classes + 5 * buffer_arguments]
         counts = {name: n for name, n in zip(self._operations, words, strict=False) if n}
-        return Profile(counts, tuple(spans[::2]), tuple(spans[1::2]))
+        columns = [words[classes + at :: 5] for at in range(5)]
+        read, written = map(range, *columns[:2]), map(range, *columns[2:4])
+        return Profile(counts, tuple(read), tuple(written), tuple(columns[4]))
 
     def fault(self) -> str:
         """What the call that faulted did, as the rest of a sentence about it."""

@@ -43,7 +43,7 @@ __attribute__((cold)) void describe(char (&sentence)[128], Access access, Item i
 }  // namespace
 
 void check_access(const void *pointer, std::size_t bytes, Access access, unsigned alignment,
-                  Item item) {
+                  Item item, unsigned transfers) {
   Core &state = core();
   char sentence[128];
   const auto address = reinterpret_cast<std::uintptr_t>(pointer);
@@ -58,6 +58,7 @@ void check_access(const void *pointer, std::size_t bytes, Access access, unsigne
   }
 
   Window &window = state.windows[index];
+  window.transfers += transfers;
   std::int64_t first = address - window.start, stop = first + bytes;
   if (address & (alignment - 1)) {
     describe(sentence, access, item, bytes, &window, first);

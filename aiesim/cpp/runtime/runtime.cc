@@ -219,7 +219,7 @@ uintptr_t open_window(Processor &processor, const Buffer &buffer, unsigned argum
   const uintptr_t start =
       core.arena + index * window_bytes + window_bytes / 2 + buffer.tile_address % 4096;
   const Span nothing{buffer.size, 0};
-  core.windows[core.window_count++] = {start, buffer.size, {nothing, nothing}, argument};
+  core.windows[core.window_count++] = {start, buffer.size, {nothing, nothing}, 0, argument};
   processor.buffers[index] = &buffer;
   fill_window(core.windows[index], buffer, 0);
   return start;
@@ -246,7 +246,8 @@ void begin_call(Site &site, const int64_t *arguments) {
   }
 }
 
-/// Copies back what was written, and numbers what the call did: its counts, and then its spans.
+/// Copies back what was written, and numbers what the call did: its counts, and then the spans
+/// and the transfers of each buffer argument.
 int64_t end_call(Processor &processor) {
   Core &core = processor.core;
   for (unsigned index = 0; index < core.window_count; ++index) {
@@ -258,7 +259,7 @@ int64_t end_call(Processor &processor) {
   std::string profile(reinterpret_cast<const char *>(core.counts), sizeof core.counts);
   for (const unsigned index : processor.window_of)
     profile.append(reinterpret_cast<const char *>(core.windows[index].touched),
-                   sizeof Window::touched);
+                   sizeof Window::touched + sizeof Window::transfers);
   Array &array = *processor.site->array;
   const auto [entry, is_new] =
       array.profile_numbers.try_emplace(std::move(profile), array.profiles.size());

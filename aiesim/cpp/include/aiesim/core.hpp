@@ -15,14 +15,15 @@
 
 // The classes of operations that a call is priced by. A matrix class counts multiplications, and
 // every other class counts instructions.
-#define AIESIM_OPERATIONS(X)                                                                    \
-  X(load)                                                                                       \
-  X(store)                                                                                      \
-  X(scalar_load) X(scalar_store) X(scalar_function) X(move) X(alu) X(convert) X(float_add)      \
-      X(multiply) X(multiply_i32) X(multiply_f32) X(smooth) X(lookup) X(to_bfp16) X(matrix_8x4) \
-          X(matrix_8x8) X(matrix_16x8) X(matrix_16x16) X(matrix_32x16) X(matrix_32x32)          \
-              X(matrix_bf16) X(matrix_f32) X(matrix_bfp16) X(matrix_result) X(cascade_put)      \
-                  X(cascade_get) X(stray_load)
+#define AIESIM_OPERATIONS(X)                                                                      \
+  X(load)                                                                                         \
+  X(store)                                                                                        \
+  X(scalar_load)                                                                                  \
+  X(scalar_store) X(scalar_function) X(move) X(alu) X(convert) X(float_add) X(multiply)           \
+      X(multiply_i32) X(multiply_f32) X(smooth) X(lookup) X(to_bfp16) X(matrix_8x4) X(matrix_8x8) \
+          X(matrix_16x8) X(matrix_16x16) X(matrix_32x16) X(matrix_32x32) X(matrix_bf16)           \
+              X(matrix_f32) X(matrix_bfp16) X(matrix_result) X(cascade_put) X(cascade_get)        \
+                  X(stray_load)
 
 namespace aiesim {
 
@@ -50,7 +51,8 @@ struct Span {
 struct Window {
   std::uintptr_t start;
   std::int64_t bytes;
-  Span touched[2];  // by Access
+  Span touched[2];         // by Access
+  std::int64_t transfers;  // loads and stores of vectors
   unsigned argument;
 };
 
@@ -79,7 +81,8 @@ AIESIM_INLINE Core &core() { return *aiesim_core; }
 [[noreturn]] void fault(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /// Checks an access to anything but the stack, and records which bytes of a buffer it touches.
-void check_access(const void *address, std::size_t bytes, Access, unsigned alignment, Item);
+void check_access(const void *address, std::size_t bytes, Access, unsigned alignment, Item,
+                  unsigned transfers = 0);
 
 AIESIM_INLINE bool on_stack(const void *address) {
   return reinterpret_cast<std::uintptr_t>(address) - core().stack < stack_bytes;

@@ -17,8 +17,9 @@ AIESIM_INLINE constexpr unsigned alignment_for(unsigned bytes) {
 
 AIESIM_INLINE void access_vector(const void *address, unsigned bytes, Access access,
                                  unsigned alignment) {
-  count(access == Access::read ? Op::load : Op::store, ceil_div(bytes, access_bytes));
-  if (!on_stack(address)) check_access(address, bytes, access, alignment, Item::vector);
+  const unsigned transfers = ceil_div(bytes, access_bytes);
+  count(access == Access::read ? Op::load : Op::store, transfers);
+  if (!on_stack(address)) check_access(address, bytes, access, alignment, Item::vector, transfers);
 }
 
 /// N elements as they lie in memory.
