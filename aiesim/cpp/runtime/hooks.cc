@@ -42,46 +42,24 @@ __attribute__((cold)) void describe(char (&sentence)[128], Access access, Item i
 
 }  // namespace
 
-void check_access(const void *pointer, std::size_t bytes, Access access, unsigned alignment,
-                  Item item, unsigned transfers) {
-  Core &state = core();
+void fault_outside(std::uintptr_t address, std::size_t bytes, Access access, Item item) {
   char sentence[128];
-  const auto address = reinterpret_cast<std::uintptr_t>(pointer);
-  const std::uintptr_t index = (address - state.arena) / window_bytes;
-  if (index >= state.window_count) {
-    if (address >= state.library && address < state.library_end &&
-        bytes <= state.library_end - address)
-      return;
-    describe(sentence, access, item, bytes);
-    fault("%s %s", sentence,
-          address < 4096 ? "through a null pointer" : "outside its arguments, statics and stack");
-  }
+  describe(sentence, access, item, bytes);
+  fault("%s %s", sentence,
+        address < 4096 ? "through a null pointer" : "outside its arguments, statics and stack");
+}
 
-  Window &window = state.windows[index];
-  window.transfers += transfers;
-  std::int64_t first = address - window.start, stop = first + bytes;
-  if (address & (alignment - 1)) {
-    describe(sentence, access, item, bytes, &window, first);
+void fault_in(const Window &window, std::int64_t first, std::size_t bytes, Access access,
+              unsigned alignment, Item item) {
+  char sentence[128];
+  describe(sentence, access, item, bytes, &window, first);
+  if ((window.start + first) & (alignment - 1))
     fault("%s; that address is not aligned to %u bytes", sentence, alignment);
-  }
-  if (first < 0 || bytes > window_bytes || stop > window.bytes) {
-    const bool is_near = first >= -stray_bytes && stop <= window.bytes + stray_bytes;
-    if (item != Item::vector || access != Access::read || !is_near) {
-      describe(sentence, access, item, bytes, &window, first);
-      fault("%s", sentence);
-    }
-    if (!state.counts[unsigned(Op::stray_load)]++)
-      describe(state.first_stray_load, access, item, bytes, &window, first);
-    first = first < 0 ? 0 : first, stop = stop > window.bytes ? window.bytes : stop;
-    if (first >= stop) return;
-  }
-
-  // Reading back what this call wrote needs nothing of the buffer.
-  const Span &written = window.touched[unsigned(Access::write)];
-  if (first >= written.first && stop <= written.stop) return;
-  Span &span = window.touched[unsigned(access)];
-  if (first < span.first) span.first = first;
-  if (stop > span.stop) span.stop = stop;
+  const bool is_near =
+      first >= -stray_bytes && first + std::int64_t(bytes) <= window.bytes + stray_bytes;
+  if (item != Item::vector || access != Access::read || !is_near) fault("%s", sentence);
+  if (!core().counts[unsigned(Op::stray_load)]++)
+    describe(core().first_stray_load, access, item, bytes, &window, first);
 }
 
 namespace {

@@ -15,15 +15,15 @@
 
 // The classes of operations that a call is priced by. A matrix class counts multiplications, and
 // every other class counts instructions.
-#define AIESIM_OPERATIONS(X)                                                                      \
-  X(load)                                                                                         \
-  X(store)                                                                                        \
-  X(scalar_load)                                                                                  \
-  X(scalar_store) X(scalar_function) X(move) X(alu) X(convert) X(float_add) X(multiply)           \
-      X(multiply_i32) X(multiply_f32) X(smooth) X(lookup) X(to_bfp16) X(matrix_8x4) X(matrix_8x8) \
-          X(matrix_16x8) X(matrix_16x16) X(matrix_32x16) X(matrix_32x32) X(matrix_bf16)           \
-              X(matrix_f32) X(matrix_bfp16) X(matrix_result) X(cascade_put) X(cascade_get)        \
-                  X(stray_load)
+#define AIESIM_OPERATIONS(X)                                                                     \
+  X(load)                                                                                        \
+  X(store)                                                                                       \
+  X(scalar_load)                                                                                 \
+  X(scalar_store)                                                                                \
+  X(scalar_function) X(move) X(alu) X(convert) X(float_add) X(multiply) X(multiply_i32)          \
+      X(multiply_f32) X(smooth) X(lookup) X(to_bfp16) X(matrix_8x4) X(matrix_8x8) X(matrix_16x8) \
+          X(matrix_16x16) X(matrix_32x16) X(matrix_32x32) X(matrix_bf16) X(matrix_f32)           \
+              X(matrix_bfp16) X(matrix_result) X(cascade_put) X(cascade_get) X(stray_load)
 
 namespace aiesim {
 
@@ -80,9 +80,40 @@ AIESIM_INLINE Core &core() { return *aiesim_core; }
 /// Ends the call with a printf-style sentence that follows the kernel's name.
 [[noreturn]] void fault(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+[[noreturn]] void fault_outside(std::uintptr_t address, std::size_t bytes, Access, Item);
+/// Returns only from an aligned load of a vector that is near its buffer.
+[[gnu::cold]] void fault_in(const Window &, std::int64_t first, std::size_t bytes, Access,
+                            unsigned alignment, Item);
+
 /// Checks an access to anything but the stack, and records which bytes of a buffer it touches.
-void check_access(const void *address, std::size_t bytes, Access, unsigned alignment, Item,
-                  unsigned transfers = 0);
+AIESIM_INLINE void check_access(const void *pointer, std::size_t bytes, Access access,
+                                unsigned alignment, Item item, unsigned transfers = 0) {
+  Core &state = core();
+  const auto address = reinterpret_cast<std::uintptr_t>(pointer);
+  const std::uintptr_t index = (address - state.arena) / window_bytes;
+  if (index >= state.window_count) {
+    const bool is_static = address >= state.library && address < state.library_end &&
+                           bytes <= state.library_end - address;
+    if (!is_static) fault_outside(address, bytes, access, item);
+    return;
+  }
+
+  Window &window = state.windows[index];
+  window.transfers += transfers;
+  std::int64_t first = address - window.start, stop = first + bytes;
+  if (address & (alignment - 1) || first < 0 || bytes > window_bytes || stop > window.bytes) {
+    fault_in(window, first, bytes, access, alignment, item);
+    first = first < 0 ? 0 : first, stop = stop > window.bytes ? window.bytes : stop;
+    if (first >= stop) return;
+  }
+
+  // Reading back what this call wrote needs nothing of the buffer.
+  const Span &written = window.touched[unsigned(Access::write)];
+  if (first >= written.first && stop <= written.stop) return;
+  Span &span = window.touched[unsigned(access)];
+  if (first < span.first) span.first = first;
+  if (stop > span.stop) span.stop = stop;
+}
 
 AIESIM_INLINE bool on_stack(const void *address) {
   return reinterpret_cast<std::uintptr_t>(address) - core().stack < stack_bytes;

@@ -43,29 +43,56 @@ constexpr bool has_shape(unsigned m, unsigned k, unsigned n) {
   return false;
 }
 
-/// B is row-major, or column-major if `Transposed`, as block vectors are.
-template <unsigned M, unsigned K, unsigned N, bool Transposed, typename Lane, typename A,
+/// The host's own vector of N lanes.
+template <typename T, unsigned N>
+struct HostVector {
+  typedef T type __attribute__((vector_size(N * sizeof(T))));
+};
+
+/// Row k of B, in lanes of Product. A block vector is column-major.
+template <typename Product, unsigned K, unsigned N, typename B, typename Row>
+AIESIM_INLINE void load_row(Row &row, const B &b, unsigned k) {
+  using T = decltype(b[0]);
+  if constexpr (Packed<T> || !std::is_same_v<B, Lanes<T, K * N>>) {
+    for (unsigned n = 0; n < N; ++n) row[n] = Product(b[Packed<T> ? k * N + n : n * K + k]);
+  } else {
+    typename HostVector<Either<std::is_same_v<T, bfloat16>, uint16, T>, N>::type stored;
+    __builtin_memcpy(&stored, &b.values[k * N], sizeof stored);
+    using Words = typename HostVector<uint32, N>::type;
+    if constexpr (std::is_same_v<T, bfloat16>)
+      row = Row(__builtin_convertvector(stored, Words) << 16);
+    else row = __builtin_convertvector(stored, Row);
+  }
+}
+
+/// Products are formed in Product, which is quicker for the host if it is narrower than the sums.
+template <unsigned M, unsigned K, unsigned N, typename Product, typename Lane, typename A,
           typename B>
 AIESIM_INLINE void add_matrix_product(Lanes<Lane, M * N> &c, const A &a, const B &b) {
-  Lane right[K][N];
-  for (unsigned k = 0; k < K; ++k)
-    for (unsigned n = 0; n < N; ++n) right[k][n] = Lane(b[Transposed ? n * K + k : k * N + n]);
+  using Sums = typename HostVector<Lane, N>::type;
+  typename HostVector<Product, N>::type right[K] = {};
+#pragma GCC unroll 16
+  for (unsigned k = 0; k < K; ++k) load_row<Product, K, N>(right[k], b, k);
+#pragma GCC unroll 4
   for (unsigned m = 0; m < M; ++m) {
-    Lane row[N];
-    for (unsigned n = 0; n < N; ++n) row[n] = c[m * N + n];
-    for (unsigned k = 0; k < K; ++k) {
-      const Lane left = Lane(a[m * K + k]);
-      for (unsigned n = 0; n < N; ++n) row[n] += left * right[k][n];
-    }
-    for (unsigned n = 0; n < N; ++n) c.set(m * N + n, row[n]);
+    Sums row;
+    __builtin_memcpy(&row, &c.values[m * N], sizeof row);
+#pragma GCC unroll 16
+    for (unsigned k = 0; k < K; ++k)
+      row += __builtin_convertvector(Product(a[m * K + k]) * right[k], Sums);
+    __builtin_memcpy(&c.values[m * N], &row, sizeof row);
   }
 }
 
 template <unsigned M, unsigned K, unsigned N, typename Acc, typename A, typename B>
 AIESIM_OP void matrix_mac(Acc &c, const A &a, const B &b) {
+  using TypeA = typename A::value_type;
   using TypeB = typename B::value_type;
-  count(matrix_class<typename A::value_type, TypeB>, M * K * N);
-  add_matrix_product<M, K, N, BlockType<TypeB>>(c.out(), a.in(), b.in());
+  constexpr bool fits = Integer<TypeA> && bits_of<TypeA> + bits_of<TypeB> <= 32;
+  using Product = Either<fits, IntegerOf<32, is_signed<TypeA> || is_signed<TypeB>>,
+                         typename Acc::value_type::lane>;
+  count(matrix_class<TypeA, TypeB>, M * K * N);
+  add_matrix_product<M, K, N, Product>(c.out(), a.in(), b.in());
 }
 
 template <unsigned N>

@@ -145,9 +145,9 @@ accum<Tag, V::size()> from_vector(const V &v, int shift = 0) {
 }
 
 template <unsigned N, aie_dm_resource = aie_dm_resource::none, typename T>
-vector<T, N> load_v(const T *source) {
+AIESIM_OP vector<T, N> load_v(const T *source) {
   vector<T, N> v;
-  v.load(source);
+  v.read(source, vector_ldst_align_v<T, N>);
   return v;
 }
 template <aie_dm_resource = aie_dm_resource::none, typename T>

@@ -22,6 +22,11 @@ AIESIM_INLINE void access_vector(const void *address, unsigned bytes, Access acc
   if (!on_stack(address)) check_access(address, bytes, access, alignment, Item::vector, transfers);
 }
 
+/// Out of line, for the uses of a vector that are seldom in memory.
+AIESIM_OP void access_in_place(const void *address, unsigned bytes, Access access) {
+  access_vector(address, bytes, access, alignment_for(bytes));
+}
+
 /// N elements as they lie in memory.
 template <typename T, unsigned N>
 struct Lanes {
@@ -64,7 +69,7 @@ class Register {
 
  private:
   AIESIM_INLINE void use(Access access) const {
-    if (!on_stack(this)) access_vector(this, sizeof lanes_, access, alignment_for(sizeof lanes_));
+    if (!on_stack(this)) access_in_place(this, sizeof lanes_, access);
   }
   Lanes<T, N> lanes_;
 };
@@ -278,20 +283,27 @@ class vector : public aiesim::Divisible<vector, T, T, N> {
   }
 
   template <aie_dm_resource = aie_dm_resource::none>
-  void load(const T *source) {
+  AIESIM_OP void load(const T *source) {
     read(source, vector_ldst_align_v<T, N>);
   }
   template <aie_dm_resource = aie_dm_resource::none>
-  void store(T *target) const {
+  AIESIM_OP void store(T *target) const {
     write(target, vector_ldst_align_v<T, N>);
   }
   template <aie_dm_resource = aie_dm_resource::none>
-  void load_unaligned(const T *source, unsigned aligned_elems = 1) {
+  AIESIM_OP void load_unaligned(const T *source, unsigned aligned_elems = 1) {
     read(source, aiesim::ceil_div(aligned_elems * Bits, 8));
   }
   template <aie_dm_resource = aie_dm_resource::none>
-  void store_unaligned(T *target, unsigned aligned_elems = 1) const {
+  AIESIM_OP void store_unaligned(T *target, unsigned aligned_elems = 1) const {
     write(target, aiesim::ceil_div(aligned_elems * Bits, 8));
+  }
+
+  /// The load itself, for operations to inline.
+  AIESIM_INLINE void read(const T *source, unsigned alignment) {
+    count_realignment(alignment, false);
+    aiesim::access_vector(source, sizeof(aiesim::Lanes<T, N>), aiesim::Access::read, alignment);
+    this->out() = *reinterpret_cast<const aiesim::Lanes<T, N> *>(source);
   }
 
  private:
@@ -315,12 +327,7 @@ class vector : public aiesim::Divisible<vector, T, T, N> {
     aiesim::count(aiesim::Op::load, 1 + stores), aiesim::count(aiesim::Op::store, stores);
     aiesim::count_bits(aiesim::Op::move, N * Bits);
   }
-  AIESIM_OP void read(const T *source, unsigned alignment) {
-    count_realignment(alignment, false);
-    aiesim::access_vector(source, sizeof(Lanes), aiesim::Access::read, alignment);
-    this->out() = *reinterpret_cast<const Lanes *>(source);
-  }
-  AIESIM_OP void write(T *target, unsigned alignment) const {
+  AIESIM_INLINE void write(T *target, unsigned alignment) const {
     count_realignment(alignment, true);
     aiesim::access_vector(target, sizeof(Lanes), aiesim::Access::write, alignment);
     *reinterpret_cast<Lanes *>(target) = this->in();
