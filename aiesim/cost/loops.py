@@ -6,13 +6,14 @@ from itertools import combinations
 from math import prod
 
 from aiesim.cost.memory import Price, contiguous_run
-from aiesim.cost.operations import CASCADE_BITS, REGISTER_BITS, Counts, step_counts, total
+from aiesim.cost.operations import REGISTER_BITS, Counts, step_counts, total
 from aiesim.cost.slots import busiest_slot, latencies, loop_cycles
 from aiesim.device.model import CoreSpec
 from aiesim.device.timing import KernelTiming
 from aiesim.program.fabric import Stride
 from aiesim.program.kernels import Step
-from aiesim.vector.loop import Pattern, VectorLoop
+from aiesim.vector.loop import VectorLoop
+from aiesim.vector.patterns import CASCADE_BITS, Pattern
 
 _ROW_BITS = 256  # elements that lie this far apart come from different loads
 
@@ -75,6 +76,9 @@ def _access(core: CoreSpec, loop: VectorLoop, step: Step) -> Counts:
         return {"cascade_get" if kind == "load" else "cascade_put": words}
     if pattern.kind == "uniform":
         return {f"scalar_{kind}": 1, "move": 1}
+    if pattern.kind == "blended":
+        pieces = pattern.distinct // pattern.run
+        return {"scalar_load": pieces, "move": pieces, "alu": (pieces - 1) * registers}
     if pattern.kind == "runs":
         runs, each = pattern.distinct // pattern.run, -(-pattern.run * bits // core.vector_bits)
         aligned = {kind: runs * each, "move": max(0, pattern.lanes // pattern.run - registers)}

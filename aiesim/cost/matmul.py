@@ -16,15 +16,15 @@ from math import gcd, prod
 from typing import NamedTuple
 
 from aiesim.cost.memory import Price, contiguous_run
-from aiesim.cost.operations import CASCADE_BITS, Counts, matrix_class, step_counts, total
+from aiesim.cost.operations import Counts, matrix_class, step_counts, total
 from aiesim.cost.slots import busiest_slot, waiting_cycles
-from aiesim.device.instructions import pieces
 from aiesim.device.model import CoreSpec
 from aiesim.device.timing import KernelTiming
 from aiesim.dtypes import DType
 from aiesim.program.fabric import Stride
 from aiesim.program.kernels import Parameter, Role
-from aiesim.vector.matrix import MatrixLoop
+from aiesim.vector.matrix import MatrixLoop, register_blocks
+from aiesim.vector.patterns import CASCADE_BITS
 
 
 class _Factor(NamedTuple):
@@ -76,12 +76,6 @@ def matmul_price(core: CoreSpec, timing: KernelTiming, loop: MatrixLoop) -> Pric
     return Price(cycles, total(*counts), meetings)
 
 
-def register_blocks(blocks: int, unroll: int) -> list[tuple[int, int]]:
-    """(size, count) of the whole register blocks along one axis, and of the remainder."""
-    whole, rest = divmod(blocks, unroll)
-    return [(size, count) for size, count in ((unroll, whole), (rest, 1)) if size and count]
-
-
 class _Pricer(NamedTuple):
     core: CoreSpec
     timing: KernelTiming
@@ -105,9 +99,9 @@ class _Pricer(NamedTuple):
             else:
                 counts = step_counts(loop.steps, step, prod(shape), self.core.vector_bits)
             terms.append((counts, self._share(value)))
-        given, native = loop.steps[loop.factors[side]].dtype, (instruction.a, instruction.b)[side]
-        if given is not native and pieces(given, native) > 1:
-            terms.append(({"move": self._registers(native, prod(shape))}, pieces(given, native)))
+        if loop.pieces[side] > 1:
+            native = (instruction.a, instruction.b)[side]
+            terms.append(({"move": self._registers(native, prod(shape))}, loop.pieces[side]))
         counts = total(*terms, ({"to_bfp16": 1}, instruction.bfp16))
         depth = sum(counts.get(name, 0) for name in ("move", "convert", "alu", "multiply"))
         return _Factor(counts, depth, max(loaded, key=loaded.__getitem__, default=None))

@@ -32,7 +32,6 @@ from aiesim.program.kernels import Step
 Counts = Mapping[str, float]
 
 REGISTER_BITS = 512
-CASCADE_BITS = 512
 MATRIX_OPERANDS = {
     "matrix_8x4": (DType.I8, DType.I4),
     "matrix_8x8": (DType.I8, DType.I8),
@@ -81,7 +80,7 @@ def _step_counts(
     if op in ("constant", "scalar"):
         return {"move": 1}
     if op == "index":
-        return {"move": 1, "alu": vector.registers(target)}
+        return {"move": 1, "alu": 0 if is_uniform else vector.registers(target)}
     if op == "convert":
         return vector.conversion(source, target)
     spelling = find_op(op).vector

@@ -2,52 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import gcd, prod
-from typing import Literal, NamedTuple
 
 from aiesim.device.model import CoreSpec
 from aiesim.program.builders import StepBuilder
 from aiesim.program.fabric import Stride
 from aiesim.program.kernels import Kernel, Loop, Parameter, Step
 from aiesim.vector.approximation import approximated
+from aiesim.vector.patterns import LEAST_VECTOR_BITS, Pattern, pattern_of
 from aiesim.vector.selection import select, variation_of
 
-LEAST_VECTOR_BITS = 128
 _MOST_VECTOR_BITS = 1024
-_LEAST_LANES, _MOST_LANES = 32, 64
-
-
-class Pattern(NamedTuple):
-    """Where the lanes of a vector lie in a buffer.
-
-    - "uniform": they are one element;
-    - "runs": they are runs that can each be loaded as a vector, perhaps with repeats;
-    - "scattered": they need shuffles.
-    """
-
-    kind: Literal["uniform", "runs", "scattered"]
-    digits: tuple[Stride, ...]  # innermost first
-    run: int  # the elements that lie side by side
-    is_aligned: bool
-
-    @property
-    def lanes(self) -> int:
-        return prod(size for size, _ in self.digits)
-
-    @property
-    def distinct(self) -> int:
-        return prod(size for size, stride in self.digits if stride)
-
-    @property
-    def offsets(self) -> list[int]:
-        """Of each lane, from the first."""
-        offsets = [0]
-        for size, stride in self.digits:
-            offsets = [offset + index * stride for index in range(size) for offset in offsets]
-        return offsets
+_MOST_LANES = 64
 
 
 @dataclass(frozen=True)
@@ -91,6 +59,15 @@ class VectorLoop:
             inside.append(inside[-1] * self.trips(loop))
         return [inside[depth] for depth in self.depths]
 
+    @property
+    def is_nested(self) -> bool:
+        """Whether each reduction has the loops that it keeps outside those that it reduces."""
+        kept = (
+            [bool(output.parameter.strides[loop]) for loop in self.outer]
+            for output in self.kernel.outputs
+        )
+        return all(each == sorted(each, reverse=True) for each in kept)
+
     def is_uniform(self, value: int) -> bool:
         """Whether all lanes of a step are the same."""
         return self.variation[value].isdisjoint(loop for loop, _ in self.across)
@@ -104,29 +81,13 @@ class VectorLoop:
         return pattern_of(parameter, moving, steps, vector_bits)
 
 
-def pattern_of(
-    parameter: Parameter, digits: Sequence[Stride], steps: Iterable[int], vector_bits: int
-) -> Pattern:
-    """`digits` walk one vector, innermost first, and `steps` lead from one to the next."""
-    digits, run, inner = [digit for digit in digits if digit.size > 1], 1, 0
-    while inner < len(digits) and digits[inner].stride == run:
-        run, inner = run * digits[inner].size, inner + 1
-    bits = run * parameter.dtype.bits
-    starts = gcd(parameter.offset, *steps, *(stride for _, stride in digits[inner:]))
-    start_bits = starts * parameter.dtype.bits
-    is_aligned = start_bits % min(bits, vector_bits) == 0
-    if not any(stride for _, stride in digits):
-        return Pattern("uniform", tuple(digits), 1, True)
-    is_vector = bits >= LEAST_VECTOR_BITS and run & (run - 1) == 0 and start_bits % 8 == 0
-    return Pattern("runs" if is_vector else "scattered", tuple(digits), run, is_aligned)
-
-
 def vector_loop(kernel: Kernel, core: CoreSpec) -> VectorLoop:
     """The loop of a kernel that has no matrix instruction."""
     kernel = approximated(kernel, core)
     steps = select(kernel).steps
     widest = max(step.dtype.bits for step in steps)
-    width = max(_LEAST_LANES, min(_MOST_LANES, _MOST_VECTOR_BITS // widest))
+    narrowest = min(step.dtype.bits for step in steps)
+    width = max(LEAST_VECTOR_BITS // narrowest, min(_MOST_LANES, _MOST_VECTOR_BITS // widest))
     loops = [at for at, loop in enumerate(kernel.loops) if loop.size > 1]
     across = _across(kernel, loops, width)
     whole = {loop for loop, count in across if count == kernel.loops[loop].size}
@@ -136,7 +97,6 @@ def vector_loop(kernel: Kernel, core: CoreSpec) -> VectorLoop:
         key=lambda loop: sum(not parameter.strides[loop] for parameter in reducing),
     )
     lanes = prod(count for _, count in across)
-    narrowest = min(step.dtype.bits for step in steps)
     while width > 16 and lanes <= width // 2 and width // 2 * narrowest >= LEAST_VECTOR_BITS:
         width //= 2
     return VectorLoop(kernel, steps, across, tuple(outer), width)

@@ -21,6 +21,7 @@ class MatrixLoop:
     instruction: Instruction
     steps: tuple[Step, ...]
     factors: tuple[int, ...]  # the steps that give a block of A and of B
+    pieces: tuple[int, ...]  # of the instruction's operand type, into which each is split
 
     def extent(self, role: Role | None) -> int:
         return self.kernel.extent(self.kernel.loops_of(role))
@@ -50,16 +51,20 @@ def matrix_loop(kernel: Kernel, core: CoreSpec) -> MatrixLoop:
     kernel, instruction = approximated(kernel, core), kernel.instruction
     assert instruction
     given = [kernel.types[value] for value in kernel.steps[-1].args]
-    operands = _operand_types(given, instruction)
-    return MatrixLoop(kernel, instruction, *select(kernel, operands))
-
-
-def _operand_types(given: list[DType], instruction: Instruction) -> tuple[DType, ...]:
-    """The types in which factors are handed over. The library splits those that are too wide."""
     native = instruction.a, instruction.b
-    if instruction.accumulator.is_float:
-        splits = any(pieces(*each) > 1 for each in zip(given, native, strict=True))
-        return (DType.F32, DType.F32) if splits else native
-    return tuple(
-        own if own.bits >= its.bits else its for own, its in zip(given, native, strict=True)
-    )
+    counts = tuple(map(pieces, given, native))
+    operands = tuple(map(_operand_type, given, native))
+    return MatrixLoop(kernel, instruction, *select(kernel, operands), counts)
+
+
+def _operand_type(given: DType, native: DType) -> DType:
+    """The type that a factor is brought to. One that is too wide is then split into pieces."""
+    if native.is_float:
+        return DType.F32 if pieces(given, native) > 1 else native
+    return given if given.bits >= native.bits else native
+
+
+def register_blocks(blocks: int, unroll: int) -> list[tuple[int, int]]:
+    """(size, count) of the whole register blocks along one axis, and of the remainder."""
+    whole, rest = divmod(blocks, unroll)
+    return [(size, count) for size, count in ((unroll, whole), (rest, 1)) if size and count]

@@ -56,6 +56,10 @@ def select(kernel: Kernel, operands: tuple[DType, ...] = ()) -> Selection:
     return _select(inputs, kernel.steps, outputs, kernel.narrowing, operands)
 
 
+def is_mask(step: Step) -> bool:
+    return step.op in OPS and OPS[step.op].types == "comparison"
+
+
 def variation_of(kernel: Kernel, steps: Sequence[Step]) -> list[frozenset[int]]:
     """For each selected step, the loops along which it varies."""
     found: list[frozenset[int]] = []
@@ -185,9 +189,9 @@ class _Selector:
         """The types in which an op is quickest, and still exact."""
         wide = terms[0].dtype
         if op.name == "mul":
-            narrow = BF16 if wide.is_float else I16
-            factors = narrow if all(self.fits(term, narrow) for term in terms) else wide
-            return Signature((factors,) * 2, wide)
+            types = (BF16, F32) if wide.is_float else (I16, I32, I64)
+            factors = next(t for t in types if all(self.fits(term, t) for term in terms))
+            return Signature((factors,) * 2, I32 if factors is I16 else wide)
         rounds = wide.is_float and (op.types == "float" or op.name in ("add", "sub"))
         overflows = span is not None and not _within(span, I16.limits)
         dtype = wide if rounds or overflows or op.name == "shr" else self._narrowest(terms, wide)
@@ -219,7 +223,7 @@ class _Selector:
 
     def _is_mask(self, term: _Term) -> bool:
         step = self._step_of(term)
-        return step is not None and step.op in OPS and OPS[step.op].types == "comparison"
+        return step is not None and is_mask(step)
 
     def _step_of(self, term: _Term) -> Step | None:
         return None if term.register is None else self.steps.step_of(term.register)
@@ -292,7 +296,8 @@ class _Selector:
         """A term in a register of a type, by default its own. An integer may wrap on the way."""
         dtype = dtype or term.dtype
         if term.register is None:
-            own = dtype if self.fits(term, dtype) else working_type(term.dtype)
+            is_plain = dtype.bits > 4 and dtype is not DType.F16
+            own = dtype if is_plain and self.fits(term, dtype) else working_type(term.dtype)
             value = self.steps.constant(term.number, own)
         elif self._is_mask(term):
             own = dtype if dtype in (BF16, F32, I16, I32) else I16

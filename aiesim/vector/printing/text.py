@@ -1,0 +1,115 @@
+"""How types, numbers, sums and blocks are written in C++."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from math import isinf, isnan
+
+import numpy as np
+
+from aiesim.dtypes import DType
+
+_ELEMENTS = {
+    DType.I4: "int8",
+    DType.U4: "uint8",
+    DType.I8: "int8",
+    DType.U8: "uint8",
+    DType.I16: "int16",
+    DType.I32: "int32",
+    DType.I64: "int64_t",
+    DType.BF16: "bfloat16",
+    DType.F16: "uint16",
+    DType.F32: "float",
+}
+_LEAST_NIBBLES = 32  # that make a vector; fewer are held a byte each
+
+
+def element(dtype: DType) -> str:
+    """What a pointer to such a buffer points at."""
+    return _ELEMENTS[dtype]
+
+
+def is_packed(dtype: DType, width: int) -> bool:
+    return dtype.bits == 4 and width >= _LEAST_NIBBLES
+
+
+def lane(dtype: DType, width: int) -> str:
+    """The type of a vector's lanes."""
+    return element(dtype).replace("8", "4") if is_packed(dtype, width) else element(dtype)
+
+
+def vector(dtype: DType, width: int) -> str:
+    return f"Wide<{width}>" if dtype is DType.I64 else f"aie::vector<{lane(dtype, width)}, {width}>"
+
+
+def literal(number: float, dtype: DType) -> str:
+    if not dtype.is_float:
+        least, _ = dtype.limits
+        wrapped = (int(number) - least) % (1 << dtype.bits) + least
+        return f"INT{dtype.bits}_MIN" if wrapped == least < -(2**15) else str(wrapped)
+    with np.errstate(over="ignore"):
+        single = np.float32(number)
+    if isnan(single):
+        return '__builtin_nanf("")'
+    return f"{'-' * (number < 0)}__builtin_inff()" if isinf(single) else f"{single!s}f"
+
+
+def broadcast(value: str, dtype: DType, width: int) -> str:
+    if dtype is DType.I64:
+        return f"wide::broadcast<{width}>({value})"
+    if is_packed(dtype, width):
+        return f"aie::broadcast<{element(dtype)}, {width}>({value}).pack()"
+    return f"aie::broadcast<{element(dtype)}, {width}>({value})"
+
+
+def mask(lanes: Iterable[int], width: int) -> str:
+    """The mask that has these lanes set."""
+    bits = sum(1 << each for each in lanes)
+    words = (f"0x{bits >> at & 0xFFFF_FFFF:x}u" for at in range(0, width, 32))
+    return f"aie::mask<{width}>::from_uint32({', '.join(words)})"
+
+
+def linear(terms: Iterable[tuple[int, str]], constant: int = 0) -> str:
+    """A sum of multiples, such as `64 * i - 8 * j + 3`."""
+    parts = [(factor, _multiple(factor, name)) for factor, name in terms if factor]
+    parts += [(constant, str(abs(constant)))] * (bool(constant) or not parts)
+    text = "".join(f" {'-' if factor < 0 else '+'} {part}" for factor, part in parts)
+    return text.removeprefix(" + ") if text.startswith(" + ") else f"-{text.removeprefix(' - ')}"
+
+
+def digit(number: str, inside: int, size: int | None) -> str:
+    """One digit of a mixed-radix number. The outermost has no size."""
+    quotient = number if inside == 1 else f"{_factor(number)} / {inside}"
+    return quotient if size is None else f"{quotient if inside > 1 else _factor(number)} % {size}"
+
+
+def braced(head: str, body: Sequence[str]) -> list[str]:
+    return [f"{head} {{".lstrip(), *(f"  {line}" if line else "" for line in body), "}"]
+
+
+def counted(name: str, stop: int, body: Sequence[str], start: int = 0, step: int = 1) -> list[str]:
+    advance = f"++{name}" if step == 1 else f"{name} += {step}"
+    head = f"for (int {name} = {start}; {name} < {stop}; {advance})"
+    statements = [line for line in body if not line.startswith(" ")]
+    return [head, *braced("", body)[1:-1]] if len(statements) == 1 else braced(head, body)
+
+
+def unrolled(name: str, stop: int, body: Sequence[str]) -> list[str]:
+    head, *rest = counted(name, stop, body)
+    return [f"UNROLLED {head}", *rest]
+
+
+def pipelined(loop: list[str], trips: int) -> list[str]:
+    """An innermost loop, with the hint that lets the compiler overlap its iterations."""
+    return [f"PIPELINED({trips})", *loop] if trips > 1 else loop
+
+
+def _multiple(factor: int, text: str) -> str:
+    """Without its sign."""
+    if abs(factor) > 1:
+        return f"{abs(factor)} * {_factor(text)}"
+    return text if factor > 0 else _factor(text)
+
+
+def _factor(text: str) -> str:
+    return text if text.isidentifier() or text.isdigit() else f"({text})"
