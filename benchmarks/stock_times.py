@@ -66,7 +66,6 @@ CALLS = {
     "conv2dk1_skip uint8 2048 input_channels=128;output_channels=64": (
         "conv2dk1_skip.cc -DINT8_ACT conv2dk1_skip_i8 * * * * * 32 128 64 8 1"
     ),
-    "conv2dk3 int8_uint8 2048": "conv2dk3.cc -DINT8_ACT conv2dk3_i8 * * * * * 32 64 64 3 3 1 9 0",
     "conv2dk3 uint8 2048": "conv2dk3.cc -DUINT8_ACT conv2dk3_ui8 * * * * * 32 64 64 3 3 1 9 0",
     "conv2dk14 uint8_int8 12544": "conv2dk14.cc -DUINT8_ACT conv2dk14_i8 * * * 224 4 16 14 10",
     "filter2d uint8 1920": "filter2d.cc filter2dLine * * * * 1920 *",

@@ -155,8 +155,8 @@ def _refusal(what: str, output: str) -> RefusedError:
     lines = output.strip().splitlines()
     if len(lines) > _MAX_MESSAGE_LINES:
         lines[_MAX_MESSAGE_LINES:] = [f"... and {len(lines) - _MAX_MESSAGE_LINES} more lines"]
-    if unknown := dict.fromkeys(gcc or clang for gcc, clang in _UNKNOWN_NAME.findall(output)):
-        lines.append(f"If {next(iter(unknown))} is AMD's, aiesim does not support it.")
+    if unknown := _UNKNOWN_NAME.search(output):
+        lines.append(f"If {unknown[1] or unknown[2]} is AMD's, aiesim does not support it.")
     return RefusedError("\n".join([f"cannot compile {what}:", *lines]))
 
 

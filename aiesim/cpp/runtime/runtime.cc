@@ -15,11 +15,10 @@
 #include <vector>
 
 #include "aiesim/core.hpp"
+#include "windows.hpp"
 
 namespace aiesim {
 namespace {
-
-using std::int64_t, std::uintptr_t;
 
 constexpr int64_t faulted = -1, starved = -2, returned = 0;
 // A real call of this many basic blocks would hold its core for a large part of a second.
@@ -27,11 +26,6 @@ constexpr int64_t steps_per_call = 300'000'000;
 constexpr uintptr_t guard_bytes = 1 << 20;
 constexpr unsigned float_registers = 8;
 constexpr int caught_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT};
-
-struct Buffer {
-  char *bytes;  // null in a timing-only run, where a kernel sees zeros
-  int64_t size, tile_address;
-};
 
 struct CascadeWord {
   char bytes[cascade_bytes];
@@ -155,25 +149,6 @@ void invoke(const Processor &processor) {
          std::make_index_sequence<float_registers>());
 }
 
-char *at(uintptr_t address) { return reinterpret_cast<char *>(address); }
-
-/// Gives a window its buffer's bytes, between margins of noise. `flip` inverts the noise.
-void fill_window(const Window &window, const Buffer &buffer, char flip) {
-  if (buffer.bytes) std::memcpy(at(window.start), buffer.bytes, buffer.size);
-  else std::memset(at(window.start), 0, buffer.size);
-  char *before = at(window.start - stray_bytes), *after = at(window.start + buffer.size);
-  for (unsigned i = 0; i < stray_bytes; ++i) before[i] = char(i * 167 + 91) ^ flip;
-  std::memcpy(after, before, stray_bytes);
-}
-
-/// All that a call can leave behind.
-std::string results_of(const Core &core) {
-  std::string bytes(at(core.statics), at(core.library_end));
-  for (unsigned i = 0; i < core.window_count; ++i)
-    bytes.append(at(core.windows[i].start), core.windows[i].bytes);
-  return bytes;
-}
-
 /// A load beyond a buffer is harmless on the chip unless its lanes are used. To find out, this
 /// makes the call again with every bit beyond its buffers inverted, and requires the same results.
 void confirm_unused(Processor &processor, const Core &before) {
@@ -181,12 +156,13 @@ void confirm_unused(Processor &processor, const Core &before) {
   if (core.counts[unsigned(Op::cascade_get)] || core.counts[unsigned(Op::cascade_put)])
     stop(core.first_stray_load);
   processor.first_results = results_of(core);
-  core = before;
+  const Core after = std::exchange(core, before);
   processor.first_statics.copy(at(core.statics), std::string::npos);
   for (unsigned i = 0; i < core.window_count; ++i)
-    fill_window(core.windows[i], *processor.buffers[i], -1);
+    fill_window(core.windows[i], *processor.buffers[i], inverted_noise);
   invoke(processor);
   if (results_of(core) != processor.first_results) stop(core.first_stray_load);
+  core = after;
 }
 
 void run_calls() {
@@ -196,6 +172,9 @@ void run_calls() {
     const Core before = core;
     processor.first_statics.assign(at(core.statics), at(core.library_end));
     invoke(processor);
+    for (unsigned i = 0; i < core.window_count; ++i)
+      if (!find_unreported_stores(core.windows[i], *processor.buffers[i]))
+        stop("writes just outside one of its buffers");
     if (core.counts[unsigned(Op::stray_load)]) confirm_unused(processor, before);
     processor.outcome = returned;
     swapcontext(&processor.kernel, &processor.engine);
@@ -221,7 +200,7 @@ uintptr_t open_window(Processor &processor, const Buffer &buffer, unsigned argum
   const Span nothing{buffer.size, 0};
   core.windows[core.window_count++] = {start, buffer.size, {nothing, nothing}, 0, argument};
   processor.buffers[index] = &buffer;
-  fill_window(core.windows[index], buffer, 0);
+  fill_window(core.windows[index], buffer, first_noise);
   return start;
 }
 

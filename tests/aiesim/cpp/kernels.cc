@@ -57,6 +57,14 @@ void receive(int32 *out, int32 words) {
   aie::store_v(out, extract_v8int32(sum, 0));
 }
 
+struct Pair {
+  int32 first, second;
+};
+__attribute__((noinline)) Pair pair_of(int32 first) { return {first, first + 1}; }
+void store_result(Pair *out, int32 index) { out[index] = pair_of(index); }
+
+void store_lane(bfloat16 *out) { out[1] = aie::broadcast<bfloat16, 32>(3.0f).get(5); }
+
 void misbehave(int32 *in, int32 *out, int32 how) {
   switch (how) {
     case 0: aie::store_v(out, aie::load_v<8>(in + 8)); break;

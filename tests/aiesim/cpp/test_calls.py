@@ -173,6 +173,15 @@ def test_a_bad_call_is_named_and_the_next_one_works(harness, how, fault):
     assert_array_equal(got, 3 * given)
 
 
+def test_a_result_that_is_returned_straight_into_a_buffer_is_a_store(harness):
+    out = np.zeros(8, np.int32)
+    harness.call("store_result", out, 3)
+    harness.call("store_lane", out)
+    assert out.tolist() == [0x40400000, 0, 0, 0, 0, 0, 3, 4] and harness.counts["scalar_store"] == 1
+    with pytest.raises(aiesim.RunError, match="writes"):
+        harness.call("store_result", out, 4)
+
+
 def test_a_load_beyond_a_buffer_is_only_a_warning_if_nothing_comes_of_it():
     result = simulate(design(step(call("load_ahead", "in", "out"))))
     assert_array_equal(result.outputs["arg1"], VALUES + 100 + np.arange(64) // 8)

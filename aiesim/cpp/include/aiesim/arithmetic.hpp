@@ -273,20 +273,20 @@ bool contains(E value, const V &v) {
 }
 
 template <Vector V>
-auto reduce_add(const V &v) {
-  return aiesim::fold<aiesim::Binary::add>(v);
+AIESIM_INLINE auto reduce_add(const V &v) {
+  return aiesim::reported(aiesim::fold<aiesim::Binary::add>(v));
 }
 template <Vector V>
-auto reduce_mul(const V &v) {
-  return aiesim::fold<aiesim::Binary::mul>(v);
+AIESIM_INLINE auto reduce_mul(const V &v) {
+  return aiesim::reported(aiesim::fold<aiesim::Binary::mul>(v));
 }
 template <Vector V>
-auto reduce_min(const V &v) {
-  return aiesim::fold<aiesim::Binary::min>(v);
+AIESIM_INLINE auto reduce_min(const V &v) {
+  return aiesim::reported(aiesim::fold<aiesim::Binary::min>(v));
 }
 template <Vector V>
-auto reduce_max(const V &v) {
-  return aiesim::fold<aiesim::Binary::max>(v);
+AIESIM_INLINE auto reduce_max(const V &v) {
+  return aiesim::reported(aiesim::fold<aiesim::Binary::max>(v));
 }
 /// Lane i of the result is the sum of the i-th vector.
 template <Vector V, typename... Rest>

@@ -192,6 +192,13 @@ using IntegerOf = Either<
 template <typename T>
 using Wide = Either<Float<T>, float, int64>;
 
+/// GCC does not report the store of a struct that a call returns, so this takes a result apart.
+template <Element T>
+AIESIM_INLINE T reported(T value) {
+  if constexpr (std::is_same_v<T, bfloat16>) return bfloat16::from_bits(value.bits);
+  else return value;
+}
+
 /// Shifts, rounds and saturates into T, as the core's modes say when it is constructed.
 template <Element T>
 class Narrower {

@@ -239,11 +239,7 @@ class vector : public aiesim::Divisible<vector, T, T, N> {
     return aiesim::reinterpret<vector<U, N * Bits / aiesim::bits_of<U>>>(*this);
   }
 
-  AIESIM_OP T get(unsigned index) const {
-    aiesim::require_index(index, N, "a vector");
-    aiesim::count(aiesim::Op::move);
-    return this->in()[index];
-  }
+  AIESIM_INLINE T get(unsigned index) const { return aiesim::reported(lane(index)); }
   AIESIM_OP void set(T value, unsigned index) {
     aiesim::require_index(index, N, "a vector");
     aiesim::count(aiesim::Op::move);
@@ -308,6 +304,12 @@ class vector : public aiesim::Divisible<vector, T, T, N> {
 
  private:
   using Lanes = aiesim::Lanes<T, N>;
+
+  AIESIM_OP T lane(unsigned index) const {
+    aiesim::require_index(index, N, "a vector");
+    aiesim::count(aiesim::Op::move);
+    return this->in()[index];
+  }
 
   template <typename U>
   AIESIM_OP vector<U, N> resized() const {
