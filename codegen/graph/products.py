@@ -82,9 +82,10 @@ class _Namer:
         """A dot product or a depthwise one would use a single row or column of an instruction."""
         if not (sides := factors(expr)):
             return False
-        left, right = map(self.workload.dims_of, sides)
+        sizes, (left, right) = self.workload.sizes, map(self.workload.dims_of, sides)
         if not {*expr.over} <= {*left} & {*right}:
             return False
+        left, right = (tuple(dim for dim in dims if sizes[dim] > 1) for dims in (left, right))
         own = [dims for dims in (left, right) if {*dims} - ({*left} & {*right})]
         is_depthwise = len(own) == 1 and own[0][-1] in {*left} & {*right} - {*expr.over}
         types = [self._type(side) for side in sides]

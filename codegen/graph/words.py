@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from math import gcd, lcm, prod
 
+from aiesim.dtypes import DType
 from codegen.graph.model import Graph, Group
 from codegen.graph.roles import memory_order
 from codegen.workload.model import Tensor
@@ -18,6 +19,10 @@ def word_extents(graph: Graph, group: Group) -> dict[str, int]:
             is_whole = graph.workload.sizes[dim] % tensor.dtype.per_word == 0
             if is_whole or has_padded_rows(graph, tensor):
                 words[dim] = lcm(words.get(dim, 1), tensor.dtype.per_word)
+            elif tensor not in group.outputs and graph.workload.sizes[dim] > tensor.dtype.per_word:
+                # Rows that split words are read in runs, after which they start on a word again.
+                for each, unit in _units(tensor.dtype, _strides(graph, tensor).items()).items():
+                    words[each] = lcm(words.get(each, 1), unit)
     return words
 
 
@@ -25,10 +30,12 @@ def slice_extents(graph: Graph, group: Group) -> dict[str, int]:
     """What a tile's extents must be multiples of, for every tile of a slice to start on a word."""
     units: dict[str, int] = {}
     for tensor in (each for each in _moved(graph, group) if each.name in graph.slices):
-        per_word = tensor.dtype.per_word
-        for dim, stride in _slice_strides(graph, tensor):
-            units[dim] = lcm(units.get(dim, 1), per_word // gcd(per_word, stride))
-    return {dim: unit for dim, unit in units.items() if unit > 1}
+        sliced = graph.slices[tensor.name]
+        strides = _strides(graph, graph.workload.tensors[sliced.source])
+        terms = ((axis.dim, *term) for axis in sliced.axes for term in axis.subscript.terms)
+        moves = ((dim, factor * strides.get(own, 0)) for own, dim, factor in terms)
+        units |= {e: lcm(units.get(e, 1), unit) for e, unit in _units(tensor.dtype, moves).items()}
+    return units
 
 
 def undivided_dims(graph: Graph, group: Group) -> Iterator[str]:
@@ -51,12 +58,15 @@ def _moved(graph: Graph, group: Group) -> Iterator[Tensor]:
     yield from group.outputs
 
 
-def _slice_strides(graph: Graph, tensor: Tensor) -> Iterator[tuple[str, int]]:
-    """How far each dim of a slice moves in its source."""
-    axes = graph.slices[tensor.name].axes
-    source = graph.workload.tensors[graph.source_of(tensor.name)]
-    dense = [prod(graph.workload.shape(source)[at + 1 :]) for at in range(len(source.dims))]
-    strides = dict(zip(source.dims, source.strides or dense, strict=True))
-    for axis in axes:
-        stride = strides.get(axis.dim, 0)
-        yield from ((dim, factor * stride) for dim, factor in axis.subscript.terms)
+def _strides(graph: Graph, tensor: Tensor) -> dict[str, int]:
+    shape = graph.workload.shape(tensor)
+    dense = [prod(shape[at + 1 :]) for at in range(len(shape))]
+    return dict(zip(tensor.dims, tensor.strides or dense, strict=True))
+
+
+def _units(dtype: DType, strides: Iterable[tuple[str, int]]) -> dict[str, int]:
+    """After how many strides along each dim a word begins again, where that is more than one."""
+    units: dict[str, int] = {}
+    for dim, stride in (each for each in strides if each[1] % dtype.per_word):
+        units[dim] = lcm(units.get(dim, 1), dtype.per_word // gcd(dtype.per_word, stride))
+    return units

@@ -88,7 +88,7 @@ class _Writer:
             local.name: BufferRef(local_buffer(local, core)) for local in plan.locals
         }
         self.names = 0
-        self.needs_positions = bool(plan.limit) or any(call.scalars for call in body.all)
+        self.needs_positions = bool(plan.limit) or any(e.scalars or e.strip for e in body.all)
 
     def run(self, block: Var, first: Value, end: Value) -> _Code:
         yield from self._take(self.once, block)
@@ -160,10 +160,8 @@ class _Writer:
 
     def _calls(self, invocations: Iterable[Invocation]) -> _Code:
         for each in invocations:
-            call = self._call(each)
-            yield from (
-                self.positions.on_edges(each.edges, (*call,), self.now) if each.edges else call
-            )
+            call, strip = self._call(each), each.strip
+            yield from self.positions.past_edge(strip.overrun, call, self.now) if strip else call
 
     def _call(self, invocation: Invocation) -> _Code:
         args = [self.buffers[local.name] for local in invocation.args]

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from aiesim.device.model import Tile
 from aiesim.program.code import Branch, Let, Statement, Switch, Value, Var
 from codegen.mapping.plan import Plan, StepLimit
-from codegen.mapping.windows import Window
 from codegen.workload.model import Affine
 
 _Computed = Generator[Statement, None, Value]
@@ -53,20 +52,18 @@ class Positions:
         yield Let(result := self.fresh("start"), "index_cast", (value,), "i32", "index")
         return result
 
-    def on_edges(
-        self, edges: tuple[Window, ...], call: tuple[Statement, ...], now: Counters
+    def past_edge(
+        self, overrun: Affine, call: Iterator[Statement], now: Counters
     ) -> Iterator[Statement]:
         """Makes a call only for the tiles that pass an edge."""
-        overruns = [e for edge in edges for e in self._overruns(edge) if self._greatest(e) > 0]
-        if any(self.loops.keys().isdisjoint(each.dims) for each in overruns):
+        own = self._of_core(overrun)
+        if self._greatest(own) <= 0:
+            return
+        if self.loops.keys().isdisjoint(own.dims):
             yield from call
-        elif overruns:
-            worst: Value = 0
-            for overrun in overruns:
-                worst = yield from self._let(
-                    "maxsi", (yield from self._evaluate(overrun, now)), worst
-                )
-            yield Switch(worst, ((0, Branch()),), Branch(call))
+            return
+        passed = yield from self._let("maxsi", (yield from self._evaluate(own, now)), 0)
+        yield Switch(passed, ((0, Branch()),), Branch((*call,)))
 
     def steps(self, limit: StepLimit, now: Counters) -> _Computed:
         """The same number as `StepLimit.steps_at` gives."""
@@ -74,10 +71,6 @@ class Positions:
         runs = yield from self._let("divui", last, limit.positions)
         steps = yield from self._let("muli", (yield from self._let("addi", runs, 1)), limit.run)
         return (yield from self._let("minui", steps, limit.steps))
-
-    def _overruns(self, edge: Window) -> tuple[Affine, Affine]:
-        start = self._of_core(edge.start)
-        return start * -1, start + (edge.extent - edge.size)
 
     def _of_core(self, subscript: Affine) -> Affine:
         return subscript + sum(by * self.in_block.get(dim, 0) for dim, by in subscript.terms)

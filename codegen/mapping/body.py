@@ -24,6 +24,7 @@ from codegen.mapping.kernels import (
     expanded,
     invocation,
 )
+from codegen.mapping.masks import masks
 from codegen.mapping.orders import instruction_loops, walk_order
 from codegen.mapping.pack import KEPT_TERM, LAST_MAXIMUM, PASSED_MAXIMUM, is_prepared_in_registers
 from codegen.mapping.plan import FILLER, Bundle, Local, Plan, Use
@@ -116,20 +117,7 @@ def _over_buffer(
 ) -> Invocation:
     """A kernel that walks one buffer in the order of its memory."""
     loops = tuple(digit for digit in local.layout.digits if digit.dim != FILLER)
-    edges = local.edges if verb == "mask" else ()
-    name = f"{verb}_{local.name}"
-    return invocation(plan, name, {None: loops}, assignments, sources, edges=edges)
-
-
-def _mask(plan: Plan, local: Local) -> _Calls:
-    """Replace what a tile holds beyond its tensor's edges."""
-    tests = [Apply("less", (Index(edge.dim), Number(edge.size))) for edge in local.edges]
-    below = (e for e in local.edges if e.start.constant < 0 or any(f < 0 for _, f in e.start.terms))
-    tests += [Apply("greater_equal", (Index(edge.dim), Number(0))) for edge in below]
-    if tests:
-        fill = float(local.fill) if local.dtype.is_float else int(local.fill)
-        value = _where_all(tests, _OWN, Number(fill))
-        yield _over_buffer(plan, "mask", local, [Assignment(local, value)], {_OWN: local})
+    return invocation(plan, f"{verb}_{local.name}", {None: loops}, assignments, sources)
 
 
 def _where_all(tests: Iterable[Expr], value: Expr, otherwise: Expr) -> Expr:
@@ -234,7 +222,7 @@ class _Loop:
     def calls(self) -> _Calls:
         for local in self.inputs.values():
             assert isinstance(local, Local)
-            yield from _mask(self.plan, local)
+            yield from masks(self.plan, local)
         while self.reductions:
             tensor = self.reductions.pop(0)
             yield self._reduce(tensor, self.plan.local(Use(tensor.name, self.operand)))
@@ -259,7 +247,7 @@ class _Loop:
             name = f"{verb}_{last.name}" if self.operand else f"epilogue_{self.group.name}"
             yield self._invocation(name, assignments)
         for local in targets.values():
-            yield from _mask(self.plan, local)
+            yield from masks(self.plan, local)
 
     def _is_in_place(self, tensor: Tensor, target: Local) -> bool:
         """Whether a result is a bare sum that has accumulated in the result's own buffer."""

@@ -23,7 +23,7 @@ from codegen.mapping.indexing import (
 )
 from codegen.mapping.orders import filler, tile_by_tile, tile_loops, walk_order, wanted_order
 from codegen.mapping.plan import FILLER, Home, Plan, Use
-from codegen.mapping.windows import Addressing, addressings, with_windows
+from codegen.mapping.windows import Addressing, addressings, skewed, with_windows
 
 
 class Delivery(NamedTuple):
@@ -55,6 +55,15 @@ def deliver(plan: Plan, use: Use, home: Home, copy: str, is_output: bool) -> Del
         order = _deliverable(plan, use, wanted, addressing)
         if order is not None and not (is_output and passes_end and _clips_words(plan, use, home)):
             return Delivery(order, order != wanted, home, addressing)
+        has_rows = not is_output and len(tensor.dims) > 1 and home.form == "dense"
+        if (
+            has_rows
+            and not has_no_room
+            and (rows := skewed(home.layout, tensor.dtype, plan.tiling))
+        ):
+            order = rows.layout.order_within(with_windows(wanted, rows.windows))
+            if rows.skews and _deliverable(plan, use, order, rows):
+                return Delivery(order, True, home, rows)
     packed = Home(copy, use.tensor, tiled, "tiles")
     return Delivery(wanted, False, packed, Addressing(tiled), home)
 

@@ -117,12 +117,12 @@ class Layout:
 
     @property
     def span(self) -> int:
-        return 1 + sum((digit.size - 1) * stride for digit, stride in self._pairs)
+        return 1 + sum((digit.size - 1) * stride for digit, stride in self.pairs)
 
     @property
     def bounds(self) -> tuple[int, int]:
         """The least and the greatest offset, for strides of either sign."""
-        spans = [(digit.size - 1) * stride for digit, stride in self._pairs]
+        spans = [(digit.size - 1) * stride for digit, stride in self.pairs]
         return sum(min(0, span) for span in spans), sum(max(0, span) for span in spans)
 
     def covering(self, reach: Index) -> Layout:
@@ -139,7 +139,7 @@ class Layout:
 
     def stride(self, digit: Digit) -> int:
         """How far a round moves in memory; 0 along a dim that the tensor lacks."""
-        for own, stride in self._pairs:
+        for own, stride in self.pairs:
             if own.dim == digit.dim and own.step <= digit.step < own.reach:
                 if digit.step % own.step:
                     raise MisalignedError
@@ -156,17 +156,18 @@ class Layout:
 
     def offset(self, index: Index) -> int:
         total = 0
-        for (dim, size, step), stride in self._pairs:
+        for (dim, size, step), stride in self.pairs:
             total += index.get(dim, 0) // step % size * stride
         return total
 
     def order_within(self, box: Digits) -> Digits:
         """The digits of a box of the tensor, in the order that they have in memory."""
-        whole = (Digit(dim, extent) for dim, extent in extents(box).items())
-        return tuple(sorted(cut(whole, self.digits), key=lambda digit: -self.stride(digit)))
+        least = {e.dim: e.step for e in sorted(box, key=lambda digit: -digit.step)}
+        whole = (Digit(dim, end // least[dim], least[dim]) for dim, end in extents(box).items())
+        return tuple(sorted(cut(whole, self.digits), key=lambda digit: -abs(self.stride(digit))))
 
     @cached_property
-    def _pairs(self) -> tuple[tuple[Digit, int], ...]:
+    def pairs(self) -> tuple[tuple[Digit, int], ...]:
         return tuple(zip(self.digits, self.strides, strict=True))
 
     @cached_property

@@ -10,7 +10,7 @@ from aiesim.ops import Combiner, working_type
 from aiesim.program.builders import StepBuilder
 from aiesim.program.kernels import Kernel, Loop, Narrowing, Output, Parameter, Role, Step
 from codegen.graph.model import Product, value_of
-from codegen.mapping.indexing import Digit, Digits, Layout, cut
+from codegen.mapping.indexing import Digit, Digits, Layout, cut, only
 from codegen.mapping.plan import Local, Plan
 from codegen.mapping.windows import Addressing, Window, subscripted
 from codegen.workload.model import Affine, Apply, Expr, Index, Number, Ref, children
@@ -37,11 +37,19 @@ class Assignment(NamedTuple):
     accumulates: bool = False  # the reduction starts from what the target holds
 
 
+class Strip(NamedTuple):
+    """The part of a buffer that can lie beyond one edge of its tensor."""
+
+    edge: Window
+    first: int  # its first position along the edge's dim
+    overrun: Affine  # how far a tile passes the edge, by where the tile starts along each dim
+
+
 class Invocation(NamedTuple):
     kernel: Kernel
     args: tuple[Local, ...]
     scalars: tuple[Affine, ...] = ()  # by where the tile starts along each dim
-    edges: tuple[Window, ...] = ()  # if there are any, it is called only on a tile that passes one
+    strip: Strip | None = None  # with one, it is called only for the tiles that pass an edge
 
 
 def invocation(
@@ -51,26 +59,29 @@ def invocation(
     assignments: Sequence[Assignment],
     sources: Sources,
     product: Product | None = None,
-    edges: tuple[Window, ...] = (),
+    strip: Strip | None = None,
 ) -> Invocation:
     """The call of one kernel. Its values are expanded until they reach the `sources`.
 
-    With `edges`, the loops run over a buffer's own dims, and an index is a position in its tensor.
+    With a `strip` the loops start there, and an index is a position in the strip's tensor.
     """
     nodes = list(expanded(plan, [each.value for each in assignments], sources))
     inputs = {expr: place for expr, place in sources.items() if expr in nodes}
     places = [*inputs.values(), *(each.target for each in assignments)]
     buffers = [place.like if isinstance(place, Passed) else place for place in places]
-    addressings = [_addressing(plan, buffer, subscripts=not edges) for buffer in buffers]
+    addressings = [addressing_of(plan, buffer, strip) for buffer in buffers]
     indexed = [node.dim for node in nodes if isinstance(node, Index)]
     counters = [Layout((Digit(dim, 2**31),), (1,)) for dim in indexed]
-    nest, strides = _loop_nest(loops, [*(e.layout for e in addressings), *counters], not product)
-    starts = {edge.dim: edge.start for edge in edges}
+    layouts = [*(each.layout for each in addressings), *counters]
+    # Each loop must have one stride in every buffer. Those of a strip are its buffer's own.
+    bounds = [digit for layout in layouts for digit in layout.digits if not strip]
+    pieces = {role: cut(digits, bounds) for role, digits in loops.items()}
+    nest, strides = _loop_nest(pieces, layouts, merge=not product)
     steps = _Steps(
         plan, {expr: buffer.dtype for expr, buffer in zip(inputs, buffers, strict=False)}
     )
     for dim, counted in zip(indexed, strides[len(places) :], strict=True):
-        steps.add_index(dim, starts.get(dim, Affine.of(dim)), counted)
+        steps.add_index(dim, strip.edge.start + strip.first if strip else Affine.of(dim), counted)
     parameters = [
         Parameter(buffer.dtype, own, addressing.offset, isinstance(place, Passed))
         for place, buffer, addressing, own in zip(
@@ -95,7 +106,7 @@ def invocation(
         fast=schedule.math == "fast",
     )
     args = tuple(place for place in places if isinstance(place, Local))
-    return Invocation(kernel, args, tuple(steps.scalars), edges)
+    return Invocation(kernel, args, tuple(steps.scalars), strip)
 
 
 def expanded(plan: Plan, values: Sequence[Expr], sources: Sources) -> Iterator[Expr]:
@@ -117,24 +128,26 @@ def expanded(plan: Plan, values: Sequence[Expr], sources: Sources) -> Iterator[E
             yield node
 
 
-def _addressing(plan: Plan, local: Local, subscripts: bool) -> Addressing:
-    if subscripts and local.in_home.windows:
-        return subscripted(local.layout, local.in_home.windows, plan.tiling)
-    return Addressing(local.layout)
+def addressing_of(plan: Plan, local: Local, strip: Strip | None = None) -> Addressing:
+    """How a kernel walks a buffer: by the stage's dims or, along an edge of its own, as it lies."""
+    found = Addressing(local.layout)
+    if local.in_home.windows and not (strip and only(local.layout.digits, [strip.edge.dim])):
+        found = subscripted(local.layout, local.in_home, plan.tiling)
+    skipped = found.layout.offset({strip.edge.dim: strip.first}) if strip else 0
+    return found._replace(offset=found.offset + skipped)
 
 
 def _loop_nest(
     loops: Mapping[LoopRole, Digits], layouts: Sequence[Layout], merge: bool
 ) -> tuple[tuple[Loop, ...], list[tuple[int, ...]]]:
-    """The loops, cut so that each has one stride in every layout, and each layout's strides.
+    """A kernel's loops, and each layout's strides along them.
 
     With `merge`, neighbouring loops that are contiguous everywhere become one.
     """
     nest: list[Loop] = []
     table: list[list[int]] = []
-    bounds = [digit for layout in layouts for digit in layout.digits]
     for role, digits in loops.items():
-        for digit in cut(digits, bounds):
+        for digit in digits:
             strides = [layout.stride(digit) for layout in layouts]
             if merge and table and table[-1] == [digit.size * stride for stride in strides]:
                 nest[-1], table[-1] = Loop(nest[-1].size * digit.size), strides

@@ -8,9 +8,8 @@ from dataclasses import replace
 from aiesim.device.model import Tile
 from aiesim.errors import CapacityError
 from codegen.mapping.depths import check_lock_value
-from codegen.mapping.indexing import round_up, volume
+from codegen.mapping.indexing import round_up
 from codegen.mapping.plan import INPUT_LANES, Plan
-from codegen.mapping.tile import fetchable_steps
 
 
 def fit_mem_tiles(plan: Plan) -> Plan:
@@ -19,7 +18,6 @@ def fit_mem_tiles(plan: Plan) -> Plan:
     if not memory:
         return plan
     if any(map(plan.reuse, INPUT_LANES)):
-        _check_windows(plan)
         doubled = replace(plan, panel_depth=2)
         if _fullest(doubled, memory.alignment_bytes)[1] <= memory.bytes:
             plan = doubled
@@ -35,16 +33,6 @@ def fit_mem_tiles(plan: Plan) -> Plan:
         check_lock_value(plan.device, locals_[0], plan.l2_depth(bundle), "a mem tile", key)
     _check_locks(plan)
     return plan
-
-
-def _check_windows(plan: Plan) -> None:
-    steps = plan.tiling.k_steps
-    if volume(fetchable_steps(plan.graph, plan.group, steps)) < volume(steps):
-        raise CapacityError(
-            f"the windows of {plan.group.name} overlap from step to step, so L2 cannot keep them; "
-            "give the filter's dims whole in `schedule.block`, or use another dataflow",
-            "L2 memory",
-        )
 
 
 def _check_locks(plan: Plan) -> None:

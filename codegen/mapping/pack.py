@@ -65,6 +65,12 @@ def is_prepared_in_registers(plan: Plan, operand: Operand) -> bool:
     return volume(other[0]) == 1 < volume(own[0])
 
 
+def _can_mask(local: Local, dims: set[str]) -> bool:
+    """Where windows overlap, one element is a term of several sums, and only some end there."""
+    overlaps = any(len(window.start.terms) > 1 for window in local.in_home.windows)
+    return not overlaps or dims <= extents(local.layout.digits).keys()
+
+
 class _Packer:
     def __init__(self, plan: Plan, homes: Mapping[str, Home]) -> None:
         self.plan = plan
@@ -152,7 +158,7 @@ class _Packer:
         uses = [Use(operand.name, operand) for operand in product.operands]
         operands = {at: local for at, local in enumerate(self.locals) if local.use in uses}
         unsure = {at: e for at, e in operands.items() if not self._is_padded_with_zeros(e)}
-        maskable = [at for at, e in unsure.items() if dims <= extents(e.layout.digits).keys()]
+        maskable = [at for at, local in unsure.items() if _can_mask(local, dims)]
         # Zero times any integer is zero, but zero times a stray NaN is not.
         if not product.instruction.accumulator.is_float and (maskable or unsure != operands):
             smallest = sorted(maskable, key=lambda at: operands[at].nbytes)[:1]

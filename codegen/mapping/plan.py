@@ -242,7 +242,7 @@ class Plan:
         """One part of a tensor in L2. It keeps the order of its home, for long DRAM runs."""
         assert local.bundle
         fetched = (e for e in only(self.fetched(local.bundle), local.dims) if e.size > 1)
-        return Layout.dense(local.in_home.layout.order_within((*local.layout.digits, *fetched)))
+        return Layout.dense(local.in_home.layout.order_within((*fetched, *local.layout.digits)))
 
     def l2_part_bytes(self, local: Local) -> int:
         return local.dtype.bytes_of(volume(self.l2_layout(local).digits))

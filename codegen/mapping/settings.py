@@ -165,7 +165,9 @@ def _mistakes(
     for role, unit in units.items():
         if dims[role] and {*dims[role]} <= settings.block.keys():
             total = prod(settings.block[dim] for dim in dims[role])
-            if total % unit:
+            # A block may leave an instruction partly empty, where it is short or the dims end.
+            is_short = total < unit or total == graph.volume(dims[role])
+            if total % unit and not (is_short and given.block):
                 yield _not_a_multiple(graph, group, given, role, total)
     if settings.l2_k:
         k = prod(settings.block.get(dim, 1) for dim in dims["K"])

@@ -14,6 +14,7 @@ from codegen.mapping.choice import Choice
 from codegen.mapping.indexing import (
     Digit,
     Digits,
+    divisors,
     extents,
     innermost_counts,
     round_up,
@@ -21,7 +22,7 @@ from codegen.mapping.indexing import (
 )
 from codegen.mapping.plan import Plan
 from codegen.mapping.tiling import BlockLoop, Tiling, spread
-from codegen.mapping.windows import windowed_dims
+from codegen.mapping.windows import taps
 
 MOST_BLOCKS = 1_000_000
 MOST_K_TILES = 100_000
@@ -33,6 +34,7 @@ def tile(graph: Graph, group: Group, choice: Choice) -> Plan:
     m = 1024, tile 64, 2 rows    ->    8 blocks x 2 rows x 64 elements
     """
     block = {dim: round_up(choice.extents[dim], unit) for dim, unit in _units(graph, group).items()}
+    block |= {e: _dividing(graph, group, e, block[e]) for e in taps(graph, group)}
     block |= whole_extents(graph, group)
     sizes = {dim: graph.workload.sizes[dim] for dim in block}
     tiles = {dim: Digit(dim, -(-sizes[dim] // block[dim]), block[dim]) for dim in sizes}
@@ -44,7 +46,7 @@ def tile(graph: Graph, group: Group, choice: Choice) -> Plan:
     loops = tuple(_block_loop(tiles[dim], reach[dim]) for dim in choice.order)
     origin = Tile(first_column(graph.device, volume(columns)), graph.device.first_core_row)
     tiling = Tiling(sizes, block, rows, columns, k_steps, loops, origin)
-    fetchable = innermost_counts(fetchable_steps(graph, group, k_steps))
+    fetchable = innermost_counts(k_steps)
     settled = replace(
         choice,
         block=tuple((dim, block[dim]) for dim in choice.extents),
@@ -71,13 +73,6 @@ def whole_extents(graph: Graph, group: Group) -> dict[str, int]:
     return {dim: round_up(graph.workload.sizes[dim], units.get(dim, 1)) for dim in group.whole}
 
 
-def fetchable_steps(graph: Graph, group: Group, k_steps: Digits) -> Digits:
-    """The innermost k steps, as far as L2 can hold them side by side: windows would overlap."""
-    windowed = windowed_dims(graph, group)
-    overlapping = (at for at, e in enumerate(k_steps, 1) if e.dim in windowed and e.size > 1)
-    return k_steps[max(overlapping, default=0) :]
-
-
 def instruction_sizes(group: Group) -> dict[Role, int]:
     return group.products[0].shape if group.products else {"M": 1, "K": 1, "N": 1}
 
@@ -91,6 +86,12 @@ def _units(graph: Graph, group: Group) -> dict[str, int]:
     """The host can repack a tensor whose tiles split words, but not a slice."""
     units = slice_extents(graph, group) if graph.slices else {}
     return {dim: units.get(dim, 1) for dim in dim_sizes(graph, group)}
+
+
+def _dividing(graph: Graph, group: Group, dim: str, most: int) -> int:
+    """The longest extent that divides a dim into whole words, or else all of it."""
+    size, unit = graph.workload.sizes[dim], _units(graph, group)[dim]
+    return max((e for e in divisors(size) if e <= most and e % unit == 0), default=size)
 
 
 def _check_size(group: Group, blocks: list[Digit], k_steps: Digits) -> None:

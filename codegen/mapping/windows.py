@@ -10,7 +10,7 @@ from typing import NamedTuple
 from aiesim.dtypes import DType
 from codegen.graph.model import Graph, Group, Slice, SliceAxis
 from codegen.graph.subscripts import extremes, leaves_tensor
-from codegen.mapping.indexing import Digit, Digits, Layout, round_up
+from codegen.mapping.indexing import Digit, Digits, Layout, cut, round_up
 from codegen.mapping.tiling import Tiling
 from codegen.workload.model import Affine
 
@@ -31,6 +31,8 @@ class Addressing(NamedTuple):
     layout: Layout
     offset: int = 0
     windows: tuple[Window, ...] = ()
+    # For rows that split words: how much later in its window a row starts, for each of these.
+    skews: tuple[tuple[Digit, int], ...] = ()
 
 
 def windowed_dims(graph: Graph, group: Group) -> set[str]:
@@ -41,6 +43,18 @@ def windowed_dims(graph: Graph, group: Group) -> set[str]:
     slices = (graph.slices[name] for name in names if name in graph.slices)
     axes = (axis for each in slices for axis in _windowed_axes(each, graph.workload.sizes))
     return {dim for axis in axes for dim in axis.subscript.dims}
+
+
+def taps(graph: Graph, group: Group) -> Iterator[str]:
+    """The summed dims of a product whose last tile could not be masked, as its windows overlap."""
+    for product in group.products if graph.slices else ():
+        for sliced in (graph.slices[name] for _, name in product.operands if name in graph.slices):
+            subscripts = [axis.subscript for axis in sliced.axes]
+            if any(len(each.terms) > 1 for each in subscripts):
+                moved = (
+                    each for each in subscripts if each.dims and each != Affine.of(each.dims[0])
+                )
+                yield from (dim for each in moved for dim in each.dims if dim in product.over)
 
 
 def addressings(
@@ -60,6 +74,30 @@ def addressings(
         yield _addressing(strides, needed + splitting[-count:], dtype, tiling)
 
 
+def skewed(source: Layout, dtype: DType, tiling: Tiling) -> Addressing | None:
+    """Address rows that start inside a word, by windows that start on the word before.
+
+    B[k, 51] of bf16    ->    rows 0, 2, 4 from their first element; 1, 3, 5 from one before it
+    """
+    tile, per_word = tiling.tile_extents, dtype.per_word
+    *outer, (row, stride) = sorted(source.pairs, key=lambda pair: -pair[1])
+    if stride != 1 or any(each < per_word for _, each in outer):
+        return None
+    digits, skews = {}, []
+    for (dim, *_), stride in outer:
+        unit = min(tiling.reach[dim], per_word // gcd(per_word, stride))
+        if tile[dim] % unit:
+            return None
+        digits[Digit(dim, tiling.reach[dim] // unit, unit)] = stride * unit
+        digits[Digit(dim, unit)] = stride - stride % per_word
+        skews += [(Digit(dim, unit), stride % per_word)] if unit > 1 else []
+    extent = round_up(tile[row.dim] + sum((e.size - 1) * by for e, by in skews), per_word)
+    window = Window(f"({row.dim})", extent, Affine.of(row.dim), row.size)
+    digits[Digit(row.dim, tiling.tiles_along(row.dim), tile[row.dim])] = tile[row.dim]
+    digits[Digit(window.dim, extent)] = 1
+    return Addressing(Layout((*digits,), (*digits.values(),)), 0, (window,), tuple(skews))
+
+
 def with_windows(order: Digits, windows: tuple[Window, ...]) -> Digits:
     """Put each window in the place of the innermost digit that moves along it."""
     digits = list(order)
@@ -71,15 +109,22 @@ def with_windows(order: Digits, windows: tuple[Window, ...]) -> Digits:
     return tuple(digit for digit in digits if digit.dim not in inside)
 
 
-def subscripted(buffer: Layout, windows: tuple[Window, ...], tiling: Tiling) -> Addressing:
+def subscripted(buffer: Layout, source: Addressing, tiling: Tiling) -> Addressing:
     """How a kernel's loops over the stage's dims address a buffer that holds windows."""
-    strides, offset = Counter[str](), 0
-    for window in windows:
+    skews = dict(source.skews)
+    pieces = cut(buffer.digits, (Digit(digit.dim, 2, digit.size) for digit in skews))
+    windows = {window.dim for window in source.windows}
+    digits = {e: buffer.stride(e) for e in pieces if e.dim not in windows}
+    for piece in digits:
+        skew = (by for e, by in source.skews if e.dim == piece.dim and piece.step < e.size)
+        digits[piece] += piece.step * next(skew, 0)
+    offset = 0
+    for window in source.windows:
         stride = buffer.stride(Digit(window.dim, 2))
-        strides.update({dim: factor * stride for dim, factor in window.start.terms})
         offset += window.lead * stride
-    digits = buffer.digits + tiling.tile([*strides])
-    return Addressing(Layout(digits, (*buffer.strides, *strides.values())), offset)
+        for digit, (_, by) in zip(tiling.tile(window.start.dims), window.start.terms, strict=True):
+            digits[digit] = digits.get(digit, 0) + by * stride
+    return Addressing(Layout((*digits,), (*digits.values(),)), offset)
 
 
 def _windowed_axes(sliced: Slice, sizes: Mapping[str, int]) -> list[SliceAxis]:

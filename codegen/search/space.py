@@ -15,7 +15,7 @@ from codegen.mapping.choice import Axis, Choice, Dims
 from codegen.mapping.depths import l1_capacity
 from codegen.mapping.indexing import Digit, divisors, innermost_counts, round_up
 from codegen.mapping.settings import Settings, settings_of
-from codegen.mapping.tile import dim_sizes, fetchable_steps, instruction_sizes, whole_extents
+from codegen.mapping.tile import dim_sizes, instruction_sizes, whole_extents
 from codegen.schedule import Cores, Mapping
 
 _LONGEST_FETCH = 64  # in k tiles
@@ -160,7 +160,7 @@ class Space:
         if self.fixed.l2_k or self.is_stock or not self.graph.device.mem_rows:
             return [max(1, (self.fixed.l2_k or 1) // prod(block[dim] for dim in dims))]
         steps = tuple(Digit(dim, -(-self.sizes[dim] // block[dim])) for dim in dims)
-        counts = innermost_counts(fetchable_steps(self.graph, self.group, steps))
+        counts = innermost_counts(steps)
         return [count for count in counts if count <= _LONGEST_FETCH]
 
     def admits(self, block: dict[str, int]) -> bool:

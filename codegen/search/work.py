@@ -94,21 +94,19 @@ def task_cycles(device: Device) -> int:
 
 
 def _cycles(device: Device, invocations: Iterable[Invocation]) -> int:
-    return sum(kernel_cost(device, each.kernel).cycles for each in invocations if not each.edges)
+    return sum(kernel_cost(device, each.kernel).cycles for each in invocations if not each.strip)
 
 
 def _masking(plan: Plan, invocations: Iterable[Invocation]) -> float:
     """The mean cycles of the calls for edges, for which the whole array waits."""
     rounds = {loop.dim: len(loop.starts) for loop in plan.tiling.block_loops}
     rounds |= {digit.dim: digit.size for digit in plan.tiling.k_steps}
-    cycles = 0.0
-    for call in (each for each in invocations if each.edges):
-        share = sum(
-            (1 + (edge.start.constant < 0)) / prod(rounds.get(dim, 1) for dim in edge.start.dims)
-            for edge in call.edges
-        )
-        cycles += min(1, share) * kernel_cost(plan.device, call.kernel).cycles
-    return cycles
+    return sum(
+        kernel_cost(plan.device, call.kernel).cycles
+        / prod(rounds.get(dim, 1) for dim in call.strip.overrun.dims)
+        for call in invocations
+        if call.strip
+    )
 
 
 def _transfer(plan: Plan, bundle: Bundle) -> Transfer:

@@ -93,12 +93,12 @@ def test_any_size_runs_on_any_device(device, shape):
 
 
 def test_padding_and_idle_cores_are_reported_and_paid_for():
-    report = report_of(matmul(13, 19, 17, cores=(4, 3), tile=(8, 16, 8)))
+    report = report_of(matmul(13, 19, 17, out="bf16", cores=(4, 3), tile=(8, 16, 8)))
     stage = report.stages[0]
     assert (report.macs, stage.executed_macs) == (13 * 19 * 17, 16 * 32 * 24)
     assert (stage.cores, len(stage.idle_cores)) == (4, 8)
     assert "m is padded from 13 to 16" in stage.notes
-    steps = ["pad and pack A", "pad and pack B"]  # their rows are an odd number of bf16
+    steps = ["unpack and crop C"]  # two of its rows share a word, which no DMA can write in halves
     assert [step.what for step in report.host_steps] == steps
     array_us = report.cycles / report.device.clock_mhz
     host_us = sum(step.time_us for step in report.host_steps)

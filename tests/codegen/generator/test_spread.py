@@ -45,6 +45,13 @@ def test_edges_are_handled_on_the_array(shape, dtype):
     assert (run.result.report.host_steps, run.result.report.toolchain) == ((), ())
 
 
+@pytest.mark.parametrize("dtype", ["i4", "i8", "bf16"])
+@pytest.mark.parametrize(("m", "n", "k"), [(1, 51, 32), (21, 19, 37), (16, 34, 18)])
+def test_inputs_whose_rows_split_words_are_read_in_place(m, n, k, dtype):
+    schedule = {"tile": (8, 16, 16), "cores": (2, 2), "l2_k": 32}
+    assert report_of(matmul(m, n, k, dtype=dtype, **schedule)).host_steps == ()
+
+
 def test_an_edge_tile_writes_only_what_lies_inside_the_output():
     report = report_of(matmul(30, 26, 16, tile=(16, 16, 16), cores=(2, 2)))
     assert report.traffic.l2_to_l3 == 30 * 26 * 4
