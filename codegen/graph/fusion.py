@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from codegen.graph.model import (
     Graph,
@@ -19,8 +20,9 @@ from codegen.graph.model import (
 )
 from codegen.graph.roles import infer_roles, order_roles, signature
 from codegen.graph.rows import fits_beside_product, must_be_stored
+from codegen.graph.subscripts import leaves_tensor
 from codegen.graph.words import undivided_dims
-from codegen.workload.model import Expr, Ref, Tensor, Workload, children
+from codegen.workload.model import Affine, Expr, Ref, Tensor, Workload, children
 
 # Each product keeps an accumulator and an operand in L1; with more, tiles shrink too far.
 MOST_SHARED_PRODUCTS = 2
@@ -45,12 +47,31 @@ def fuse(graph: Graph) -> Graph:
         # If a temporary cannot be inlined after all, its users must follow its stage: start again.
         more = {name for group in groups for name in must_be_stored(graph, group)} - stored
         if not more:
-            return replace(graph, groups=tuple(_with_taps_whole(graph, e) for e in groups))
+            return replace(graph, groups=tuple(_with_short_dims_whole(graph, e) for e in groups))
         stored |= more
 
 
-def _with_taps_whole(graph: Graph, group: Group) -> Group:
-    return replace(group, whole=tuple(dict.fromkeys((*group.whole, *undivided_dims(graph, group)))))
+def _with_short_dims_whole(graph: Graph, group: Group) -> Group:
+    """A tile holds the dims that only shuffle its own elements, or that no word could divide."""
+    shuffles = {name: _shuffled_dims(graph, group, name) for name in group.reads(None)}
+    group = replace(group, tile_slices={e: graph.source_of(e) for e in shuffles if shuffles[e]})
+    whole = chain(group.whole, *shuffles.values(), undivided_dims(graph, group))
+    return replace(group, whole=tuple(dict.fromkeys(whole)))
+
+
+def _shuffled_dims(graph: Graph, group: Group, name: str) -> list[str]:
+    """The pairs along which a slice differs from its source, if a pointwise tile can serve."""
+    if name not in graph.slices or group.roles["K"]:
+        return []
+    axes, sizes = graph.slices[name].axes, graph.workload.sizes
+    moved = [axis for axis in axes if axis.size > 1 and axis.subscript != Affine.of(axis.dim)]
+    dims = {dim: None for axis in moved for dim in (axis.dim, *axis.subscript.dims)}
+    source = graph.workload.tensors[graph.source_of(name)]
+    is_inside = {*source.dims, *dims} <= {*group.roles["M"]}
+    is_short = all(sizes[dim] == 2 for dim in dims)  # no layout splits a pair
+    return (
+        [*dims] if is_inside and is_short and not any(leaves_tensor(e, sizes) for e in axes) else []
+    )
 
 
 def _is_broadcast(tensor: Tensor, workload: Workload) -> bool:

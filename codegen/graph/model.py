@@ -98,6 +98,8 @@ class Group:
     running: dict[str, str] = field(default_factory=dict)
     tile_products: tuple[Product, ...] = ()  # behind an operand, such as attention's scores
     whole: tuple[str, ...] = ()  # the dims that every tile holds entirely
+    # The slices that lie inside the tile of their source, such as RoPE's other half, by name.
+    tile_slices: dict[str, str] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -134,7 +136,8 @@ class Group:
 
     def reads(self, operand: str | None) -> tuple[str, ...]:
         """The stored tensors behind an operand or, for None, behind the epilogue."""
-        return tuple(name for name in self.reached(operand) if name not in self.computed)
+        stored = (name for name in self.reached(operand) if name not in self.computed)
+        return tuple(dict.fromkeys(self.tile_slices.get(name, name) for name in stored))
 
     def tile_reductions(self, operand: str | None) -> tuple[Tensor, ...]:
         """The reductions that a loop completes inside one tile, each after those that it uses."""

@@ -21,6 +21,7 @@ from codegen.mapping.kernels import (
     LoopRole,
     Passed,
     Place,
+    Shuffled,
     expanded,
     invocation,
 )
@@ -89,7 +90,11 @@ def _is_held(plan: Plan, operand: Operand) -> bool:
 
 def _inputs(plan: Plan, operand: Operand | None) -> dict[Expr, Place]:
     names = plan.group.reads(operand.name if operand else None)
-    return {Ref(name): plan.local(Use(name, operand)) for name in names}
+    found: dict[Expr, Place] = {Ref(name): plan.local(Use(name, operand)) for name in names}
+    for name, source in plan.group.tile_slices.items():
+        axes = plan.graph.slices[name].axes
+        found[Ref(name)] = Shuffled(plan.local(Use(source)), axes)
+    return found
 
 
 def _multiply(plan: Plan, product: Product) -> Invocation:
@@ -220,8 +225,7 @@ class _Loop:
         ]
 
     def calls(self) -> _Calls:
-        for local in self.inputs.values():
-            assert isinstance(local, Local)
+        for local in (place for place in self.inputs.values() if isinstance(place, Local)):
             yield from masks(self.plan, local)
         while self.reductions:
             tensor = self.reductions.pop(0)

@@ -9,10 +9,10 @@ from aiesim.dtypes import DType
 from aiesim.ops import Combiner, working_type
 from aiesim.program.builders import StepBuilder
 from aiesim.program.kernels import Kernel, Loop, Narrowing, Output, Parameter, Role, Step
-from codegen.graph.model import Product, value_of
+from codegen.graph.model import Product, SliceAxis, value_of
 from codegen.mapping.indexing import Digit, Digits, Layout, cut, only
 from codegen.mapping.plan import Local, Plan
-from codegen.mapping.windows import Addressing, Window, subscripted
+from codegen.mapping.windows import Addressing, Window, shuffled, subscripted
 from codegen.workload.model import Affine, Apply, Expr, Index, Number, Ref, children
 
 LoopRole = Role | None
@@ -24,7 +24,14 @@ class Passed(NamedTuple):
     like: Local
 
 
-Place = Local | Passed
+class Shuffled(NamedTuple):
+    """A buffer as subscripts see it that stay inside its tile."""
+
+    like: Local
+    axes: tuple[SliceAxis, ...]
+
+
+Place = Local | Passed | Shuffled
 Sources = Mapping[Expr, Place]
 
 
@@ -68,8 +75,8 @@ def invocation(
     nodes = list(expanded(plan, [each.value for each in assignments], sources))
     inputs = {expr: place for expr, place in sources.items() if expr in nodes}
     places = [*inputs.values(), *(each.target for each in assignments)]
-    buffers = [place.like if isinstance(place, Passed) else place for place in places]
-    addressings = [addressing_of(plan, buffer, strip) for buffer in buffers]
+    buffers = [place if isinstance(place, Local) else place.like for place in places]
+    addressings = [addressing_of(plan, place, strip) for place in places]
     indexed = [node.dim for node in nodes if isinstance(node, Index)]
     counters = [Layout((Digit(dim, 2**31),), (1,)) for dim in indexed]
     layouts = [*(each.layout for each in addressings), *counters]
@@ -105,7 +112,9 @@ def invocation(
         Narrowing(schedule.rounding, schedule.saturate),
         fast=schedule.math == "fast",
     )
-    args = tuple(place for place in places if isinstance(place, Local))
+    args = tuple(
+        e for e, place in zip(buffers, places, strict=True) if not isinstance(place, Passed)
+    )
     return Invocation(kernel, args, tuple(steps.scalars), strip)
 
 
@@ -128,11 +137,14 @@ def expanded(plan: Plan, values: Sequence[Expr], sources: Sources) -> Iterator[E
             yield node
 
 
-def addressing_of(plan: Plan, local: Local, strip: Strip | None = None) -> Addressing:
+def addressing_of(plan: Plan, place: Place, strip: Strip | None = None) -> Addressing:
     """How a kernel walks a buffer: by the stage's dims or, along an edge of its own, as it lies."""
+    local = place if isinstance(place, Local) else place.like
     found = Addressing(local.layout)
     if local.in_home.windows and not (strip and only(local.layout.digits, [strip.edge.dim])):
         found = subscripted(local.layout, local.in_home, plan.tiling)
+    if isinstance(place, Shuffled):
+        found = shuffled(found, place.axes, plan.tiling)
     skipped = found.layout.offset({strip.edge.dim: strip.first}) if strip else 0
     return found._replace(offset=found.offset + skipped)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import chain
 from math import lcm
 
 from aiesim.device.model import Device, Tile
@@ -69,7 +70,9 @@ def whole_extents(graph: Graph, group: Group) -> dict[str, int]:
         for role, size in product.shape.items():
             for dim in roles[role] if len(roles[role]) == 1 else ():
                 units[dim] = lcm(units.get(dim, 1), size)
-    units |= dict.fromkeys(undivided_dims(graph, group), 1)
+    # A subscript would follow a longer tile out of its buffer.
+    shuffled = (axis.subscript.dims for e in group.tile_slices for axis in graph.slices[e].axes)
+    units |= dict.fromkeys(chain(undivided_dims(graph, group), *shuffled), 1)
     return {dim: round_up(graph.workload.sizes[dim], units.get(dim, 1)) for dim in group.whole}
 
 

@@ -127,6 +127,14 @@ def subscripted(buffer: Layout, source: Addressing, tiling: Tiling) -> Addressin
     return Addressing(Layout((*digits,), (*digits.values(),)), offset)
 
 
+def shuffled(tile: Addressing, axes: tuple[SliceAxis, ...], tiling: Tiling) -> Addressing:
+    """How a kernel addresses a slice that lies inside the tile of its source."""
+    moved = (axis for axis in axes if axis.subscript != Affine.of(axis.dim))
+    windows = tuple(Window(e.dim, e.size, e.subscript, e.size, e.subscript.constant) for e in moved)
+    found = subscripted(tile.layout, Addressing(tile.layout, 0, windows), tiling)
+    return found._replace(offset=found.offset + tile.offset)
+
+
 def _windowed_axes(sliced: Slice, sizes: Mapping[str, int]) -> list[SliceAxis]:
     uses = Counter(dim for axis in sliced.axes for dim in axis.subscript.dims)
 

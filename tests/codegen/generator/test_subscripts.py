@@ -113,6 +113,7 @@ def test_rope_swaps_halves_or_neighbours(order):
         np.moveaxis(wide(run, "X"), axis, 0),
         *(wide(run, e)[:, None] for e in ("cos", "sin")),
     )
+    assert "X_slice" not in run.result.report.tensors  # the other half is in the tile already
     expected = np.stack([a * cos - b * sin, b * cos + a * sin], axis)
     np.testing.assert_allclose(run.result.outputs["Y"], expected, atol=1e-5)
 
