@@ -48,7 +48,7 @@ class Channels:
 def assign_descriptors(plan: Plan, storage: Storage) -> Channels:
     """Take the longest period that leaves the host little to do, or else the least."""
     tried: list[Channels] = []
-    for period in _periods(plan):
+    for period in periods(plan):
         channels = _assign(plan, scripts(plan, storage, period), period)
         tried.append(channels)
         little = _LITTLE_FOR_A_CHANNEL * len(channels.hosted)
@@ -64,7 +64,7 @@ def assign_descriptors(plan: Plan, storage: Storage) -> Channels:
     return min(tried, key=burden)
 
 
-def _periods(plan: Plan) -> list[int]:
+def periods(plan: Plan) -> list[int]:
     steps = plan.tiling.steps
     operand_bytes = other_bytes = 0
     for stream in plan.streams:

@@ -44,7 +44,7 @@ def flows(plan: Plan) -> list[Flow]:
                 found.append(Flow(stream.channel, ends, part.packet))
     for lane, hub in _by_hub(plan):
         if plan.is_staged(lane):
-            shim, mem = _shim_link(plan, lane, hub)
+            shim, mem = shim_link(plan, lane, hub)
             found.append(Flow(mem, (shim,)) if lane == OUTPUT_LANE else Flow(shim, (mem,)))
     return found
 
@@ -56,7 +56,7 @@ def scripts(plan: Plan, storage: Storage, period: int) -> Iterator[Script]:
         times = timetables[lane]
         writer = _LaneWriter(plan, storage, times, streams)
         if plan.is_staged(lane):
-            shim, mem = _shim_link(plan, lane, hub)
+            shim, mem = shim_link(plan, lane, hub)
             yield writer.at_home(shim, streams)
             yield writer.beside_shim(mem)
         for stream in streams:
@@ -98,7 +98,7 @@ def _core_channel(core: Tile, lane: int) -> Channel:
     return Channel(core, "MM2S", 0) if lane == OUTPUT_LANE else Channel(core, "S2MM", lane)
 
 
-def _shim_link(plan: Plan, lane: int, hub: Tile) -> tuple[Channel, Channel]:
+def shim_link(plan: Plan, lane: int, hub: Tile) -> tuple[Channel, Channel]:
     """The shim's end and the mem tile's.
 
     Even and odd channels have separate descriptors, and the longest chain is the one that sends

@@ -1,133 +1,208 @@
-"""How many descriptors the host will write for a Plan. Lowering it would take too long to ask."""
+"""How many descriptors the host will write for a Plan. Lowering it would take too long to ask.
+
+The count follows the first column that serves each bundle, and takes the others to be like it.
+"""
 
 from __future__ import annotations
 
-from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
 from math import prod
+from typing import NamedTuple
 
+from aiesim.device.model import DmaSpec
 from aiesim.program.fabric import Stride
+from codegen.lowering.channels import periods
+from codegen.lowering.scripts import shim_link
 from codegen.mapping.indexing import Pattern, factor_out, only, simplify, volume
-from codegen.mapping.plan import OUTPUTS, Bundle, Local, Plan
+from codegen.mapping.plan import Bundle, Local, Plan, Reuse, Stream
 
-# The channels do not share a mem tile's descriptors so evenly that all can be used.
-_USABLE_SHARE = 0.8
+_CHANNELS_OF_A_SHIM = 3  # that share its descriptors
+_LEAST_FOR_THE_HOST = 2  # of a mem tile's descriptors, for each channel that the host leads
 # A run of equal transfers needs a descriptor to take the lock, one to repeat and one to give it.
 _FOR_A_RUN = 3
 
 
-def shim_walk(plan: Plan, local: Local) -> Pattern:
-    """How a shim visits a tensor in one block."""
-    return simplify(_fetches(plan, local) + _one_fetch(plan, local))
+class _Chain(NamedTuple):
+    """The descriptors of a mem tile's channel."""
+
+    looping: float  # that it needs to go on by itself
+    hosted: float  # that the host writes otherwise, for this channel of every mem tile
 
 
-def shim_descriptors(plan: Plan) -> float:
-    """A descriptor covers the innermost dims of a walk, and a task repeats it along the next."""
-    dma, written = plan.device.shim_tile.dma, 0.0
-    for bundle, locals_ in plan.bundles.items():
-        if locals_[0].is_on_chip:
-            continue
-        streams = [stream for stream in plan.streams if bundle in stream.parts]
-        if plan.is_staged(bundle.lane):
-            senders, turns = len({stream.channel.tile for stream in streams}), len(locals_)
+class Descriptors:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.lanes = {
+            lane: [*bundles] for lane, bundles in groupby(plan.bundles, key=lambda e: e.lane)
+        }
+        self.streams: dict[int, list[Stream]] = {}  # of the first column
+        self.columns: dict[int, int] = {}
+        for lane in self.lanes:
+            streams = [stream for stream in plan.streams if stream.lane == lane]
+            self.streams[lane] = [e for e in streams if e.channel.tile == streams[0].channel.tile]
+            self.columns[lane] = len({stream.channel.tile for stream in streams})
+        moved = (local for locals_ in plan.bundles.values() for local in locals_)
+        self._fetch = {local.name: self._one_fetch(local) for local in moved}
+
+    def shim_walk(self, local: Local) -> Pattern:
+        """How a shim visits a tensor in one block."""
+        return simplify(self._fetches(local) + self._fetch[local.name][1])
+
+    def of_shims(self) -> float:
+        plan, dma, written = self.plan, self.plan.device.shim_tile.dma, 0.0
+        for lane, (first, *others) in self.lanes.items():
+            locals_ = plan.bundles[first]
+            if locals_[0].is_on_chip:
+                continue
+            links = sum(map(self._links, locals_))
+            nest = self._fetches(locals_[0])
+            if len(locals_) == self._fetch[locals_[0].name][0] == 1:  # all fetches are one move
+                links, nest = 1, self.shim_walk(locals_[0])[: -dma.dimensions]
+            loops = self._blocks(locals_[0])
+            if followers := sum(self._links(local) for e in others for local in plan.bundles[e]):
+                links = (
+                    _folded(links, nest, dma, dma.descriptors // _CHANNELS_OF_A_SHIM) + followers
+                )
+                nest, loops = (), tuple(Stride(len(e.starts), 1) for e in plan.tiling.block_loops)
+            room = dma.descriptors // _CHANNELS_OF_A_SHIM
+            count = _folded(links, simplify(loops + nest), dma, room)
+            written += self.columns[lane] * count * (1 + self._unevenness(locals_[0]))
+        return written
+
+    def of_rings(self) -> float:
+        """Where a tile has too few descriptors, the host leads its longest chains."""
+        plan = self.plan
+        has_followers = any(map(plan.follows_operands, plan.bundles))
+        return min(map(self._of_rings, periods(plan) if has_followers else [plan.tiling.steps]))
+
+    def _of_rings(self, period: int) -> float:
+        """With the epilogue's inputs sent after every `period` steps."""
+        plan, written = self.plan, 0.0
+        pools: dict[range, list[_Chain]] = {}
+        for lane in filter(plan.is_staged, self.lanes):
+            streams = self.streams[lane]
+            chains = {stream.channel: self._with_cores(stream, period) for stream in streams}
+            chains[shim_link(plan, lane, streams[0].channel.tile)[1]] = self._with_shim(lane)
+            for (tile, _, number), chain in chains.items():
+                pools.setdefault(plan.device.descriptor_ids(tile, number), []).append(chain)
+        if period >= plan.device.core_tile.dma.descriptors:
+            followed = (e for e in self.lanes.values() if plan.follows_operands(e[-1]))
+            written = len(plan.tiling.cores) * plan.tiling.block_count * sum(map(len, followed))
+        hosted = (chain for pool, chains in pools.items() for chain in _hosted(chains, len(pool)))
+        return written + sum(chain.hosted for chain in hosted)
+
+    def _with_cores(self, stream: Stream, period: int) -> _Chain:
+        plan, (first, *others) = self.plan, self.lanes[stream.lane]
+        locals_, steps, depth = plan.bundles[first], plan.fetched(first), plan.l2_depth(first)
+        dma = plan.device.spec(stream.channel.tile).dma
+        room, turns = dma.descriptors // 4, len(stream.parts[first]) * len(locals_)
+        if turns > 1:
+            links = turns * volume(steps)
         else:
-            senders = sum(len(stream.parts[bundle]) for stream in streams)
-            turns = len(locals_) * _turns(plan, bundle)
-        for local in locals_:
-            # Tensors that take turns on a channel need a descriptor for each fetch.
-            inner = shim_walk(plan, local) if turns == 1 else _one_fetch(plan, local)
-            between = () if turns == 1 else _fetches(plan, local)
-            *outer, last = simplify(_blocks(plan, local) + between + inner[: -dma.dimensions]) or [
-                Stride(1, 0)
-            ]
-            most = min(dma.task_repeats, dma.iterations) if last.stride else dma.task_repeats
-            written += senders * prod(size for size, _ in outer) * -(-last.size // most)
-    return written
+            pattern = plan.l2_layout(locals_[0]).walk(steps + locals_[0].layout.digits)
+            links = _size(pattern[: -dma.dimensions])
+        following = sum(len(stream.parts[each]) * len(plan.bundles[each]) for each in others)
+        (panels, rounds), blocks = self._reuse(first), plan.tiling.block_count
+        for_a_fetch: float = min(links, _FOR_A_RUN * turns if turns <= room else links)
+        fetches = period / volume(steps) if following else 1  # in a period
+        if following:
+            for_a_fetch = max(for_a_fetch, 1 / fetches) + following / fetches
+            links = max(links, volume(steps) // period) + following * max(
+                1, volume(steps) // period
+            )
+        if links == 1 and panels <= room:
+            hosted = blocks / rounds * min(rounds, _FOR_A_RUN)
+        else:
+            hosted = self._fetch_count(first) * for_a_fetch
+        looping = min(rounds * depth, max(depth, blocks)) * links * max(1, fetches / 2)
+        return _Chain(looping, hosted * self.columns[stream.lane])
+
+    def _with_shim(self, lane: int) -> _Chain:
+        plan, streams, bundles = self.plan, len(self.streams[lane]), self.lanes[lane]
+        looping = streams * sum(plan.l2_depth(e) * len(plan.bundles[e]) for e in bundles)
+        fetches = sum(self._fetch_count(e) / self._reuse(e).rounds for e in bundles)
+        return _Chain(looping, streams * fetches * self.columns[lane])
+
+    def _reuse(self, bundle: Bundle) -> Reuse:
+        return (self.plan.reuse(bundle.lane) if bundle.cadence == "step" else None) or Reuse(1, 1)
+
+    def _fetch_count(self, bundle: Bundle) -> float:
+        """How often L2 would take a bundle in the whole stage, if nothing were resident."""
+        plan = self.plan
+        if bundle.cadence == "step":
+            return plan.total_steps / plan.fetch_steps(bundle.lane)
+        return 1 if bundle.cadence == "once" else plan.tiling.block_count
+
+    def _links(self, local: Local) -> int:
+        """The descriptors of a shim for one fetch."""
+        moves, pattern = self._fetch[local.name]
+        return moves * _size(pattern[: -self.plan.device.shim_tile.dma.dimensions])
+
+    def _blocks(self, local: Local) -> Pattern:
+        """From each block that fetches a tensor to the next."""
+        assert local.bundle
+        is_kept = self._reuse(local.bundle).rounds > 1 or local.bundle.cadence == "once"
+        loops = (loop for loop in self.plan.tiling.block_loops if len(loop.starts) > 1)
+        layout = local.in_home.layout
+        steps = (Stride(len(e.starts), layout.offset({e.dim: e.starts[1]})) for e in loops)
+        return tuple(step for step in steps if step.stride or not is_kept)
+
+    def _unevenness(self, local: Local) -> bool:
+        """Whether the innermost loop's last block moves back, and so breaks every repeat."""
+        loops = [loop for loop in self.plan.tiling.block_loops if len(loop.starts) > 1]
+        starts = loops[-1].starts if loops and loops[-1].dim in local.dims else (0, 1)
+        return starts[-1] != starts[1] * (len(starts) - 1) and not self._fetches(local)
+
+    def _fetches(self, local: Local) -> Pattern:
+        """From each fetch of a block to the next."""
+        assert local.bundle
+        if local.bundle.cadence != "step":
+            return ()
+        steps = factor_out(self.plan.tiling.k_steps, self.plan.fetch_steps(local.bundle.lane))[0]
+        return local.in_home.layout.walk(only(steps, local.dims))
+
+    def _one_fetch(self, local: Local) -> tuple[int, Pattern]:
+        """The moves of one fetch for a column's cores, and the pattern of the first."""
+        assert local.bundle
+        plan, layout, lane = self.plan, local.in_home.layout, local.bundle.lane
+        parts = [part for stream in self.streams[lane] for part in stream.parts[local.bundle]]
+        if not plan.is_staged(lane):
+            return len(parts), layout.walk(local.layout.digits)
+        offsets = [layout.offset(plan.tiling.cores[part.cores[0]]) for part in parts]
+        runs = [*_even_runs(offsets)]
+        return len(runs), simplify((runs[0], *layout.walk(plan.l2_layout(local).digits)))
 
 
-def ring_descriptors(plan: Plan) -> float:
-    """Those for the mem tiles' rings whose chains are too long to loop by themselves."""
-    mem_tile = plan.device.mem_tile
-    if not mem_tile:
-        return 0
-    rings = (e for e in plan.bundles if plan.is_staged(e.lane) and e.cadence != "once")
-    links = {bundle: _links(plan, bundle) for bundle in rings}
-    streams = {e: Counter(s.channel.tile for s in plan.streams if e in s.parts) for e in links}
-    chains = {e: _chain(plan, e, links[e]) * max(streams[e].values()) for e in links}
-    written = 0.0
-    while sum(chains.values()) > _USABLE_SHARE * mem_tile.dma.descriptors:
-        longest = max(chains, key=chains.__getitem__)
-        del chains[longest]
-        others = _followers(plan, longest)
-        if links[longest] > 1 or others or _rounds(plan, longest) == 1:
-            runs = _turns(plan, longest) * len(plan.bundles[longest])
-            for_a_fetch = min(links[longest], _FOR_A_RUN * runs) + _FOR_A_RUN * others
-            steps = plan.tiling.steps if longest.cadence == "step" else 1
-            fetches = max(1, steps // plan.fetch_steps(longest.lane))
-            written += streams[longest].total() * fetches * for_a_fetch
-    return written * plan.tiling.block_count
+def _even_runs(offsets: Sequence[int]) -> Iterator[Stride]:
+    """Offsets that rise in even steps make one move."""
+    run = Stride(1, 0)
+    for step in (later - earlier for earlier, later in pairwise(offsets)):
+        if step > 0 and (run.size == 1 or step == run.stride):
+            run = Stride(run.size + 1, step)
+        else:
+            yield run
+            run = Stride(1, 0)
+    yield run
 
 
-def _blocks(plan: Plan, local: Local) -> Pattern:
-    """From each block that fetches a tensor to the next."""
-    assert local.bundle
-    layout, is_kept = local.in_home.layout, _rounds(plan, local.bundle) > 1
-    is_kept |= local.bundle.cadence == "once"
-    loops = (loop for loop in plan.tiling.block_loops if len(loop.starts) > 1)
-    steps = (Stride(len(e.starts), layout.offset({e.dim: e.starts[1]})) for e in loops)
-    return tuple(step for step in steps if step.stride or not is_kept)
+def _folded(links: float, nest: Pattern, dma: DmaSpec, room: int) -> float:
+    """The descriptors for a chain inside some loops. A task repeats it along one of them."""
+    loops = [*nest]
+    while len(loops) > 1 and links * loops[-1].size <= room:
+        links *= loops.pop().size
+    if loops and links <= room:
+        size, stride = loops.pop()
+        links *= -(-size // (min(dma.task_repeats, dma.iterations) if stride else dma.task_repeats))
+    return links * _size(loops)
 
 
-def _fetches(plan: Plan, local: Local) -> Pattern:
-    """From each fetch of a block to the next."""
-    assert local.bundle
-    if local.bundle.cadence != "step":
-        return ()
-    steps = factor_out(plan.tiling.k_steps, plan.fetch_steps(local.bundle.lane))[0]
-    return local.in_home.layout.walk(only(steps, local.dims))
+def _hosted(chains: list[_Chain], descriptors: int) -> Iterator[_Chain]:
+    kept = sorted(chains)
+    while kept and sum(chain.looping for chain in kept) > descriptors:
+        descriptors -= _LEAST_FOR_THE_HOST
+        yield kept.pop()
 
 
-def _one_fetch(plan: Plan, local: Local) -> Pattern:
-    """What one fetch takes, for all the cores that the first mem tile serves."""
-    assert local.bundle
-    layout = local.in_home.layout
-    if not plan.is_staged(local.bundle.lane):
-        return layout.walk(local.layout.digits)
-    streams = [stream for stream in plan.streams if local.bundle in stream.parts]
-    own = (stream for stream in streams if stream.channel.tile == streams[0].channel.tile)
-    cores = [part.cores[0] for stream in own for part in stream.parts[local.bundle]]
-    offsets = [layout.offset(plan.tiling.cores[core]) for core in cores[:2]]
-    parts = Stride(len(cores), max(offsets) - min(offsets))
-    return simplify((parts, *layout.walk(plan.l2_layout(local).digits)))
-
-
-def _turns(plan: Plan, bundle: Bundle) -> int:
-    return max(len(stream.parts.get(bundle, ())) for stream in plan.streams)
-
-
-def _rounds(plan: Plan, bundle: Bundle) -> int:
-    reuse = plan.reuse(bundle.lane) if bundle.cadence == "step" else None
-    return reuse.rounds if reuse else 1
-
-
-def _links(plan: Plan, bundle: Bundle) -> int:
-    """The descriptors that pass one fetch between L2 and the cores of a stream."""
-    locals_, steps = plan.bundles[bundle], plan.fetched(bundle)
-    assert plan.device.mem_tile is not None
-    if (turns := _turns(plan, bundle) * len(locals_)) > 1:
-        return turns * volume(steps)
-    pattern = plan.l2_layout(locals_[0]).walk(steps + locals_[0].layout.digits)
-    return prod(size for size, _ in pattern[: -plan.device.mem_tile.dma.dimensions])
-
-
-def _chain(plan: Plan, bundle: Bundle, links: int) -> float:
-    """The descriptors that one stream needs to fill its ring and to empty it, without the host."""
-    sending = (links + 2 * _followers(plan, bundle)) * _rounds(plan, bundle)
-    return plan.l2_depth(bundle) * (sending + len(plan.bundles[bundle]))
-
-
-def _followers(plan: Plan, bundle: Bundle) -> int:
-    """The other inputs that share an operand's stream."""
-    if bundle == OUTPUTS or bundle.cadence != "step":
-        return 0
-    others = (each for each in plan.bundles if each.lane == bundle.lane and each != bundle)
-    return sum(len(plan.bundles[each]) for each in others)
+def _size(pattern: Sequence[Stride]) -> int:
+    return prod(size for size, _ in pattern)

@@ -53,8 +53,8 @@ class _Estimate:
         blocks += self._first_block() + self._refills()
         task = task_cycles(work.device)
         # A ring that waits for the host holds up others, so the two times overlap only in part.
-        blocks = hypot(blocks, work.ring_descriptors * (task + host.await_cycles))
-        hosting = work.shim_descriptors * task + self.drain
+        blocks = hypot(blocks, work.ring_descriptors * task)
+        hosting = (work.shim_descriptors + work.ring_descriptors) * task + self.drain
         return max(self._start() + blocks + end, hosting) + host.await_cycles
 
     def _start(self) -> float:

@@ -9,7 +9,7 @@ from math import inf, prod
 from typing import NamedTuple
 
 from aiesim.engine.dram import peak_bytes_per_cycle
-from codegen.mapping.choice import Axis, Choice
+from codegen.mapping.choice import Axis, Choice, Dims
 from codegen.mapping.depths import l1_capacity
 from codegen.mapping.plan import OUTPUTS, Plan
 from codegen.search.moves import cores_along, thrifty_extents
@@ -24,7 +24,7 @@ _SPREADS_WITH_RESIDENTS = 2
 
 
 class _Buffer(NamedTuple):
-    dims: tuple[str, ...]
+    dims: Dims
     element_bytes: float
     windows: tuple[Affine, ...]  # the subscripts along which its tiles overlap
     copies: int
@@ -54,16 +54,15 @@ def seeds(space: Space, probe: Plan) -> tuple[Iterator[Choice], Iterator[Choice]
     def with_residents() -> Iterator[Choice]:
         for resident, order in space.residencies:
             kept = [each.dims for each in buffers if each.is_operand and each.lane in resident]
-            outer = next((dim for dim in order if dim not in space.group.roles["Batch"]), None)
-            if resident != least.resident and any(outer in dims for dims in kept):
-                starts = (replace(e.start, resident=resident, order=order) for e in ranked)
+            starts = [replace(e.start, resident=resident, order=order) for e in ranked]
+            if resident != least.resident and any(_leads(space, starts[0], e) for e in kept):
                 growths = [
                     _Growth(space, buffers, start) for start in starts if _reuses(start, kept)
                 ]
                 for best in sorted(growths[:_SPREADS_WITH_RESIDENTS], key=_Growth.cost)[:1]:
                     yield best.seed()
 
-    def _reuses(start: Choice, kept: list[tuple[str, ...]]) -> bool:
+    def _reuses(start: Choice, kept: list[Dims]) -> bool:
         cores = cores_along(space, start)
         several = {e for e in start.order if space.units[e] * cores[e] < space.sizes[e]}
         return bool(kept) and all(several - {*dims} for dims in kept)
@@ -76,6 +75,11 @@ def exact_seed(space: Space, probe: Plan, choice: Choice) -> Choice:
     """The seed for a choice's spread whose block divides every dim."""
     start = replace(choice, block=space.least.block)
     return _Growth(space, [*_buffers(space, probe)], start, exact=True).seed()
+
+
+def _leads(space: Space, choice: Choice, dims: Dims) -> bool:
+    """Whether an operand follows the outer loop, so that L2 needs only one panel of it at a time."""
+    return next((e for e in choice.order if e not in space.group.roles["Batch"]), None) in dims
 
 
 def _buffers(space: Space, probe: Plan) -> Iterator[_Buffer]:
@@ -110,7 +114,7 @@ class _Growth:
         device = space.graph.device
         self.l1_room = l1_capacity(device) - device.core.stack_bytes
         l2 = device.mem_tile and device.mem_tile.memory
-        self.l2_room = l2.bytes * start.cols.cores if l2 else inf
+        self.l2_room = l2.bytes if l2 else inf
         self.bus_width = peak_bytes_per_cycle(device) / device.timing.stream.bytes_per_cycle
 
     def cost(self) -> float:
@@ -155,10 +159,11 @@ class _Growth:
             l1 += buffer.copies * nbytes
             if buffer.lane is None:
                 continue
-            nbytes *= prod([cores[dim] for dim in buffer.dims])
-            times, held = steps if buffer.is_operand else blocks, 1
+            tiles = prod([cores[dim] for dim in buffer.dims])
+            times, fetched, held = steps if buffer.is_operand else blocks, 1, 2
             if buffer.is_operand and buffer.lane in self.start.resident:
-                times, held = prod([rounds[dim] for dim in buffer.dims]), steps // blocks
-            total += nbytes * (times + _EXPOSED_WEIGHT * held) / self.bus_width
-            l2 += 2 * nbytes * held
+                times, fetched = prod([rounds[dim] for dim in buffer.dims]), steps // blocks
+                held = fetched if _leads(self.space, self.start, buffer.dims) else times
+            total += nbytes * tiles * (times + _EXPOSED_WEIGHT * fetched) / self.bus_width
+            l2 += nbytes * held * -(-tiles // self.start.cols.cores)
         return total if l1 <= self.l1_room and l2 <= self.l2_room else inf

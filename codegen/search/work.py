@@ -18,7 +18,7 @@ from codegen.mapping.body import body_of
 from codegen.mapping.indexing import volume
 from codegen.mapping.kernels import Invocation
 from codegen.mapping.plan import OUTPUT_LANE, OUTPUTS, Bundle, Plan, Reuse
-from codegen.search.descriptors import ring_descriptors, shim_descriptors, shim_walk
+from codegen.search.descriptors import Descriptors
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Work:
 
 def work_of(plan: Plan) -> Work:
     body, device, blocks = body_of(plan), plan.device, plan.tiling.block_count
-    steps = plan.total_steps / blocks
+    steps, descriptors = plan.total_steps / blocks, Descriptors(plan)
     return Work(
         device,
         blocks,
@@ -81,10 +81,10 @@ def work_of(plan: Plan) -> Work:
         _masking(plan, body.before + body.after) + steps * _masking(plan, body.each_step),
         volume(plan.tiling.k_cores),
         _cycles(device, body.receives + body.sends),
-        tuple(_transfer(plan, bundle) for bundle in plan.bundles),
+        tuple(_transfer(plan, bundle, descriptors) for bundle in plan.bundles),
         _copied_bytes(plan) * device.clock_mhz / device.timing.host.copy_gb_per_s / 1000,
-        shim_descriptors(plan),
-        ring_descriptors(plan),
+        descriptors.of_shims(),
+        descriptors.of_rings(),
     )
 
 
@@ -109,7 +109,7 @@ def _masking(plan: Plan, invocations: Iterable[Invocation]) -> float:
     )
 
 
-def _transfer(plan: Plan, bundle: Bundle) -> Transfer:
+def _transfer(plan: Plan, bundle: Bundle, descriptors: Descriptors) -> Transfer:
     locals_, is_staged = plan.bundles[bundle], plan.is_staged(bundle.lane)
     each_step, is_output = bundle.cadence == "step", bundle == OUTPUTS
     blocks, is_once = plan.tiling.block_count, bundle.cadence == "once"
@@ -122,7 +122,7 @@ def _transfer(plan: Plan, bundle: Bundle) -> Transfer:
         shims[stream.channel.tile.col] += len(stream.parts[bundle])
     requests = []
     for local, nbytes in zip(locals_, sizes, strict=True) if shims else ():
-        pattern = shim_walk(plan, local)[-plan.device.shim_tile.dma.dimensions :]
+        pattern = descriptors.shim_walk(local)[-plan.device.shim_tile.dma.dimensions :]
         length = local.dtype.bytes_of(prod(size for size, _ in pattern))
         for col, cores in shims.items():
             channel = Channel(
