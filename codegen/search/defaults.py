@@ -13,6 +13,7 @@ from aiesim.errors import CapacityError
 from aiesim.program.routing import route
 from codegen.lowering.scripts import flows
 from codegen.mapping.choice import Choice
+from codegen.mapping.depths import l1_bytes
 from codegen.mapping.homes import pack_all
 from codegen.mapping.plan import Plan
 from codegen.mapping.planning import plan_stage
@@ -29,9 +30,11 @@ from codegen.search.work import work_of
 PLANS = 60  # that a search for a stage's default may make
 _PLANS_FOR_A_SPREAD = 24
 _MOST_ROUTINGS = 3
+_HOPELESS = 1.75  # times the estimate of the best seed
 _LEAST_GAIN = 0.002
 # A host step costs memory and a busy CPU as well, so it has to save this share of the time.
 _HOST_STEP_PENALTY = 0.1
+_SHORT_STACK_PENALTY = 0.5
 
 
 class Estimated(NamedTuple):
@@ -86,7 +89,8 @@ class Search:
         else:
             starts = [space.least]
         shrinking = halvings(space)
-        starts = [self.descend(each, shrinking, plans * 2 // 3) for each in starts]
+        hopeful = (e for e in starts if self.score(e) <= _HOPELESS * self.score(starts[0]))
+        starts = [self.descend(each, shrinking, plans // 2) for each in hopeful]
         for start in sorted(starts, key=self.score):
             self.descend(start, self.moves, plans)
         if not self.plans:
@@ -129,7 +133,9 @@ class Search:
         device, locals_ = self.space.graph.device, self.plans[choice].locals
         cycles = self.cycles[choice] + device.timing.host.dispatch_us * device.clock_mhz
         copies = sum(bool(local.origin) for local in locals_)
-        return self.cycles[choice] + cycles * _HOST_STEP_PENALTY * copies
+        is_short = l1_bytes(device, locals_) - device.core.stack_bytes > self.space.l1_room
+        penalty = _HOST_STEP_PENALTY * copies + _SHORT_STACK_PENALTY * is_short
+        return self.cycles[choice] + cycles * penalty
 
     def best_that_routes(self) -> Estimated:
         space, cores = self.space, self.space.fixed.cores

@@ -42,6 +42,9 @@ class _Estimate:
         self.finish = work.passing + work.after
         self.compute = work.before + work.steps * self.step + work.masking + self.finish
         self.drain = self._delivery(self.output)
+        self.streamed = [e for e in self.operands if e.shims and e.reuse.rounds == 1]
+        # While the cores pause, or DRAM serves something else, only these tiles are at hand.
+        self.ahead = min([1, *map(self._lookahead, self.streamed)])
 
     def total(self) -> float:
         work, host = self.work, self.timing.host
@@ -87,7 +90,8 @@ class _Estimate:
         options = []
         for each in self.inputs if blocks > 1 else ():
             share = (blocks / each.reuse.rounds - 1) / (blocks - 1)
-            is_even = each.reuse.panels == 1 or each.reuse.rounds == 1
+            share *= not self._holds_up_the_cores(each)
+            is_even = each.reuse.panels == 1 or not share
             options.append([(1, share)] if is_even else [(share, 1), (1 - share, 0)])
         for kind in product(*options) if blocks > 1 else ():
             shares = [(each, share) for each, (_, share) in zip(self.inputs, kind, strict=True)]
@@ -99,15 +103,13 @@ class _Estimate:
         leaving = max(writing, self._link(output))
         # Filling and emptying a single buffer in L2 take turns.
         leaving = leaving + self.drain if output.l2_depth == 1 else max(leaving, self.drain)
-        streamed = [e for e, share in shares if e.is_operand and share == 1 and e.reuse.rounds == 1]
-        for each in (each for each in streamed if each.l2_depth == 1):
+        for each in (each for each in self.streamed if each.l2_depth == 1):
             # The last tiles of a fetch wait in the core while L2 takes the next fetch.
             pace, steps = max(self.step, self._delivery(each)), each.deliveries / each.fetches
             emptying = max(0, steps - each.l1_depth) * pace + self._delivery(each)
-            fetching = max(self._link(each), self._dram((e, 1) for e in streamed))
+            fetching = max(self._link(each), self._dram((e, 1) for e in self.streamed))
             feed = max(feed, fetching + each.fetches * emptying)
-        # While the cores pause between blocks, or results hold the bus, only the buffers help.
-        ahead = min([1, *(self._lookahead(each) for each in streamed)])
+        ahead = self.ahead
         stall = self._stall()
         pause = stall + work.before + self.finish
         held_up = writing * self.timing.dram.turnaround_share if ahead < 1 else 0
@@ -117,7 +119,7 @@ class _Estimate:
     def _lookahead(self, operand: Transfer) -> float:
         """The share of a block's tiles that can wait in buffers."""
         in_l2 = max(0, operand.l2_depth - 0.5) / operand.fetches
-        return in_l2 + (operand.l1_depth - 1) / operand.deliveries
+        return in_l2 + (operand.l1_depth - 1) / max(1, operand.deliveries)
 
     def _stall(self) -> float:
         """What a core waits between two blocks, for single buffers to be emptied or filled."""
@@ -127,14 +129,24 @@ class _Estimate:
             waits.append(self.drain - hidden)
         return max([0, *waits])
 
+    def _holds_up_the_cores(self, each: Transfer) -> bool:
+        """Whether a resident panel has no second buffer, or others must queue behind it in DRAM."""
+        return each.reuse.rounds > 1 and (each.l2_depth == 1 or bool(self.streamed))
+
     def _refills(self) -> float:
-        """The cores idle while L2 replaces the only panel that it has room for."""
-        single = (e for e in self.operands if e.reuse.rounds > 1 and e.l2_depth == 1)
-        return sum(
-            (self.work.blocks / each.reuse.rounds - 1)
-            * max(0, max(self._dram([(each, 1)]), self._link(each)) - self.step)
-            for each in single
-        )
+        """How long the cores idle while such panels are fetched."""
+        cycles = 0.0
+        for each in filter(self._holds_up_the_cores, self.operands):
+            if each.l2_depth == 1:
+                wait = max(self._dram([(each, 1)]), self._link(each)) - self.step
+            else:
+                bus = self._dram([(each, 1)])
+                streaming = self._dram((other, 1) for other in (*self.streamed, self.output))
+                wait = bus - min(
+                    self.ahead * self.compute, max(0, self.compute - streaming) * each.reuse.rounds
+                )
+            cycles += (self.work.blocks / each.reuse.rounds - 1) * max(0, wait)
+        return cycles
 
     def _dram(self, shares: Iterable[tuple[Transfer, float]]) -> float:
         return steady_cycles(

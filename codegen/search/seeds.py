@@ -5,22 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from math import inf, prod
 from typing import NamedTuple
 
 from aiesim.engine.dram import peak_bytes_per_cycle
 from codegen.mapping.choice import Axis, Choice, Dims
-from codegen.mapping.depths import l1_capacity
 from codegen.mapping.plan import OUTPUTS, Plan
 from codegen.search.moves import cores_along, thrifty_extents
 from codegen.search.space import Space
 from codegen.workload.model import Affine
 
 _CALL_BYTES = 256  # what a stream moves while a core enters a step's kernels
-_FETCH_ELEMENTS = 256  # along K; shorter rows waste the bus, and longer ones gain little
+_FETCH_BYTES = 512  # along K; shorter rows waste the bus, and longer ones gain little
 # Nothing hides the first bytes in and the last out, so each counts as several of the others.
 _EXPOSED_WEIGHT = 4
 _SPREADS_WITH_RESIDENTS = 2
+_HOPELESS = 2  # times the bytes of the thriftiest spread
 
 
 class _Buffer(NamedTuple):
@@ -41,34 +42,44 @@ class _Buffer(NamedTuple):
 
 
 def seeds(space: Space, probe: Plan) -> tuple[Iterator[Choice], Iterator[Choice]]:
-    """A seed for each spread, the stock one first, and one for each way to keep operands in L2.
+    """The seeds of the spreads, the stock one first, and one for each way to keep operands in L2.
 
     `probe` is the plan of the least block, which shows what buffers a core needs.
     """
     least, buffers = space.least, [*_buffers(space, probe)]
     rows, cols = least.rows.cores, least.cols.cores
     starts = (replace(least, rows=Axis(rows, a), cols=Axis(cols, b)) for a, b in space.spreads)
-    stock, *others = (_Growth(space, buffers, start) for start in starts)
-    ranked = sorted([stock, *others], key=_Growth.cost)
+    # On a square array, a spread and its mirror image differ too little to look at both.
+    distinct = {
+        frozenset(e.rows.dims + e.cols.dims) if rows == cols else e: e for e in [*starts][::-1]
+    }
+    growths = [_Growth(space, buffers, start) for start in distinct.values()][::-1]
+    stock = next(each for each in growths if each.start == least)
+    ranked = sorted(growths, key=_Growth.cost)
+    hopeful = (each for each in ranked if each.cost() <= _HOPELESS * ranked[0].cost())
+    plain = (each.seed() for each in dict.fromkeys([stock, *hopeful]))
+    return plain, _with_residents(space, buffers, [each.start for each in ranked])
 
-    def with_residents() -> Iterator[Choice]:
-        for resident, order in space.residencies:
-            kept = [each.dims for each in buffers if each.is_operand and each.lane in resident]
-            starts = [replace(e.start, resident=resident, order=order) for e in ranked]
-            if resident != least.resident and any(_leads(space, starts[0], e) for e in kept):
-                growths = [
-                    _Growth(space, buffers, start) for start in starts if _reuses(start, kept)
-                ]
-                for best in sorted(growths[:_SPREADS_WITH_RESIDENTS], key=_Growth.cost)[:1]:
-                    yield best.seed()
 
-    def _reuses(start: Choice, kept: list[Dims]) -> bool:
-        cores = cores_along(space, start)
-        several = {e for e in start.order if space.units[e] * cores[e] < space.sizes[e]}
-        return bool(kept) and all(several - {*dims} for dims in kept)
+def _with_residents(
+    space: Space, buffers: list[_Buffer], spreads: list[Choice]
+) -> Iterator[Choice]:
+    """For each residency that keeps some operand one panel at a time, the best spread's seed."""
+    for resident, order in space.residencies:
+        kept = [each.dims for each in buffers if each.is_operand and each.lane in resident]
+        starts = [replace(each, resident=resident, order=order) for each in spreads]
+        if resident != space.least.resident and any(_leads(space, starts[0], e) for e in kept):
+            useful = (each for each in starts if all(_recurs(space, each, e) for e in kept))
+            growths = (_Growth(space, buffers, e) for e in islice(useful, _SPREADS_WITH_RESIDENTS))
+            best = min(growths, key=_Growth.cost, default=None)
+            if best and best.cost() < inf:
+                yield best.seed()
 
-    plain = (each.seed() for each in dict.fromkeys([stock, *ranked]))
-    return plain, with_residents()
+
+def _recurs(space: Space, choice: Choice, dims: Dims) -> bool:
+    """Whether several blocks can take the same tiles of an operand."""
+    cores = cores_along(space, choice)
+    return any(space.units[e] * cores[e] < space.sizes[e] for e in choice.order if e not in dims)
 
 
 def exact_seed(space: Space, probe: Plan, choice: Choice) -> Choice:
@@ -112,7 +123,7 @@ class _Growth:
         self.space, self.buffers, self.start, self.exact = space, buffers, start, exact
         self.cores = cores_along(space, start)
         device = space.graph.device
-        self.l1_room = l1_capacity(device) - device.core.stack_bytes
+        self.l1_room = space.l1_room
         l2 = device.mem_tile and device.mem_tile.memory
         self.l2_room = l2.bytes if l2 else inf
         self.bus_width = peak_bytes_per_cycle(device) / device.timing.stream.bytes_per_cycle
@@ -123,7 +134,10 @@ class _Growth:
     def seed(self) -> Choice:
         block = self._block
         k, counts = prod(block[e] for e in self.space.group.roles["K"]), self.space.l2_steps(block)
-        steps = max((count for count in counts if count * k <= _FETCH_ELEMENTS), default=counts[0])
+        narrowest = min((e.element_bytes for e in self.buffers if e.is_operand), default=1)
+        short = (count for count in counts if count * k * narrowest <= _FETCH_BYTES)
+        fitting = (count for count in short if self._bytes_moved(block, count) < inf)
+        steps = max(fitting, default=counts[0])
         return replace(self.start, block=tuple(block.items()), l2_steps=steps)
 
     @cached_property
@@ -145,7 +159,7 @@ class _Growth:
                 return block
             cost, block = least, best
 
-    def _bytes_moved(self, block: dict[str, int]) -> float:
+    def _bytes_moved(self, block: dict[str, int], l2_steps: int = 1) -> float:
         """What one core touches, and what DRAM moves at a stream's pace; inf if it cannot fit."""
         sizes, cores, reduced = self.space.sizes, self.cores, self.space.group.roles["K"]
         rounds = {dim: -(-sizes[dim] // (block[dim] * cores[dim])) for dim in sizes}
@@ -160,7 +174,7 @@ class _Growth:
             if buffer.lane is None:
                 continue
             tiles = prod([cores[dim] for dim in buffer.dims])
-            times, fetched, held = steps if buffer.is_operand else blocks, 1, 2
+            times, fetched, held = (steps, 1, 2 * l2_steps) if buffer.is_operand else (blocks, 1, 2)
             if buffer.is_operand and buffer.lane in self.start.resident:
                 times, fetched = prod([rounds[dim] for dim in buffer.dims]), steps // blocks
                 held = fetched if _leads(self.space, self.start, buffer.dims) else times

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 from itertools import product
 from math import gcd, lcm, log2, prod
 
+from aiesim.program.toolchain import MATMUL_STACK_BYTES, is_ryzen
 from codegen.graph.model import Graph, Group
 from codegen.graph.words import undivided_dims, word_extents
 from codegen.mapping import shorthand
@@ -59,6 +60,14 @@ class Space:
         return self._line(self.fixed.cores.cols, self.most.cols or self.graph.device.columns)
 
     @cached_property
+    def l1_room(self) -> int:
+        """The bytes for buffers. A block that we choose leaves room for AMD's own matmul's stack."""
+        device = self.graph.device
+        is_ours = self.open_dims and self.group.products and is_ryzen(device)
+        stack = max(device.core.stack_bytes, MATMUL_STACK_BYTES if is_ours else 0)
+        return l1_capacity(device) - stack
+
+    @cached_property
     def settled(self) -> dict[str, int]:
         """The extents that the schedule or the mapping leaves no choice in."""
         short = {dim: self.sizes[dim] for dim in undivided_dims(self.graph, self.group)}
@@ -105,11 +114,13 @@ class Space:
         found = [shorthand.spread_of(self.group, "output_stationary", bool(self.on_chip))]
         if not self.on_chip:
             several = (dims for dims in roles.values() if self._has_several_tiles(dims))
-            lines = [*several] if self.group.products else [found[0][0], roles["K"]]
-            ways = ((rows, cols) for rows in lines for cols in lines if rows and cols)
+            parallel = roles["Batch"] + found[0][0]
+            lines = [*several] if self.group.products else [*filter(None, (parallel, roles["K"]))]
+            lines += [()] * (lines == [roles["K"]])
+            ways = ((rows, cols) for rows in lines for cols in lines if rows or cols)
             # Sums that are narrowed after every k tile would be narrowed in another order.
-            most = 1 if self.graph.schedule.accumulate == "wide" else 0
-            found += [pair for pair in ways if pair.count(roles["K"]) <= most]
+            most = self.graph.schedule.accumulate == "wide" or not self.group.products
+            found += [pair for pair in ways if not roles["K"] or pair.count(roles["K"]) <= most]
         given = self.fixed.spread
         pairs = (
             (rows if given.rows is None else given.rows, cols if given.cols is None else given.cols)
@@ -128,7 +139,8 @@ class Space:
             sides if fixed.resident is None else [fixed.resident],
             orders if fixed.order is None else [fixed.order],
         )
-        return [*dict.fromkeys(options)]
+        # With nothing resident, the order changes next to nothing.
+        return [*dict.fromkeys(e for e in options if e[0] or fixed.order or e[1] == orders[0])]
 
     @cached_property
     def l2_depths(self) -> tuple[int, ...]:
