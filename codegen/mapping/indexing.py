@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise, product
 from math import gcd, prod
 from typing import NamedTuple
@@ -148,11 +148,7 @@ class Layout:
 
     def walk(self, nest: Iterable[Digit]) -> Pattern:
         """The access pattern that visits elements in the order of a loop nest."""
-        digits = tuple(nest)
-        if digits not in self._walks:
-            pieces = cut(digits, self.digits)
-            self._walks[digits] = simplify(Stride(each.size, self.stride(each)) for each in pieces)
-        return self._walks[digits]
+        return _walk(self, tuple(nest))
 
     def offset(self, index: Index) -> int:
         total = 0
@@ -166,14 +162,24 @@ class Layout:
         whole = (Digit(dim, end // least[dim], least[dim]) for dim, end in extents(box).items())
         return tuple(sorted(cut(whole, self.digits), key=lambda digit: -abs(self.stride(digit))))
 
+    def dense_box(self, box: Digits) -> Layout:
+        """The layout of a copy of a box of the tensor, which keeps the order and has no gaps."""
+        return _dense_box(self, box)
+
     @cached_property
     def pairs(self) -> tuple[tuple[Digit, int], ...]:
         return tuple(zip(self.digits, self.strides, strict=True))
 
-    @cached_property
-    def _walks(self) -> dict[Digits, Pattern]:
-        """Lowering asks for the same few, again for every transfer."""
-        return {}
+
+# Lowering asks for the same few walks for every transfer, and a search for every plan.
+@lru_cache(maxsize=4096)
+def _walk(layout: Layout, nest: Digits) -> Pattern:
+    return simplify(Stride(each.size, layout.stride(each)) for each in cut(nest, layout.digits))
+
+
+@lru_cache(maxsize=4096)
+def _dense_box(layout: Layout, box: Digits) -> Layout:
+    return Layout.dense(layout.order_within(box))
 
 
 def simplify(pattern: Iterable[Stride]) -> Pattern:

@@ -64,6 +64,6 @@ def _fullest(plan: Plan, unit: int) -> tuple[Tile, int]:
             continue
         sizes, depth = [plan.l2_part_bytes(local) for local in locals_], plan.l2_depth(bundle)
         for stream in plan.streams:
-            parts = len(stream.parts.get(bundle, ()))
-            need[stream.channel.tile] += depth * sum(round_up(parts * e, unit) for e in sizes)
+            if parts := len(stream.parts.get(bundle, ())):
+                need[stream.channel.tile] += depth * sum(round_up(parts * e, unit) for e in sizes)
     return max(need.items(), key=lambda pair: pair[1])

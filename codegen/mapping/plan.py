@@ -189,13 +189,17 @@ class Plan:
 
     def is_staged(self, lane: int) -> bool:
         """Whether a lane passes through buffers in L2, rather than straight from its home."""
-        on_chip = (local.bundle for local in self.locals if local.is_on_chip)
-        return self.device.mem_rows > 0 and not any(e and e.lane == lane for e in on_chip)
+        return lane in self._staged_lanes
+
+    @cached_property
+    def _staged_lanes(self) -> set[int]:
+        direct = {local.bundle.lane for local in self.locals if local.bundle and local.is_on_chip}
+        return {*INPUT_LANES, OUTPUT_LANE} - direct if self.device.mem_rows else set()
 
     def reuse(self, lane: int) -> Reuse | None:
         """The innermost run of loops that take the same operand again gives the rounds."""
-        dims = self.dims_of(Bundle(lane, "step"))
-        if lane not in self.choice.resident or not dims or not self.is_staged(lane):
+        dims = self.dims_of(Bundle(lane, "step")) if lane in self.choice.resident else ()
+        if not dims or not self.is_staged(lane):
             return None
         runs = groupby(reversed(self.tiling.block_loops), key=lambda loop: loop.dim not in dims)
         panels = 1
@@ -242,7 +246,7 @@ class Plan:
         """One part of a tensor in L2. It keeps the order of its home, for long DRAM runs."""
         assert local.bundle
         fetched = (e for e in only(self.fetched(local.bundle), local.dims) if e.size > 1)
-        return Layout.dense(local.in_home.layout.order_within((*fetched, *local.layout.digits)))
+        return local.in_home.layout.dense_box((*fetched, *local.layout.digits))
 
     def l2_part_bytes(self, local: Local) -> int:
         return local.dtype.bytes_of(volume(self.l2_layout(local).digits))

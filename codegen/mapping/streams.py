@@ -3,20 +3,44 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from itertools import cycle
 from typing import TypeVar
 
 from aiesim.device.model import Device, Tile
 from aiesim.errors import CapacityError
 from aiesim.program.fabric import Channel
-from codegen.mapping.indexing import volume
+from codegen.mapping.indexing import Digit, Digits, only, volume
 from codegen.mapping.mem_tiles import fit_mem_tiles
 from codegen.mapping.plan import INPUT_LANES, OUTPUT_LANE, Bundle, Part, Plan, Stream
 from codegen.mapping.tile import first_column
+from codegen.mapping.tiling import core_indices
 
 _Cores = tuple[Tile, ...]
 _Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True)
+class _Wiring:
+    """All that the streams depend on. Many of the plans that a search makes have the same."""
+
+    device: Device
+    origin: Tile
+    rows: Digits  # counted in cores, whatever the size of a tile
+    columns: Digits
+    offered_columns: int  # with those that get no work
+    on_chip: bool
+    passing: frozenset[Tile]  # the cores that pass their sums on
+    bundles: tuple[tuple[Bundle, frozenset[str]], ...]  # with the dims along which they differ
+
+    @cached_property
+    def places(self) -> dict[Tile, dict[str, int]]:
+        """Which tile along each dim every core has."""
+        return core_indices(self.origin, self.rows, self.columns)
+
+    def first_on(self, lane: int) -> tuple[Bundle, frozenset[str]]:
+        return next(pair for pair in self.bundles if pair[0].lane == lane)
 
 
 def connect(plan: Plan) -> Plan:
@@ -25,18 +49,34 @@ def connect(plan: Plan) -> Plan:
     Each set of cores that needs the same tiles gets a channel of its own while the hub has one.
     Beyond that, sets share a channel, and their tiles go as packets.
     """
-    device = plan.device
-    territories = {lane: _territories(plan, lane) for lane in {b.lane for b in plan.bundles}}
+    tiling = plan.tiling
+    wiring = _Wiring(
+        plan.device,
+        tiling.origin,
+        tuple(Digit(e.dim, e.size, volume(only(tiling.columns, [e.dim]))) for e in tiling.rows),
+        tuple(Digit(e.dim, e.size) for e in tiling.columns),
+        plan.choice.cols.cores,
+        bool(plan.choice.on_chip),
+        frozenset(tiling.cascades if tiling.k_cores else ()),
+        tuple((bundle, frozenset(plan.dims_of(bundle))) for bundle in plan.bundles),
+    )
+    return fit_mem_tiles(replace(plan, streams=_streams(wiring)))
+
+
+@lru_cache(maxsize=256)
+def _streams(wiring: _Wiring) -> tuple[Stream, ...]:
+    device, lanes = wiring.device, {bundle.lane for bundle, _ in wiring.bundles}
+    territories = {lane: _territories(wiring, lane) for lane in lanes}
     _check_channels(device, sum(lane in territories for lane in INPUT_LANES))
     packet_ids = cycle(range(device.packet_ids))
     streams: list[Stream] = []
     for hub in sorted({hub for each in territories.values() for hub in each}):
         served = {lane: each[hub] for lane, each in sorted(territories.items()) if hub in each}
-        sets = {lane: _same_tiles(plan, lane, cores) for lane, cores in served.items()}
+        sets = {lane: _same_tiles(wiring, lane, cores) for lane, cores in served.items()}
         for lane, channels in _channels(device, hub, sets).items():
             for channel, shared in zip(channels, _chunks(sets[lane], len(channels)), strict=False):
-                streams.append(_stream(plan, lane, channel, shared, packet_ids))
-    return fit_mem_tiles(replace(plan, streams=tuple(streams)))
+                streams.append(_stream(wiring, lane, channel, shared, packet_ids))
+    return tuple(streams)
 
 
 def _check_channels(device: Device, inputs: int) -> None:
@@ -54,29 +94,29 @@ def _check_channels(device: Device, inputs: int) -> None:
             )
 
 
-def _territories(plan: Plan, lane: int) -> dict[Tile, _Cores]:
+def _territories(wiring: _Wiring, lane: int) -> dict[Tile, _Cores]:
     """The cores that each hub serves on a lane.
 
     Columns that take the same tiles are served together, so that DRAM is read once for them.
     """
-    device, tiling = plan.device, plan.tiling
-    columns = range(tiling.origin.col, tiling.origin.col + volume(tiling.columns))
-    rows = range(tiling.origin.row, tiling.origin.row + volume(tiling.rows))
+    device = wiring.device
+    columns = range(wiring.origin.col, wiring.origin.col + volume(wiring.columns))
+    rows = range(wiring.origin.row, wiring.origin.row + volume(wiring.rows))
     hubs = _hubs(device, columns)
-    if plan.choice.on_chip and len(hubs) < len(columns):
+    if wiring.on_chip and len(hubs) < len(columns):
         raise CapacityError("a tensor stays on the chip only with a hub a column", "hubs")
-    bottom = _same_tiles(plan, lane, tuple(Tile(col, rows[0]) for col in columns))
+    bottom = _same_tiles(wiring, lane, tuple(Tile(col, rows[0]) for col in columns))
     teams = [[core.col for core in team] for team in bottom]
-    left = _same_tiles(plan, lane, tuple(Tile(columns[0], row) for row in rows))
-    if len(teams) == 1 and len(hubs) < len(left) and _is_shared(plan, lane):
+    left = _same_tiles(wiring, lane, tuple(Tile(columns[0], row) for row in rows))
+    if len(teams) == 1 and len(hubs) < len(left) and _is_shared(wiring, lane):
         # Columns without work still have channels to lend.
-        first = first_column(device, plan.choice.cols.cores)
-        offered = _hubs(device, range(first, first + plan.choice.cols.cores))
+        first = first_column(device, wiring.offered_columns)
+        offered = _hubs(device, range(first, first + wiring.offered_columns))
         hubs = sorted(sorted(offered, key=lambda hub: abs(hub.col - columns[0]))[: len(left)])
-    if len(teams) >= len(hubs) > 1 or not _is_shared(plan, lane):
+    if len(teams) >= len(hubs) > 1 or not _is_shared(wiring, lane):
         shares = zip(hubs, _chunks(teams, len(hubs)), strict=False)
         found = {hub: _snake([col for team in own for col in team], rows) for hub, own in shares}
-        passing = tiling.cascades if lane == OUTPUT_LANE else {}
+        passing = wiring.passing if lane == OUTPUT_LANE else frozenset()
         kept = {hub: tuple(e for e in cores if e not in passing) for hub, cores in found.items()}
         return {hub: cores for hub, cores in kept.items() if cores}
     territories = {}
@@ -109,19 +149,19 @@ def _chunks(items: Sequence[_Item], count: int) -> list[Sequence[_Item]]:
     return [items[ends[at] : ends[at + 1]] for at in range(count)]
 
 
-def _is_shared(plan: Plan, lane: int) -> bool:
+def _is_shared(wiring: _Wiring, lane: int) -> bool:
     """Whether the first bundle of a lane can be the same for several cores."""
-    return next(bundle for bundle in plan.bundles if bundle.lane == lane).cadence != "private"
+    return wiring.first_on(lane)[0].cadence != "private"
 
 
-def _same_tiles(plan: Plan, lane: int, cores: _Cores) -> list[_Cores]:
+def _same_tiles(wiring: _Wiring, lane: int, cores: _Cores) -> list[_Cores]:
     """The sets of cores that share the tiles of a lane's first bundle."""
-    if not _is_shared(plan, lane):
+    if not _is_shared(wiring, lane):
         return [(core,) for core in cores]
-    dims = sorted(plan.dims_of(next(bundle for bundle in plan.bundles if bundle.lane == lane)))
+    dims = sorted(wiring.first_on(lane)[1])
     sets: dict[tuple[int, ...], list[Tile]] = {}
     for core in cores:
-        sets.setdefault(tuple(plan.tiling.cores[core].get(d, 0) for d in dims), []).append(core)
+        sets.setdefault(tuple(wiring.places[core].get(d, 0) for d in dims), []).append(core)
     return [tuple(each) for each in sets.values()]
 
 
@@ -150,22 +190,22 @@ def _channels(device: Device, hub: Tile, sets: dict[int, list[_Cores]]) -> dict[
 
 
 def _stream(
-    plan: Plan, lane: int, channel: Channel, sets: Sequence[_Cores], packet_ids: Iterator[int]
+    wiring: _Wiring, lane: int, channel: Channel, sets: Sequence[_Cores], packet_ids: Iterator[int]
 ) -> Stream:
     def receivers(bundle: Bundle) -> Sequence[_Cores]:
         return (
             [(core,) for cores in sets for core in cores] if bundle.cadence == "private" else sets
         )
 
-    by_bundle = {bundle: receivers(bundle) for bundle in plan.bundles if bundle.lane == lane}
+    by_bundle = {bundle: receivers(bundle) for bundle, _ in wiring.bundles if bundle.lane == lane}
     distinct = dict.fromkeys(cores for each in by_bundle.values() for cores in each)
-    if len(distinct) > plan.device.packet_ids:
+    if len(distinct) > wiring.device.packet_ids:
         raise CapacityError(
-            f"{channel} would need {len(distinct)} packet ids, and {plan.device.name} has "
-            f"{plan.device.packet_ids}; use fewer cores",
+            f"{channel} would need {len(distinct)} packet ids, and {wiring.device.name} has "
+            f"{wiring.device.packet_ids}; use fewer cores",
             "packet ids",
         )
-    if lane == OUTPUT_LANE and len(distinct) > 1 and plan.tiling.cascades:
+    if lane == OUTPUT_LANE and len(distinct) > 1 and wiring.passing:
         problem = f"the ends of several cascades would share {channel}; spread no summed dim"
         raise CapacityError(problem, "DMA channels")
     ids = {cores: next(packet_ids) if len(distinct) > 1 else None for cores in distinct}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import product
 from math import prod
 from typing import NamedTuple
@@ -73,11 +73,7 @@ class Tiling:
     @cached_property
     def cores(self) -> dict[Tile, dict[str, int]]:
         """Each core, column by column, with where its tile lies in a block."""
-        places = product(range(volume(self.columns)), range(volume(self.rows)))
-        return {
-            Tile(self.origin.col + col, self.origin.row + row): index
-            for (col, row), index in zip(places, indices(self.columns + self.rows), strict=True)
-        }
+        return core_indices(self.origin, self.rows, self.columns)
 
     @cached_property
     def k_cores(self) -> Digits:
@@ -96,6 +92,15 @@ class Tiling:
             return {core: Tile(core.col, core.row - 1) for core in passing}
         passing = (core for core in self.cores if (core.col - origin.col + 1) % length)
         return {core: Tile(core.col + 1, core.row) for core in passing}
+
+
+@lru_cache(maxsize=256)
+def core_indices(origin: Tile, rows: Digits, columns: Digits) -> dict[Tile, dict[str, int]]:
+    places = product(range(volume(columns)), range(volume(rows)))
+    return {
+        Tile(origin.col + col, origin.row + row): index
+        for (col, row), index in zip(places, indices(columns + rows), strict=True)
+    }
 
 
 def spread(tiles: Sequence[Digit], cores: int, taken: Digits = (), exact: bool = False) -> Digits:

@@ -125,9 +125,7 @@ def _transfer(plan: Plan, bundle: Bundle, descriptors: Descriptors) -> Transfer:
         pattern = descriptors.shim_walk(local)[-plan.device.shim_tile.dma.dimensions :]
         length = local.dtype.bytes_of(prod(size for size, _ in pattern))
         for col, cores in shims.items():
-            channel = Channel(
-                Tile(col, 0), "S2MM" if is_output else "MM2S", bundle.lane % OUTPUT_LANE
-            )
+            channel = _shim_channel(col, bundle.lane)
             price = dram.price(plan.device, channel, 0, length, pattern, local.dtype.bits)
             requests.append((price, cores * fetches * nbytes))
     is_needed_last = bundle.cadence in ("shared", "private") and bool(plan.group.roles["K"])
@@ -150,6 +148,11 @@ def _transfer(plan: Plan, bundle: Bundle, descriptors: Descriptors) -> Transfer:
         shims=shims,
         requests=tuple(requests),
     )
+
+
+def _shim_channel(col: int, lane: int) -> Channel:
+    shim = Tile(col, 0)
+    return Channel(shim, "S2MM", 0) if lane == OUTPUT_LANE else Channel(shim, "MM2S", lane)
 
 
 def _copied_bytes(plan: Plan) -> int:
