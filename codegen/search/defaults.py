@@ -9,6 +9,7 @@ from itertools import cycle, islice
 from math import inf
 from typing import NamedTuple
 
+from aiesim.engine.dram import peak_bytes_per_cycle
 from aiesim.errors import CapacityError
 from aiesim.program.routing import route
 from codegen.lowering.scripts import flows
@@ -22,16 +23,18 @@ from codegen.mapping.windows import windowed_dims
 from codegen.schedule import Cores
 from codegen.search.estimate import estimate
 from codegen.search.moves import Move, halvings, moves
-from codegen.search.seeds import exact_seed, seeds
+from codegen.search.seeds import Seeds
 from codegen.search.space import Space
 from codegen.search.ways_out import way_out
 from codegen.search.work import work_of
 
 PLANS = 60  # that a search for a stage's default may make
-_PLANS_FOR_A_SPREAD = 24
+_PLANS_FOR_A_SPREAD = 20
 _MOST_ROUTINGS = 3
 _HOPELESS = 1.75  # times the estimate of the best seed
 _LEAST_GAIN = 0.002
+_NEGLIGIBLE_SHARE = 0.03
+_NEGLIGIBLE_CYCLES = 5000  # about what it takes to start the channels and to drain them
 # A host step costs memory and a busy CPU as well, so it has to save this share of the time.
 _HOST_STEP_PENALTY = 0.1
 _SHORT_STACK_PENALTY = 0.5
@@ -45,7 +48,7 @@ class Estimated(NamedTuple):
 def choose_stage(space: Space, plans: int = PLANS) -> Estimated:
     """The choice with the best estimate, on fewer cores if wires or channels run out."""
     try:
-        search = Search(space)
+        search = Search(space, is_hasty=True)
         search.run(plans)
         return search.best_that_routes()
     except CapacityError as error:
@@ -72,10 +75,15 @@ def probe(space: Space) -> Plan:
 
 
 class Search:
-    """A local search. It keeps every choice that it planned, with its estimate or its refusal."""
+    """A local search. It keeps every choice that it planned, with its estimate or its refusal.
 
-    def __init__(self, space: Space) -> None:
+    A hasty one ends as soon as there is next to nothing left to gain.
+    """
+
+    def __init__(self, space: Space, is_hasty: bool = False) -> None:
         self.space = space
+        self.good_enough = _good_enough(space) if is_hasty else 0
+        self.least_score = inf
         self.moves = moves(space)
         self.plans: dict[Choice, Plan] = {}
         self.cycles: dict[Choice, float] = {}
@@ -100,7 +108,8 @@ class Search:
         """Make each move for as long as it pays, until none does or `plans` are made."""
         failures = 0
         for move in cycle(moves):
-            if failures == len(moves) or len(self.cycles) >= plans:
+            is_spent = len(self.cycles) >= plans or self.least_score <= self.good_enough
+            if is_spent or failures == len(moves):
                 break
             failures += 1
             while self.score(moved := move(choice)) < self.score(choice) * (1 - _LEAST_GAIN):
@@ -108,14 +117,17 @@ class Search:
         return choice
 
     def _seeds(self, plans: int) -> list[Choice]:
-        space, sample = self.space, probe(self.space)
-        plain, with_residents = seeds(space, sample)
-        fitting = (each for each in map(self._shrunk, plain) if self.score(each) < inf)
-        found = [*islice(fitting, 1 + plans // _PLANS_FOR_A_SPREAD)]
-        found += map(self._shrunk, with_residents)
+        space, seeds = self.space, Seeds(self.space, probe(self.space))
+        fitting = (each for each in map(self._shrunk, seeds.of_spreads()) if self.score(each) < inf)
+        found = [*islice(fitting, 1)]
+        if self.least_score <= self.good_enough:
+            return found
+        found += islice(fitting, plans // _PLANS_FOR_A_SPREAD)
+        spreads = [*dict.fromkeys(found[:1] + sorted(found, key=self.score)[:2])]
+        found += map(self._shrunk, seeds.with_residents(spreads))
         best = min(found, key=self.score, default=space.least)
         if any(space.sizes[dim] % extent for dim, extent in best.block if dim in space.open_dims):
-            found.append(self._shrunk(exact_seed(space, sample, best)))
+            found.append(self._shrunk(seeds.exact(best)))
         return [each for each in dict.fromkeys(found) if self.score(each) < inf]
 
     def estimate(self, choice: Choice) -> float:
@@ -123,6 +135,7 @@ class Search:
             try:
                 self.plans[choice] = plan_stage(self.space.graph, self.space.group, choice)
                 self.cycles[choice] = estimate(work_of(self.plans[choice]))
+                self.least_score = min(self.least_score, self.score(choice))
             except CapacityError as error:
                 self.cycles[choice], self.refused[choice] = inf, error
         return self.cycles[choice]
@@ -166,6 +179,18 @@ class Search:
             else:
                 break
         return choice
+
+
+def _good_enough(space: Space) -> float:
+    """A little more than the cycles in which DRAM moves each tensor of a stage just once."""
+    graph, group, device = space.graph, space.group, space.graph.device
+    read = (
+        name for each in (None, *(e.name for e in group.operands)) for name in group.reads(each)
+    )
+    names = {*map(graph.source_of, read), *(tensor.name for tensor in group.outputs)}
+    tensors = (graph.workload.tensors[name] for name in names - space.on_chip)
+    nbytes = sum(tensor.dtype.bytes_of(graph.volume(tensor.dims)) for tensor in tensors)
+    return (1 + _NEGLIGIBLE_SHARE) * nbytes / peak_bytes_per_cycle(device) + _NEGLIGIBLE_CYCLES
 
 
 def _with_fewer_cores(space: Space) -> Space | None:

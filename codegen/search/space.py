@@ -61,7 +61,7 @@ class Space:
 
     @cached_property
     def l1_room(self) -> int:
-        """The bytes for buffers. A block that we choose leaves room for AMD's own matmul's stack."""
+        """The bytes for buffers. A block that we choose leaves AMD's matmul its stack."""
         device = self.graph.device
         is_ours = self.open_dims and self.group.products and is_ryzen(device)
         stack = max(device.core.stack_bytes, MATMUL_STACK_BYTES if is_ours else 0)
