@@ -34,11 +34,12 @@ def shared_bank_chance(device: Device, first: Buffer, second: Buffer) -> float:
     """The chance that a random byte of one buffer is in the bank of a random byte of the other."""
     if first.tile != second.tile:
         return 0.0
-    shares = _bank_shares(device, second)
-    return sum(share * shares.get(bank, 0) for bank, share in _bank_shares(device, first).items())
+    shares = bank_shares(device, second)
+    return sum(share * shares.get(bank, 0) for bank, share in bank_shares(device, first).items())
 
 
-def _bank_shares(device: Device, buffer: Buffer) -> dict[int, float]:
+def bank_shares(device: Device, buffer: Buffer) -> dict[int, float]:
+    """The share of a core's buffer that lies in each bank."""
     memory = device.core_tile.memory
     if memory is None or buffer.address is None or not buffer.nbytes:
         return {}

@@ -30,6 +30,7 @@ class DmaTiming:
     lock_cycles: int  # for each acquire or release, by a DMA or a core
     shim_read_task_cycles: int  # before a shim task's first word
     shim_write_task_cycles: int
+    bank_conflict_cycles: float  # that a core loses when a DMA wants the bank that it is using
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,9 @@ class DramTiming:
     request_ns: float  # between two requests of a channel that is alone
     page_switch_ns: float  # more, for a read in another page than the one before
     page_open_ns: float  # for a descriptor's first read of a page; all channels queue for this
-    turnaround_share: float  # of a transfer's bus time, in which the other direction cannot move
+    turnaround_share: float  # of a short row's bus time, in which the other direction cannot move
+    duplex_share: float  # of `gb_per_s`, by which reads and writes together exceed it
+    channel_gb_per_s: float  # that one channel can ask for, with no other traffic
     sibling_share: float  # of a channel's request time, which its shim's other channels lose too
     load_share: float  # of all bus time, which every channel loses
 
@@ -49,6 +52,7 @@ class DramTiming:
 @dataclass(frozen=True)
 class HostTiming:
     dispatch_us: float
+    channel_dispatch_us: float  # more, for each shim channel in use
     reconfiguration_us: float  # between two stages that each have a hardware context
     reset_us: float  # of the array, before a stream of instructions loads a configuration
     configuration_word_ns: float  # for each word of such a load

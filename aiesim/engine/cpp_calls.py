@@ -13,6 +13,7 @@ from aiesim.arrays import Array
 from aiesim.cpp.pricing import call_cost
 from aiesim.cpp.runtime import MAX_ARGUMENTS, HostCores
 from aiesim.engine import tables as t
+from aiesim.engine.lowering.banks import BufferUse
 from aiesim.engine.lowering.stage import LoweredStage
 from aiesim.engine.rows import table_over
 from aiesim.engine.waits import core_error
@@ -74,7 +75,8 @@ class CppCalls:
             t.Binding(each, self._footprint(each, read), t.READ, self._footprint(each, written))
             for each, read, written in zip(numbers, profile.read, profile.written, strict=True)
         ]
-        lowered.calls.add_variant(machine, call, variant, bindings, cost)
+        uses = list(map(BufferUse, buffers, map(len, profile.read), map(len, profile.written)))
+        lowered.calls.add_variant(machine, call, variant, bindings, cost, uses, profile.counts)
 
     def fault(self, address: int) -> RunError:
         call = self._lowered.code.sources[address]

@@ -49,6 +49,8 @@ class Actor(Row):
     pc: int
     occupied: int  # whether it began something that lasts until `clock`
     latest_access: int  # the instruction with which a core last used memory
+    variant: int  # of the call under way, or NONE
+    stalls: int  # that DMAs have caused a core and it has yet to spend, in fractions of a cycle
     unplotted: int  # busy cycles of a step that was interrupted
     served: int  # whether Python has run the user's kernel of the call that a core is at
     profile: int  # 1 + the number of what its C++ call did, once that has run
@@ -135,6 +137,8 @@ class Descriptor(Row):
     footprint: int  # of its first iteration, or NONE in DRAM
     iterations: int
     price: int  # its row of DRAM's prices, or NONE on the chip
+    first_bank: int  # of a core's memory
+    stop_bank: int
     watched: int  # whether another descriptor may race with it in DRAM
     runs: int  # finished so far
     owed: int  # runs that have been queued and have not finished
@@ -241,6 +245,8 @@ class Variant(Row):
     """A call as it is with one choice of buffers."""
 
     first_binding: int
+    first_bank_use: int
+    stop_bank_use: int
     cycles: int  # without conflicts
     conflict_cycles: int
     external: int
@@ -259,6 +265,25 @@ class Binding(Row):
     read: int
     access: int  # to `read`
     written: int
+
+
+@row
+class Bank(Row):
+    """The words that DMAs move through one bank of a core's memory."""
+
+    words: int  # of all the segments that have begun
+    pending: int  # those of them that move, evenly, from `since` to `until`
+    since: int
+    until: int
+
+
+STALL_BITS = 16  # of the fraction of a cycle
+
+
+@row
+class BankUse(Row):
+    bank: int
+    stall: int  # what a call loses to each word that a DMA moves there
 
 
 @row
@@ -356,6 +381,8 @@ class Machine(Row):
     arguments: Table[int]  # the register of each argument of a call
     variants: Table[Variant]
     bindings: Table[Binding]
+    banks: Table[Bank]
+    bank_uses: Table[BankUse]
     call_buffers: Table[int]
     variant: int  # of the call that has interrupted
     cpp_call: int  # the address of a C function of a site and of `cpp_arguments_address`

@@ -32,14 +32,26 @@ def switch_times(program: Program) -> SwitchTimes:
     ]
     # A stream of instructions ends wherever the host has to do something itself.
     ends = _stages_after_host_work(program) if switch == "fused" else range(len(stages))
+    dispatch = dispatch_us(program, device)
     times = [
-        load + device.timing.host.dispatch_us * (at in ends and (switch == "fused" or not load))
+        load + dispatch * (at in ends and (switch == "fused" or not load))
         for at, load in enumerate(loads)
     ]
     # The last stage of one run leaves the wrong configuration for the first of the next.
     is_reloaded = program.reloads or any(loads[1:])
     first = loads[0] if is_reloaded and switch != "context" else 0.0
     return SwitchTimes(first, [0.0, *times[1:]][: len(stages)])
+
+
+def dispatch_us(program: Program, device: Device) -> float:
+    """Gives the time of one dispatch, which on some machines grows with the shims' channels."""
+    host = device.timing.host
+    ends = (
+        {end for flow in stage.flows for end in (flow.source, *flow.destinations)}
+        for stage in program.stages
+    )
+    channels = max((sum(end.tile.row == 0 for end in each) for each in ends), default=0)
+    return host.dispatch_us + channels * host.channel_dispatch_us
 
 
 def load_us(device: Device, switch: Switching, words: int) -> float:

@@ -11,7 +11,7 @@ from aiesim.device.model import Device, Tile
 from aiesim.program.fabric import Channel
 from aiesim.program.kernels import Kernel
 from aiesim.program.model import HostCopy, Program, Stage
-from aiesim.program.switching import switch_times
+from aiesim.program.switching import dispatch_us, switch_times
 from aiesim.report.accuracy import with_accuracy
 from aiesim.report.energy import energy_parts
 from aiesim.report.measurements import Measurements, StageMeasurements
@@ -49,7 +49,7 @@ def build_report(
     cycles = sum(stage.cycles for stage in stages)
     times = Times(
         array=cycles / device.clock_mhz,
-        dispatch=device.timing.host.dispatch_us + first_load_us,
+        dispatch=dispatch_us(program, device) + first_load_us,
         reconfiguration=sum(stage.reconfiguration_us for stage in stages),
         host_steps=sum(step.time_us for step in host_steps),
     )

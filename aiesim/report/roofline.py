@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil
 
+from aiesim.cost.dram import least_cycles, peak_bytes_per_cycle
 from aiesim.device.instructions import macs_per_cycle
 from aiesim.device.model import Device
-from aiesim.engine.dram import peak_bytes_per_cycle
 from aiesim.program.kernels import Kernel
 from aiesim.program.model import Stage
 from aiesim.report.measurements import StageMeasurements
@@ -40,7 +40,6 @@ class Demand:
         shims = [each for each in measured.activity if each.tile and each.tile.row == 0]
         read = sum(each.bytes for each in shims if each.kind == "MM2S")
         written = sum(each.bytes for each in shims if each.kind == "S2MM")
-        bus_bytes = max(read, written) + device.timing.dram.turnaround_share * min(read, written)
         return cls(
             cores=sum(core.tile not in stage.labels.idle_cores for core in stage.cores),
             macs=executed if stage.labels.macs is None else stage.labels.macs,
@@ -48,7 +47,7 @@ class Demand:
             matmul_cycles=matmul_cycles,
             core_peak=executed / cycles_at_peak if executed else 0.0,
             dram_bytes=read + written,
-            dram_cycles=bus_bytes / peak_bytes_per_cycle(device),
+            dram_cycles=least_cycles(device, read, written),
         )
 
     @property

@@ -146,13 +146,9 @@ def array_timer(program: Program) -> Callable[[Device], float]:
     return array_us
 
 
-def dispatch_us(program: Program, device: Device) -> float:
-    return device.timing.host.dispatch_us
-
-
 def undispatched(device: Device) -> Device:
     """The device with a dispatch that takes no time, on which nothing else of a run depends."""
-    host = replace(device.timing.host, dispatch_us=0)
+    host = replace(device.timing.host, dispatch_us=0, channel_dispatch_us=0)
     return replace(device, timing=replace(device.timing, host=host))
 
 

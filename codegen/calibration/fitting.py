@@ -19,6 +19,7 @@ from aiesim.device.loading import fingerprint
 from aiesim.device.model import Device
 from aiesim.device.timing import Calibration, Coverage, Fitted
 from aiesim.errors import RefusedError
+from aiesim.program.switching import dispatch_us
 from aiesim.report.accuracy import WORKS, dtypes_in
 from codegen.calibration.constants import (
     SPARE_MEASUREMENTS,
@@ -29,7 +30,6 @@ from codegen.calibration.constants import (
 )
 from codegen.calibration.designs import (
     array_timer,
-    dispatch_us,
     excerpt_key,
     prediction,
     program_of,

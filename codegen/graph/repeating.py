@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from aiesim.engine.dram import peak_bytes_per_cycle
+from aiesim.cost.dram import peak_bytes_per_cycle
 from codegen.graph.model import Graph, Product
 from codegen.workload.model import Tensor
 

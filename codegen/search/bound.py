@@ -6,8 +6,8 @@ stream or of the DRAM bus, and what has to come before the first and after the l
 
 from __future__ import annotations
 
+from aiesim.cost.dram import least_cycles
 from aiesim.device.model import Device
-from aiesim.engine.dram import peak_bytes_per_cycle
 from codegen.search.work import Transfer, Work, task_cycles
 
 # The simulator rounds DRAM's prices to fractions of a cycle.
@@ -35,9 +35,7 @@ def lower_bound(work: Work) -> float:
     leaving = start + block + work.after + blocks * _stream_bytes(output) / width
     read = blocks * sum(_dram_bytes(each) for each in work.transfers if not each.is_output)
     written = blocks * _dram_bytes(output)
-    # The last write comes after every read, and so waits for its share of them.
-    on_the_bus = max(read, written + device.timing.dram.turnaround_share * read * (written > 0))
-    bus = first + on_the_bus / peak_bytes_per_cycle(device)
+    bus = first + least_cycles(device, read, written)
     busiest = max(core, first + feeding + work.step + end, leaving, bus)
     return busiest * (1 - _ROUNDING_SHARE) + work.copy_cycles
 

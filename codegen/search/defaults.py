@@ -9,7 +9,7 @@ from itertools import cycle, islice
 from math import inf
 from typing import NamedTuple
 
-from aiesim.engine.dram import peak_bytes_per_cycle
+from aiesim.cost.dram import peak_bytes_per_cycle
 from aiesim.errors import CapacityError
 from aiesim.program.routing import route
 from codegen.lowering.scripts import flows

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from itertools import product
 from math import hypot, prod
 
-from aiesim.engine.dram import steady_cycles
+from aiesim.cost.dram import steady_cycles
 from codegen.search.work import Transfer, Work, task_cycles
 
 # Around the kernels of one step: to choose the buffers, and to take and give their locks.

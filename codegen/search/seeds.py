@@ -7,7 +7,7 @@ from dataclasses import replace
 from math import hypot, inf, prod
 from typing import NamedTuple
 
-from aiesim.engine.dram import peak_bytes_per_cycle
+from aiesim.cost.dram import peak_bytes_per_cycle
 from codegen.mapping.choice import Axis, Choice, Dims
 from codegen.mapping.plan import Plan
 from codegen.search.moves import cores_along, thrifty_extents

@@ -10,9 +10,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from math import prod
 
-from aiesim.cost import kernel_cost
+from aiesim.cost import dram, kernel_cost
 from aiesim.device.model import Device, Tile
-from aiesim.engine import dram
 from aiesim.program.fabric import Channel
 from codegen.mapping.body import body_of
 from codegen.mapping.indexing import volume

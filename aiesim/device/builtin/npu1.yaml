@@ -108,8 +108,9 @@ timing:
     lock_cycles: 1                  # EMU
     shim_read_task_cycles: 325      # EMU
     shim_write_task_cycles: 179     # EMU
+    bank_conflict_cycles: 0.5       # AM020: the loser of a round robin stalls for a cycle
   dram:
-    gb_per_s: 16                    # HIP at this clock, and GEMM has 15; SIL has 27 at 1800 MHz
+    gb_per_s: 31                    # HIP: 30.8 by eight streams. SIL has 27, and GEMM 15
     line_bytes: 32                  # assumed: as wide as a core's load
     request_bytes: 256              # the longest burst (TM)
     page_bytes: 4096                # the host's page
@@ -119,8 +120,11 @@ timing:
     turnaround_share: 1
     sibling_share: 0.5
     load_share: 0.25
+    duplex_share: 1                 # SIL: a copy moves 28 GB/s each way
+    channel_gb_per_s: 16            # npu2's; a stream of npu1 is slower than this
   host:
     dispatch_us: 170                # SIL
+    channel_dispatch_us: 0          # SIL's dispatch is no longer for four columns than for one
     reconfiguration_us: 3400        # GEMM, section 5.3.1
     reset_us: 114                   # IRON's 120 for a switch, less npu2's 6 for its words
     configuration_word_ns: 3.3      # assumed equal to npu2's

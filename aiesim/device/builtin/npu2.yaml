@@ -38,6 +38,8 @@ timing:
     page_open_ns: 5.5
     sibling_share: 0.65
     load_share: 0.4
+    duplex_share: 0.33              # amd/IRON on Krackan: copies and adds move 74 GB/s, a GEMV 55
+    channel_gb_per_s: 16            # HIP: 1, 2 and 4 streams to cores read 14.4, 25.8 and 44 GB/s
   host:
     dispatch_us: 89                 # HIP: a null kernel with three buffers
     reconfiguration_us: 4900        # GEMM, section 5.3.1

@@ -42,6 +42,7 @@ energy: null                # no figures were found
 timing:
   dram:
     gb_per_s: 25.6          # assumed: one 64-bit memory controller at 3200 MT/s
+    duplex_share: 0         # its one bus carries both directions
   kernel:
     float_dependence_cycles: 3      # from llvm-aie's schedule
     issue:

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from math import prod
 from typing import NamedTuple
 
-from aiesim.cost import KernelCost, kernel_cost
+from aiesim.cost import KernelCost, kernel_cost, kernel_operations
 from aiesim.device.model import Device, Tile
 from aiesim.engine import tables as t
+from aiesim.engine.lowering.banks import Banks, BufferUse
 from aiesim.engine.lowering.footprints import Footprints
 from aiesim.engine.lowering.transit import Cascades
 from aiesim.engine.rows import Rows, table_of
 from aiesim.engine.rules.control import LAST_CYCLE
 from aiesim.engine.rules.cores import CASCADE_WORD_BYTES
 from aiesim.program.code import Call, Value
-from aiesim.program.fabric import Buffer, Stride
+from aiesim.program.fabric import Stride
 from aiesim.program.kernels import Access, AnyKernel, External, cpp_function
 from aiesim.program.model import Stage
 
@@ -29,17 +30,18 @@ class _Argument(NamedTuple):
 
 class Calls:
     def __init__(
-        self, device: Device, stage: Stage, footprints: Footprints, cascades: Cascades
+        self, device: Device, stage: Stage, footprints: Footprints, cascades: Cascades, banks: Banks
     ) -> None:
         self._device = device
         self._stage = stage
         self._footprints = footprints
         self._cascades = cascades
+        self._banks = banks
         self._kernel_numbers = {kernel.name: index for index, kernel in enumerate(stage.kernels)}
         self._arguments: list[_Argument] = []
         self._variants = Rows(t.Variant)
         self._variant_kernels: list[AnyKernel] = []
-        self._priced: dict[int, tuple[Buffer, ...]] = {}  # the buffers of each variant priced here
+        self._priced: dict[int, list[BufferUse]] = {}  # of each variant that was priced here
         self._bindings = Rows(t.Binding)
         self._unknown_users: dict[int, set[Tile]] = defaultdict(set)  # of each buffer
         self.most_arguments = 1
@@ -109,28 +111,30 @@ class Calls:
         """Adds the variant of a call for the buffers that it has just been reached with."""
         kernel = self._stage.kernels[call.a]
         variant = t.Variant(external=isinstance(kernel, External))
-        buffers, bindings = [], []
+        uses, bindings = [], []
         for at, (_, access, footprints) in enumerate(self._arguments[call.b : call.c]):
             assert access is not None
             number = machine.call_buffers[at]
             bindings.append(_binding(number, footprints.get(number, t.NONE), access))
             if not access.cascade:
-                buffers.append(self._stage.buffers[number])
+                size, buffer = _bytes(access), self._stage.buffers[number]
+                uses.append(BufferUse(buffer, size * access.reads, size * access.writes))
             elif access.writes:
                 variant.puts = _cascade_words(access)
             else:
                 variant.gets = _cascade_words(access)
-        cost = kernel_cost(self._device, kernel, buffers)
-        self.add_variant(machine, call, variant, bindings, cost)
-        self._priced[call.result] = tuple(buffers)
+        cost = kernel_cost(self._device, kernel, [each.buffer for each in uses])
+        counts = {} if isinstance(kernel, External) else kernel_operations(self._device, kernel)
+        self.add_variant(machine, call, variant, bindings, cost, uses, counts)
+        self._priced[call.result] = uses
 
     def reprice(self, device: Device) -> None:
         changed = device.timing.kernel != self._device.timing.kernel
         self._device = device
-        for number, buffers in self._priced.items() if changed else ():
-            _charge(
-                self._variants[number], kernel_cost(device, self._variant_kernels[number], buffers)
-            )
+        for number, uses in self._priced.items() if changed else ():
+            variant, kernel = self._variants[number], self._variant_kernels[number]
+            _charge(variant, kernel_cost(device, kernel, [each.buffer for each in uses]))
+            self._banks.rescale(variant)
 
     def add_variant(
         self,
@@ -139,11 +143,14 @@ class Calls:
         variant: t.Variant,
         bindings: Sequence[t.Binding],
         cost: KernelCost,
+        uses: Sequence[BufferUse],
+        counts: Mapping[str, float],
     ) -> None:
         variant.first_binding, variant.next = self._bindings.count, call.result
         for binding in bindings:
             self._bindings.add(binding)
         _charge(variant, cost)
+        self._banks.add(machine, variant, uses, counts)
         call.result = self._variants.add(variant)
         self._variant_kernels.append(self._stage.kernels[call.a])
         machine.variants, machine.bindings = self._variants.table, self._bindings.table
@@ -173,7 +180,13 @@ def _binding(buffer: int, footprint: int, access: Access) -> t.Binding:
     return t.Binding(buffer, footprint, t.PEEK, t.NONE)
 
 
-def _cascade_words(access: Access) -> int:
-    assert access.view is not None
+def _bytes(access: Access) -> int:
+    """How many bytes an access passes over, as far as that is known."""
+    if access.view is None:
+        return 0
     elements = prod(size for axis in access.view.axes for size, stride in axis if stride)
-    return -(-access.view.dtype.bytes_of(elements) // CASCADE_WORD_BYTES)
+    return access.view.dtype.bytes_of(elements)
+
+
+def _cascade_words(access: Access) -> int:
+    return -(-_bytes(access) // CASCADE_WORD_BYTES)

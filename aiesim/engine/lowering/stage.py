@@ -12,6 +12,7 @@ import numpy as np
 
 from aiesim.dtypes import WORD_BITS, DType
 from aiesim.engine import tables as t
+from aiesim.engine.lowering.banks import Banks
 from aiesim.engine.lowering.calls import Calls
 from aiesim.engine.lowering.code import Code
 from aiesim.engine.lowering.dataflow import Dataflow
@@ -55,10 +56,12 @@ class LoweredStage:
         self.footprints = Footprints(self.device)
         self.logical_names = {each.name: each.allocation or each.name for each in stage.buffers}
         self.locks = Locks(self.device, stage, self.logical_names)
-        self.transit = Transit()
+        self.transit, self.banks = Transit(), Banks(self.device)
         self.cascades = Cascades(stage, self.transit, self.device.timing.stream.cascade_words)
-        self.transfers = Transfers(program, stage, self.locks, self.footprints, self.transit)
-        self.calls = Calls(self.device, stage, self.footprints, self.cascades)
+        self.transfers = Transfers(
+            program, stage, self.locks, self.footprints, self.transit, self.banks
+        )
+        self.calls = Calls(self.device, stage, self.footprints, self.cascades, self.banks)
         self.code = Code(self.device, stage, self.locks, self.calls)
         self.machine = t.Machine(with_values=with_values)
         self.first_core = 1 + len(self.transfers.channels)
@@ -78,14 +81,14 @@ class LoweredStage:
             self.code.add_core(actor, dataflow)
             for actor, dataflow in enumerate(self._dataflows, self.first_core)
         ]
-        cores = [t.Actor(pc=entry) for entry in self.entries]
+        cores = [t.Actor(pc=entry, variant=t.NONE) for entry in self.entries]
         self._install_actors([t.Actor(), *self.transfers.actors.values(), *cores])
         self._install_code()
         for buffer in stage.buffers:
             if buffer.initial is not None:
                 self.footprints.initialize(buffer, len(buffer.initial))
         self.footprints.install(self.machine, written)
-        for part in (self.locks, self.transfers, self.calls):
+        for part in (self.locks, self.transfers, self.calls, self.banks):
             part.install(self.machine)
         self.cascades.install(self.machine, first_ring=self.transfers.descriptors.count)
         self.machine.cascade_cycles = self.device.timing.stream.cascade_cycles

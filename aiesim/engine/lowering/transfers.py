@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from aiesim.cost import dram
 from aiesim.device.model import Device, Tile
 from aiesim.dtypes import WORD_BITS
-from aiesim.engine import dram
 from aiesim.engine import tables as t
+from aiesim.engine.lowering.banks import Banks
 from aiesim.engine.lowering.footprints import Footprints
 from aiesim.engine.lowering.locks import Locks, Supplier
 from aiesim.engine.lowering.transit import Transit
@@ -52,10 +53,17 @@ class Transfers:
     """Channels are the actors after the host, in the order of `channels`."""
 
     def __init__(
-        self, program: Program, stage: Stage, locks: Locks, footprints: Footprints, transit: Transit
+        self,
+        program: Program,
+        stage: Stage,
+        locks: Locks,
+        footprints: Footprints,
+        transit: Transit,
+        banks: Banks,
     ) -> None:
         self._device = program.device
         self._locks = locks
+        self._banks = banks
         self._footprints = footprints
         self._buffers = {buffer.name: buffer for buffer in stage.buffers}
         self._tensors = {tensor.name: tensor for tensor in program.tensors}
@@ -186,6 +194,7 @@ class Transfers:
                 buffer, bits, dims, source.offset, source.iteration
             )
             row.price = t.NONE
+            row.first_bank, row.stop_bank = self._banks.of_descriptor(buffer)
         row.words = source.length * bits // WORD_BITS
         number = self._slots[channel.tile, source.id] = self.descriptors.add(row)
         self._first_writes.setdefault((channel.tile, source.id), number)

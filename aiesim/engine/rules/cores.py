@@ -5,6 +5,7 @@ from aiesim.cores.work import WIDTH, log_call
 from aiesim.engine import tables as t
 from aiesim.engine.rows import as_array
 from aiesim.engine.rules.accounting import plot, spend
+from aiesim.engine.rules.banks import begin_call, end_call
 from aiesim.engine.rules.cascades import end_put, meet, pass_words
 from aiesim.engine.rules.control import AGAIN, BLOCKED, interrupt
 from aiesim.engine.rules.cpp import run_cpp, want_words
@@ -23,6 +24,8 @@ def step_core(machine: Machine, core: Actor) -> int:
     if core.occupied and core.clock <= machine.now:
         core.occupied = 0
         core.epoch += 1
+        if core.variant != NONE:
+            end_call(machine, core)
     if core.state == t.HOLDING and not end_put(machine, core):
         return BLOCKED
     tallies = machine.tallies
@@ -119,6 +122,7 @@ def _call(machine: Machine, core: Actor, call: Instruction) -> int:
     chosen.calls += 1
     core.subject = call.a
     start = core.clock
+    begin_call(machine, core, variant)
     spend(machine, core, t.WORKING, core.clock + chosen.cycles)
     spend(machine, core, t.CONFLICT, core.clock + chosen.conflict_cycles)
     pass_words(machine, core, chosen.gets, chosen.puts, start)

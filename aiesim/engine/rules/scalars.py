@@ -99,6 +99,10 @@ def access_memory(machine: Machine, core: Actor, instruction: Instruction) -> No
         registers[instruction.result] = ((bits ^ buffer.sign) - buffer.sign) << buffer.shift
     else:
         store(buffer, first, stop, registers[instruction.c] >> buffer.shift)
+        while stop & 3 and index + 1 < buffer.count:  # a DMA must send the rest of the word too
+            index += 1
+            stop += buffer.bytes
+            touch(machine, core, buffer.footprint + index, t.MARK)
     core.occupied = 1
     core.latest_access = core.pc
     core.pc += 1

@@ -6,9 +6,10 @@ buffer need not wait for them: it is parked there, and each receiver drains it i
 
 from aiesim import jit
 from aiesim.cores.work import WIDTH, log_copy
-from aiesim.engine import dram
+from aiesim.cost import dram
 from aiesim.engine.rows import as_array
 from aiesim.engine.rules.accounting import plot, spend
+from aiesim.engine.rules.banks import load_banks
 from aiesim.engine.rules.control import BLOCKED, interrupt, rouse, wake
 from aiesim.engine.rules.hazards import inform, note_packet, touch
 from aiesim.engine.tables import (
@@ -136,8 +137,10 @@ def _take_part(
     machine: Machine, channel: Actor, start: int, streamed: int, end: int, words: int
 ) -> None:
     spend(machine, channel, BACK_PRESSURE, start)
+    descriptor = machine.descriptors[channel.descriptor]
+    if descriptor.stop_bank:
+        load_banks(machine, descriptor, start, end, words)
     if not channel.position:
-        descriptor = machine.descriptors[channel.descriptor]
         if not descriptor.runs:
             descriptor.began = start
         footprint = descriptor.footprint

@@ -26,6 +26,7 @@ TIMING = {
         "lock_cycles": 1,
         "shim_read_task_cycles": 50,
         "shim_write_task_cycles": 30,
+        "bank_conflict_cycles": 0,
     },
     "dram": {
         "gb_per_s": 1000,

@@ -237,7 +237,8 @@ def test_stages_and_host_steps_add_up(run):
     send = replace(keep, name="send", tasks=(rig.fill(64, "held0", MEM), rig.drain(64, "t")))
     send = replace(send, sequence=(Await(s2mm(SHIM)),))
     tensors = (*rig.relay(64).tensors, rig.tensor("t", "scratch", 64))
-    result = run(Program(DEVICE, tensors, (keep, send, HostCopy("unpack", "t", "y"))), x=range(64))
+    steps = keep, send, HostCopy("unpack", "t", "y")
+    result = run(Program(DEVICE, tensors, steps, switch="context"), x=range(64))
     report = result.report
     assert np.array_equal(result.outputs["y"], np.arange(64))
     first, second = 56 + 64 + 11 + 5, 36 + 64 + 5

@@ -57,8 +57,10 @@ def test_the_kernel_rate_is_that_inside_matmul_calls(matmul):
         for span in matmul.trace.spans
         if span.name == "bank conflict" and (span.activity, span.start_cycle) in ends
     ]
-    cycles = sum(span.cycles for span in calls + conflicts)
-    assert matmul.report.kernel_macs_per_cycle == 64**3 / cycles
+    working, lost = (sum(span.cycles for span in spans) for spans in (calls, conflicts))
+    (kernel,) = (each for each in matmul.report.kernels if each.name.startswith("matmul"))
+    assert working <= 64 * kernel.cycles < working + lost  # which has the DMAs' conflicts too
+    assert matmul.report.kernel_macs_per_cycle == pytest.approx(64**2 / kernel.cycles)
 
 
 def test_traffic_and_links():

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from aiesim import load_device
+from aiesim.cost import dram
 from aiesim.device.model import Tile
-from aiesim.engine import dram
 from aiesim.program.fabric import Channel
 from aiesim.simulation import simulate
 from benchmarks.problems import product

@@ -3,13 +3,15 @@
 import numpy as np
 import pytest
 
+from aiesim.cost import dram
 from aiesim.device.loading import load_device
 from aiesim.device.model import Tile
-from aiesim.engine import dram
 from aiesim.program.fabric import Channel
 
 FREE = {
     "gb_per_s": 1e6,
+    "channel_gb_per_s": 1e6,
+    "duplex_share": 1,
     "line_bytes": 64,
     "request_bytes": 256,
     "page_bytes": 4096,
@@ -54,11 +56,21 @@ def test_the_bus_moves_whole_lines(dims, offset, lines_a_row):
 
 
 @pytest.mark.parametrize(
-    ("other", "turnaround", "cycles"), [(FAR_READ, 0, 512), (WRITE, 0, 256), (WRITE, 1, 512)]
+    ("other", "turnaround", "cycles"), [(FAR_READ, 0, 512), (WRITE, 0, 256), (WRITE, 1, 508)]
 )
 def test_channels_share_the_bus(other, turnaround, cycles):
     constants = {"gb_per_s": 16, "turnaround_share": turnaround}
     assert cycles_a_segment(constants, [READ, other], rows(64, 1024)) == cycles
+
+
+@pytest.mark.parametrize(("duplex", "cycles"), [(1, 256), (1 / 3, 384), (0, 512)])
+def test_long_rows_move_both_ways_at_once_as_far_as_the_memory_allows(duplex, cycles):
+    constants = {"gb_per_s": 16, "turnaround_share": 1, "duplex_share": duplex}
+    assert cycles_a_segment(constants, [READ, WRITE], ((4096, 1),)) == cycles
+
+
+def test_a_channel_has_a_rate_of_its_own():
+    assert cycles_a_segment({"channel_gb_per_s": 8}, [READ, SIBLING], ((4096, 1),)) == 512
 
 
 @pytest.mark.parametrize(("run", "requests"), [(4, 1), (256, 1), (260, 2)])

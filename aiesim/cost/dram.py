@@ -1,8 +1,8 @@
 """What DRAM charges a shim's transfers. Lowering calls `price`, and the engine `serve`.
 
-A segment is done when three things are: the bus, which all channels share, has moved its lines;
-the pages that it is the first to read have been opened, one at a time; and its own channel has
-made its requests, which other traffic slows down. docs/timing-model.md has the equations.
+A segment is done when four things are: the bus of its direction, and the memory behind both, have
+moved its lines; the pages that it is the first to read have been opened, one at a time; and its own
+channel has made its requests, which other traffic slows. docs/timing-model.md has the equations.
 """
 
 from __future__ import annotations
@@ -24,13 +24,13 @@ from aiesim.program.fabric import Channel
 TICKS_PER_CYCLE = 1 << 16
 
 # A row of prices: three places in the state, and then ticks per byte.
-PRICE_FIELDS = 9
-_BUS, _PORT, _CHANNEL, _BUSY, _TURNAROUND, _OPENING, _OWN, _TO_SIBLINGS, _TO_ALL = range(9)
+PRICE_FIELDS = 10
+_BUS, _PORT, _CHANNEL, _BUSY, _TURNAROUND, _BOTH, _OPENING, _OWN, _TO_SIBLINGS, _TO_ALL = range(10)
 
-# The state: when each bus and the page opener are next free, the delay that all traffic has caused
-# so far, and then a group for each shim and direction: the delay that the group's channels have
-# caused, and when each channel is next free, less both delays.
-_READ_BUS, _WRITE_BUS, _OPENER, _LOAD, _FIRST_PORT = range(5)
+# The state: when each bus, the memory and the page opener are next free, the delay that all traffic
+# has caused so far, and then a group for each shim and direction: the delay that the group's
+# channels have caused, and when each channel is next free, less both delays.
+_READ_BUS, _WRITE_BUS, _MEMORY, _OPENER, _LOAD, _FIRST_PORT = range(6)
 STATE_FIELDS = _FIRST_PORT + MAX_COLUMNS * 2 * (1 + MAX_CHANNELS)
 
 
@@ -46,6 +46,12 @@ class Footprint(NamedTuple):
 def peak_bytes_per_cycle(device: Device) -> float:
     """In one direction, on long rows."""
     return device.timing.dram.gb_per_s * 1000 / device.clock_mhz
+
+
+def least_cycles(device: Device, read: float, written: float) -> float:
+    """How long DRAM takes to read and write so many bytes, at best: on long rows, and at once."""
+    together = (read + written) / (1 + device.timing.dram.duplex_share)
+    return max(read, written, together) / peak_bytes_per_cycle(device)
 
 
 def price(
@@ -68,11 +74,14 @@ def price(
     opening_ns = 0 if write else asked.pages * dram.page_open_ns
     switching_ns = 0 if write else asked.page_switches * dram.page_switch_ns
     request_ns = asked.requests * dram.request_ns + switching_ns
+    # Long rows are served in batches, and each short one turns the bus round.
+    scattered = max(0, 1 - run / dram.page_bytes)
     nanoseconds = (
         bus_ns,
-        bus_ns * dram.turnaround_share,
+        bus_ns * dram.turnaround_share * scattered,
+        bus_ns / (1 + dram.duplex_share),
         opening_ns,
-        request_ns + bus_ns * dram.load_share,
+        max(request_ns, 1 / dram.channel_gb_per_s) + bus_ns * dram.load_share,
         request_ns * dram.sibling_share,
         bus_ns * dram.load_share,
     )
@@ -91,7 +100,8 @@ def serve(
     other_bus = _READ_BUS + _WRITE_BUS - bus
     state[bus] = max(state[bus], start) + nbytes * prices[row, _BUSY]
     state[other_bus] = max(state[other_bus], start) + nbytes * prices[row, _TURNAROUND]
-    done = state[bus]
+    state[_MEMORY] = max(state[_MEMORY], start) + nbytes * prices[row, _BOTH]
+    done = max(state[bus], state[_MEMORY])
 
     if prices[row, _OPENING]:
         state[_OPENER] = max(state[_OPENER], start) + nbytes * prices[row, _OPENING]
@@ -115,13 +125,15 @@ def steady_cycles(traffic: Iterable[tuple[tuple[int, ...], float]]) -> float:
         bus, port, channel = row[_BUS], row[_PORT], row[_CHANNEL]
         ticks[bus] += nbytes * row[_BUSY]
         ticks[_READ_BUS + _WRITE_BUS - bus] += nbytes * row[_TURNAROUND]
+        ticks[_MEMORY] += nbytes * row[_BOTH]
         ticks[_OPENER] += nbytes * row[_OPENING]
         ticks[_LOAD] += nbytes * row[_TO_ALL]
         ticks[port] += nbytes * row[_TO_SIBLINGS]
         ticks[channel] += nbytes * (row[_OWN] - row[_TO_SIBLINGS] - row[_TO_ALL])
         ports[channel] = port
     requests = (ticks[channel] + ticks[port] + ticks[_LOAD] for channel, port in ports.items())
-    return max(ticks[_READ_BUS], ticks[_WRITE_BUS], ticks[_OPENER], *requests) / TICKS_PER_CYCLE
+    shared = (ticks[each] for each in (_READ_BUS, _WRITE_BUS, _MEMORY, _OPENER))
+    return max(*shared, *requests) / TICKS_PER_CYCLE
 
 
 @lru_cache(maxsize=4096)
