@@ -113,7 +113,7 @@ def _recurrence(timing: KernelTiming, loop: VectorLoop) -> float:
 
 def _fill(timing: KernelTiming, loop: VectorLoop, counts: list[Counts]) -> float:
     """The longest chain of steps, by which the last iteration outlasts its issue."""
-    waits = latencies(timing) | {"scalar_function": timing.latency.scalar_function_cycles}
+    waits = latencies(timing)
     ready: list[float] = []
     for step, own in zip(loop.steps, counts, strict=True):
         start = max((ready[arg] for arg in step.args), default=0)

@@ -52,6 +52,7 @@ def latencies(timing: KernelTiming) -> dict[str, float]:
         "multiply_f32": issue.multiply_f32_cycles + latency.multiply_cycles,
         "smooth": issue.smooth_cycles + latency.simple_cycles,
         "lookup": issue.lookup_cycles * 2,
+        "scalar_function": latency.scalar_function_cycles,
     }
 
 
@@ -65,7 +66,10 @@ def loop_cycles(timing: KernelTiming, counts: Counts, least: float = 0) -> float
     if counts.get("lookup"):
         share = max(share, timing.table_unpipelined_share)
     if share:
-        waits = latencies(timing) | {"load": timing.latency.load_cycles / timing.load_slots}
+        waits = latencies(timing) | {
+            "load": timing.latency.load_cycles / timing.load_slots,
+            "scalar_function": 0,  # `waiting_cycles` has them
+        }
         serial = sum(count * waits.get(name, 0) for name, count in counts.items())
         pipelined += share * max(0, serial - pipelined)
     return pipelined / timing.lanes_share + waiting_cycles(timing, counts)
@@ -90,8 +94,9 @@ def counted_cycles(device: Device, counts: Counts) -> float:
             steps += counts[name] / prod(instruction.shape) / prod(instruction.unroll)
             blocks = counts.get("matrix_result", 0) / prod(instruction.unroll)
     if not issues:
-        fill = timing.latency.load_cycles + timing.latency.multiply_cycles
-        return loop_cycles(timing, counts) + fill * any(counts.values())
+        waits = latencies(timing)  # its pipeline is taken to hold one operation of each class
+        fill = sum(waits.get(name, 0) for name, count in counts.items() if count)
+        return loop_cycles(timing, counts) + fill
     sums = min(counts.get("store", 0), counts.get("load", 0))
     inner = {
         **counts,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import gcd, prod
@@ -11,11 +12,12 @@ from aiesim.program.builders import StepBuilder
 from aiesim.program.fabric import Stride
 from aiesim.program.kernels import Kernel, Loop, Parameter, Step
 from aiesim.vector.approximation import approximated
-from aiesim.vector.patterns import LEAST_VECTOR_BITS, Pattern, pattern_of
+from aiesim.vector.patterns import LEAST_VECTOR_BITS, MOST_VECTOR_BITS, Pattern, pattern_of
 from aiesim.vector.selection import select, variation_of
 
-_MOST_VECTOR_BITS = 1024
-_MOST_LANES = 64
+Across = tuple[tuple[int, int], ...]  # loops, and their points in a vector; innermost first
+
+_LEAST_LANES, _MOST_LANES = 16, 64
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class VectorLoop:
 
     kernel: Kernel
     steps: tuple[Step, ...]
-    across: tuple[tuple[int, int], ...]  # loops, and their points in a vector; innermost first
+    across: Across
     outer: tuple[int, ...]  # the loops that remain, outermost first
     width: int  # the lanes of a vector, of which some may be unused
 
@@ -85,24 +87,48 @@ def vector_loop(kernel: Kernel, core: CoreSpec) -> VectorLoop:
     """The loop of a kernel that has no matrix instruction."""
     kernel = approximated(kernel, core)
     steps = select(kernel).steps
-    widest = max(step.dtype.bits for step in steps)
-    narrowest = min(step.dtype.bits for step in steps)
-    width = max(LEAST_VECTOR_BITS // narrowest, min(_MOST_LANES, _MOST_VECTOR_BITS // widest))
+    least = max(_LEAST_LANES, LEAST_VECTOR_BITS // min(step.dtype.bits for step in steps))
     loops = [at for at, loop in enumerate(kernel.loops) if loop.size > 1]
-    across = _across(kernel, loops, width)
+    across = _across(kernel, loops, max(least, _most_lanes(steps)))
+    across = _square(kernel, across, core.vector_bits) or across
     whole = {loop for loop, count in across if count == kernel.loops[loop].size}
     reducing = [output.parameter for output in kernel.outputs if output.combiner]
     outer = sorted(
         (loop for loop in loops if loop not in whole),
         key=lambda loop: sum(not parameter.strides[loop] for parameter in reducing),
     )
-    lanes = prod(count for _, count in across)
-    while width > 16 and lanes <= width // 2 and width // 2 * narrowest >= LEAST_VECTOR_BITS:
-        width //= 2
-    return VectorLoop(kernel, steps, across, tuple(outer), width)
+    width = 1 << (prod(count for _, count in across) - 1).bit_length()
+    return VectorLoop(kernel, steps, across, tuple(outer), max(least, width))
 
 
-def _across(kernel: Kernel, loops: list[int], room: int) -> tuple[tuple[int, int], ...]:
+def _most_lanes(steps: Sequence[Step]) -> int:
+    """Sums of native products stay in accumulators, which are wider than vector registers."""
+    last = max((at for at, step in enumerate(steps) if step.op == "reduce"), default=0)
+    if len(steps[last].args) == 2 and sum(step.op == "store" for step in steps) == 1:
+        steps = steps[:last]
+    return min(_MOST_LANES, MOST_VECTOR_BITS // max(step.dtype.bits for step in steps))
+
+
+def _square(kernel: Kernel, across: Across, vector_bits: int) -> Across | None:
+    """Where an input is transposed, a block that it and the others can both load in runs."""
+    if not across or any(parameter.cascade for parameter in kernel.parameters):
+        return None
+    inner = across[0][0]
+    for parameter in kernel.inputs:
+        digits = [Stride(count, parameter.strides[loop]) for loop, count in across]
+        along = [at for at in kernel.moving(parameter) if parameter.strides[at] == 1]
+        if along and pattern_of(parameter, digits, (), vector_bits).kind == "scattered":
+            others = [each.dtype.bits for each in kernel.parameters if each.strides[inner] == 1]
+            down = LEAST_VECTOR_BITS // parameter.dtype.bits
+            square = (inner, _MOST_LANES // down), (along[0], down)
+            divides = all(kernel.loops[loop].size % count == 0 for loop, count in square)
+            has_runs = square[0][1] * min(others, default=32) >= LEAST_VECTOR_BITS
+            if along[0] != inner and divides and has_runs and 8 <= parameter.dtype.bits <= 32:
+                return square
+    return None
+
+
+def _across(kernel: Kernel, loops: list[int], room: int) -> Across:
     """Fills a vector from the innermost loop on. A long loop may end in a partial one."""
     across: list[tuple[int, int]] = []
     for loop in reversed(loops):

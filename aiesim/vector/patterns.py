@@ -11,6 +11,7 @@ from aiesim.program.fabric import Stride
 from aiesim.program.kernels import Parameter
 
 LEAST_VECTOR_BITS = 128
+MOST_VECTOR_BITS = 1024  # that aie_api can load unaligned or transpose
 CASCADE_BITS = 512  # of one word of the cascade stream
 
 _MOST_BLENDED = 8
@@ -58,7 +59,7 @@ def pattern_of(
         run, inner = run * digits[inner].size, inner + 1
     bits = parameter.dtype.bits
     start_bits = bits * gcd(parameter.offset, *steps, *(stride for _, stride in digits[inner:]))
-    piece = run & -run  # a run of 24 is three of 8
+    piece = min(run & -run, MOST_VECTOR_BITS // bits)  # a run of 24 is three of 8
     if piece * bits >= LEAST_VECTOR_BITS and start_bits % 8 == 0:
         return Pattern("runs", digits, piece, start_bits % min(piece * bits, vector_bits) == 0)
     in_words = piece * bits % WORD_BITS == start_bits % WORD_BITS == 0

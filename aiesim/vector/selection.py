@@ -194,15 +194,20 @@ class _Selector:
             return Signature((factors,) * 2, I32 if factors is I16 else wide)
         rounds = wide.is_float and (op.types == "float" or op.name in ("add", "sub"))
         overflows = span is not None and not _within(span, I16.limits)
-        dtype = wide if rounds or overflows or op.name == "shr" else self._narrowest(terms, wide)
+        chooses = op.name in ("where", "minimum", "maximum")
+        narrowest = self._narrowest(terms, wide, as_held=chooses)
+        dtype = wide if rounds or overflows or op.name == "shr" else narrowest
         return Signature((dtype,) * len(terms), I32 if op.types == "comparison" else dtype)
 
-    def _narrowest(self, terms: Sequence[_Term], wide: DType) -> DType:
-        """A type of 16 bits if the terms fit one, and none is in a wider register already."""
-        narrow = BF16 if wide.is_float else I16
-        held = (self.steps.types[t.register].bits for t in terms if t.register is not None)
-        suits = max(held, default=0) <= 16 and all(self.fits(term, narrow) for term in terms)
-        return narrow if suits else wide
+    def _narrowest(self, terms: Sequence[_Term], wide: DType, as_held: bool = False) -> DType:
+        """A type of 16 bits if the terms fit and none is held wider. Bytes may stay `as_held`."""
+        held = {self.steps.types[term.register] for term in terms if term.register is not None}
+        types = [BF16] if wide.is_float else [DType.I8, DType.U8, I16] if as_held else [I16]
+        for narrow in types:
+            is_held = held == {narrow} or all(each.bits <= narrow.bits == 16 for each in held)
+            if is_held and all(self.fits(term, narrow) for term in terms):
+                return narrow
+        return wide
 
     def _native_factors(self, term: _Term) -> tuple[int, ...]:
         step = self._step_of(term)

@@ -158,7 +158,7 @@ timing:
     latency:
       load_cycles: 7                # ISA
       simple_cycles: 2              # CALLS
-      scalar_function_cycles: 100   # CALLS
+      scalar_function_cycles: 150   # CALLS
       multiply_cycles: 6            # ISA
     lanes_share: 1
     unpipelined_share: 0            # a tuned loop

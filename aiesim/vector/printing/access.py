@@ -10,7 +10,7 @@ from typing import NamedTuple
 from aiesim.dtypes import WORD_BITS, DType
 from aiesim.program.fabric import Stride
 from aiesim.program.kernels import Parameter
-from aiesim.vector.patterns import Pattern, pattern_of
+from aiesim.vector.patterns import MOST_VECTOR_BITS, Pattern, pattern_of
 from aiesim.vector.printing import text
 
 
@@ -115,6 +115,13 @@ def store(site: Site, name: str, parameter: Parameter, value: str) -> list[str]:
     return text.counted("lane", site.lanes, [f"if ({site.guard}) {line}" if site.guard else line])
 
 
+def in_words(site: Site, name: str, parameter: Parameter) -> tuple[Site, str, Parameter]:
+    """A vector of 64-bit elements as one of twice as many words, to be loaded or stored."""
+    strides = (*(2 * stride for stride in parameter.strides), 1)
+    doubled = replace(site, width=2 * site.width, across=((len(strides) - 1, 2), *site.across))
+    return doubled, f"((int32 *){name})", Parameter(DType.I32, strides, 2 * parameter.offset)
+
+
 def _element(name: str, dtype: DType, index: str) -> str:
     return f"nibble({name}, {index})" if dtype.bits == 4 else f"{name}[{index}]"
 
@@ -200,7 +207,8 @@ def _shuffled(site: Site, name: str, parameter: Parameter, pattern: Pattern) -> 
     if loaded.kind != "runs":
         return None
     value, turn = _joined(site, name, parameter, loaded), order.index(0)
-    if order[turn:] + order[:turn] == sorted(order):
+    is_small = site.width * parameter.dtype.bits <= MOST_VECTOR_BITS
+    if is_small and order[turn:] + order[:turn] == sorted(order):
         return f"aie::transpose({value}, {site.width >> turn}, {1 << turn})"
     for bit in range(len(order)):
         if order != sorted(order):

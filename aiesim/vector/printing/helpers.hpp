@@ -1,6 +1,21 @@
-// The definitions that printed kernels share. A file gets those whose names, after `//#`, it uses.
+// The definitions that printed kernels share. A file gets a section if it has one of its names.
 
-//# Wide wide::
+// Needed by: shift_right(
+// A shift rounds as the core's mode says, so the bits that it drops are cleared first.
+template <unsigned N>
+INLINE aie::vector<int32, N> shift_right(const aie::vector<int32, N> &v, int32 places) {
+  places = places < 0 ? 0 : places > 31 ? 31 : places;
+  return aie::downshift(aie::bit_and(int32(~0u << places), v), places);
+}
+
+template <unsigned N>
+INLINE auto shift_right(aie::vector<int32, N> v, const aie::vector<int32, N> &places) {
+  const auto bounded = aie::min(aie::max(places, 0), 31);
+  for (unsigned i = 0; i < N; ++i) v.set(v.get(i) >> bounded.get(i), i);
+  return v;
+}
+
+// Needed by: Wide wide::
 // No vector has lanes of 64 bits, so one holds their low words and another their high words.
 template <unsigned N>
 struct Wide {
@@ -13,7 +28,11 @@ struct Wide {
 
 namespace wide {
 
-#define WIDE template <unsigned N> INLINE auto
+using ::shift_right;
+
+#define WIDE            \
+  template <unsigned N> \
+  INLINE auto
 WIDE broadcast(int64_t x) {
   return Wide<N>{aie::broadcast<int32, N>(int32(x)), aie::broadcast<int32, N>(int32(x >> 32))};
 }
@@ -40,7 +59,9 @@ WIDE neg(const Wide<N> &x) { return sub(broadcast<N>(0), x); }
 WIDE select(const Wide<N> &x, const Wide<N> &y, const aie::mask<N> &takes_y) {
   return Wide<N>{aie::select(x.low, y.low, takes_y), aie::select(x.high, y.high, takes_y)};
 }
-WIDE eq(const Wide<N> &x, const Wide<N> &y) { return aie::eq(x.high, y.high) & aie::eq(x.low, y.low); }
+WIDE eq(const Wide<N> &x, const Wide<N> &y) {
+  return aie::eq(x.high, y.high) & aie::eq(x.low, y.low);
+}
 WIDE lt(const Wide<N> &x, const Wide<N> &y) {
   return aie::lt(x.high, y.high) | (aie::eq(x.high, y.high) & below(x.low, y.low));
 }
@@ -65,6 +86,14 @@ WIDE shift_right(const Wide<N> &x, const Wide<N> &places) {
   for (unsigned i = 0; i < N; ++i) result.set(x.get(i) >> bounded.get(i), i);
   return result;
 }
+WIDE shift_right(const Wide<N> &x, int64_t places) {
+  if (places <= 0) return x;
+  const auto high = shift_right(x.high, int32(places > 31 ? 31 : places));
+  if (places >= 32)
+    return Wide<N>{shift_right(x.high, int32(places > 63 ? 31 : places - 32)), high};
+  const auto low = aie::bit_and(int32(~0u >> places), shift_right(x.low, int32(places)));
+  return Wide<N>{aie::bit_or(low, aie::upshift(x.high, 32 - places)), high};
+}
 WIDE to_float(const Wide<N> &x) {
   aie::vector<float, N> result;
   for (unsigned i = 0; i < N; ++i) result.set(float(x.get(i)), i);
@@ -74,7 +103,7 @@ WIDE to_float(const Wide<N> &x) {
 
 }  // namespace wide
 
-//# accumulator(
+// Needed by: accumulator(
 template <typename T, unsigned N>
 INLINE auto accumulator(const aie::vector<T, N> &v) {
   constexpr bool is_float = aie::vector<T, N>::is_floating_point();
@@ -83,29 +112,14 @@ INLINE auto accumulator(const aie::vector<T, N> &v) {
   return sums;
 }
 
-//# convert<
+// Needed by: convert<
 // Through an accumulator. A float is rounded as the core's mode says, and an integer wraps.
 template <typename To, typename From, unsigned N>
 INLINE aie::vector<To, N> convert(const aie::vector<From, N> &v) {
   return accumulator(v).template to_vector<To>();
 }
 
-//# shift_right(
-// A shift rounds as the core's mode says, so the bits that it drops are cleared first.
-template <unsigned N>
-INLINE aie::vector<int32, N> shift_right(const aie::vector<int32, N> &v, int32 places) {
-  places = places < 0 ? 0 : places > 31 ? 31 : places;
-  return aie::downshift(aie::bit_and(int32(~0u << places), v), places);
-}
-
-template <unsigned N>
-INLINE auto shift_right(aie::vector<int32, N> v, const aie::vector<int32, N> &places) {
-  const auto bounded = aie::min(aie::max(places, 0), 31);
-  for (unsigned i = 0; i < N; ++i) v.set(v.get(i) >> bounded.get(i), i);
-  return v;
-}
-
-//# by_lanes<
+// Needed by: by_lanes<
 // A vector that no load or shuffle gives, from a function of the lane's number.
 template <typename Vector, typename Function>
 INLINE Vector by_lanes(int lanes, Function element) {
@@ -114,7 +128,7 @@ INLINE Vector by_lanes(int lanes, Function element) {
   return v;
 }
 
-//# nibble(
+// Needed by: nibble(
 // Two 4-bit elements share a byte, the first in its low half.
 template <typename Byte>
 INLINE Byte nibble(const Byte *bytes, int index) {
@@ -127,7 +141,7 @@ INLINE void set_nibble(Byte *bytes, int index, int value) {
   bytes[index / 2] = Byte((bytes[index / 2] & ~(15 << shift)) | (value & 15) << shift);
 }
 
-//# repeat_word<
+// Needed by: repeat_word<
 // The elements of one 32-bit word, over and over.
 template <unsigned N, typename T>
 INLINE aie::vector<T, N> repeat_word(const T *elements) {
@@ -136,28 +150,29 @@ INLINE aie::vector<T, N> repeat_word(const T *elements) {
   return aie::broadcast<int32, N * sizeof(T) / 4>(word).template cast_to<T>();
 }
 
-//# unzip(
+// Needed by: unzip(
 // The even chunks of so many lanes, and then the odd ones.
 template <typename Vector>
 INLINE Vector unzip(const Vector &v, unsigned chunk) {
   return aie::concat(aie::filter_even(v, chunk), aie::filter_odd(v, chunk));
 }
 
-//# halves(
+// Needed by: halves(
 // The even chunks of so many lanes, and the odd ones, each at the start of a whole vector.
 template <typename T, unsigned N>
 INLINE auto halves(const aie::vector<T, N> &v, unsigned chunk) {
-  return aie::interleave_unzip(v, v, chunk);
+  return std::pair(aie::filter_even(v, chunk).template grow<N>(),
+                   aie::filter_odd(v, chunk).template grow<N>());
 }
 
-//# wide_halves(
+// Needed by: wide_halves(
 template <unsigned N>
 INLINE auto wide_halves(const Wide<N> &v, unsigned chunk) {
   const auto low = halves(v.low, chunk), high = halves(v.high, chunk);
   return std::pair(Wide<N>{low.first, high.first}, Wide<N>{low.second, high.second});
 }
 
-//# split<
+// Needed by: split<
 // A float as a sum of bfloat16 pieces, whose products the matrix instruction gives exactly.
 template <unsigned Pieces, unsigned N>
 INLINE auto split(aie::vector<float, N> rest) {
@@ -169,7 +184,7 @@ INLINE auto split(aie::vector<float, N> rest) {
   return pieces;
 }
 
-//# from_f16( to_f16(
+// Needed by: from_f16( to_f16(
 // The cores have no f16, so it is kept as its bits and converted by integer arithmetic.
 template <unsigned N>
 INLINE aie::vector<float, N> from_f16(const aie::vector<uint16, N> &half) {
@@ -178,7 +193,8 @@ INLINE aie::vector<float, N> from_f16(const aie::vector<uint16, N> &half) {
   const auto small = aie::sub(aie::add(size, 0x3f000000).template cast_to<float>(), 0.5f);
   auto result = aie::select(normal, small.template cast_to<int32>(), aie::lt(size, 0x400));
   result = aie::select(result, aie::bit_or(0x7f800000, normal), aie::ge(size, 0x7c00));
-  return aie::bit_or(result, aie::upshift(aie::bit_and(0x8000, bits), 16)).template cast_to<float>();
+  return aie::bit_or(result, aie::upshift(aie::bit_and(0x8000, bits), 16))
+      .template cast_to<float>();
 }
 
 template <unsigned N>
@@ -187,7 +203,8 @@ INLINE aie::vector<uint16, N> to_f16(const aie::vector<float, N> &x, bool floor)
   const auto odd = aie::bit_and(1, shift_right(size, 13));
   const auto normal = shift_right(aie::add(aie::add(size, 0xfff - (112 << 23)), odd), 13);
   const auto small = aie::add(size.template cast_to<float>(), 0.5f).template cast_to<int32>();
-  auto half = aie::select(aie::min(normal, 0x7c00), aie::bit_and(0xffff, small), aie::lt(size, 113 << 23));
+  auto half =
+      aie::select(aie::min(normal, 0x7c00), aie::bit_and(0xffff, small), aie::lt(size, 113 << 23));
   half = aie::select(half, 0x7e00, aie::gt(size, 0x7f800000));
   half = aie::bit_or(half, aie::bit_and(0x8000, shift_right(bits, 16)));
   if (floor) {
@@ -197,13 +214,13 @@ INLINE aie::vector<uint16, N> to_f16(const aie::vector<float, N> &x, bool floor)
   return convert<uint16>(half);
 }
 
-//# from_cascade< to_cascade(
+// Needed by: from_cascade< to_cascade(
 // The cascade stream carries words of 512 bits.
 template <typename T, unsigned N>
 INLINE aie::vector<T, N> from_cascade() {
   aie::vector<int32, aie::vector<T, N>::bits() / 32> words;
   UNROLLED for (unsigned word = 0; word < words.size() / 16; ++word)
-    words.insert(word, aie::vector<int32, 16>(get_scd_v16int32()));
+      words.insert(word, aie::vector<int32, 16>(get_scd_v16int32()));
   return words.template cast_to<T>();
 }
 
@@ -211,5 +228,5 @@ template <typename T, unsigned N>
 INLINE void to_cascade(const aie::vector<T, N> &v) {
   const auto words = v.template cast_to<int32>();
   UNROLLED for (unsigned word = 0; word < words.size() / 16; ++word)
-    put_mcd(words.template extract<16>(word).to_native());
+      put_mcd(words.template extract<16>(word).to_native());
 }

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections import Counter as Tally
 from dataclasses import replace
+from math import prod
 
 from aiesim.dtypes import DType
 from aiesim.ops import OPS
 from aiesim.program.kernels import Output, Step
 from aiesim.vector.loop import VectorLoop
-from aiesim.vector.patterns import CASCADE_BITS
+from aiesim.vector.patterns import CASCADE_BITS, MOST_VECTOR_BITS
 from aiesim.vector.printing import text
 from aiesim.vector.printing.access import Counter, Site, load, store
-from aiesim.vector.printing.steps import applied, expression
+from aiesim.vector.printing.steps import applied, expression, position
 
 _LONGEST_INLINED = 60  # characters
 _REDUCERS = {"add": "aie::reduce_add", "maximum": "aie::reduce_max", "minimum": "aie::reduce_min"}
@@ -50,7 +51,7 @@ class _Writer:
     def level(self, depth: int, site: Site) -> list[str]:
         """What stands inside so many of the outer loops."""
         here = [value for value, own in enumerate(self.loop.depths) if own == depth]
-        lines = []
+        lines = [] if depth else self._lane_positions(site)
         for value in here:
             if self.steps[value].op == "fold":
                 lines.append(self._start(self.steps[value].args[0], site))
@@ -60,6 +61,18 @@ class _Writer:
         if depth < len(self.loop.outer):
             lines += self._inner(depth, site)
         return lines + [line for x in here if x in self.finishing for line in self._step(x, site)]
+
+    def _lane_positions(self, site: Site) -> list[str]:
+        """An index that moves both across a vector and with a loop is this plus a counter."""
+        return [
+            f"const auto lanes{value} = {expression(self.kernel, (), step, (), site, False)};"
+            for value, step in enumerate(self.steps)
+            if self._is_moving_index(value)
+        ]
+
+    def _is_moving_index(self, value: int) -> bool:
+        is_index = self.steps[value].op == "index"
+        return is_index and self.loop.depths[value] > 0 and not self.loop.is_uniform(value)
 
     def _inner(self, depth: int, site: Site) -> list[str]:
         loop, name = self.loop.outer[depth], "ijklmnpqrstuvw"[depth % 14] * (1 + depth // 14)
@@ -111,6 +124,8 @@ class _Writer:
             code = f"from_cascade<{text.element(step.dtype)}, {site.width}>()"
         elif step.op == "load":
             code = load(site, buffer, parameter)
+        elif self._is_moving_index(value):
+            code = f"aie::add(lanes{value}, {text.linear(site.terms(position(self.kernel, step)))})"
         else:
             uniform = self.loop.is_uniform(step.args[-1] if step.args else value)
             code = expression(self.kernel, self.steps, step, args, site, uniform)
@@ -149,11 +164,9 @@ class _Writer:
         output = self._output(step)
         combiner, strides = str(output.combiner), output.parameter.strides
         is_whole = not any(strides[loop] for loop, _ in self.loop.across)
-        if (
-            is_whole
-            and site.width // 2 < replace(site, across=self.loop.across).lanes
-            and step.dtype is not DType.I64
-        ):
+        fills = site.width < 2 * prod(count for _, count in self.loop.across)
+        is_plain = step.dtype.bits <= 32 and site.width * step.dtype.bits <= MOST_VECTOR_BITS
+        if is_whole and fills and is_plain:
             total = f"{_REDUCERS[combiner]}({partial})"
             return [f"{partial} = {text.broadcast(total, step.dtype, site.width)};"]
         lines, kept = [], 1

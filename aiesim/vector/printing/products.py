@@ -10,7 +10,7 @@ from aiesim.dtypes import DType
 from aiesim.program.kernels import Kernel, Parameter, Role
 from aiesim.vector.matrix import MatrixLoop, register_blocks
 from aiesim.vector.printing import text
-from aiesim.vector.printing.access import Counter, Site, load, store
+from aiesim.vector.printing.access import Counter, Site, in_words, load, store
 from aiesim.vector.printing.steps import expression
 from aiesim.vector.selection import is_mask, select
 
@@ -145,7 +145,7 @@ class _Writer:
         output, name = self.kernel.outputs[0], self.parameters[number]
         lines = [f"Product sums[{sizes[0]}][{sizes[1]}];"]
         if output.accumulates and self._is_direct():
-            lines += each_sum([f"sums[i][j] = Product({load(site, name, output.parameter)});"])
+            lines += each_sum([f"sums[i][j] = Product({self._held(site, name)});"])
         pieces = (
             [f"[{piece}]" for piece in range(count)] if count > 1 else [""]
             for count in self.loop.pieces
@@ -160,17 +160,29 @@ class _Writer:
         if wide.is_float or stored.is_float:
             return wide.is_float and stored in (DType.F32, DType.BF16)
         wraps = stored is wide or not self.kernel.narrowing.saturate
-        return wraps and 8 <= stored.bits <= 32
+        return wraps and 8 <= stored.bits <= (wide.bits if self.is_regular else 32)
+
+    def _held(self, site: Site, name: str) -> str:
+        parameter = self.kernel.parameters[-1]
+        if parameter.dtype is DType.I64:
+            return f"accumulator({load(*in_words(site, name, parameter))}).cast_to<acc64>()"
+        return load(site, name, parameter)
 
     def _finish(self, site: Site, name: str) -> list[str]:
         output, wide = self.kernel.outputs[0], self.instruction.accumulator
         parameter = output.parameter
+        words = "sums[i][j].to_accum().cast_to<acc32>().to_vector<int32>()"
+        if self._is_direct() and parameter.dtype is DType.I64:
+            return [
+                f"const auto words = {words};",
+                *store(*in_words(site, name, parameter), "words"),
+            ]
         if self._is_direct():
             result = f"const auto result = sums[i][j].to_vector<{text.element(parameter.dtype)}>();"
             return [result, *store(site, name, parameter, "result")]
         sums = f"sums[i][j].to_vector<{text.element(wide)}>()"
         if wide is DType.I64:
-            sums = "wide::from_words(sums[i][j].to_accum().cast_to<acc32>().to_vector<int32>())"
+            sums = f"wide::from_words({words})"
         ending = replace(
             self.kernel,
             inputs=(Parameter(wide, ()),),

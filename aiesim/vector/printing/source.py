@@ -127,7 +127,7 @@ def _staged(kernel: Kernel, number: int, name: str) -> tuple[str, list[str]]:
 def _helpers() -> list[tuple[list[str], str]]:
     """Each helper's text with the names that call for it, and after those that it uses."""
     source = files(__package__).joinpath("helpers.hpp").read_text(encoding="utf-8")
-    sections = (each.partition("\n") for each in source.split("\n//# ")[1:])
+    sections = (each.partition("\n") for each in source.split("\n// Needed by: ")[1:])
     helpers = [(names.split(), code.strip()) for names, _, code in sections]
     for op in INTRINSICS.values():
         if op.vector and op.vector.support:

@@ -20,6 +20,12 @@ def parameter_names(kernel: Kernel) -> list[str]:
     return inputs + [f"out{number}" for number in range(len(kernel.outputs))]
 
 
+def position(kernel: Kernel, index: Step) -> Parameter:
+    """The parameter whose elements' offsets are the values of an "index" step."""
+    strides = (int(at == index.constant) for at in range(len(kernel.loops)))
+    return Parameter(index.dtype, tuple(strides))
+
+
 def expression(
     kernel: Kernel,
     steps: Sequence[Step],
@@ -35,9 +41,7 @@ def expression(
     if step.op == "scalar":
         return text.broadcast(f"n{int(step.constant)}", dtype, width)
     if step.op == "index":
-        counter = Parameter(
-            dtype, tuple(int(at == step.constant) for at in range(len(kernel.loops)))
-        )
+        counter = position(kernel, step)
         if uniform and not site.guard:
             return text.broadcast(text.linear(site.terms(counter)), dtype, width)
         return site.by_lanes(dtype, site.of_lane(counter))
@@ -48,9 +52,8 @@ def expression(
     assert spelling
     if uniform and spelling.cost == ("scalar",):
         return text.broadcast(spelling.cpp.format(f"{args[0]}.get(0)"), dtype, width)
-    if uniform and (step.op, dtype) == ("shr", DType.I32):
-        places = str(int(last.constant)) if last.op == "constant" else f"{args[1]}.get(0)"
-        return spelling.cpp.format(args[0], places)
+    if uniform and step.op == "shr":
+        args = args[0], str(int(last.constant)) if last.op == "constant" else f"{args[1]}.get(0)"
     return applied(step.op, last.dtype, dtype, *args)
 
 

@@ -75,7 +75,7 @@ def test_what_a_row_shares_is_computed_once_a_row():
 def test_a_reduction_keeps_its_partial_results_in_registers():
     counts = kernel_operations(NPU2, kernel("mul", BF16, BF16, to=F32, combiner="add"))
     assert (counts["load"], counts["multiply"], counts["scalar_store"]) == (64, 32, 16)
-    assert counts["float_add"] == 16 * 5  # each row's 32 lanes halve five times
+    assert counts["float_add"] == 16 * 6  # each row's 64 lanes halve six times
 
 
 def test_a_transposition_takes_shuffles_and_meets_itself_in_a_bank():
