@@ -58,9 +58,8 @@ def test_the_kernel_rate_is_that_inside_matmul_calls(matmul):
         if span.name == "bank conflict" and (span.activity, span.start_cycle) in ends
     ]
     working, lost = (sum(span.cycles for span in spans) for spans in (calls, conflicts))
-    (kernel,) = (each for each in matmul.report.kernels if each.name.startswith("matmul"))
-    assert working <= 64 * kernel.cycles < working + lost  # which has the DMAs' conflicts too
-    assert matmul.report.kernel_macs_per_cycle == pytest.approx(64**2 / kernel.cycles)
+    cycles = round(64**3 / matmul.report.kernel_macs_per_cycle)
+    assert working <= cycles < working + lost  # the trace also has what DMAs took from the calls
 
 
 def test_traffic_and_links():
