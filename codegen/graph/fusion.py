@@ -20,9 +20,9 @@ from codegen.graph.model import (
 )
 from codegen.graph.roles import infer_roles, order_roles, signature
 from codegen.graph.rows import fits_beside_product, must_be_stored
-from codegen.graph.subscripts import leaves_tensor
+from codegen.graph.slices import swapped_dims
 from codegen.graph.words import undivided_dims
-from codegen.workload.model import Affine, Expr, Ref, Tensor, Workload, children
+from codegen.workload.model import Expr, Ref, Tensor, Workload, children
 
 # Each product keeps an accumulator and an operand in L1; with more, tiles shrink too far.
 MOST_SHARED_PRODUCTS = 2
@@ -52,26 +52,10 @@ def fuse(graph: Graph) -> Graph:
 
 
 def _with_short_dims_whole(graph: Graph, group: Group) -> Group:
-    """A tile holds the dims that only shuffle its own elements, or that no word could divide."""
-    shuffles = {name: _shuffled_dims(graph, group, name) for name in group.reads(None)}
-    group = replace(group, tile_slices={e: graph.source_of(e) for e in shuffles if shuffles[e]})
-    whole = chain(group.whole, *shuffles.values(), undivided_dims(graph, group))
+    """A tile holds the pairs that it swaps, and the dims that no word boundary could divide."""
+    swapped = (dim for name in group.tile_slices for dim in swapped_dims(graph, name))
+    whole = chain(group.whole, swapped, undivided_dims(graph, group))
     return replace(group, whole=tuple(dict.fromkeys(whole)))
-
-
-def _shuffled_dims(graph: Graph, group: Group, name: str) -> list[str]:
-    """The pairs along which a slice differs from its source, if a pointwise tile can serve."""
-    if name not in graph.slices or group.roles["K"]:
-        return []
-    axes, sizes = graph.slices[name].axes, graph.workload.sizes
-    moved = [axis for axis in axes if axis.size > 1 and axis.subscript != Affine.of(axis.dim)]
-    dims = {dim: None for axis in moved for dim in (axis.dim, *axis.subscript.dims)}
-    source = graph.workload.tensors[graph.source_of(name)]
-    is_inside = {*source.dims, *dims} <= {*group.roles["M"]}
-    is_short = all(sizes[dim] == 2 for dim in dims)  # no layout splits a pair
-    return (
-        [*dims] if is_inside and is_short and not any(leaves_tensor(e, sizes) for e in axes) else []
-    )
 
 
 def _is_broadcast(tensor: Tensor, workload: Workload) -> bool:
@@ -130,9 +114,10 @@ class _Fuser:
                 self.inlined[tensor.name] = tensor
             else:
                 self._add(tensor)
-        needed = {*self.graph.workload.outputs, *self.graph.sliced}
+        needed = {*self.graph.workload.outputs}
         for name, index in self.stage_of.items():
-            needed.update(each for each in self.needs[name] if self.stage_of.get(each) != index)
+            sources = map(self.graph.source_of, self.needs[name])
+            needed.update(each for each in sources if self.stage_of.get(each) != index)
         return tuple(self._finish(stage, needed) for stage in self.stages)
 
     def _may_be_inlined(self, tensor: Tensor) -> bool:
@@ -149,7 +134,9 @@ class _Fuser:
             index = len(self.stages)
             self.stages.append(_Stage())
         self.stages[index].members.append(tensor)
-        self.stages[index].at_hand.update([tensor.name, *self.needs[tensor.name]])
+        self.stages[index].at_hand.update(
+            [tensor.name, *map(self.graph.source_of, self.needs[tensor.name])]
+        )
         self.stage_of[tensor.name] = index
 
     def _stored_behind(self, exprs: Iterable[Expr]) -> tuple[str, ...]:
@@ -170,8 +157,16 @@ class _Fuser:
         earliest = 0
         for name in self.needs[tensor.name]:
             if (index := self.stage_of.get(self.graph.source_of(name))) is not None:
-                earliest = max(earliest, index + (name in fetched or name in self.graph.slices))
+                is_at_hand = name not in self.graph.slices or self._is_swap(name, tensor.dims)
+                earliest = max(earliest, index + (name in fetched or not is_at_hand))
         return earliest
+
+    def _is_swap(self, name: str, dims: tuple[str, ...]) -> bool:
+        """Whether a tile with these dims holds all that a slice takes from its source."""
+        swapped = swapped_dims(self.graph, name)
+        return bool(swapped) and {*swapped, *self.tensors[self.graph.source_of(name)].dims} <= {
+            *dims
+        }
 
     def _can_join(self, tensor: Tensor, index: int) -> bool:
         stage = self.stages[index]
@@ -187,7 +182,7 @@ class _Fuser:
             return False
         if products and not fits_beside_product(self.graph, self._rows_behind(tensor)):
             return False
-        return not stage.at_hand.isdisjoint(self.needs[tensor.name])
+        return not stage.at_hand.isdisjoint(map(self.graph.source_of, self.needs[tensor.name]))
 
     def _has_scores(self, products: Iterable[Product]) -> bool:
         """Whether a product inside the tile lies behind an operand, which leaves no room in L1."""
@@ -218,7 +213,11 @@ class _Fuser:
         read = (self.tensors[name] for member in stage.members for name in self.needs[member.name])
         anchored_first = sorted((*read, *outputs), key=lambda e: self.graph.is_free(e.name))
         roles = order_roles(self._roles(stage), anchored_first)
-        return Group(outputs, computed, stage.products, roles, {}, running, tile_products, whole)
+        group = Group(outputs, computed, stage.products, roles, {}, running, tile_products, whole)
+        finished = {name: tensor for name, tensor in computed.items() if name not in running}
+        in_epilogue = reached((Ref(member.name) for member in stage.members), finished)
+        swaps = (name for name in in_epilogue if self._is_swap(name, stage.members[0].dims))
+        return replace(group, tile_slices={name: self.graph.source_of(name) for name in swaps})
 
     def _roles(self, stage: _Stage) -> dict[str, Role]:
         dims = stage.members[0].dims

@@ -98,7 +98,7 @@ class Group:
     running: dict[str, str] = field(default_factory=dict)
     tile_products: tuple[Product, ...] = ()  # behind an operand, such as attention's scores
     whole: tuple[str, ...] = ()  # the dims that every tile holds entirely
-    # The slices that lie inside the tile of their source, such as RoPE's other half, by name.
+    # The epilogue's slices that lie inside the tile of their source, with that source.
     tile_slices: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -129,20 +129,28 @@ class Group:
     def reached(self, operand: str | None) -> tuple[str, ...]:
         """The results of a loop, and every tensor that it computes or reads on its way to them."""
         if operand not in self._reached:
-            finished = self.running if operand is None else ()
-            inside = {name: e for name, e in self.computed.items() if name not in finished}
-            self._reached[operand] = reached(map(Ref, self.results(operand)), inside)
+            inside, roots = self.computed, self.results(operand)
+            if operand is None:
+                inside = {name: e for name, e in inside.items() if name not in self.running}
+                roots += tuple(self.tile_slices.values())
+            self._reached[operand] = reached(map(Ref, roots), inside)
         return self._reached[operand]
 
     def reads(self, operand: str | None) -> tuple[str, ...]:
         """The stored tensors behind an operand or, for None, behind the epilogue."""
         stored = (name for name in self.reached(operand) if name not in self.computed)
-        return tuple(dict.fromkeys(self.tile_slices.get(name, name) for name in stored))
+        return tuple(name for name in stored if operand or name not in self.tile_slices)
 
     def tile_reductions(self, operand: str | None) -> tuple[Tensor, ...]:
         """The reductions that a loop completes inside one tile, each after those that it uses."""
+        return tuple(filter(is_reduction, self.milestones(operand)))
+
+    def milestones(self, operand: str | None) -> tuple[Tensor, ...]:
+        """What a loop must finish for the whole tile before it can go on, in order."""
         names = {*self.reached(operand)} - {*self.running}
-        return tuple(e for name, e in self.computed.items() if name in names and is_reduction(e))
+        swapped = self.tile_slices.values() if operand is None else ()
+        computed = (tensor for name, tensor in self.computed.items() if name in names)
+        return tuple(each for each in computed if is_reduction(each) or each.name in swapped)
 
     @cached_property
     def _reached(self) -> dict[str | None, tuple[str, ...]]:

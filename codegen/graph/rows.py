@@ -16,7 +16,7 @@ from codegen.workload.model import Apply, Expr, Tensor, walk
 # Beside a longer row, an operand's tile is so thin that the streams cannot keep a core busy.
 _LONGEST_ROW_OF_RESULTS = 256
 _LONGEST_ROW_OF_AN_OPERAND = 512
-# The most queries for which attention has room to prepare them, and not only to hold them.
+# With more queries, attention has no room to prepare them, and would prepare its keys repeatedly.
 _FEW_QUERIES = 16
 # A costly term is kept for its second use if a row of it takes at most this share of L1.
 _SHARE_FOR_A_KEPT_ROW = 1 / 4
@@ -62,9 +62,7 @@ def _is_costly(expr: Expr) -> bool:
 def _suits_its_products(graph: Graph, group: Group, name: str) -> bool:
     operand = group.computed[name]
     if any(name == each.name for product in group.tile_products for each in product.operands):
-        # Work on the keys would be done again for every block of queries.
-        is_query = {*operand.dims}.isdisjoint(group.roles["K"])
-        return is_query and graph.volume(group.roles["M"]) <= _FEW_QUERIES
+        return graph.volume(group.roles["M"]) <= _FEW_QUERIES
     rows = _rows(group, name)
     products = (e for e in group.products if name in (e.lhs.name, e.rhs.name))
     is_short = graph.volume(rows) <= _LONGEST_ROW_OF_AN_OPERAND

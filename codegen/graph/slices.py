@@ -29,6 +29,18 @@ def name_slices(graph: Graph) -> Graph:
     return replace(graph, workload=workload, slices=slices).redefine(definitions).pruned()
 
 
+def swapped_dims(graph: Graph, name: str) -> list[str]:
+    """For a slice that only exchanges or picks the halves of pairs, as RoPE does, their dims."""
+    if name not in graph.slices:
+        return []
+    axes, sizes = graph.slices[name].axes, graph.workload.sizes
+    moved = [axis for axis in axes if axis.size > 1 and axis.subscript != Affine.of(axis.dim)]
+    dims = [*dict.fromkeys(dim for axis in moved for dim in (axis.dim, *axis.subscript.dims))]
+    # No layout splits a dim of two, so a kernel can subscript it with one stride.
+    is_inside = all(sizes[e] == 2 for e in dims) and not any(leaves_tensor(e, sizes) for e in axes)
+    return dims if is_inside else []
+
+
 class _Slicer:
     def __init__(self, graph: Graph) -> None:
         self.workload = graph.workload

@@ -11,7 +11,7 @@ import numpy as np
 
 from aiesim.dtypes import DType
 from aiesim.ops import OPS, Combiner, working_type
-from codegen.graph.model import Operand, Product, reduction_of, value_of
+from codegen.graph.model import Operand, Product, is_reduction, reduction_of, value_of
 from codegen.graph.online import shifted_by
 from codegen.graph.rows import kept_term
 from codegen.mapping.indexing import Digits, only
@@ -91,7 +91,7 @@ def _is_held(plan: Plan, operand: Operand) -> bool:
 def _inputs(plan: Plan, operand: Operand | None) -> dict[Expr, Place]:
     names = plan.group.reads(operand.name if operand else None)
     found: dict[Expr, Place] = {Ref(name): plan.local(Use(name, operand)) for name in names}
-    for name, source in plan.group.tile_slices.items():
+    for name, source in plan.group.tile_slices.items() if operand is None else ():
         axes = plan.graph.slices[name].axes
         found[Ref(name)] = Shuffled(plan.local(Use(source)), axes)
     return found
@@ -211,8 +211,8 @@ class _Loop:
         sums: Sequence[Expr] = self.group.tile_products if operand else finished
         self.sources: dict[Expr, Place] = {**self.inputs}
         self.sources |= {each: plan.accumulator(each) for each in sums}
-        # The reductions that are still to be done, and then the results.
-        self.reductions = [*self.group.tile_reductions(self.name)]
+        # What is still to be computed: first the milestones, then the reductions and the results.
+        self.pending = [*self.group.milestones(self.name)]
         names = self.group.results(self.name)
         self.running = [
             self.group.computed[e] for e in names if operand and e in self.group.running
@@ -227,9 +227,16 @@ class _Loop:
     def calls(self) -> _Calls:
         for local in (place for place in self.inputs.values() if isinstance(place, Local)):
             yield from masks(self.plan, local)
-        while self.reductions:
-            tensor = self.reductions.pop(0)
-            yield self._reduce(tensor, self.plan.local(Use(tensor.name, self.operand)))
+        while self.pending:
+            tensor = self.pending.pop(0)
+            local = self.plan.local(Use(tensor.name, self.operand))
+            if is_reduction(tensor):
+                yield self._reduce(tensor, local)
+            else:
+                yield self._invocation(
+                    f"compute_{local.name}", [Assignment(local, Ref(tensor.name))]
+                )
+                self.sources[Ref(tensor.name)] = local
         state = _State(self.plan) if self.running else None
         if state and self.operand in state.softmaxes:
             maximum = state.softmaxes[self.operand][0]
@@ -279,7 +286,7 @@ class _Loop:
             local = self.sources.get(source)
             if not isinstance(local, Local) or not isinstance(local.sums, Product):
                 continue
-            later = [reduction_of(tensor).body for tensor in (*self.reductions, *self.running)]
+            later = [value_of(tensor) for tensor in (*self.pending, *self.running)]
             later += [Ref(tensor.name) for tensor in self.results]
             needed = {*expanded(plan, later, {**self.sources, **done, term: local})}
             fits = local.dtype is DType.F32 and {*local.dims} == dims

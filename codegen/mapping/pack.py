@@ -92,7 +92,7 @@ class _Packer:
     def add_row_buffers(self, operand: Operand | None) -> None:
         """Add buffers for the reductions that a loop does in a tile, and a term that it keeps."""
         graph, group, loop = self.plan.graph, self.plan.group, operand.name if operand else None
-        for tensor in group.tile_reductions(loop):
+        for tensor in (each for each in group.milestones(loop) if each not in group.outputs):
             self._add_walked(tensor.name, Use(tensor.name, operand), tensor.dtype, tensor.dims)
         if group.whole and (term := kept_term(graph, group, loop)):
             dims = graph.workload.dims_of(term)
@@ -115,7 +115,10 @@ class _Packer:
         """A sum accumulates in an output's own buffer, if one has its type and layout."""
         layout = Layout.dense(order)
         # Most cores of a cascade have no outputs, and scores are not done until a step ends.
-        may_share = not self.plan.tiling.k_cores and sums not in self.plan.group.tile_products
+        group = self.plan.group
+        may_share = not (
+            self.plan.tiling.k_cores or sums in group.tile_products or group.tile_slices
+        )
         for at, local in enumerate(self.locals if may_share else ()):
             is_free_output = local.bundle == OUTPUTS and local.sums is None
             if is_free_output and (local.dtype, local.layout) == (dtype, layout):

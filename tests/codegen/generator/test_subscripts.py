@@ -118,6 +118,14 @@ def test_rope_swaps_halves_or_neighbours(order):
     np.testing.assert_allclose(run.result.outputs["Y"], expected, atol=1e-5)
 
 
+def test_rope_fuses_into_the_product_before_it():
+    inputs = "X[t k] bf16", "W[k h p e] bf16", "cos[t e] f32", "sin[t e] f32"
+    turned = "Y[t h p e] f32 = Q * cos + Q[t, h, 1 - p, e] * sin * (2 * index(p) - 1)"
+    sizes = {"t": 8, "k": 32, "h": 3, "p": 2, "e": 16}
+    report = report_of(design(sizes, *inputs, "Q[t h p e] bf16 = X @ W", turned, temporaries="Q"))
+    assert (len(report.stages), report.l3_scratch_bytes) == (1, 0)
+
+
 def test_a_reshape_of_a_slice_moves_no_byte_of_its_own():
     dims = {"t": 16, "n": 96, "h": 2, "d": 16, "o": 8}
     layers = "K[h t d] bf16 = X[t, 32 + 16*h + d]", "Y[h t o] f32 = K @ W"
