@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 import aiesim
 import codegen
 from aiesim.program.model import Program
@@ -21,6 +23,7 @@ def call_rows(rounds: int) -> Iterator[Row]:
     cube = (2048, 2048, 2048)
     for dtype in ("bf16", "i8"):
         yield from _with_values(f"2048 cubed, {dtype}", gemm(*cube, dtype), cube, 2.5, rounds)
+    yield _softmax(rounds)
     yield from _without_values(rounds)
 
 
@@ -33,6 +36,24 @@ def _with_values(
     shared, alone, numpy = best_seconds(calls, rounds)
     yield Row(f"Values and timing, {case}", shared, numpy, "NumPy", target)
     yield Row("  on one thread", alone, numpy, "NumPy")
+
+
+def _softmax(rounds: int, side: int = 2048) -> Row:
+    tensor = {"dims": ["m", "n"], "dtype": "f32"}
+    workload = {
+        "dims": {"m": side, "n": side},
+        "inputs": {"X": tensor},
+        "outputs": {"Y": {**tensor, "value": "softmax(X, n)"}},
+    }
+    program = _generate({"device": "npu2", "workload": workload})
+    inputs = random_inputs(program)
+
+    def by_numpy() -> object:
+        weights = np.exp(inputs["X"] - inputs["X"].max(axis=1, keepdims=True))
+        return weights / weights.sum(axis=1, keepdims=True)
+
+    ours, numpy = best_seconds([partial(aiesim.simulate, program, inputs), by_numpy], rounds)
+    return Row(f"Values and timing, softmax of {side}x{side}", ours, numpy, "NumPy", 5)
 
 
 def _without_values(rounds: int) -> Iterator[Row]:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from math import prod
 
-from aiesim.cost.operations import MATRIX_OPERANDS, Counts
+from aiesim.cost.operations import MATRIX_OPERANDS, REGISTER_BITS, Counts
 from aiesim.device.instructions import macs_per_cycle, select_instruction
 from aiesim.device.model import Device
 from aiesim.device.timing import KernelTiming
+
+_LOADS_TO_A_STORE = 8  # in a reduction, at least
 
 
 def busiest_slot(timing: KernelTiming, counts: Counts, matrix_cycles: float = 0) -> float:
@@ -80,6 +82,18 @@ def waiting_cycles(timing: KernelTiming, counts: Counts) -> float:
     return counts.get("scalar_function", 0) * timing.issue.scalar_function_cycles
 
 
+def _recurrence(device: Device, counts: Counts) -> float:
+    """Code that stores little of what it loads is taken to combine it, one register at a time."""
+    loads, timing = counts.get("load", 0), device.timing.kernel
+    if counts.get("store", 0) * _LOADS_TO_A_STORE >= loads:
+        return 0
+    registers = loads * device.core.vector_bits / REGISTER_BITS
+    return (
+        min(registers, counts.get("alu", 0) + counts.get("float_add", 0))
+        * timing.latency.simple_cycles
+    )
+
+
 def counted_cycles(device: Device, counts: Counts) -> float:
     """The cycles inside a call of which only the totals are known, as of a user's C++.
 
@@ -96,7 +110,7 @@ def counted_cycles(device: Device, counts: Counts) -> float:
     if not issues:
         waits = latencies(timing)  # its pipeline is taken to hold one operation of each class
         fill = sum(waits.get(name, 0) for name, count in counts.items() if count)
-        return loop_cycles(timing, counts) + fill
+        return loop_cycles(timing, counts, _recurrence(device, counts)) + fill
     sums = min(counts.get("store", 0), counts.get("load", 0))
     inner = {
         **counts,

@@ -148,7 +148,7 @@ timing:
     float_dependence_cycles: 4      # from llvm-aie's schedule
     bfp16_conversion_cycles: 0      # no bfp16
     bank_conflict_cycles: 1         # SIL
-    issue:                          # CALLS: chosen to agree with mlir-aie's traced kernel calls
+    issue:                          # those marked CALLS were chosen to agree with the traces
       simple_cycles: 1              # one bundle
       multiply_i32_cycles: 4        # from 16-bit pieces (API); CALLS
       multiply_f32_cycles: 20       # splitting, and 9 bf16 products (UG1603); CALLS
