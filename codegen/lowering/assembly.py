@@ -26,6 +26,7 @@ from codegen.lowering.scripts import flows
 from codegen.mapping.body import body_of
 from codegen.mapping.indexing import only
 from codegen.mapping.plan import OUTPUTS, Home, Local, Plan
+from codegen.mapping.streams import connect
 
 
 def assign_dma(plans: Sequence[Plan]) -> Program:
@@ -89,6 +90,11 @@ def _steps(plan: Plan) -> Iterator[Stage | HostCopy]:
 def _stage(plan: Plan) -> Stage:
     storage, calls = lay_out_storage(plan), body_of(plan)
     channels = assign_descriptors(plan, storage)
+    if is_ryzen(plan.device) and channels.leads_cores(plan):
+        # The tokens of the cores' channels need a port of their own on their way to the shim.
+        plan = connect(plan, spare_port=True)
+        storage = lay_out_storage(plan)
+        channels = assign_descriptors(plan, storage)
     cores = (core_program(plan, storage, calls, channels, c) for c in plan.tiling.cores)
     sequence = host_sequence(plan, channels.hosted)
     storage.add_idle_locks([*channels.looping, *(op for op in sequence if isinstance(op, Task))])

@@ -36,6 +36,10 @@ class Channels:
     looping: list[Task]
     hosted: list[tuple[Script, range]]  # with the descriptors that each may use
 
+    def leads_cores(self, plan: Plan) -> bool:
+        """Tells whether the host queues tasks on the channels of cores."""
+        return any(script.channel.tile in plan.tiling.cores for script, _ in self.hosted)
+
     def resumes(self, core: Tile) -> bool:
         """Tells whether a core's next run starts at other copies than the first."""
         return core in self.unfinished and not self.restarts(core)
@@ -58,8 +62,7 @@ def assign_descriptors(plan: Plan, storage: Storage) -> Channels:
 
     def burden(channels: Channels) -> tuple[bool, int]:
         # A core's tokens need a stream port to the south, and the outputs may have taken them all.
-        leads_cores = any(script.channel.tile in plan.tiling.cores for script, _ in channels.hosted)
-        return leads_cores, descriptors_per_block(plan, channels.hosted)
+        return channels.leads_cores(plan), descriptors_per_block(plan, channels.hosted)
 
     return min(tried, key=burden)
 

@@ -33,6 +33,7 @@ class _Wiring:
     on_chip: bool
     passing: frozenset[Tile]  # the cores that pass their sums on
     bundles: tuple[tuple[Bundle, frozenset[str]], ...]  # with the dims along which they differ
+    spare_port: bool
 
     @cached_property
     def places(self) -> dict[Tile, dict[str, int]]:
@@ -43,11 +44,12 @@ class _Wiring:
         return next(pair for pair in self.bundles if pair[0].lane == lane)
 
 
-def connect(plan: Plan) -> Plan:
+def connect(plan: Plan, spare_port: bool = False) -> Plan:
     """Broadcast A along each row and B along each column, and join C in each column's hub.
 
     Each set of cores that needs the same tiles gets a channel of its own while the hub has one.
-    Beyond that, sets share a channel, and their tiles go as packets.
+    Beyond that, sets share a channel, and their tiles go as packets. With `spare_port`, the
+    outputs leave one port to the south free.
     """
     tiling = plan.tiling
     wiring = _Wiring(
@@ -59,6 +61,7 @@ def connect(plan: Plan) -> Plan:
         bool(plan.choice.on_chip),
         frozenset(tiling.cascades if tiling.k_cores else ()),
         tuple((bundle, frozenset(plan.dims_of(bundle))) for bundle in plan.bundles),
+        spare_port,
     )
     return fit_mem_tiles(replace(plan, streams=_streams(wiring)))
 
@@ -73,7 +76,7 @@ def _streams(wiring: _Wiring) -> tuple[Stream, ...]:
     for hub in sorted({hub for each in territories.values() for hub in each}):
         served = {lane: each[hub] for lane, each in sorted(territories.items()) if hub in each}
         sets = {lane: _same_tiles(wiring, lane, cores) for lane, cores in served.items()}
-        for lane, channels in _channels(device, hub, sets).items():
+        for lane, channels in _channels(wiring, hub, sets).items():
             for channel, shared in zip(channels, _chunks(sets[lane], len(channels)), strict=False):
                 streams.append(_stream(wiring, lane, channel, shared, packet_ids))
     return tuple(streams)
@@ -165,11 +168,13 @@ def _same_tiles(wiring: _Wiring, lane: int, cores: _Cores) -> list[_Cores]:
     return [tuple(each) for each in sets.values()]
 
 
-def _channels(device: Device, hub: Tile, sets: dict[int, list[_Cores]]) -> dict[int, list[Channel]]:
+def _channels(wiring: _Wiring, hub: Tile, sets: dict[int, list[_Cores]]) -> dict[int, list[Channel]]:
     """Share a hub's channels out. A mem tile keeps one for each lane's traffic with the shim."""
+    device = wiring.device
     spec, is_mem_tile = device.spec(hub), hub.row > 0
     first_receiver = len(INPUT_LANES) * is_mem_tile
-    receivers = min(spec.dma.s2mm_channels - first_receiver, device.core_tile.ports.south)
+    ports = device.core_tile.ports.south - wiring.spare_port
+    receivers = min(spec.dma.s2mm_channels - first_receiver, ports)
     senders = min(spec.dma.mm2s_channels - is_mem_tile, spec.ports.north)
     lanes = sorted((lane for lane in sets if lane != OUTPUT_LANE), key=lambda e: len(sets[e]))
     if senders < len(lanes) or receivers < 1:
