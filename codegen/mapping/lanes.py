@@ -52,13 +52,17 @@ def _epilogue_bundle(plan: Plan, local: Local, leaders: dict[Bundle, list[Local]
     stepping = {bundle.lane for bundle in leaders if bundle.cadence == "step"}
     if free := [lane for lane in INPUT_LANES if lane not in stepping]:
         return Bundle(free[-1], "private")
-    varies = {digit.dim for digit in only(plan.tiling.rows + plan.tiling.columns, local.dims)}
+    tiling, dims = plan.tiling, {}
     for lane in (RIGHT, LEFT):
         operands = leaders[Bundle(lane, "step")]
-        is_on_chip = any(e.use and e.use.tensor in plan.choice.on_chip for e in operands)
-        if varies <= {dim for each in operands for dim in each.dims} and not is_on_chip:
-            return Bundle(lane, "shared")
-    return Bundle(RIGHT, "private")
+        if not any(e.use and e.use.tensor in plan.choice.on_chip for e in operands):
+            dims[lane] = {dim for each in operands for dim in each.dims}
+    varies = {digit.dim for digit in only(tiling.rows + tiling.columns, local.dims)}
+    if shared := [lane for lane in dims if varies <= dims[lane]]:
+        return Bundle(shared[0], "shared")
+    # AMD's router can add a packet for each core only to a stream that stays in its column.
+    in_columns = (lane for lane in dims if {digit.dim for digit in tiling.columns} <= dims[lane])
+    return Bundle(next(in_columns, RIGHT), "private")
 
 
 def _pointwise_bundles(plan: Plan, inputs: list[Local]) -> dict[str, Bundle]:

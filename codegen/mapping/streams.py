@@ -168,7 +168,9 @@ def _same_tiles(wiring: _Wiring, lane: int, cores: _Cores) -> list[_Cores]:
     return [tuple(each) for each in sets.values()]
 
 
-def _channels(wiring: _Wiring, hub: Tile, sets: dict[int, list[_Cores]]) -> dict[int, list[Channel]]:
+def _channels(
+    wiring: _Wiring, hub: Tile, sets: dict[int, list[_Cores]]
+) -> dict[int, list[Channel]]:
     """Share a hub's channels out. A mem tile keeps one for each lane's traffic with the shim."""
     device = wiring.device
     spec, is_mem_tile = device.spec(hub), hub.row > 0
