@@ -6,6 +6,9 @@ python -m benchmarks.tuning [--budget N] [PART]...
 from __future__ import annotations
 
 import argparse
+import json
+import subprocess
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product as combinations
 from statistics import geometric_mean
@@ -18,12 +21,29 @@ import codegen
 from aiesim.report.model import Report
 from benchmarks.measuring import numpy_matmul
 from benchmarks.problems import Design, product
-from benchmarks.tuning_problems import VARIED
+from benchmarks.tuning_problems import RAGGED, VARIED
 from codegen.calibration.designs import gemm_design
 from codegen.calibration.measurements import GEMMS, Gemm, read_measurements
+from codegen.mapping.indexing import round_up
 
 _Rows = Iterator[Sequence[str]]
 _NUMERICS = ("accumulate", "bfp16")
+_ADVISED = ("matmul_bias", "mlp", "minilm_ffn", "resident", "versal_ve2802")
+_TIMED_ADVICE = """
+import atexit, sys, time
+from aiesim_cli.main import main
+from codegen.tuning import advice
+
+def timed(*args, with_advice=advice.with_advice):
+    start = time.process_time()
+    report = with_advice(*args)
+    print(time.process_time() - start, file=sys.stderr)
+    atexit.register(lambda: print(time.process_time(), file=sys.stderr))
+    return report
+
+advice.with_advice = timed
+main()
+"""
 
 
 def main() -> None:
@@ -47,6 +67,34 @@ def defaults(budget: int | None) -> _Rows:
         yield name, f"{default.time_us:,.1f}", f"{tuned.time_us:,.1f}", *_times(ratios[-1])
     means = map(geometric_mean, zip(*ratios, strict=True))
     yield "Geometric mean (target: at most 1.15x)", "", "", *_times(means)
+    yield "Worst (target: at most 1.25x)", "", "", *_times(map(max, zip(*ratios, strict=True)))
+
+
+def ragged(_: int | None) -> _Rows:
+    yield (
+        "Problem (m x n x k)",
+        "Ragged (us)",
+        "Next whole (us)",
+        "Ratio (target: 1.25x)",
+        "Dispatch aside",
+    )
+    for name, (device, m, n, k, types) in RAGGED.items():
+        odd = _predict(product(device, m, n, k, types))
+        m, n, k = (size if size == 1 else round_up(size, 128) for size in (m, n, k))
+        whole = _predict(product(device, m, n, k, types))
+        ratios = odd.time_us / whole.time_us, _busy_us(odd) / _busy_us(whole)
+        yield name, f"{odd.time_us:,.1f}", f"{whole.time_us:,.1f}", *_times(ratios)
+
+
+def advice(_: int | None) -> _Rows:
+    yield "Run", "CPU time (s)", "Of it for advice (s)", "Added (target: at most 50%)", "Tips"
+    for name, flags in combinations(_ADVISED, ([], ["--timing-only"])):
+        command = [sys.executable, "-c", _TIMED_ADVICE, "run", name, "--json", *flags]
+        done = subprocess.run(command, capture_output=True, text=True, check=True)
+        advising, whole = map(float, done.stderr.split()[-2:])
+        tips = len(json.loads(done.stdout)["suggestions"])
+        added = f"{advising / (whole - advising):.0%}"
+        yield " ".join([name, *flags]), f"{whole:.2f}", f"{advising:.2f}", added, str(tips)
 
 
 def stock(budget: int | None) -> _Rows:
@@ -164,7 +212,8 @@ def _show(rows: _Rows) -> None:
 
 
 _PARTS: dict[str, Callable[[int | None], _Rows]] = {
-    part.__name__: part for part in (defaults, stock, dataflows, matvec, exhaustive, published)
+    part.__name__: part
+    for part in (defaults, ragged, advice, stock, dataflows, matvec, exhaustive, published)
 }
 
 if __name__ == "__main__":

@@ -39,6 +39,90 @@ def layers(device: str, count: int, tokens: int, width: int, **schedule: object)
     return {"device": device, "workload": workload, "schedule": schedule}
 
 
+def tensor(dims: str, dtype: str = "bf16", value: str | None = None) -> dict[str, object]:
+    return {"dims": dims.split(), "dtype": dtype, **({"value": value} if value else {})}
+
+
+def _design(
+    device: str, dims: dict[str, int], schedule: object = None, **sections: object
+) -> Design:
+    return {"device": device, "workload": {"dims": dims, **sections}, "schedule": schedule or {}}
+
+
+def four_bit(device: str, m: int, n: int, k: int) -> Design:
+    """A product with 4-bit weights, which have a scale for each 128."""
+    return _design(
+        device,
+        {"m": m, "n": n, "g": k // 128, "k": 128},
+        {"prepacked": ["Q", "s"]},
+        inputs={"X": tensor("m g k"), "Q": tensor("g k n", "i4"), "s": tensor("g n")},
+        temporaries={"W": tensor("g k n", value="Q * s")},
+        outputs={"Y": tensor("m n", value="X @ W")},
+    )
+
+
+def gated_four_bit(device: str, n: int, k: int) -> Design:
+    """One token through a norm's scaling and the two 4-bit products of a gated MLP."""
+    weights = {f"Q{e}": tensor("g k n", "i4") for e in "gu"} | {
+        f"s{e}": tensor("g n") for e in "gu"
+    }
+    scaled = {f"W{e}": tensor("g k n", value=f"Q{e} * s{e}") for e in "gu"}
+    return _design(
+        device,
+        {"m": 1, "n": n, "g": k // 128, "k": 128},
+        {"prepacked": [*weights]},
+        inputs={"X": tensor("m g k"), "rms": tensor("m", "f32"), "gamma": tensor("g k"), **weights},
+        temporaries={"Xn": tensor("m g k", value="X / rms * gamma"), **scaled},
+        outputs={"Y": tensor("m n", value="silu(Xn @ Wg) * (Xn @ Wu)")},
+    )
+
+
+def weighted_values(device: str, keys: int) -> Design:
+    """The second product of decoding attention, for 8 groups of 4 heads."""
+    return _design(
+        device,
+        {"g": 8, "r": 4, "t": keys, "e": 64},
+        inputs={"P": tensor("g r t"), "V": tensor("g t e")},
+        outputs={"O": tensor("g r e", value="P @ V")},
+    )
+
+
+def attention(device: str, queries: int, keys: int, causal: bool = False) -> Design:
+    """Eight heads of size 64."""
+    scores = "(Q @ K) * 0.125"
+    scores = f"where(index(s) <= index(t), {scores}, -inf)" if causal else scores
+    return _design(
+        device,
+        {"h": 8, "t": queries, "s": keys, "d": 64, "e": 64},
+        inputs={"Q": tensor("h t d"), "K": tensor("h s d"), "V": tensor("h s e")},
+        outputs={"O": tensor("h t e", value=f"softmax({scores}, s) @ V")},
+    )
+
+
+def convolution(device: str, size: int, channels: int) -> Design:
+    """A 3x3 i8 convolution with padding, requantised for each channel."""
+    value = "clip(round((X[h + r - 1, w + s - 1, c] @ W) * scale), -128, 127)"
+    return _design(
+        device,
+        dict.fromkeys("hwyx", size) | dict.fromkeys("co", channels) | dict.fromkeys("rs", 3),
+        inputs={
+            "X": tensor("y x c", "i8"),
+            "W": tensor("r s c o", "i8"),
+            "scale": tensor("o", "f32"),
+        },
+        outputs={"Y": tensor("h w o", "i8", value)},
+    )
+
+
+def norm(device: str, tokens: int, width: int) -> Design:
+    return _design(
+        device,
+        {"t": tokens, "d": width},
+        inputs={"X": tensor("t d"), "gamma": tensor("d")},
+        outputs={"Y": tensor("t d", value="rms_norm(X, d, 1e-5) * gamma")},
+    )
+
+
 _BIAS = "A @ B + bias"
 
 # Sizes are m x n x k.
@@ -63,4 +147,28 @@ VARIED = {
     "two layers": mlp("npu1", 256, 256, 1024, 256),
     "AIE1": product("vc1902", 256, 256, 256, "i8 i32"),
     "AIE-ML": product("ve2802", 512, 768, 512, "i8 i32", value=_BIAS),
+    "bf16 decode": product("ryzen-ai-350", 1, 8192, 2048, "bf16 bf16", b_dims="nk"),
+    "bf16 prefill": product("ryzen-ai-350", 512, 2048, 2048, "bf16 bf16"),
+    "4-bit decode": four_bit("ryzen-ai-350", 1, 8192, 2048),
+    "4-bit gated decode": gated_four_bit("ryzen-ai-350", 8192, 2048),
+    "4-bit prefill": four_bit("ryzen-ai-350", 256, 2048, 2048),
+    "weighted values": weighted_values("ryzen-ai-350", 4096),
+    "attention, decode": attention("ryzen-ai-350", 4, 4096),
+    "attention, prefill": attention("ryzen-ai-350", 512, 512, causal=True),
+    "convolution": convolution("npu1", 56, 64),
+    "norm": norm("npu2", 2048, 2048),
+}
+
+# Each has rows of whole words, and is compared with the next size that is a multiple of 128.
+RAGGED = {
+    f"{m}x{n}x{k} {types.split()[0]}, {device}": (device, m, n, k, types)
+    for device, m, n, k, types in (
+        ("npu2", 1016, 1024, 1024, "i8 i32"),
+        ("npu2", 1023, 1024, 1024, "i8 i32"),
+        ("npu2", 1025, 1024, 1024, "i8 i32"),
+        ("npu2", 1009, 1004, 1012, "i8 i32"),
+        ("npu1", 499, 502, 506, "bf16 f32"),
+        ("ryzen-8700g", 1021, 2026, 758, "bf16 bf16"),
+        ("ryzen-ai-350", 1, 50258, 768, "bf16 f32"),
+    )
 }

@@ -9,19 +9,22 @@ from functools import partial
 from itertools import pairwise
 from math import inf, prod
 
+from aiesim.cost.dram import peak_bytes_per_cycle
 from aiesim.device.model import Tile
 from aiesim.errors import CapacityError, RefusedError
+from aiesim.program.switching import load_us
 from codegen.graph.model import Graph, Group
 from codegen.mapping.choice import Choice
 from codegen.mapping.plan import Plan
 from codegen.mapping.planning import plan_stages
 from codegen.search.defaults import PLANS, Estimated
-from codegen.search.repeats import Chooser
+from codegen.search.repeats import Chooser, likeness
 from codegen.search.space import Space
 
 Spaces = Callable[[Group, frozenset[str]], Space]  # of a stage, given what stays on the chip
 
-_PLANS_IN_A_CHAIN = PLANS // 2
+_PLANS_IN_A_CHAIN = PLANS * 2 // 5
+_LEAST_SAVING = 0.02  # of the time of two stages
 
 
 def choose(graph: Graph) -> list[Choice]:
@@ -33,7 +36,15 @@ class Chains:
 
     def __init__(self, graph: Graph, spaces: Spaces) -> None:
         self.graph, self.spaces = graph, spaces
-        self._best = Chooser()
+        self._chooser = Chooser()
+        self._apart = {group.name: spaces(group, frozenset()) for group in graph.groups}
+        several = len(graph.groups) > 1
+        self._likeness = {name: several and likeness(e) for name, e in self._apart.items()}
+        # Equal neighbours that go through DRAM get equal choices, and so share a configuration.
+        equal = (
+            pair for pair in pairwise(self._apart) if len({*map(self._likeness.get, pair)}) == 1
+        )
+        self._sharing = {name for pair in equal for name in pair}
 
     def choose(self) -> list[Choice]:
         """Lengthen each chain for as long as that fits and is faster, then go on after it."""
@@ -45,16 +56,16 @@ class Chains:
         return choices
 
     def options(self, chain: Sequence[Group]) -> Iterator[list[Estimated]]:
-        """Ways to keep all of a chain on the chip, each with the rows of one stage's best."""
+        """Ways to keep a chain on the chip, each with one stage's best rows, the largest first."""
         kept = [group.name for group in chain[:-1]]
         spaces = [
             self.spaces(group, frozenset(kept[max(0, at - 1) : at + 1]))
             for at, group in enumerate(chain)
         ]
         seen = []
-        for leader in spaces:
+        for leader in sorted(spaces, key=lambda space: -prod(space.sizes.values())):
             with suppress(RefusedError):
-                led = self._best(leader, _PLANS_IN_A_CHAIN)
+                led = self._in_a_chain(leader)
                 if (rows := _rows(leader.group, led.choice)) not in seen:
                     seen.append(rows)
                     option = [led if e is leader else self._follow(e, led.choice) for e in spaces]
@@ -62,12 +73,12 @@ class Chains:
                     yield option
 
     def _longest(self, groups: Sequence[Group]) -> list[Estimated]:
-        if not self._may_link(groups[:2]):
-            return [self._best(self.spaces(groups[0], frozenset()))]
-        chain = min(self.options(groups[:2]), key=_cycles, default=None)
+        if not self._may_link(groups[:2]) or not self._may_pay(*groups[:2]):
+            return [self._through_dram(groups[0])]
+        chain = next(self.options(groups[:2]), None)
         apart = self._alone(groups[0]) + self._alone(groups[1])
         if chain is None or not self._is_better(groups[0], chain, apart):
-            return [self._best(self.spaces(groups[0], frozenset()))]
+            return [self._through_dram(groups[0])]
         while self._may_link(pair := groups[len(chain) - 1 : len(chain) + 1]):
             last, (producer, consumer) = chain[-1].choice, pair
             kept = frozenset([producer.name])
@@ -84,22 +95,43 @@ class Chains:
         return chain
 
     def _follow(self, space: Space, leader: Choice) -> Estimated:
-        return self._best(with_rows(space, leader), _PLANS_IN_A_CHAIN)
+        return self._in_a_chain(with_rows(space, leader))
+
+    def _in_a_chain(self, space: Space) -> Estimated:
+        key = likeness(space), space.group.name in space.on_chip
+        return self._chooser(replace(space, is_loaded=True), key, _PLANS_IN_A_CHAIN)
+
+    def _through_dram(self, group: Group) -> Estimated:
+        is_loaded = len(self.graph.groups) > 1 and group.name not in self._sharing
+        space = replace(self._apart[group.name], is_loaded=is_loaded)
+        return self._chooser(space, (self._likeness[group.name], is_loaded, "through DRAM"))
 
     def _alone(self, group: Group) -> float:
         try:
-            return self._best(self.spaces(group, frozenset())).cycles
+            return self._through_dram(group).cycles
         except CapacityError:
             return inf
 
     def _may_link(self, pair: Sequence[Group]) -> bool:
         return len(pair) == 2 and self._wish(pair[0]) is not False and can_stay(self.graph, *pair)
 
+    def _may_pay(self, producer: Group, consumer: Group) -> bool:
+        """Whether a link could save enough to be worth a search, and more than a load it adds."""
+        device, result = self.graph.device, producer.outputs[0]
+        nbytes = 2 * result.dtype.bytes_of(self.graph.volume(result.dims))
+        saved = nbytes / peak_bytes_per_cycle(device)
+        load = load_us(device, self.graph.schedule.switch, 0) * device.clock_mhz
+        if self._wish(producer) or (apart := self._alone(producer) + self._alone(consumer)) == inf:
+            return True
+        if {producer.name, consumer.name} <= self._sharing:
+            return saved > load
+        return saved > _LEAST_SAVING * (apart - 2 * load)
+
     def _is_better(self, producer: Group, linked: Sequence[Estimated], apart: float) -> bool:
         return bool(self._wish(producer)) or _cycles(linked) <= apart
 
     def _wish(self, producer: Group) -> bool | None:
-        return self.spaces(producer, frozenset()).given.on_chip
+        return self._apart[producer.name].given.on_chip
 
 
 def can_stay(graph: Graph, producer: Group, consumer: Group) -> bool:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from aiesim.cost.dram import peak_bytes_per_cycle
 from aiesim.errors import CapacityError
 from aiesim.program.routing import route
+from aiesim.program.switching import load_us
 from codegen.lowering.scripts import flows
 from codegen.mapping.choice import Choice
 from codegen.mapping.depths import l1_bytes
@@ -38,11 +39,12 @@ _NEGLIGIBLE_CYCLES = 5000  # about what it takes to start the channels and to dr
 # A host step costs memory and a busy CPU as well, so it has to save this share of the time.
 _HOST_STEP_PENALTY = 0.1
 _SHORT_STACK_PENALTY = 0.5
+_WORDS_OF_A_CORE = 550  # of a configuration, for a matmul with an epilogue
 
 
 class Estimated(NamedTuple):
     choice: Choice
-    cycles: float
+    cycles: float  # with the load of its configuration
 
 
 def choose_stage(space: Space, plans: int = PLANS) -> Estimated:
@@ -148,7 +150,7 @@ class Search:
         copies = sum(bool(local.origin) for local in locals_)
         is_short = l1_bytes(device, locals_) - device.core.stack_bytes > self.space.l1_room
         penalty = _HOST_STEP_PENALTY * copies + _SHORT_STACK_PENALTY * is_short
-        return self.cycles[choice] + cycles * penalty
+        return self.cycles[choice] + cycles * penalty + self._loading(choice) - self._loading()
 
     def best_that_routes(self) -> Estimated:
         space, cores = self.space, self.space.fixed.cores
@@ -159,10 +161,16 @@ class Search:
             try:
                 if has_other_ways:
                     route(space.graph.device, flows(self.plans[choice]), exclusive=True)
-                return Estimated(choice, self.cycles[choice])
+                return Estimated(choice, self.cycles[choice] + self._loading(choice))
             except CapacityError as error:
                 self.refused[choice] = error
         raise way_out(space, *[*self.refused.items()][-1])
+
+    def _loading(self, choice: Choice | None = None) -> float:
+        """The cycles to load a choice's configuration, or an empty one. Fewer cores load sooner."""
+        graph, cores = self.space.graph, len(self.plans[choice].tiling.cores) if choice else 0
+        time_us = load_us(graph.device, graph.schedule.switch, cores * _WORDS_OF_A_CORE)
+        return time_us * graph.device.clock_mhz * self.space.is_loaded
 
     def _shrunk(self, choice: Choice) -> Choice:
         """A seed, with shorter fetches and then smaller blocks until it fits in memory."""

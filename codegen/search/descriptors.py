@@ -6,12 +6,14 @@ The count follows the first column that serves each bundle, and takes the others
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby, pairwise
 from math import prod
 from typing import NamedTuple
 
 from aiesim.device.model import DmaSpec
 from aiesim.program.fabric import Stride
+from aiesim.program.toolchain import pattern_limits
 from codegen.lowering.channels import periods
 from codegen.lowering.scripts import shim_link
 from codegen.mapping.indexing import Pattern, factor_out, only, simplify, volume
@@ -50,22 +52,20 @@ class Descriptors:
         return simplify(self._fetches(local) + self._fetch[local.name][1])
 
     def of_shims(self) -> float:
-        plan, dma, written = self.plan, self.plan.device.shim_tile.dma, 0.0
+        """Those for the channels that walk whole tensors: the shims', or a mem tile's."""
+        plan, written = self.plan, 0.0
         for lane, (first, *others) in self.lanes.items():
-            locals_ = plan.bundles[first]
-            if locals_[0].is_on_chip:
-                continue
-            links = sum(map(self._links, locals_))
-            nest = self._fetches(locals_[0])
-            if len(locals_) == self._fetch[locals_[0].name][0] == 1:  # all fetches are one move
-                links, nest = 1, self.shim_walk(locals_[0])[: -dma.dimensions]
+            locals_, streams = plan.bundles[first], len(self.streams[lane])
+            dma, moves = self._dma(locals_[0]), self._fetch[locals_[0].name][0]
+            room = dma.descriptors // _CHANNELS_OF_A_SHIM
+            links, nest = sum(map(self._links, locals_)), self._fetches(locals_[0])
+            if len(locals_) == 1 and moves == (1 if plan.is_staged(lane) else streams):
+                # All the fetches of a block are one move.
+                links, nest = moves, self.shim_walk(locals_[0])[: -dma.dimensions]
             loops = self._blocks(locals_[0])
             if followers := sum(self._links(local) for e in others for local in plan.bundles[e]):
-                links = (
-                    _folded(links, nest, dma, dma.descriptors // _CHANNELS_OF_A_SHIM) + followers
-                )
+                links = _folded(links, nest, dma, room) + followers
                 nest, loops = (), tuple(Stride(len(e.starts), 1) for e in plan.tiling.block_loops)
-            room = dma.descriptors // _CHANNELS_OF_A_SHIM
             count = _folded(links, simplify(loops + nest), dma, room)
             written += self.columns[lane] * count * (1 + self._unevenness(locals_[0]))
         return written
@@ -134,10 +134,16 @@ class Descriptors:
             return plan.total_steps / plan.fetch_steps(bundle.lane)
         return 1 if bundle.cadence == "once" else plan.tiling.block_count
 
+    def _dma(self, local: Local) -> DmaSpec:
+        """The limits of the descriptors that the host writes to walk a tensor."""
+        device = self.plan.device
+        dma = (device.mem_tile if local.is_on_chip and device.mem_tile else device.shim_tile).dma
+        return replace(dma, dimensions=pattern_limits(device, dma, from_host=True).dimensions)
+
     def _links(self, local: Local) -> int:
         """The descriptors of a shim for one fetch."""
         moves, pattern = self._fetch[local.name]
-        return moves * _size(pattern[: -self.plan.device.shim_tile.dma.dimensions])
+        return moves * _size(pattern[: -self._dma(local).dimensions])
 
     def _blocks(self, local: Local) -> Pattern:
         """From each block that fetches a tensor to the next."""

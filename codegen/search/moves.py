@@ -34,9 +34,12 @@ def moves(space: Space) -> list[Move]:
 
 
 def halvings(space: Space) -> list[Move]:
-    """The moves that give more blocks, and so less to wait for before the first and the last."""
-    dims = [dim for dim in space.open_dims if dim in space.least.order]
-    return [partial(_resize, space, False, {dim: -1}) for dim in dims[-_MOST_DIMS_TRADED:]]
+    """The moves that leave less to wait for at the start: smaller blocks, fewer cores."""
+    dims = [dim for dim in space.open_dims if dim in space.least.order][-_MOST_DIMS_TRADED:]
+    found: list[Move] = [
+        partial(_recount, space, e, -1) for e in ("rows", "cols") if space.is_loaded
+    ]
+    return found + [partial(_resize, space, False, {dim: -1}) for dim in dims]
 
 
 def cores_along(space: Space, choice: Choice) -> dict[str, int]:

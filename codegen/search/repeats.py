@@ -18,8 +18,8 @@ class Chooser:
     def __init__(self) -> None:
         self._known: dict[Hashable, tuple[Space, Estimated | CapacityError]] = {}
 
-    def __call__(self, space: Space, plans: int = PLANS) -> Estimated:
-        key = likeness(space) if len(space.graph.groups) > 1 else id(space)
+    def __call__(self, space: Space, key: Hashable, plans: int = PLANS) -> Estimated:
+        """`key` is the space's likeness, or anything else that only equal stages share."""
         if key not in self._known:
             try:
                 self._known[key] = space, choose_stage(space, plans)

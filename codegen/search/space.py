@@ -35,6 +35,7 @@ class Space:
     most: Cores  # where `given` has no cores; None is the whole array
     on_chip: frozenset[str] = frozenset()
     is_stock: bool = False  # AMD's dataflow on the whole array, in all that `given` leaves open
+    is_loaded: bool = False  # whether the host loads a configuration for this stage alone
 
     @classmethod
     def left_open(cls, graph: Graph, group: Group, on_chip: frozenset[str] = frozenset()) -> Space:

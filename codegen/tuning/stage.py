@@ -88,7 +88,7 @@ class StageSearch:
         count, search = min(_MOST_EXPLORED, -(-self.budget // 2)), self.search
         search.run(2 * count * _PLANS_FOR_A_SIMULATION)
         best: dict[object, Choice] = {}
-        for choice in sorted(search.plans, key=search.estimate):
+        for choice in sorted(search.plans, key=search.score):
             tiling = search.plans[choice].tiling
             best.setdefault((choice.block, tiling.rows, tiling.columns), choice)
         for choice in islice(best.values(), count):
@@ -115,7 +115,7 @@ class StageSearch:
                 settled.add(leader)
 
     def _neighbours(self, leader: Choice) -> list[Choice]:
-        estimate = self.search.estimate
+        estimate = self.search.score
         others = [move(leader) for move in self.search.moves]
         others += [replace(leader, buffers=buffers) for buffers in self.space.l1_depths]
         limit = (1 + _TOLERATED_SHARE[self.trials.objective]) * estimate(leader) + _TOLERATED_CYCLES

@@ -90,9 +90,8 @@ class Trials:
         if self.objective == "energy":
             assert report.energy_uj is not None
             return report.energy_uj
-        other_us = sum(step.time_us for step in report.host_steps)
-        other_us += sum(stage.reconfiguration_us for stage in report.stages)
-        return report.cycles + other_us * report.device.clock_mhz
+        fixed_us = self.graph.device.timing.host.dispatch_us
+        return round((report.time_us - fixed_us) * report.device.clock_mhz, 3)
 
     def _least_cycles(self, plan: Plan, signature: Hashable) -> float:
         work, known = work_of(plan), self._stage_cycles.get(signature)

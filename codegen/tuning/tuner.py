@@ -125,6 +125,7 @@ class _Tuner:
             self.spaces(None, *each)
             for each in zip(groups, (e.on_chip for e in best.choices), strict=True)
         ]
+        spaces = [replace(space, is_loaded=len(groups) > 1) for space in spaces]
         by_likeness: dict[Hashable, list[int]] = {}
         for at, space in enumerate(spaces):
             by_likeness.setdefault(likeness(space), []).append(at)

@@ -86,13 +86,15 @@ def test_a_tile_that_does_not_fit_is_refused_with_one_that_does():
         generate(load_design(product("npu1", 512, 512, 512, tile={"m": 256, "n": 256, "k": 64})))
 
 
-@pytest.mark.parametrize("schedule", [{}, {"tile": {**TILE, "m": 16}}], ids=["no tile", "tile"])
-def test_a_small_mlp_stays_on_the_chip_and_is_faster_so(schedule):
-    chosen = predict(mlp("npu1", 64, 128, 256, 128, **schedule))
-    assert chosen.l3_scratch_bytes == 0
-    through_dram = predict(mlp("npu1", 64, 128, 256, 128, on_chip=False, **schedule))
-    assert through_dram.l3_scratch_bytes > 0
-    assert chosen.cycles < through_dram.cycles
+@pytest.mark.parametrize(("m", "n", "stays"), [(64, 64, True), (16, 32, False)])
+def test_an_intermediate_stays_on_the_chip_if_that_is_faster(m, n, stays):
+    """With the smaller tile, the host has to write more descriptors than DRAM would cost."""
+    chosen, kept, through_dram = (
+        predict(mlp("npu1", 4 * m, 128, 256, 128, tile={"m": m, "n": n, "k": 32}, on_chip=wish))
+        for wish in (None, True, False)
+    )
+    assert (chosen.l3_scratch_bytes == 0) == stays
+    assert chosen.time_us == min(kept.time_us, through_dram.time_us)
 
 
 def test_one_stage_may_say_where_its_result_goes():
