@@ -33,8 +33,8 @@ def lower_bound(work: Work) -> float:
     first = _issue_cycles(device, 1) if operands and all(e.shims for e in operands) else 0
     feeding = blocks * max(map(_stream_bytes, operands), default=0) / width
     leaving = start + block + work.after + blocks * _stream_bytes(output) / width
-    read = blocks * sum(_dram_bytes(each) for each in work.transfers if not each.is_output)
-    written = blocks * _dram_bytes(output)
+    read = blocks * sum(each.dram_bytes for each in work.transfers if not each.is_output)
+    written = blocks * output.dram_bytes
     bus = first + least_cycles(device, read, written)
     busiest = max(core, first + feeding + work.step + end, leaving, bus)
     return busiest * (1 - _ROUNDING_SHARE) + work.copy_cycles
@@ -45,10 +45,6 @@ def _stream_bytes(transfer: Transfer) -> float:
     to_cores = transfer.turns * transfer.deliveries * transfer.tile_bytes
     to_l2 = transfer.shim_bytes / transfer.reuse.rounds if transfer.l2_depth else 0
     return max(to_cores, to_l2)
-
-
-def _dram_bytes(transfer: Transfer) -> float:
-    return sum(nbytes for _, nbytes in transfer.requests) / transfer.reuse.rounds
 
 
 def _first_operands(device: Device, operands: list[Transfer]) -> float:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import cycle, islice
 from math import inf
 from typing import NamedTuple
 
-from aiesim.cost.dram import peak_bytes_per_cycle
+from aiesim.cost.dram import least_cycles, peak_bytes_per_cycle
 from aiesim.errors import CapacityError
 from aiesim.program.routing import route
 from aiesim.program.switching import load_us
@@ -27,7 +27,7 @@ from codegen.search.moves import Move, halvings, moves
 from codegen.search.seeds import Seeds
 from codegen.search.space import Space
 from codegen.search.ways_out import way_out
-from codegen.search.work import work_of
+from codegen.search.work import Work, work_of
 
 PLANS = 60  # that a search for a stage's default may make
 _PLANS_FOR_A_SPREAD = 20
@@ -39,6 +39,7 @@ _NEGLIGIBLE_CYCLES = 5000  # about what it takes to start the channels and to dr
 # A host step costs memory and a busy CPU as well, so it has to save this share of the time.
 _HOST_STEP_PENALTY = 0.1
 _SHORT_STACK_PENALTY = 0.5
+_TRAFFIC_PENALTY = 0.05  # of DRAM's time, so that of two choices as fast the thriftier wins
 _WORDS_OF_A_CORE = 550  # of a configuration, for a matmul with an epilogue
 
 
@@ -89,6 +90,7 @@ class Search:
         self.moves = moves(space)
         self.plans: dict[Choice, Plan] = {}
         self.cycles: dict[Choice, float] = {}
+        self._scores: dict[Choice, float] = {}
         self.refused: dict[Choice, CapacityError] = {}
 
     def run(self, plans: int, known: Sequence[Choice] = ()) -> None:
@@ -105,6 +107,10 @@ class Search:
             self.descend(start, self.moves, plans)
         if not self.plans:
             self.estimate(space.least)
+        elif len(space.residencies) > 1:
+            best = min(self.plans, key=self.score)
+            for side in self._read_again(best):
+                self.estimate(replace(best, resident=best.resident | {side}))
 
     def descend(self, choice: Choice, moves: Sequence[Move], plans: int) -> Choice:
         """Make each move for as long as it pays, until none does or `plans` are made."""
@@ -135,22 +141,29 @@ class Search:
     def estimate(self, choice: Choice) -> float:
         if choice not in self.cycles:
             try:
-                self.plans[choice] = plan_stage(self.space.graph, self.space.group, choice)
-                self.cycles[choice] = estimate(work_of(self.plans[choice]))
-                self.least_score = min(self.least_score, self.score(choice))
+                plan = self.plans[choice] = plan_stage(self.space.graph, self.space.group, choice)
             except CapacityError as error:
                 self.cycles[choice], self.refused[choice] = inf, error
+                return inf
+            work = work_of(plan)
+            self.cycles[choice] = estimate(work)
+            self._scores[choice] = self.cycles[choice] + self._penalty(choice, work)
+            self.least_score = min(self.least_score, self._scores[choice])
         return self.cycles[choice]
 
     def score(self, choice: Choice) -> float:
-        if self.estimate(choice) == inf:
-            return inf
+        """What a search minimises: the estimate, and a price on all else that a choice costs."""
+        return inf if self.estimate(choice) == inf else self._scores[choice]
+
+    def _penalty(self, choice: Choice, work: Work) -> float:
         device, locals_ = self.space.graph.device, self.plans[choice].locals
-        cycles = self.cycles[choice] + device.timing.host.dispatch_us * device.clock_mhz
         copies = sum(bool(local.origin) for local in locals_)
         is_short = l1_bytes(device, locals_) - device.core.stack_bytes > self.space.l1_room
-        penalty = _HOST_STEP_PENALTY * copies + _SHORT_STACK_PENALTY * is_short
-        return self.cycles[choice] + cycles * penalty + self._loading(choice) - self._loading()
+        share = _HOST_STEP_PENALTY * copies + _SHORT_STACK_PENALTY * is_short
+        whole = self.cycles[choice] + device.timing.host.dispatch_us * device.clock_mhz
+        traffic = work.blocks * sum(each.dram_bytes for each in work.transfers)
+        loading = self._loading(choice) - self._loading()
+        return share * whole + loading + _TRAFFIC_PENALTY * traffic / peak_bytes_per_cycle(device)
 
     def best_that_routes(self) -> Estimated:
         space, cores = self.space, self.space.fixed.cores
@@ -165,6 +178,13 @@ class Search:
             except CapacityError as error:
                 self.refused[choice] = error
         raise way_out(space, *[*self.refused.items()][-1])
+
+    def _read_again(self, choice: Choice) -> Iterator[int]:
+        """The sides whose operands several blocks read from DRAM."""
+        plan = self.plans[choice]
+        repeating = {loop.dim for loop in plan.tiling.block_loops if len(loop.starts) > 1}
+        operands = (bundle for bundle in plan.bundles if bundle.cadence == "step")
+        yield from (bundle.lane for bundle in operands if repeating - plan.dims_of(bundle))
 
     def _loading(self, choice: Choice | None = None) -> float:
         """The cycles to load a choice's configuration, or an empty one. Fewer cores load sooner."""
@@ -195,10 +215,14 @@ def _good_enough(space: Space) -> float:
     read = (
         name for each in (None, *(e.name for e in group.operands)) for name in group.reads(each)
     )
-    names = {*map(graph.source_of, read), *(tensor.name for tensor in group.outputs)}
-    tensors = (graph.workload.tensors[name] for name in names - space.on_chip)
-    nbytes = sum(tensor.dtype.bytes_of(graph.volume(tensor.dims)) for tensor in tensors)
-    return (1 + _NEGLIGIBLE_SHARE) * nbytes / peak_bytes_per_cycle(device) + _NEGLIGIBLE_CYCLES
+
+    def nbytes(names: set[str]) -> int:
+        tensors = (graph.workload.tensors[name] for name in names - space.on_chip)
+        return sum(tensor.dtype.bytes_of(graph.volume(tensor.dims)) for tensor in tensors)
+
+    written = {tensor.name for tensor in group.outputs}
+    least = least_cycles(device, nbytes({*map(graph.source_of, read)}), nbytes(written))
+    return (1 + _NEGLIGIBLE_SHARE + _TRAFFIC_PENALTY) * least + _NEGLIGIBLE_CYCLES
 
 
 def _with_fewer_cores(space: Space) -> Space | None:

@@ -43,6 +43,11 @@ class Transfer:
     requests: tuple[tuple[tuple[int, ...], float], ...]
 
     @property
+    def dram_bytes(self) -> float:
+        """What all shims move in a mean block."""
+        return sum(nbytes for _, nbytes in self.requests) / self.reuse.rounds
+
+    @property
     def shim_bytes(self) -> float:
         """What the busiest shim moves in a block that fetches."""
         return max(self.shims.values(), default=0) * self.fetches * self.fetch_bytes

@@ -76,8 +76,9 @@ def test_the_search_over_twenty_dims_ends(schedule, planned):
 )
 def test_decoding_spreads_over_the_array_and_reads_its_inputs_once(design, nbytes):
     report = predict(design)
-    assert nbytes <= report.dram_bytes()[0] < 1.02 * nbytes
-    assert share_of_dram_peak(report, MACHINE, nbytes) > 0.75
+    assert report.dram_bytes()[0] == nbytes
+    cores = sum(each.kind == "core" for each in report.activity)
+    assert cores == 32 or share_of_dram_peak(report, MACHINE, nbytes) > 0.85
 
 
 def test_a_gated_four_bit_layer_is_not_far_from_the_speed_of_dram():
