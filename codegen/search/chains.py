@@ -18,8 +18,10 @@ from codegen.mapping.choice import Choice
 from codegen.mapping.plan import Plan
 from codegen.mapping.planning import plan_stages
 from codegen.search.defaults import PLANS, Estimated
+from codegen.search.estimate import estimate
 from codegen.search.repeats import Chooser, likeness
 from codegen.search.space import Space
+from codegen.search.work import work_of
 
 Spaces = Callable[[Group, frozenset[str]], Space]  # of a stage, given what stays on the chip
 
@@ -51,7 +53,7 @@ class Chains:
         groups, chosen = self.graph.groups, list[Estimated]()
         while len(chosen) < len(groups):
             chosen += self._longest(groups[len(chosen) :])
-        choices = [choice for choice, _ in chosen]
+        choices = [each.choice for each in chosen]
         _check_wishes(self.graph, {name for choice in choices for name in choice.on_chip})
         return choices
 
@@ -69,8 +71,7 @@ class Chains:
                 if (rows := _rows(leader.group, led.choice)) not in seen:
                     seen.append(rows)
                     option = [led if e is leader else self._follow(e, led.choice) for e in spaces]
-                    plan_together(self.graph, chain, [choice for choice, _ in option])
-                    yield option
+                    yield self._together(chain, option)
 
     def _longest(self, groups: Sequence[Group]) -> list[Estimated]:
         if not self._may_link(groups[:2]) or not self._may_pay(*groups[:2]):
@@ -85,14 +86,19 @@ class Chains:
             spaces = self.spaces(producer, last.on_chip | kept), self.spaces(consumer, kept)
             try:
                 tail = [self._follow(space, last) for space in spaces]
-                stages = [chain[-2], *tail]
-                plan_together(self.graph, groups[len(chain) - 2 :][:3], [e.choice for e in stages])
+                tail = self._together(groups[len(chain) - 2 :][:3], [chain[-2], *tail])[1:]
             except RefusedError:
                 break
             if not self._is_better(producer, tail, chain[-1].cycles + self._alone(consumer)):
                 break
             chain[-1:] = tail
         return chain
+
+    def _together(self, groups: Sequence[Group], chosen: list[Estimated]) -> list[Estimated]:
+        """Estimate stages again, now that each result lies as its consumer wants it."""
+        plans = plan_together(self.graph, groups, [each.choice for each in chosen])
+        pairs = zip(chosen, plans, strict=True)
+        return [each._replace(running=estimate(work_of(plan))) for each, plan in pairs]
 
     def _follow(self, space: Space, leader: Choice) -> Estimated:
         return self._in_a_chain(with_rows(space, leader))
@@ -184,7 +190,7 @@ def _rows(group: Group, choice: Choice) -> tuple[int, ...]:
 
 
 def _cycles(chosen: Sequence[Estimated]) -> float:
-    return sum(cycles for _, cycles in chosen)
+    return sum(each.cycles for each in chosen)
 
 
 def _check_wishes(graph: Graph, kept: set[str]) -> None:

@@ -16,11 +16,8 @@ from aiesim.program.switching import load_us
 from codegen.lowering.scripts import flows
 from codegen.mapping.choice import Choice
 from codegen.mapping.depths import l1_bytes
-from codegen.mapping.homes import pack_all
 from codegen.mapping.plan import Plan
 from codegen.mapping.planning import plan_stage
-from codegen.mapping.tile import tile
-from codegen.mapping.windows import windowed_dims
 from codegen.schedule import Cores
 from codegen.search.estimate import estimate
 from codegen.search.moves import Move, halvings, moves
@@ -45,7 +42,12 @@ _WORDS_OF_A_CORE = 550  # of a configuration, for a matmul with an epilogue
 
 class Estimated(NamedTuple):
     choice: Choice
-    cycles: float  # with the load of its configuration
+    running: float  # in cycles
+    loading: float
+
+    @property
+    def cycles(self) -> float:
+        return self.running + self.loading
 
 
 def choose_stage(space: Space, plans: int = PLANS) -> Estimated:
@@ -63,20 +65,6 @@ def choose_stage(space: Space, plans: int = PLANS) -> Estimated:
         raise
 
 
-def probe(space: Space) -> Plan:
-    """The buffers of the least block, however many blocks and cores that would take."""
-    block = {e: n for e, n in space.units.items() if e not in space.settled}
-    block = {e: n for e, n in block.items() if e not in windowed_dims(space.graph, space.group)}
-    one_block = {**space.graph.workload.sizes, **block}
-    graph = replace(space.graph, workload=replace(space.graph.workload, sizes=one_block))
-    alone = {
-        name: getattr(space.least, name)._replace(cores=1, dims=()) for name in ("rows", "cols")
-    }
-    return pack_all([tile(graph, space.group, replace(space.least, on_chip=frozenset(), **alone))])[
-        0
-    ]
-
-
 class Search:
     """A local search. It keeps every choice that it planned, with its estimate or its refusal.
 
@@ -91,6 +79,7 @@ class Search:
         self.plans: dict[Choice, Plan] = {}
         self.cycles: dict[Choice, float] = {}
         self._scores: dict[Choice, float] = {}
+        self._hosted: set[Choice] = set()
         self.refused: dict[Choice, CapacityError] = {}
 
     def run(self, plans: int, known: Sequence[Choice] = ()) -> None:
@@ -100,6 +89,7 @@ class Search:
             starts = sorted([*known, *self._seeds(plans)], key=self.score)
         else:
             starts = [space.least]
+        self.moves = moves(space, [(each.rows.dims, each.cols.dims) for each in starts])
         shrinking = halvings(space)
         hopeful = (e for e in starts if self.score(e) <= _HOPELESS * self.score(starts[0]))
         starts = [self.descend(each, shrinking, plans // 2) for each in hopeful]
@@ -125,17 +115,17 @@ class Search:
         return choice
 
     def _seeds(self, plans: int) -> list[Choice]:
-        space, seeds = self.space, Seeds(self.space, probe(self.space))
-        fitting = (each for each in map(self._shrunk, seeds.of_spreads()) if self.score(each) < inf)
+        space, seeds = self.space, Seeds(self.space)
+        fitting = (each for each in map(self._mended, seeds.of_spreads()) if self.score(each) < inf)
         found = [*islice(fitting, 1)]
         if self.least_score <= self.good_enough:
             return found
         found += islice(fitting, plans // _PLANS_FOR_A_SPREAD)
         spreads = [*dict.fromkeys(found[:1] + sorted(found, key=self.score)[:2])]
-        found += map(self._shrunk, seeds.with_residents(spreads))
+        found += map(self._mended, seeds.with_residents(spreads))
         best = min(found, key=self.score, default=space.least)
         if any(space.sizes[dim] % extent for dim, extent in best.block if dim in space.open_dims):
-            found.append(self._shrunk(seeds.exact(best)))
+            found.append(self._mended(seeds.exact(best)))
         return [each for each in dict.fromkeys(found) if self.score(each) < inf]
 
     def estimate(self, choice: Choice) -> float:
@@ -147,6 +137,7 @@ class Search:
                 return inf
             work = work_of(plan)
             self.cycles[choice] = estimate(work)
+            self._hosted.update([choice] if work.ring_descriptors > work.blocks else [])
             self._scores[choice] = self.cycles[choice] + self._penalty(choice, work)
             self.least_score = min(self.least_score, self._scores[choice])
         return self.cycles[choice]
@@ -174,7 +165,7 @@ class Search:
             try:
                 if has_other_ways:
                     route(space.graph.device, flows(self.plans[choice]), exclusive=True)
-                return Estimated(choice, self.cycles[choice] + self._loading(choice))
+                return Estimated(choice, self.cycles[choice], self._loading(choice))
             except CapacityError as error:
                 self.refused[choice] = error
         raise way_out(space, *[*self.refused.items()][-1])
@@ -191,6 +182,12 @@ class Search:
         graph, cores = self.space.graph, len(self.plans[choice].tiling.cores) if choice else 0
         time_us = load_us(graph.device, graph.schedule.switch, cores * _WORDS_OF_A_CORE)
         return time_us * graph.device.clock_mhz * self.space.is_loaded
+
+    def _mended(self, seed: Choice) -> Choice:
+        """A seed that fits, with short fetches if long ones need the host to lead a ring."""
+        seed = self._shrunk(seed)
+        shortest = replace(seed, l2_steps=self.space.l2_steps(seed.extents)[0])
+        return min(seed, shortest, key=self.score) if seed in self._hosted else seed
 
     def _shrunk(self, choice: Choice) -> Choice:
         """A seed, with shorter fetches and then smaller blocks until it fits in memory."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import permutations
 
-from codegen.mapping.choice import Choice
+from codegen.mapping.choice import Axis, Choice, Dims
 from codegen.mapping.indexing import Digit, volume
 from codegen.mapping.tiling import spread
 from codegen.search.space import Space, waste
@@ -18,14 +18,15 @@ _MOST_DIMS_TRADED = 4
 _TOLERATED_WASTE = 1.02
 
 
-def moves(space: Space) -> list[Move]:
-    """The changes that most often pay come first."""
+def moves(space: Space, spreads: Iterable[tuple[Dims, Dims]] = ()) -> list[Move]:
+    """The changes that most often pay come first. `spreads` are those worth another try."""
     dims, ways = space.open_dims, (1, -1)
     found: list[Move] = [partial(_refetch, space, way) for way in ways]
     longest = sorted(dims, key=space.sizes.__getitem__)[-_MOST_DIMS_TRADED:]
     found += [partial(_resize, space, False, {dim: 1}) for dim in dims]
     found += [partial(_resize, space, False, {a: 1, b: -1}) for a, b in permutations(longest, 2)]
     found += [partial(_resize, space, False, {dim: -1}) for dim in dims]
+    found += [partial(_respread, *spread) for spread in dict.fromkeys(spreads)]
     found += [partial(replace, resident=sides, order=order) for sides, order in space.residencies]
     found += [partial(_recount, space, axis, way) for way in (-1, 1) for axis in ("cols", "rows")]
     found += [partial(replace, l2_depth=depth) for depth in space.l2_depths]
@@ -83,6 +84,10 @@ def _resize(space: Space, finely: bool, ways: dict[str, int], choice: Choice) ->
 
 def _refetch(space: Space, way: int, choice: Choice) -> Choice:
     return replace(choice, l2_steps=_next(space.l2_steps(choice.extents), choice.l2_steps, way))
+
+
+def _respread(rows: Dims, cols: Dims, choice: Choice) -> Choice:
+    return replace(choice, rows=Axis(choice.rows.cores, rows), cols=Axis(choice.cols.cores, cols))
 
 
 def _recount(space: Space, name: str, way: int, choice: Choice) -> Choice:

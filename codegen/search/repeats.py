@@ -8,7 +8,8 @@ from dataclasses import replace
 from aiesim.errors import CapacityError
 from codegen.mapping.body import body_of
 from codegen.mapping.choice import Axis, Choice, Dims
-from codegen.search.defaults import PLANS, Estimated, choose_stage, probe
+from codegen.search.defaults import PLANS, Estimated, choose_stage
+from codegen.search.seeds import sample
 from codegen.search.space import Space
 
 
@@ -33,7 +34,7 @@ class Chooser:
 
 def likeness(space: Space) -> Hashable:
     """All that a search sees of a stage, with each dim known by its position."""
-    graph, plan, fixed = space.graph, probe(space), space.fixed
+    graph, plan, fixed = space.graph, sample(space), space.fixed
     at = {dim: position for position, dim in enumerate(space.sizes)}
 
     def placed(dims: Dims | None) -> Hashable:

@@ -2,24 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from math import hypot, inf, prod
 from typing import NamedTuple
 
+from aiesim.cost import kernel_cost
 from aiesim.cost.dram import peak_bytes_per_cycle
+from codegen.mapping.body import body_of
 from codegen.mapping.choice import Axis, Choice, Dims
+from codegen.mapping.homes import pack_all
+from codegen.mapping.indexing import round_up
+from codegen.mapping.kernels import Invocation
 from codegen.mapping.plan import Plan
+from codegen.mapping.tile import tile
+from codegen.mapping.windows import windowed_dims
 from codegen.search.moves import cores_along, thrifty_extents
 from codegen.search.space import Space
 from codegen.workload.model import Affine
 
 # Everything here counts in bytes of one stream.
-_CALL_BYTES = 256  # what a stream moves while a core enters a step's kernels
-_TOUCH_SHARE = 0.25  # a core loads and stores a buffer in this share of the time that it streams
+_CALL_CYCLES = 64  # to enter a kernel, and to fill and drain its loops
+_TOUCH_SHARE = 0.125  # a core loads and stores a buffer in this share of the time that it streams
 _EXPOSED_WEIGHT = 2  # of the first bytes in and the last out, which nothing hides
 _FETCH_BYTES = 512  # along K; shorter rows waste the bus, and longer ones gain little
 _HOPELESS = 2  # times the bytes of the thriftiest spread
+_SAMPLE_EXTENT = 32
 
 _Block = dict[str, int]
 
@@ -41,21 +49,39 @@ class _Buffer(NamedTuple):
         return nbytes
 
 
-class Seeds:
-    """`probe` is the plan of the least block, which shows what buffers a core needs."""
+class _Call(NamedTuple):
+    dims: Dims
+    fixed: float
+    for_a_point: float
 
-    def __init__(self, space: Space, probe: Plan) -> None:
-        self.space, self.buffers = space, [*_buffers(space, probe)]
-        device, tensors = space.graph.device, space.graph.workload.tensors
+    def nbytes(self, block: _Block) -> float:
+        return self.fixed + self.for_a_point * prod([block[dim] for dim in self.dims])
+
+
+def sample(space: Space) -> Plan:
+    """The buffers of a stage for a block of modest size, planned as if there were no other."""
+    graph, least = space.graph, space.least
+    longer = {dim: min(space.sizes[dim], _SAMPLE_EXTENT) for dim in space.open_dims}
+    block = space.units | {dim: round_up(e, space.units[dim]) for dim, e in longer.items()}
+    # The sizes of the others decide what windows and whole rows there are.
+    kept = windowed_dims(graph, space.group) | space.settled.keys()
+    sizes = graph.workload.sizes | {dim: e for dim, e in block.items() if dim not in kept}
+    graph = replace(graph, workload=replace(graph.workload, sizes=sizes))
+    choice = Choice(tuple(block.items()), Axis(1, ()), Axis(1, ()), least.order)
+    return pack_all([tile(graph, space.group, choice)])[0]
+
+
+class Seeds:
+    """Scales the buffers and the priced kernels of one small plan, `sample`, to other blocks."""
+
+    def __init__(self, space: Space) -> None:
+        plan, device = sample(space), space.graph.device
+        self.space, self.buffers = space, [*_buffers(space, plan)]
         width, l2 = device.timing.stream.bytes_per_cycle, device.mem_tile and device.mem_tile.memory
         self.bus_width, self.l2_room = peak_bytes_per_cycle(device) / width, l2.bytes if l2 else inf
-        # For each product: its dims, and what a stream moves in the time of one point along them.
-        self.products: list[tuple[set[str], float]] = []
-        for product in space.group.all_products:
-            dims = {dim for _, name in product.operands for dim in tensors[name].dims}
-            whole = space.graph.volume(dims - space.sizes.keys())
-            rate = whole * width / prod(product.instruction.shape)
-            self.products.append((dims & space.sizes.keys(), rate))
+        body = body_of(plan)
+        self.each_step = [*_calls(plan, body.each_step)]
+        self.each_block = [*_calls(plan, body.before + body.after)]
 
     def of_spreads(self) -> Iterator[Choice]:
         """The seed of the stock spread, and then those of the others, the thriftiest first."""
@@ -93,7 +119,8 @@ class Seeds:
 
     def _leads(self, order: Dims, dims: Dims) -> bool:
         """Whether an operand follows the outer loop, so that L2 needs one panel of it at a time."""
-        return next((e for e in order if e not in self.space.group.roles["Batch"]), None) in dims
+        loops = [dim for dim in order if dim not in self.space.group.roles["Batch"]]
+        return not {*loops} & {*dims} or loops[0] in dims
 
     def _recurs(self, choice: Choice, dims: Dims) -> bool:
         """Whether several blocks can take the same tiles of an operand."""
@@ -138,8 +165,8 @@ class Seeds:
         rounds = {dim: -(-sizes[dim] // (block[dim] * cores[dim])) for dim in sizes}
         steps, blocks = prod(rounds.values()), prod([rounds[dim] for dim in start.order])
         cascades = prod([cores[dim] for dim in self.space.group.roles["K"]]) > 1
-        macs = sum(rate * prod([block[dim] for dim in dims]) for dims, rate in self.products)
-        core = steps * (macs + _CALL_BYTES)
+        core = steps * sum([each.nbytes(block) for each in self.each_step])
+        core += blocks * sum([each.nbytes(block) for each in self.each_block])
         stream = bus = exposed = l1 = l2 = 0.0
         for buffer in self.buffers:
             nbytes = buffer.nbytes(block)
@@ -161,9 +188,18 @@ class Seeds:
         return hypot(core, stream, bus) + _EXPOSED_WEIGHT * exposed if fits else inf
 
 
-def _buffers(space: Space, probe: Plan) -> Iterator[_Buffer]:
+def _calls(plan: Plan, invocations: Iterable[Invocation]) -> Iterator[_Call]:
+    device, block = plan.device, plan.choice.extents
+    width = device.timing.stream.bytes_per_cycle
+    for call in (each for each in invocations if not each.strip):
+        dims = tuple(dim for dim in block if any(dim in local.dims for local in call.args))
+        cycles = kernel_cost(device, call.kernel).cycles - device.timing.kernel.call_cycles
+        yield _Call(dims, _CALL_CYCLES * width, cycles * width / plan.choice.elements(dims))
+
+
+def _buffers(space: Space, plan: Plan) -> Iterator[_Buffer]:
     has_steps = bool(space.group.roles["K"])
-    for local in probe.locals:
+    for local in plan.locals:
         bundle = local.bundle
         is_operand = bool(bundle and bundle.cadence == "step")
         is_doubled = is_operand or (bundle and bundle.cadence != "once" and not has_steps)
@@ -178,4 +214,4 @@ def _buffers(space: Space, probe: Plan) -> Iterator[_Buffer]:
             is_worked_on=not bundle or bool(local.sums),
             lane=bundle.lane if bundle and is_in_dram else None,
         )
-        yield buffer._replace(element_bytes=local.nbytes / buffer.nbytes(space.units))
+        yield buffer._replace(element_bytes=local.nbytes / buffer.nbytes(plan.choice.extents))

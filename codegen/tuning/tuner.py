@@ -157,7 +157,7 @@ def _other_row_deals(chains: Chains, choices: list[Choice]) -> Iterator[list[Cho
     for last, group in enumerate(groups, 1):
         if group.name not in choices[last - 1].on_chip:
             for option in chains.options(groups[first:last]) if last - first > 1 else ():
-                yield [*choices[:first], *(choice for choice, _ in option), *choices[last:]]
+                yield [*choices[:first], *(each.choice for each in option), *choices[last:]]
             first = last
 
 

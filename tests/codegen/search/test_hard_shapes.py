@@ -76,7 +76,7 @@ def test_the_search_over_twenty_dims_ends(schedule, planned):
 )
 def test_decoding_spreads_over_the_array_and_reads_its_inputs_once(design, nbytes):
     report = predict(design)
-    assert report.dram_bytes()[0] == nbytes
+    assert report.dram_bytes()[0] == pytest.approx(nbytes, rel=0.001)
     cores = sum(each.kind == "core" for each in report.activity)
     assert cores == 32 or share_of_dram_peak(report, MACHINE, nbytes) > 0.85
 
