@@ -97,7 +97,7 @@ class Search:
             self.descend(start, self.moves, plans)
         if not self.plans:
             self.estimate(space.least)
-        elif len(space.residencies) > 1:
+        elif space.fixed.resident is None and space.graph.device.mem_rows:
             best = min(self.plans, key=self.score)
             for side in self._read_again(best):
                 self.estimate(replace(best, resident=best.resident | {side}))

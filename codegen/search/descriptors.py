@@ -192,7 +192,7 @@ def _even_runs(offsets: Sequence[int]) -> Iterator[Stride]:
     yield run
 
 
-def _folded(links: float, nest: Pattern, dma: DmaSpec, room: int) -> float:
+def _folded(links: int, nest: Pattern, dma: DmaSpec, room: int) -> int:
     """The descriptors for a chain inside some loops. A task repeats it along one of them."""
     loops = [*nest]
     while len(loops) > 1 and links * loops[-1].size <= room:

@@ -66,7 +66,7 @@ def with_advice(design: Design, plans: Sequence[Plan], report: Report) -> Report
             time_us = simulate(
                 generate(design.with_overrides(changes)), timing_only=True
             ).report.time_us
-            if time_us < (1 - _LEAST_GAIN) * min(each.time_us for each in (report, *found)):
+            if time_us < (1 - _LEAST_GAIN) * (found[0].time_us if found else report.time_us):
                 found.insert(0, Suggestion(_text(changes, time_us, report), changes, time_us))
     advice = tuple(each.text for each in found)
     if not found and is_cut_short:
