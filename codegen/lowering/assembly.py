@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
+from aiesim.device.model import Device
 from aiesim.errors import CapacityError
 from aiesim.program.allocation import allocate
 from aiesim.program.fabric import Cascade, Stride, Task
@@ -67,12 +69,12 @@ def allocate_buffers(program: Program) -> Program:
 
 def route_flows(program: Program) -> Program:
     """Give every flow its path through the switches."""
+    return _with_stages(program, partial(routed, program.device))
 
-    def routed(stage: Stage) -> Stage:
-        stage = route_stage(program.device, stage, exclusive=True)
-        return order_packet_ids(stage) if is_ryzen(program.device) else stage
 
-    return _with_stages(program, routed)
+def routed(device: Device, stage: Stage) -> Stage:
+    stage = route_stage(device, stage, exclusive=True)
+    return order_packet_ids(stage) if is_ryzen(device) else stage
 
 
 def _with_stages(program: Program, change: Callable[[Stage], Stage]) -> Program:

@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from aiesim.cost.dram import least_cycles, peak_bytes_per_cycle
 from aiesim.errors import CapacityError
-from aiesim.program.routing import route
+from aiesim.program.model import Stage
 from aiesim.program.switching import load_us
+from codegen.lowering.assembly import routed
 from codegen.lowering.scripts import flows
 from codegen.mapping.choice import Choice
 from codegen.mapping.depths import l1_bytes
@@ -164,7 +165,7 @@ class Search:
         for choice in islice(sorted(by_array.values(), key=self.score), _MOST_ROUTINGS):
             try:
                 if has_other_ways:
-                    route(space.graph.device, flows(self.plans[choice]), exclusive=True)
+                    routed(space.graph.device, Stage("", flows=tuple(flows(self.plans[choice]))))
                 return Estimated(choice, self.cycles[choice], self._loading(choice))
             except CapacityError as error:
                 self.refused[choice] = error

@@ -121,7 +121,9 @@ class Descriptors:
     def _with_shim(self, lane: int) -> _Chain:
         plan, streams, bundles = self.plan, len(self.streams[lane]), self.lanes[lane]
         looping = streams * sum(plan.l2_depth(e) * len(plan.bundles[e]) for e in bundles)
-        fetches = sum(self._fetch_count(e) / self._reuse(e).rounds for e in bundles)
+        fetches = sum(
+            len(plan.bundles[e]) * self._fetch_count(e) / self._reuse(e).rounds for e in bundles
+        )
         return _Chain(looping, streams * fetches * self.columns[lane])
 
     def _reuse(self, bundle: Bundle) -> Reuse:
@@ -177,7 +179,13 @@ class Descriptors:
             return len(parts), layout.walk(local.layout.digits)
         offsets = [layout.offset(plan.tiling.cores[part.cores[0]]) for part in parts]
         runs = [*_even_runs(offsets)]
-        return len(runs), simplify((runs[0], *layout.walk(plan.l2_layout(local).digits)))
+        # Tensors that travel together take turns, stream by stream.
+        moves = (
+            len(runs)
+            if len(plan.bundles[local.bundle]) == 1
+            else max(len(runs), len(self.streams[lane]))
+        )
+        return moves, simplify((runs[0], *layout.walk(plan.l2_layout(local).digits)))
 
 
 def _even_runs(offsets: Sequence[int]) -> Iterator[Stride]:
