@@ -81,7 +81,10 @@ def _access(core: CoreSpec, loop: VectorLoop, step: Step) -> Counts:
         return {"scalar_load": pieces, "move": pieces, "alu": (pieces - 1) * registers}
     if pattern.kind == "runs":
         runs, each = pattern.distinct // pattern.run, -(-pattern.run * bits // core.vector_bits)
-        aligned = {kind: runs * each, "move": max(0, pattern.lanes // pattern.run - registers)}
+        moves = max(0, runs - registers) + registers * (
+            (pattern.distinct < pattern.lanes) + len(pattern.shuffles)
+        )
+        aligned = {kind: runs * each, "move": moves}
         realigning = {"load": 1 + (kind == "store"), "store": kind == "store", "move": registers}
         return total((aligned, 1), (realigning, 0 if pattern.is_aligned else runs))
     # Memory is read in its own runs. A register that draws on n rows takes 1 + log2(n) shuffles.

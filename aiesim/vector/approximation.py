@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
+from math import inf
 
 from aiesim.device.model import CoreSpec
 from aiesim.dtypes import DType
@@ -25,7 +26,8 @@ def approximated(kernel: Kernel, core: CoreSpec) -> Kernel:
 
     Functions become the chip's approximations, and a multiplication rounds its operands to bf16.
     One keeps them whole if a loop shares its result, so that it is cheap, or if that result is
-    stored with more digits than a bf16 has.
+    stored with more digits than a bf16 has. In that last case an f32 that meets a bf16 is cut to
+    two bf16 pieces.
     """
     if not kernel.fast:
         return kernel
@@ -42,9 +44,13 @@ def _approximated(kernel: Kernel, has_instructions: bool) -> Kernel:
     most = max(map(len, variation))
 
     def round_operands(steps: StepBuilder, value: int, step: Step) -> int:
-        rounds = value not in precise and len(variation[value]) == most
-        if (step.op, step.dtype, rounds) == ("mul", DType.F32, True):
-            step = replace(step, args=tuple(_as_bf16(steps, arg) for arg in step.args))
+        if (step.op, step.dtype, len(variation[value])) != ("mul", DType.F32, most):
+            return steps.add(step)
+        if value not in precise:
+            return steps.add(replace(step, args=tuple(_as_bf16(steps, arg) for arg in step.args)))
+        wide, narrow = sorted(step.args, key=lambda arg: _is_bf16(steps, arg))
+        if _is_bf16(steps, narrow) and not _is_bf16(steps, wide):
+            return _in_two_pieces(steps, wide, narrow)
         return steps.add(step)
 
     return replace(_rewritten(kernel, round_operands), fast=False)
@@ -94,6 +100,26 @@ def _as_bf16(steps: StepBuilder, value: int) -> int:
     if step and step.op == "constant" and abs(step.constant) < _LARGEST_BF16:
         return steps.constant(nearest_bf16(float(step.constant)))
     return steps.convert(steps.convert(value, DType.BF16), DType.F32)
+
+
+def _is_bf16(steps: StepBuilder, value: int) -> bool:
+    step = steps.step_of(value)
+    if step and step.op == "constant":
+        return nearest_bf16(float(step.constant)) == step.constant
+    return step is not None and step.op == "convert" and steps.types[step.args[0]] is DType.BF16
+
+
+def _in_two_pieces(steps: StepBuilder, wide: int, narrow: int) -> int:
+    """A product of an f32 and a bf16 as two native ones, which is right to 16 bits."""
+    high = _as_bf16(steps, wide)
+    low = steps.apply("mul", _as_bf16(steps, steps.apply("sub", wide, high)), narrow)
+    # With an infinite factor, the high piece has all of the product and the low one may be NaN.
+    finite = steps.apply("less", steps.apply("abs", low), steps.constant(inf))
+    return steps.apply(
+        "add",
+        steps.apply("mul", high, narrow),
+        steps.apply("where", finite, low, steps.constant(0.0)),
+    )
 
 
 def _precise_values(kernel: Kernel) -> set[int]:

@@ -8,6 +8,7 @@ from functools import cached_property
 from math import gcd, prod
 
 from aiesim.device.model import CoreSpec
+from aiesim.dtypes import DType
 from aiesim.program.builders import StepBuilder
 from aiesim.program.fabric import Stride
 from aiesim.program.kernels import Kernel, Loop, Parameter, Step
@@ -102,11 +103,13 @@ def vector_loop(kernel: Kernel, core: CoreSpec) -> VectorLoop:
 
 
 def _most_lanes(steps: Sequence[Step]) -> int:
-    """Sums of native products stay in accumulators, which are wider than vector registers."""
+    """A sum of native products has its floats in accumulators, which are wider than vectors."""
     last = max((at for at, step in enumerate(steps) if step.op == "reduce"), default=0)
     if len(steps[last].args) == 2 and sum(step.op == "store" for step in steps) == 1:
-        steps = steps[:last]
-    return min(_MOST_LANES, MOST_VECTOR_BITS // max(step.dtype.bits for step in steps))
+        steps = [step for step in steps[:last] if step.dtype is not DType.F32 or step.op == "load"]
+    return min(
+        _MOST_LANES, MOST_VECTOR_BITS // max((step.dtype.bits for step in steps), default=16)
+    )
 
 
 def _square(kernel: Kernel, across: Across, vector_bits: int) -> Across | None:

@@ -17,19 +17,27 @@ CASCADE_BITS = 512  # of one word of the cascade stream
 _MOST_BLENDED = 8
 
 
+class Shuffle(NamedTuple):
+    """A transposition of rows of `chunk` lanes, or taking the even chunks before the odd ones."""
+
+    kind: Literal["transpose", "unzip"]
+    chunk: int
+
+
 class Pattern(NamedTuple):
     """The layout of one vector, whose lanes are, by `kind`:
 
     - "uniform": one element;
-    - "runs": runs that can each be loaded as a vector, perhaps with repeats;
+    - "runs": runs that can each be loaded as a vector, perhaps with repeats and shuffles;
     - "blended": a few elements or words, each of which is broadcast and selected into place;
-    - "scattered": anything else, which needs shuffles.
+    - "scattered": anything else.
     """
 
     kind: Literal["uniform", "runs", "blended", "scattered"]
     digits: tuple[Stride, ...]  # innermost first
     run: int  # the elements that one access takes
     is_aligned: bool
+    shuffles: tuple[Shuffle, ...] = ()  # between the lanes as `digits` has them, and the vector
 
     @property
     def lanes(self) -> int:
@@ -52,19 +60,50 @@ def pattern_of(
     parameter: Parameter, digits: Sequence[Stride], steps: Iterable[int], vector_bits: int
 ) -> Pattern:
     """`digits` walk one vector, innermost first, and `steps` lead from one vector to the next."""
-    digits, run, inner = tuple(digit for digit in digits if digit.size > 1), 1, 0
+    digits, bits = tuple(digit for digit in digits if digit.size > 1), parameter.dtype.bits
     if not any(stride for _, stride in digits):
         return Pattern("uniform", digits, 1, True)
-    while inner < len(digits) and digits[inner].stride == run:
-        run, inner = run * digits[inner].size, inner + 1
-    bits = parameter.dtype.bits
-    start_bits = bits * gcd(parameter.offset, *steps, *(stride for _, stride in digits[inner:]))
-    piece = min(run & -run, MOST_VECTOR_BITS // bits)  # a run of 24 is three of 8
-    if piece * bits >= LEAST_VECTOR_BITS and start_bits % 8 == 0:
-        return Pattern("runs", digits, piece, start_bits % min(piece * bits, vector_bits) == 0)
-    in_words = piece * bits % WORD_BITS == start_bits % WORD_BITS == 0
+    start = gcd(parameter.offset, *steps)
+    plain, start_bits = _in_runs(digits, start, bits, vector_bits)
+    if plain.kind == "runs" or not 8 <= bits <= WORD_BITS:
+        return plain
+    if plain.lanes.bit_count() == 1:
+        # Each bit of a lane's number moves it by a stride of its own.
+        strides = [by << bit for size, by in digits for bit in range(size.bit_length() - 1)]
+        order = sorted(range(len(strides)), key=lambda bit: (strides[bit] <= 0, abs(strides[bit])))
+        loaded, _ = _in_runs(
+            tuple(Stride(2, strides[bit]) for bit in order), start, bits, vector_bits
+        )
+        if loaded.kind == "runs":
+            return loaded._replace(shuffles=_shuffles(order, bits))
+    in_words = (plain.run & -plain.run) * bits % WORD_BITS == start_bits % WORD_BITS == 0
     blend = Pattern("blended", digits, parameter.dtype.per_word if in_words else 1, True)
     repeats = blend.distinct < blend.lanes and blend.distinct <= _MOST_BLENDED * blend.run
-    if repeats and 8 <= bits <= WORD_BITS:
-        return blend
-    return Pattern("scattered", digits, run, False)
+    return blend if repeats else plain
+
+
+def _in_runs(
+    digits: tuple[Stride, ...], start: int, bits: int, vector_bits: int
+) -> tuple[Pattern, int]:
+    """The lanes as they come, and the bits of which each run's address is a multiple."""
+    run, inner = 1, 0
+    while inner < len(digits) and digits[inner].stride == run:
+        run, inner = run * digits[inner].size, inner + 1
+    start_bits = bits * gcd(start, *(stride for _, stride in digits[inner:]))
+    piece = min(run & -run, MOST_VECTOR_BITS // bits)  # a run of 24 is three of 8
+    if piece * bits < LEAST_VECTOR_BITS or start_bits % 8:
+        return Pattern("scattered", digits, run, False), start_bits
+    is_aligned = start_bits % min(piece * bits, vector_bits) == 0
+    return Pattern("runs", digits, piece, is_aligned), start_bits
+
+
+def _shuffles(order: list[int], bits: int) -> tuple[Shuffle, ...]:
+    """What brings the bits of the lanes' numbers from this order into their own."""
+    turn, shuffles = order.index(0), []
+    if order[turn:] + order[:turn] == sorted(order) and bits << len(order) <= MOST_VECTOR_BITS:
+        return (Shuffle("transpose", 1 << turn),)
+    for bit in range(len(order)):
+        if order != sorted(order):
+            shuffles.append(Shuffle("unzip", 1 << order.index(bit)))
+            order = [each for each in order if each != bit] + [bit]
+    return tuple(shuffles)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from aiesim.dtypes import WORD_BITS, DType
 from aiesim.program.fabric import Stride
 from aiesim.program.kernels import Parameter
-from aiesim.vector.patterns import MOST_VECTOR_BITS, Pattern, pattern_of
+from aiesim.vector.patterns import Pattern, pattern_of
 from aiesim.vector.printing import text
 
 
@@ -85,23 +85,20 @@ def load(site: Site, name: str, parameter: Parameter) -> str:
             return _runs(site, name, parameter, pattern)
         if pattern.kind == "blended":
             return _blend(site, name, parameter, pattern)
-        if shuffled := _shuffled(site, name, parameter, pattern):
-            return shuffled
     return site.by_lanes(dtype, _element(name, dtype, site.of_lane(parameter)))
 
 
 def store(site: Site, name: str, parameter: Parameter, value: str) -> list[str]:
     pattern, dtype = site.pattern(parameter), parameter.dtype
     if pattern.kind == "runs" and not site.guard:
-        function = "aie::store_v" if pattern.is_aligned else "aie::store_unaligned_v"
-        value, run = _as_stored(value, dtype), _in_units(pattern.run, dtype)
-        starts = pattern.offsets[:: pattern.run]
-        if pattern.run == site.width:
-            return [f"{function}({_address(site, name, parameter, 0)}, {value});"]
-        return [
-            f"{function}({_address(site, name, parameter, start)}, {value}.extract<{run}>({at}));"
-            for at, start in enumerate(starts)
-        ]
+        if pattern.shuffles:
+            value = f"{value}.extract<{pattern.lanes}>(0)" if pattern.lanes < site.width else value
+            shuffled = f"const auto reordered = {_unshuffled(value, pattern)};"
+            in_order = replace(site, width=pattern.lanes)
+            return text.braced(
+                "", [shuffled, *_store_runs(in_order, name, parameter, pattern, "reordered")]
+            )
+        return _store_runs(site, name, parameter, pattern, value)
     index, unpacked = (
         site.of_lane(parameter),
         f"{value}{'.unpack()' * text.is_packed(dtype, site.width)}",
@@ -113,6 +110,31 @@ def store(site: Site, name: str, parameter: Parameter, value: str) -> list[str]:
     if site.lanes == 1:
         return [line]
     return text.counted("lane", site.lanes, [f"if ({site.guard}) {line}" if site.guard else line])
+
+
+def _store_runs(
+    site: Site, name: str, parameter: Parameter, pattern: Pattern, value: str
+) -> list[str]:
+    dtype = parameter.dtype
+    function = "aie::store_v" if pattern.is_aligned else "aie::store_unaligned_v"
+    value, run = _as_stored(value, dtype), _in_units(pattern.run, dtype)
+    starts = pattern.offsets[:: pattern.run]
+    if pattern.run == site.width:
+        return [f"{function}({_address(site, name, parameter, 0)}, {value});"]
+    return [
+        f"{function}({_address(site, name, parameter, start)}, {value}.extract<{run}>({at}));"
+        for at, start in enumerate(starts)
+    ]
+
+
+def _unshuffled(value: str, pattern: Pattern) -> str:
+    """A vector with its lanes in the order of memory."""
+    for kind, chunk in reversed(pattern.shuffles):
+        if kind == "unzip":
+            value = f"rezip({value}, {chunk})"
+        else:
+            value = f"aie::transpose({value}, {chunk}, {pattern.lanes // chunk})"
+    return value
 
 
 def in_words(site: Site, name: str, parameter: Parameter) -> tuple[Site, str, Parameter]:
@@ -176,7 +198,15 @@ def _joined(site: Site, name: str, parameter: Parameter, pattern: Pattern) -> st
 
 
 def _runs(site: Site, name: str, parameter: Parameter, pattern: Pattern) -> str:
-    return _as_held(_joined(site, name, parameter, pattern), parameter.dtype, site.width)
+    lanes = pattern.lanes if pattern.shuffles else site.width
+    value = _joined(replace(site, width=lanes), name, parameter, pattern)
+    for kind, chunk in pattern.shuffles:
+        if kind == "unzip":
+            value = f"unzip({value}, {chunk})"
+        else:
+            value = f"aie::transpose({value}, {lanes // chunk}, {chunk})"
+    value += f".grow<{site.width}>()" * (lanes < site.width)
+    return _as_held(value, parameter.dtype, site.width)
 
 
 def _blend(site: Site, name: str, parameter: Parameter, pattern: Pattern) -> str:
@@ -191,27 +221,3 @@ def _blend(site: Site, name: str, parameter: Parameter, pattern: Pattern) -> str
         lanes = (lane for lane in range(len(offsets)) if offsets[lane - lane % unit] == start)
         blend = f"aie::select({blend}, {piece}, {text.mask(lanes, site.width)})" if blend else piece
     return blend
-
-
-def _shuffled(site: Site, name: str, parameter: Parameter, pattern: Pattern) -> str | None:
-    """Loads the lanes in the order of memory, if that has long runs, and then reorders them."""
-    if pattern.lanes != site.width or not 8 <= parameter.dtype.bits <= WORD_BITS:
-        return None
-    # Each bit of a lane's number moves it by a stride of its own.
-    strides = [by << bit for size, by in pattern.digits for bit in range(size.bit_length() - 1)]
-    order = sorted(range(len(strides)), key=lambda bit: (strides[bit] <= 0, abs(strides[bit])))
-    steps = [by for by, _ in site.terms(parameter)]
-    loaded = pattern_of(
-        parameter, [Stride(2, strides[bit]) for bit in order], steps, site.vector_bits
-    )
-    if loaded.kind != "runs":
-        return None
-    value, turn = _joined(site, name, parameter, loaded), order.index(0)
-    is_small = site.width * parameter.dtype.bits <= MOST_VECTOR_BITS
-    if is_small and order[turn:] + order[:turn] == sorted(order):
-        return f"aie::transpose({value}, {site.width >> turn}, {1 << turn})"
-    for bit in range(len(order)):
-        if order != sorted(order):
-            value = f"unzip({value}, {1 << order.index(bit)})"
-            order.append(order.pop(order.index(bit)))
-    return value

@@ -157,6 +157,14 @@ INLINE Vector unzip(const Vector &v, unsigned chunk) {
   return aie::concat(aie::filter_even(v, chunk), aie::filter_odd(v, chunk));
 }
 
+// Needed by: rezip(
+// Takes chunks from the lower half and from the upper half in turn.
+template <typename T, unsigned N>
+INLINE aie::vector<T, N> rezip(const aie::vector<T, N> &v, unsigned chunk) {
+  return aie::concat(
+      aie::interleave_zip(v.template extract<N / 2>(0), v.template extract<N / 2>(1), chunk));
+}
+
 // Needed by: halves(
 // The even chunks of so many lanes, and the odd ones, each at the start of a whole vector.
 template <typename T, unsigned N>

@@ -61,6 +61,16 @@ def test_a_product_that_is_stored_whole_keeps_its_operands():
     rig.assert_same(run("mul", [x, y], "npu2", through=BF16), expected)
 
 
+def test_an_f32_that_is_scaled_by_a_bf16_keeps_16_bits_and_its_infinities():
+    steps = StepBuilder([F32])
+    scaled = Output(Parameter(F32, (1,)), steps.apply("mul", 0, steps.constant(0.375)))
+    kernel = Kernel("scale", (Loop(64),), (scaled.parameter,), (scaled,), steps.steps, fast=True)
+    x = np.append(rig.draw("f32", 62), np.array([-np.inf, np.inf], np.float32))
+    _, found = rig.call(kernel, [rig.row_major(F32, 64)] * 2, [x, 0])
+    np.testing.assert_allclose(found, x * 0.375, 2.0**-15)
+    assert not np.array_equal(found, x * 0.375)
+
+
 @pytest.mark.parametrize("device", ["npu1", "npu2"])
 def test_a_masked_score_has_no_weight_and_the_largest_has_one(device):
     assert list(run("exp", [np.array([-np.inf, 0], np.float32)], device)) == [0, 1]
