@@ -4,12 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
+from aiesim.arrays import Array
 from aiesim.device.model import Tile
 from aiesim.dtypes import DType
 from aiesim.program.model import Program
 from codegen.mapping.plan import Plan
-from codegen.workload.model import Reduce
+from codegen.workload.model import Reduce, Tensor
+
+if TYPE_CHECKING:
+    from aiesim.cores.datapath import Datapath
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,19 @@ class Reduction:
     # any order, and the check is looser.
     order: tuple[tuple[tuple[str, ...], int, int], ...] = ()
     parts: int = 1  # equal pieces of that order, which cores sum apart and join in any order
+    # For each operand, whether it is rounded before the scale of its rows, such as a norm's, which
+    # is then applied to the sum.
+    scaled_late: tuple[bool, bool] = (False, False)
+
+
+@dataclass(frozen=True)
+class StageResult:
+    """A tensor that a stage leaves in memory, in the dims of the workload as it was written."""
+
+    tensor: Tensor
+    stage: int
+    read: Callable[[Datapath], Array]  # once that stage has ended
+    part_of: str | None = None  # if the generator named it, the tensor in whose value it stands
 
 
 @dataclass(frozen=True)
@@ -37,3 +55,4 @@ class Compiled:
     # From an output's name and an element's index to its tile's (m, n) index and its core.
     locate: Callable[[str, tuple[int, ...]], tuple[tuple[int, int], Tile]]
     plans: Sequence[Plan]
+    results: tuple[StageResult, ...] = ()

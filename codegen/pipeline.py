@@ -19,6 +19,7 @@ from codegen.graph.online import defer_scales
 from codegen.graph.products import name_operands
 from codegen.graph.slices import name_slices
 from codegen.lowering.assembly import allocate_buffers, assign_dma, route_flows
+from codegen.lowering.readback import stage_results
 from codegen.mapping.body import summation_order
 from codegen.mapping.choice import Choice
 from codegen.mapping.indexing import volume
@@ -89,7 +90,8 @@ def compile_choices(graph: Graph, choices: Sequence[Choice], dump: Dump | None =
         program = program_pass(program)
         if dump:
             dump(program_pass.__name__, dumping.program_text(program, program_pass.__name__))
-    return Compiled(program, dict(_reductions(plans)), partial(locate, plans), plans)
+    results = tuple(stage_results(plans))
+    return Compiled(program, dict(_reductions(plans)), partial(locate, plans), plans, results)
 
 
 def _reductions(plans: Sequence[Plan]) -> Iterator[tuple[tuple[str, Reduce], Reduction]]:
@@ -101,4 +103,6 @@ def _reductions(plans: Sequence[Plan]) -> Iterator[tuple[tuple[str, Reduce], Red
             tile_k = volume(plan.tiling.tile(product.over))
             parts = volume(plan.tiling.k_cores) if product in plan.group.products else 1
             wide, bfp16 = product.instruction.accumulator, product.instruction.bfp16
-            yield product.origin, Reduction(wide, product.stored, bfp16, tile_k, order, parts)
+            online = plan.graph.online.values()
+            late = product.lhs.name in online, product.rhs.name in online
+            yield product.origin, Reduction(wide, product.stored, bfp16, tile_k, order, parts, late)

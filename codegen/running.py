@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from aiesim.arrays import Array, convert_array, random_array
+from aiesim.arrays import Array, convert_array, numpy_dtype, random_array
+from aiesim.dtypes import DType
 from aiesim.engine.limits import check_memory
 from aiesim.errors import RefusedError
 from aiesim.program.model import Program
@@ -18,8 +19,11 @@ from codegen.compiled import Compiled
 from codegen.design.model import Design
 from codegen.mapping.plan import Plan
 from codegen.pipeline import compile_design
-from codegen.reference.check import check_outputs
+from codegen.reference.check import check_results
 from codegen.workload.model import Workload
+
+if TYPE_CHECKING:
+    from aiesim.cores.datapath import Datapath
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,18 @@ class Run:
     result: Result
     design: Design  # with every size
     plans: Sequence[Plan] = field(repr=False)
+
+
+class Temporaries:
+    """What each stage left in memory for later ones, read before any of them can overwrite it."""
+
+    def __init__(self, compiled: Compiled) -> None:
+        outputs = {tensor.name for tensor in compiled.program.tensors if tensor.kind == "output"}
+        self._results = [each for each in compiled.results if each.tensor.name not in outputs]
+        self.arrays: dict[str, Array] = {}
+
+    def read(self, stage: int, memory: Datapath) -> None:
+        self.arrays |= {e.tensor.name: e.read(memory) for e in self._results if e.stage == stage}
 
 
 def run_design(
@@ -74,12 +90,14 @@ def run_compiled(
         return arrays
 
     check, weak = None, tuple[str, ...]()
-    options = {"timing_only": timing_only, **simulate_options}
+    temporaries = Temporaries(compiled)
+    options = {"timing_only": timing_only, "after_stage": temporaries.read, **simulate_options}
     for result in simulate_runs(compiled.program, inputs_of, **options):
         if timing_only:
             continue
-        check, weak = check_outputs(
-            workload, compiled, design.schedule, arrays, result.outputs, options.get("threads")
+        results = temporaries.arrays | result.outputs
+        check, weak = check_results(
+            workload, compiled, design.schedule, arrays, results, options.get("threads")
         )
         if not check.passed:
             if result.report.runs > 1:
@@ -89,6 +107,15 @@ def run_compiled(
         result.report, check=check, warnings=(*warnings, *result.report.warnings, *weak)
     )
     return Run(compiled.program, arrays, replace(result, report=report), design, compiled.plans)
+
+
+def narrowed(name: str, array: Array, dtype: DType, warnings: list[str]) -> Array:
+    """An array of a model's in the type that was chosen for it. Only an overflow is a surprise."""
+    with np.errstate(over="ignore"):
+        held: Array = array.astype(numpy_dtype(dtype), order="C", copy=False)
+    if dtype is DType.F16 and np.isinf(held).sum() > np.isinf(array).sum():
+        warnings.append(f"{name} has values beyond the range of {dtype}")
+    return held
 
 
 def _shape(name: str, array: ArrayLike) -> tuple[int, ...]:
@@ -113,6 +140,8 @@ def _complete_inputs(
         if name in given:
             arrays[name], warning = convert_array(name, given[name], tensor.dtype)
             warnings += [warning] if warning else []
+        elif name in design.constants:
+            arrays[name] = narrowed(name, design.constants[name], tensor.dtype, warnings)
         else:
             arrays[name] = random_array(name, workload.shape(tensor), tensor.dtype, seed)
     return {name: arrays[source] for name, source in sources.items()}

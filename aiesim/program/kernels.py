@@ -14,7 +14,6 @@ from aiesim.ops import Combiner
 from aiesim.program.fabric import Stride
 from aiesim.program.source import Located
 
-Operation = str  # a name in the op table
 Role = Literal["M", "N", "K"]
 AccessMode = Literal["read", "write", "update"]
 

@@ -117,6 +117,7 @@ def _stage_report(
         cycles=measured.cycles,
         reconfiguration_us=switch_us,
         macs=demand.macs,
+        utilization=demand.compute_cycles / max(1, measured.cycles),
         executed_macs=demand.executed_macs,
         cores=demand.cores,
         idle_cores=labels.idle_cores,

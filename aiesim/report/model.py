@@ -103,6 +103,7 @@ class StageReport:
     notes: tuple[str, ...]
     time_us: float | None = None  # its cycles and the switch before it; None in older reports
     bound: Bound | None = None
+    utilization: float | None = None
 
 
 @dataclass(frozen=True)
@@ -138,6 +139,7 @@ class Check:
     passed: bool
     max_abs_error: float
     failure: str | None = None
+    allowed_error: float | None = None  # at the element that has the largest error
 
 
 @dataclass(frozen=True)

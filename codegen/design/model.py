@@ -8,12 +8,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from aiesim.arrays import Array
 from aiesim.device.loading import builtin_names, device_to_dict, load_device
 from aiesim.device.model import Device
 from aiesim.documents.model import Document, KeyPath, suggestion
 from aiesim.errors import RefusedError
-from codegen.design.format import VERSION, read_design_file, to_plain
+from codegen.design.format import DEFAULT_DEVICE, VERSION, DesignFile, read_design_file, to_plain
 from codegen.design.overrides import apply_overrides
+from codegen.frontends.translation import Translation
 from codegen.mistakes import KeyedError
 from codegen.schedule import Schedule
 from codegen.workload.model import Workload
@@ -30,7 +32,9 @@ class Design:
     spec: WorkloadSpec
     schedule: Schedule
     origin: Document = field(compare=False, repr=False)  # where each key was written
-    # Of a design translated from linalg: arguments that it does not need, and what to know of it.
+    # Of a design that was translated: the arrays of inputs that its file holds, arguments that it
+    # does not need, and what to know of it.
+    constants: Mapping[str, Array] = field(default_factory=dict, compare=False, repr=False)
     unread: tuple[str, ...] = field(default=(), compare=False)
     warnings: tuple[str, ...] = field(default=(), compare=False)
 
@@ -51,7 +55,9 @@ class Design:
     def with_overrides(self, overrides: Mapping[str, object]) -> Design:
         """This design with changes such as `{"schedule.tile.m": 32, "device.columns": 2}`."""
         changed = build_design(replace(self.origin, data=self.to_dict()), Path(), overrides)
-        return replace(changed, unread=self.unread, warnings=self.warnings)
+        return replace(
+            changed, constants=self.constants, unread=self.unread, warnings=self.warnings
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data that needs no other file, and that loads back to an equal design."""
@@ -89,6 +95,25 @@ def build_design(document: Document, folder: Path, overrides: Mapping[str, objec
             problem = f"no tensor has the dim {dim}; {suggestion(dim, used)}"
             raise design.error(("workload", "dims", dim), problem)
     return design
+
+
+def translated_design(
+    translation: Translation, source: str, overrides: Mapping[str, object]
+) -> Design:
+    """The design for what a front end has built. Its constants are packed ahead of time."""
+    spec = translation.builder.spec()
+    constants = {name: each for name, each in translation.constants.items() if name in spec.inputs}
+    shared = {entry.same_as for entry in spec.inputs.values()}
+    schedule = Schedule(prepacked=tuple(name for name in constants if name not in shared))
+    written = to_plain(DesignFile(device=DEFAULT_DEVICE, workload=spec, schedule=schedule))
+    places: dict[KeyPath, str] = {
+        ("workload", section, name): translation.places.get(name, source)
+        for section, name, _ in spec.entries()
+    }
+    design = build_design(Document(written, source, places), Path(), overrides)
+    return replace(
+        design, constants=constants, unread=translation.unread, warnings=translation.warnings
+    )
 
 
 def _describe(device: Device) -> str | dict[str, Any]:

@@ -12,13 +12,15 @@ import numpy as np
 
 from aiesim.arrays import Array, numpy_dtype
 from aiesim.dtypes import DType
+from aiesim.ops.model import working_type
 from aiesim.program.kernels import Narrowing
 from codegen.compiled import Reduction
 from codegen.reference.axes import Axes
 from codegen.reference.blocks import Window, split
 from codegen.reference.bounds import Bounds, convert
-from codegen.reference.operations import apply, extreme
+from codegen.reference.operations import apply, extreme, perhaps_rounded
 from codegen.reference.products import contract
+from codegen.reference.scales import split_scale
 from codegen.reference.softmax import rounded_before_division, softmax
 from codegen.schedule import Schedule
 from codegen.workload.model import (
@@ -64,7 +66,8 @@ class Evaluation:
     ) -> None:
         assert tensor.value is not None
         self.workload, self.tensor, self.expr, self.known = workload, tensor, tensor.value, known
-        self.reductions, self.fast = reductions, schedule.math == "fast"
+        self.reductions = reductions
+        self.fast = schedule.rounding if schedule.math == "fast" else None
         self.narrowing = Narrowing(schedule.rounding, schedule.saturate)
         self.varying: dict[Expr, tuple[str, ...]] = {}
         self.uses: Counter[Expr] = Counter()
@@ -132,6 +135,8 @@ class Evaluation:
         return None
 
     def _evaluate(self, expr: Expr, place: _Place) -> Bounds:
+        if expr not in self.varying:  # one that was made here, of nodes that were surveyed
+            return self._compute(expr, place)
         dims = self.varying[expr]
         # Many blocks need the same piece of a reduction that lacks one of their dims.
         recurs = isinstance(expr, Reduce) and not all(dim in dims for dim in place.window)
@@ -205,24 +210,45 @@ class Evaluation:
     def _sum(self, expr: Reduce, place: _Place) -> Bounds:
         reduction = self.reductions.get((place.owner, expr))
         sides = factors(expr) or (expr.body, Number(1))
-        a, b = (self._operand(side, place, reduction) for side in sides)
+        late = reduction.scaled_late if reduction else (False, False)
+        (a, left_scale), (b, right_scale) = (
+            self._operand(side, expr.over if is_late else (), place, reduction)
+            for side, is_late in zip(sides, late, strict=True)
+        )
+        if (
+            self.fast
+            and factors(expr)
+            and not reduction
+            and working_type(a.dtype, b.dtype).is_float
+        ):
+            a, b = perhaps_rounded(a, self.fast), perhaps_rounded(b, self.fast)
         left, right, ungrouped = self.axes.as_matrices(a, b, expr.over)
         summed = {dim: self.workload.sizes[dim] for dim in expr.over}
-        return contract(left, right, summed, reduction, self.narrowing).map(ungrouped)
+        total = contract(left, right, summed, reduction, self.narrowing).map(ungrouped)
+        for op, scale in (*left_scale, *right_scale):
+            total = apply(op, [total, scale], self.fast)
+        return total
 
-    def _operand(self, side: Expr, place: _Place, reduction: Reduction | None) -> Bounds:
+    def _operand(
+        self, side: Expr, scaled_along: tuple[str, ...], place: _Place, reduction: Reduction | None
+    ) -> tuple[Bounds, list[tuple[str, Bounds]]]:
+        """An operand as it is multiplied, and the factors that the sum then takes in its place."""
         rounds = self.fast and not isinstance(side, Ref)
-        value, dtype = side, DType.BF16 if rounds else DType.F32
+        value, dtype, inside = side, DType.BF16 if rounds else DType.F32, place
         if isinstance(side, Ref) and (defined := self._unknown(side)) is not None:
             value, dtype = defined, self.workload.tensors[side.name].dtype
+            inside = replace(place, owner=side.name)
+        narrowed = dtype, self.narrowing.rounding, reduction is not None and reduction.bfp16
         if dtype.is_float and self._is_softmax(value):
-            owner = side.name if isinstance(side, Ref) else place.owner
-            weights, axes = self._softmax(value, replace(place, owner=owner))
-            bfp16 = reduction is not None and reduction.bfp16
-            return rounded_before_division(weights, axes, dtype, self.narrowing.rounding, bfp16)
-        if side not in self.varying:  # the 1 by which a plain sum is a product
-            return self._compute(side, place)
+            return rounded_before_division(*self._softmax(value, inside), *narrowed), []
+        if scaled_along:
+            rest, scale = split_scale(value, scaled_along, self.workload)
+            if isinstance(rest, Apply) and rest.op == "exp":  # a softmax that is spelt out
+                weights = self._evaluate(value, inside)
+                return rounded_before_division(weights, self.axes.of(scaled_along), *narrowed), []
+            operand = convert(self._evaluate(rest, inside), dtype, self.narrowing)
+            return operand, [(op, self._evaluate(each, inside)) for op, each in scale]
         operand = self._evaluate(side, place)
         if rounds and reduction is not None and operand.dtype is DType.F32:
-            return convert(operand, DType.BF16, self.narrowing)
-        return operand
+            return convert(operand, DType.BF16, self.narrowing), []
+        return operand, []

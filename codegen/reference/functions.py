@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from aiesim.arrays import Array
+from aiesim.dtypes import Rounding
+from aiesim.ops import OPS
 
 # Linear interpolation in a table of erf with these steps is right to 1e-7 of its result.
 _TABLE_REACH = 4.25
@@ -20,6 +22,7 @@ class Tolerance(NamedTuple):
     relative: float = 0.0
     absolute: float = 0.0
     of_argument: float = 0.0  # times the argument's magnitude, as far as the function bends
+    in_argument: float = 0.0  # the share by which the argument itself may be off first
 
 
 class Smooth(NamedTuple):
@@ -29,8 +32,13 @@ class Smooth(NamedTuple):
     tolerance: Tolerance = Tolerance(2.0**-21, 2.0**-119)
 
 
-def tolerance(op: str, fast: bool) -> Tolerance:
-    return SMOOTH[op].tolerance if op in SMOOTH else Tolerance()
+def tolerance(op: str, fast: Rounding | None) -> Tolerance:
+    """`fast` is the rounding in force under `math: fast`. The op table states those errors."""
+    own = SMOOTH[op].tolerance if op in SMOOTH else Tolerance()
+    if not (fast and (approximation := OPS[op].fast)):
+        return own
+    times = 2 if fast == "floor" else 1
+    return Tolerance(*(getattr(own, e) + times * getattr(approximation, e) for e in own._fields))
 
 
 def _sigmoid(x: Array) -> Array:

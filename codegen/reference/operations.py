@@ -10,22 +10,28 @@ from itertools import product
 import numpy as np
 
 from aiesim.arrays import Array
-from aiesim.dtypes import DType
+from aiesim.dtypes import DType, Rounding
 from aiesim.ops import OPS
 from aiesim.program.kernels import Narrowing
 from codegen.reference.bounds import Bounds, convert, forget, integer_range, wrap
-from codegen.reference.functions import SMOOTH, tolerance
+from codegen.reference.functions import SMOOTH, Tolerance, tolerance
 
 _BENDS_UNTIL = 6  # beyond this magnitude of its argument, a function with a bend is straight
 
 
-def apply(op: str, args: Sequence[Bounds], fast: bool = False) -> Bounds:
+def apply(op: str, args: Sequence[Bounds], fast: Rounding | None = None) -> Bounds:
+    """`fast` is the rounding in force under `math: fast`, and otherwise None."""
     types, dtype = OPS[op].signature([arg.dtype for arg in args])
     args = [convert(arg, each, Narrowing()) for arg, each in zip(args, types, strict=True)]
+    allowed = tolerance(op, fast) if dtype.is_float else Tolerance()
+    if fast and op == "mul" and dtype.is_float:
+        args, allowed = [perhaps_rounded(arg, fast) for arg in args], Tolerance()
+    if allowed.in_argument:
+        args = [_widened(args[0], Tolerance(allowed.in_argument), args[0])]
     result = REFERENCES[op](*args)
     if not dtype.is_float:
         return wrap(_forget_overflow(op, args, result), dtype)
-    result = _widened(result, op, args[0], fast).held_as(np.float32)
+    result = _widened(result, allowed, args[0]).held_as(np.float32)
     if all(arg.is_exact for arg in args) or op == "where":
         return result
     if op in ("div", "rsqrt"):
@@ -33,6 +39,15 @@ def apply(op: str, args: Sequence[Bounds], fast: bool = False) -> Bounds:
         crosses = (divisor.low <= 0) & (divisor.high >= 0) & (divisor.low < divisor.high)
         result = forget(result, crosses)
     return _forget_doubtful_nan(args, result)
+
+
+def perhaps_rounded(x: Bounds, rounding: Rounding) -> Bounds:
+    """A factor of a fast multiply, which a core may or may not round to bf16."""
+    x = convert(x, DType.F32, Narrowing())
+    rounded = convert(x, DType.BF16, Narrowing(rounding))
+    if x.is_exact and np.array_equal(x.value, rounded.value):
+        return x
+    return replace(x, low=np.minimum(x.low, rounded.low), high=np.maximum(x.high, rounded.high))
 
 
 def extreme(op: str, body: Bounds, inside: Array, axes: tuple[int, ...]) -> Bounds:
@@ -65,16 +80,16 @@ def _smooth(op: str, arg: Bounds) -> Bounds:
     return replace(result, low=np.where(dips, function(np.array([lowest_at])), result.low))
 
 
-def _widened(result: Bounds, op: str, arg: Bounds, fast: bool) -> Bounds:
-    relative, absolute, of_argument = tolerance(op, fast)
+def _widened(result: Bounds, allowed: Tolerance, arg: Bounds) -> Bounds:
+    relative, absolute, of_argument, _ = allowed
     if not (relative or absolute):
         return result
 
     def slack(end: Array) -> Array:
-        allowed: Array = relative * np.abs(end) + absolute
+        error: Array = relative * np.abs(end) + absolute
         if of_argument:
-            allowed += of_argument * np.minimum(np.maximum(-arg.low, arg.high), _BENDS_UNTIL)
-        return np.where(np.isinf(end), 0, allowed)
+            error += of_argument * np.minimum(np.maximum(-arg.low, arg.high), _BENDS_UNTIL)
+        return np.where(np.isinf(end), 0, error)
 
     return replace(
         result, low=result.low - slack(result.low), high=result.high + slack(result.high)

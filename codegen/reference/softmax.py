@@ -19,11 +19,11 @@ from codegen.reference.sums import ROUNDOFF
 
 _LAST_GAP = 104  # below the largest element; exp of minus this is 0 in f32
 _ROUNDINGS_PER_TERM = 2  # its addition, and its share of the rescaling after a tile
-_OTHER_ROUNDINGS = 32  # the division, and what the subtractions do to the sum
+_OTHER_ROUNDINGS = 8  # the division, and the joining of sums
 _BFP_STEP = 2.0**-6  # of the largest value of a block
 
 
-def softmax(x: Bounds, axes: tuple[int, ...], fast: bool) -> Bounds:
+def softmax(x: Bounds, axes: tuple[int, ...], fast: Rounding | None) -> Bounds:
     x = x.held_as(np.float32).held_as(np.float64)
     largest = x.value.max(axes, keepdims=True)
     gaps = x.map(lambda array: array - largest)
@@ -34,9 +34,12 @@ def softmax(x: Bounds, axes: tuple[int, ...], fast: bool) -> Bounds:
         low, high = weights.low / total.high, np.minimum(weights.high / total.low, 1)
 
     terms = prod(x.value.shape[axis] for axis in axes)
-    roundings = np.minimum(-gaps.low, _LAST_GAP) + (_ROUNDINGS_PER_TERM * terms + _OTHER_ROUNDINGS)
     of_exp, of_division = tolerance("exp", fast), tolerance("div", fast)
-    scale = np.exp(roundings * ROUNDOFF + 2 * of_exp.relative + of_division.relative)
+    # An error in a gap is a relative one in its weight. The divisor has the mean of those.
+    shares = np.minimum(-gaps.low, _LAST_GAP) * (ROUNDOFF + of_exp.in_argument)
+    shares += (shares * high).sum(axes, keepdims=True)
+    shares += (_ROUNDINGS_PER_TERM * terms + _OTHER_ROUNDINGS) * ROUNDOFF
+    scale = np.exp(shares + 2 * of_exp.relative + of_division.relative)
     slack = of_exp.absolute * (1 + terms * high)
     result = Bounds(DType.F32, value, np.maximum(low / scale - slack, 0), high * scale + slack)
     result = result.held_as(np.float32)

@@ -34,9 +34,10 @@ def headline(report: Report) -> str:
 def check(report: Report) -> str:
     if report.check is None:
         return "values not checked against a reference"
-    if report.check.passed:
-        return f"passed, largest error {report.check.max_abs_error:.3g}"
-    return f"FAILED: {report.check.failure or f'largest error {report.check.max_abs_error:.3g}'}"
+    error = f"largest error {report.check.max_abs_error:.3g}"
+    if report.check.allowed_error is not None:
+        error += f", where {report.check.allowed_error:.3g} is allowed"
+    return f"passed, {error}" if report.check.passed else f"FAILED: {report.check.failure or error}"
 
 
 def time_parts(report: Report) -> dict[str, float]:

@@ -11,7 +11,7 @@ from aiesim.device.model import Tile
 from aiesim.dtypes import DType
 from codegen.compiled import Compiled, Reduction
 from codegen.design.loading import load_design
-from codegen.reference.check import check_outputs
+from codegen.reference.check import check_results
 from codegen.schedule import Schedule
 from codegen.workload.model import factors, walk
 
@@ -64,13 +64,13 @@ class Case:
             for node in walk(tensor.value)
             if self.listed and factors(node)
         }
-        compiled = Compiled(None, reductions, lambda _, index: (index[:2], Tile(1, 2)))
+        compiled = Compiled(None, reductions, lambda _, index: (index[:2], Tile(1, 2)), ())
         typed = {
             name: np.asarray(array).astype(numpy_dtype(self.workload.tensors[name].dtype))
             for name, array in outputs.items()
         }
         schedule = Schedule(rounding=self.rounding, saturate=self.saturate, math=self.math)
-        check, self.warnings = check_outputs(self.workload, compiled, schedule, self.inputs, typed)
+        check, self.warnings = check_results(self.workload, compiled, schedule, self.inputs, typed)
         return check
 
     def passes(self, **outputs):

@@ -197,8 +197,8 @@ def test_blocks_broadcasts_and_nested_products(monkeypatch):
     right = c[7, 0, 4, 1]
     c[8, 1, 0, 0] = c[7, 0, 4, 1] = 77
     assert case.check(C=c, D=0).failure == (
-        f"2 of the 270 elements of C are wrong. The first, C[7, 0, 4, 1], is 77, not {right}. "
-        "It is in tile (7, 0), from core (1, 2)"
+        f"2 of the 270 elements of C are wrong. The first, C[7, 0, 4, 1], is 77, not {right}: "
+        f"off by {abs(right - 77):.3g}, where 0 is allowed. It is in tile (7, 0), from core (1, 2)"
     )
 
 

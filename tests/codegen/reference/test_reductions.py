@@ -134,11 +134,11 @@ def test_the_online_rule_is_allowed_and_no_more(weights, math, narrow):
 
 
 def test_fast_math_rounds_an_operand_that_has_no_name():
-    case = matmul(8, 8, 64, "f32", value="(A * 3) @ B", math="fast")
+    case = matmul(8, 8, 64, "f32", value="(A + 3) @ B", math="fast")
     a, b = floats(case)
-    assert case.passes(C=core_sum(to_bf16(a * 3), b))
-    assert not case.passes(C=core_sum(a * 3, b))
-    assert not case.passes(C=core_sum(to_bf16(a * 3), to_bf16(b)))
+    assert case.passes(C=core_sum(to_bf16(a + 3), b))
+    assert not case.passes(C=core_sum(a + 3, b))
+    assert not case.passes(C=core_sum(to_bf16(a + 3), to_bf16(b)))
 
 
 @pytest.mark.parametrize("options", [{"listed": False}, {"parts": 4}])
