@@ -1,30 +1,28 @@
-"""`aiesim run` for an ONNX model, which is many designs: how its report is printed and saved."""
+"""`aiesim run` for an ONNX model: how its report is printed and saved."""
 
 from __future__ import annotations
 
 from collections import Counter
-from importlib.util import find_spec
-from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from aiesim.errors import RefusedError
 from aiesim_cli import console
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
     from aiesim.arrays import Array
-    from codegen.frontends.onnx.report import LayerReport, ModelReport
-    from codegen.frontends.onnx.running import ModelRun
+    from codegen.models.report import LayerReport, ModelReport
+    from codegen.models.running import ModelRun
 
-_HEADER = ("Layer", "Nodes", "Bound", "Design", "BxMxNxK", "Time", "Utilization")
+_HEADER = ("Layer", "Nodes", "Bound", "MACs", "Time", "Utilization")
 
 
 def run(path: Path, inputs: dict[str, Array], **options: Any) -> ModelRun:
-    if find_spec("onnx") is None:
-        raise RefusedError(f"{path}: running ONNX needs an extra: pip install 'aiesim[onnx]'")
-    from codegen.frontends.onnx.running import run_model
+    from codegen.design.onnx_models import require_onnx
+
+    require_onnx(path)
+    from codegen.models.running import run_model
 
     return run_model(path, inputs, **options)
 
@@ -57,30 +55,30 @@ def _summary(report: ModelReport) -> RenderableType:
     from visualizations.text import duration
     from visualizations.views.tables import Table
 
-    device, time = report.layers[0].report.device, duration(report.total("time_us"))
-    rows = [_row(report, layer) for layer in report.layers]
-    rows.append(("Total", "", report.bound, "", "", time, f"{report.utilization:.1%}"))
+    device, time = report.reports[0].device, duration(report.total("time_us"))
+    rows = [_row(layer) for layer in report.layers]
+    rows.append(
+        ("Total", "", report.bound, f"{report.total('macs'):,}", time, f"{report.utilization:.1%}")
+    )
     counts = Counter(node.op for node in report.untimed).most_common()
     facts = [
         ("Check", _check(report)),
         ("Accuracy", device.accuracy),
-        ("Dispatch", f"{duration(report.total('dispatch_us'))} of the time, once for each layer"),
+        ("Dispatch", f"{duration(report.total('dispatch_us'))} of the time, once for each design"),
         ("Untimed", ", ".join(f"{count} {op}" for op, count in counts) or "none"),
         *(("Warning", warning) for warning in report.warnings),
     ]
-    headline = f"{device.name}: {time} predicted for the layers that run on the array"
+    headline = f"{device.name}: {time} predicted for the nodes that run on the array"
     table = tabulated(Table(_HEADER, rows, text_columns=3))
     return paragraphs([line(headline, "bold"), table, labelled(facts)])
 
 
-def _row(model: ModelReport, layer: LayerReport) -> tuple[str, ...]:
+def _row(layer: LayerReport) -> tuple[str, ...]:
     from visualizations.text import duration
 
-    sizes, report = model.designs[layer.design].workload().sizes, layer.report
-    batch = prod(size for dim, size in sizes.items() if dim not in ("m", "n", "k"))
-    shape = "x".join(map(str, (batch, *(sizes.get(dim, 1) for dim in "mnk"))))
-    figures = (duration(report.time_us), f"{report.utilization:.1%}")
-    return layer.name, " ".join(layer.ops), report.bound, str(layer.design), shape, *figures
+    stage = layer.figures
+    figures = (f"{stage.macs:,}", duration(layer.time_us), f"{stage.utilization or 0:.1%}")
+    return layer.name, " ".join(layer.ops), str(stage.bound), *figures
 
 
 def _check(report: ModelReport) -> str:
@@ -88,4 +86,10 @@ def _check(report: ModelReport) -> str:
         return "none: this run computed no values"
     if report.check.failure:
         return f"FAILED: {report.check.failure}"
-    return f"every layer matches NumPy; the largest error is {report.check.max_abs_error:.3g}"
+    if not report.outputs:
+        return "every layer matches NumPy"
+    worst = max(report.outputs, key=lambda output: output.error or 0)
+    return (
+        f"every layer matches NumPy, and the outputs are within {worst.error or 0:.3%} of "
+        f"onnxruntime's, where {worst.allowed:.3%} is allowed"
+    )

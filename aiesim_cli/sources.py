@@ -22,10 +22,13 @@ def open_design(
     shapes: Iterable[str] | None = None,
 ) -> Design:
     """The design in a file or an example, changed as --set, --device and --shape say."""
+    from codegen.design.examples import ONNX_SUFFIXES, find_file
     from codegen.design.loading import load_design
 
-    design = load_design(file, options.overrides(settings, device))
-    return design.with_shapes(options.shapes(shapes))
+    changes = options.overrides(settings, device)
+    if find_file(file).suffix.lower() in ONNX_SUFFIXES:  # its sizes decide how it is translated
+        return load_design(file, {"shapes": options.shapes(shapes), **changes})
+    return load_design(file, changes).with_shapes(options.shapes(shapes))
 
 
 def mlir_aie_text(path: Path) -> str | None:

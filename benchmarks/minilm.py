@@ -15,7 +15,7 @@ import onnxruntime
 from huggingface_hub import hf_hub_download
 
 from aiesim.arrays import Array
-from codegen.frontends.onnx.running import run_model
+from codegen.models.running import run_model
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 LEAST_SIMILARITY = 0.999
@@ -60,11 +60,12 @@ def main() -> None:
     sentences = least_cosine((ours * mask).sum(axis=1), (theirs * mask).sum(axis=1))
     print(f"{len(SENTENCES)} sentences of {mask.shape[1]} tokens, in {seconds:.1f} s of CPU time")
     print(f"{len(report.layers)} layers on the array, from {len(report.designs)} designs")
-    print(f"{len(report.untimed)} untimed nodes on the host")
-    print(f"predicted time of the layers: {report.total('time_us') / 1000:.2f} ms")
-    print(f"check of each layer: {report.check}")
+    print(f"on the host, untimed: {', '.join(node.op for node in report.untimed)}")
+    print(f"predicted time: {report.total('time_us') / 1000:.2f} ms")
+    print(f"check of each layer and of the output: {report.check}")
     print(f"least cosine similarity: {tokens:.6f} of a token, {sentences:.6f} of a sentence")
     passed = report.check is not None and report.check.passed
+    passed &= all(node.op == "Gather" for node in report.untimed)
     sys.exit(0 if passed and min(tokens, sentences) >= LEAST_SIMILARITY else 1)
 
 

@@ -36,7 +36,7 @@ def _load(path: Path) -> Report:
     try:
         stored = json.loads(text)
         if isinstance(stored, dict) and stored.get("kind") == "model":
-            raise RefusedError("is of a whole ONNX model; give a layer's folder, such as design0")
+            return _of_model(stored, file.parent)
         return Report.from_dict(stored)
     except (ValueError, RecursionError) as error:
         raise RefusedError(
@@ -44,3 +44,14 @@ def _load(path: Path) -> Report:
         ) from None
     except RefusedError as error:
         raise RefusedError(f"{file}: {error}") from None
+
+
+def _of_model(stored: dict[str, object], folder: Path) -> Report:
+    """A model's layers are the stages of its design, whose report lies in a folder beside it."""
+    designs = stored.get("designs")
+    if not (isinstance(designs, list) and len(designs) == 1 and (folder / "design0").is_dir()):
+        raise RefusedError(
+            "is of a model that has several designs, or has lost their folders; "
+            "give the folder of one, such as design0"
+        )
+    return _load(folder / "design0")

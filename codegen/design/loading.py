@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,8 @@ from aiesim.documents.reading import MAX_BYTES, parse_document
 from aiesim.errors import RefusedError
 from aiesim.mlir.text import MAX_CHARACTERS, is_mlir_aie
 from codegen.design.examples import ONNX_SUFFIXES, find_file
-from codegen.design.model import Design, build_design
+from codegen.design.model import Design, build_design, translated_design
+from codegen.design.onnx_models import load_onnx
 
 _MLIR_LINE = re.compile(
     r'^[ \t]*(module\b[^:\n]*\{|"?(builtin\.module|func\.func|aie\.device)\b)', re.MULTILINE
@@ -26,10 +26,11 @@ def load_design(
     source: str | os.PathLike[str] | Mapping[str, Any],
     overrides: Mapping[str, object] | None = None,
 ) -> Design:
-    """Load a design file, a linalg file, a shipped example by name, or a design as a dict.
+    """Load a design file, a linalg file, an ONNX model, an example by name, or a dict.
 
     `overrides` replace values by dotted key, as in `{"schedule.tile.m": 32}`. For a linalg file
-    with several functions, the key `function` chooses one.
+    with several functions, the key `function` chooses one. A model takes the keys `dtype` and
+    `shapes`, such as `{"dtype": "bf16", "shapes": {"x": (1, 128)}}`.
     """
     if isinstance(source, Mapping):
         return build_design(Document(source, ""), Path(), overrides or {})
@@ -40,7 +41,7 @@ def load_design(
     if path.suffix.lower() == ".mlir":
         return _load_linalg(path, dict(overrides or {}))
     if path.suffix.lower() in ONNX_SUFFIXES:
-        raise RefusedError(f"{path}: an ONNX model is many designs; only `aiesim run` takes it")
+        return load_onnx(path, dict(overrides or {}))
     return _load_yaml(path, overrides or {})
 
 
@@ -63,6 +64,5 @@ def _load_linalg(path: Path, overrides: dict[str, object]) -> Design:
         raise RefusedError(f"{path}: is a finished MLIR-AIE program; only `aiesim run` takes it")
     from codegen.frontends.linalg.translation import translate  # xDSL is slow to import
 
-    linalg = translate(text, str(path), overrides.pop("function", None))
-    design = build_design(linalg.document, Path(), overrides)
-    return replace(design, unread=linalg.unread, warnings=linalg.warnings)
+    translation = translate(text, str(path), overrides.pop("function", None))
+    return translated_design(translation, str(path), overrides)

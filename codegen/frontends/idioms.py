@@ -1,23 +1,53 @@
-"""Finds a design's functions in the forms that compilers lower them to."""
+"""Functions that a design spells out, and those of a design's that compilers spell out."""
 
 from __future__ import annotations
 
-from functools import reduce
+from collections.abc import Callable
+from functools import partial, reduce
 from math import isclose, nan, sqrt
 
 from codegen.workload.model import Apply, Expr, Number
+from codegen.workload.scope import call
 
-ERF = "erf"  # a design has it only within gelu
+HIGHEST_POWER = 4
 
-_BF16_PRECISION = 2**-7  # of a constant such as sqrt(2), in the coarsest type that may hold it
+_JUST_UNDER_HALF = 0.5 - 2.0**-25  # adding a half would round this very number up to 1
+# How far a constant such as sqrt(2) is from the true one in f32, and in a type of 16 bits.
+_F32_PRECISION = 1e-6
+_NARROW_PRECISION = 2e-4
 
 
-def call(op: str, *args: Expr) -> Expr:
-    return Apply(op, args)
+def power(x: Expr, exponent: Expr) -> Expr | None:
+    """None unless the exponent is a small whole number, or a half."""
+    value = _number(exponent)
+    if abs(value) == 0.5:
+        return call("sqrt" if value > 0 else "rsqrt", x)
+    if abs(value) not in range(1, HIGHEST_POWER + 1):
+        return None
+    result = reduce(partial(call, "mul"), [x] * int(abs(value)))
+    return result if value > 0 else call("div", Number(1.0), result)
 
 
-def exp(x: Expr) -> Expr:
-    return call("div", call("sigmoid", x), call("sigmoid", call("neg", x)))
+def floor(x: Expr) -> Expr:
+    return call("shr", x, Number(0))
+
+
+def ceiling(x: Expr) -> Expr:
+    return call("neg", floor(call("neg", x)))
+
+
+def truncated(x: Expr) -> Expr:
+    return _symmetric(x, floor)
+
+
+def rounded_away(x: Expr) -> Expr:
+    """To the nearest whole number, and from a half away from zero."""
+    return _symmetric(x, lambda size: floor(call("add", size, Number(_JUST_UNDER_HALF))))
+
+
+def _symmetric(x: Expr, of_magnitude: Callable[[Expr], Expr]) -> Expr:
+    """A rounding of magnitudes, applied with the sign kept."""
+    return call("sub", *(of_magnitude(call("relu", side)) for side in (x, call("neg", x))))
 
 
 def leaky_relu(x: Expr, slope: Expr) -> Expr:
@@ -33,25 +63,25 @@ def is_number(expr: Expr, value: float) -> bool:
     return _number(expr) == value
 
 
-def recognised(expr: Expr) -> Expr:
-    """The expression, with relu, sigmoid, silu or gelu in place of what spells it out."""
+def recognised(expr: Expr, is_narrow: bool = False) -> Expr:
+    """The expression, with relu, sigmoid, silu or gelu in place of what spells it out.
+
+    `is_narrow` says that its constants were rounded to bf16 or f16.
+    """
     for x, other in _either_order(expr, "maximum"):
         if is_number(other, 0):
             return call("relu", x)
     if quotient := arguments(expr, "div"):
-        for exponential in _added_to_one(quotient[1]):
-            for inner in arguments(exponential, "div")[:1]:
-                for x in arguments(inner, "sigmoid"):
-                    if exponential == exp(x):
-                        sigmoid = call("sigmoid", *arguments(x, "neg") or [call("neg", x)])
-                        is_plain = is_number(quotient[0], 1)
-                        return (
-                            sigmoid if is_plain else recognised(call("mul", quotient[0], sigmoid))
-                        )
+        for x in (x for decay in _added_to_one(quotient[1]) for x in arguments(decay, "exp")):
+            sigmoid = call("sigmoid", *arguments(x, "neg") or [call("neg", x)])
+            is_plain = is_number(quotient[0], 1)
+            return sigmoid if is_plain else recognised(call("mul", quotient[0], sigmoid))
     for x, other in _either_order(expr, "mul"):
         if other == call("sigmoid", x):
             return call("silu", x)
-    return _gelu(expr) or expr
+        if is_number(other, 0.5) and (twice := arguments(x, "mul")) and is_number(twice[1], 2):
+            return twice[0]  # a gelu whose half comes last
+    return _gelu(expr, _NARROW_PRECISION if is_narrow else _F32_PRECISION) or expr
 
 
 def selection(larger: Expr, smaller: Expr, if_so: Expr, otherwise: Expr) -> Expr | None:
@@ -86,12 +116,12 @@ def _number(expr: Expr) -> float:
     return expr.value if isinstance(expr, Number) else nan
 
 
-def _gelu(expr: Expr) -> Expr | None:
+def _gelu(expr: Expr, precision: float) -> Expr | None:
     scale, factors = _factors(expr)
     for factor in factors:
-        for z in (z for erf in _added_to_one(factor) for z in arguments(erf, ERF)):
+        for z in (z for erf in _added_to_one(factor) for z in arguments(erf, "erf")):
             slope, inner = _factors(z)
-            is_normal = isclose(slope, sqrt(0.5), rel_tol=_BF16_PRECISION)
+            is_normal = isclose(slope, sqrt(0.5), rel_tol=precision)
             if is_normal and len(inner) == 1 and inner[0] in factors:
                 factors.remove(factor)
                 factors.remove(inner[0])

@@ -114,7 +114,7 @@ def test_a_comparison_of_different_work_says_so(simulated):
     [
         (None, "a.json: cannot be read"),
         ("device: npu1", "a.json: is not JSON"),
-        ('{"kind": "model"}', "a.json: is of a whole ONNX model; give a layer's folder"),
+        ('{"kind": "model"}', "a.json: is of a model that has several designs"),
         ("[1]", "a.json: not an aiesim report"),
         ('{"schema": 99}', "a.json: the report has schema 99"),
     ],

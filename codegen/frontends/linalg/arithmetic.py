@@ -9,40 +9,29 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from aiesim.arrays import numpy_dtype
 from aiesim.dtypes import DType
-from aiesim.program.kernels import Operation
+from aiesim.ops import OPS
 from codegen.frontends import idioms
-from codegen.frontends.idioms import ERF, call
-from codegen.frontends.linalg.tensors import (
-    GREATER,
-    Tensors,
-    Term,
-    UnsupportedError,
-    unfinished,
-)
+from codegen.frontends.linalg.tensors import Tensors, Term, UnsupportedError, unfinished
 from codegen.workload.model import Apply, Expr, Number, Ref, children
+from codegen.workload.scope import call
 
-_WHOLE_FROM = 2.0**23  # an f32 this large has no fraction
-_HIGHEST_POWER = 4
-_JUST_UNDER_HALF = 0.5 - 2.0**-25  # adding a half would round this very number up to 1
 _ABOUT_I64 = (
     "i64 is supported only where the low 32 bits decide the result: in sums, products and "
     "constant shifts that are then truncated to the bits that remain"
 )
 
 
-def _operation(op: Operation) -> Callable[..., Expr]:
-    return lambda *args: call(op, *args)
-
-
 def _power(x: Expr, exponent: Expr) -> Expr:
-    if not isinstance(exponent, Number) or exponent.value not in range(1, _HIGHEST_POWER + 1):
-        raise UnsupportedError(f"the exponent must be a constant from 1 to {_HIGHEST_POWER}")
-    return x if exponent.value == 1 else call("mul", _power(x, Number(exponent.value - 1)), x)
+    if (result := idioms.power(x, exponent)) is None:
+        limit = idioms.HIGHEST_POWER
+        raise UnsupportedError(f"the exponent must be a constant of size 0.5, or from 1 to {limit}")
+    return result
 
 
 def _shift_left(x: Expr, count: Expr) -> Expr:
@@ -51,44 +40,45 @@ def _shift_left(x: Expr, count: Expr) -> Expr:
     return call("mul", x, Number(2 ** int(count.value)))
 
 
-def _floor(x: Expr) -> Expr:
-    return call("shr", x, Number(0))
+# The ops of the table that are one op of MLIR, by that op's name in arith or math.
+_TABLE = {
+    spelling.partition(".")[2]: op
+    for op in OPS.values()
+    for spelling in (op.mlir, op.integer_mlir)
+    if isinstance(spelling, str) and op.types in ("float", "number")
+}
+_OTHER_NAMES = {
+    "maximum": "maxnumf max max_signed",
+    "minimum": "minnumf min min_signed",
+    "shr": "shrsi",
+    **{name: name for name in ("add", "sub", "mul", "div", "abs")},
+}
+_TABLE |= {name: OPS[op] for op, names in _OTHER_NAMES.items() for name in names.split()}
 
-
-def _symmetric(x: Expr, of_magnitude: Callable[[Expr], Expr]) -> Expr:
-    """A rounding of magnitudes, applied with the sign kept."""
-    return call("sub", *(of_magnitude(call("relu", side)) for side in (x, call("neg", x))))
-
-
-def _round(x: Expr) -> Expr:
-    return _symmetric(x, lambda size: _floor(call("add", size, Number(_JUST_UNDER_HALF))))
-
-
-# By a function's names in arith, in math and in linalg: its arity, and what it is.
-_FUNCTIONS: dict[str, tuple[int, Callable[..., Expr]]] = {
-    "addf addi add": (2, _operation("add")),
-    "subf subi sub": (2, _operation("sub")),
-    "mulf muli mul": (2, _operation("mul")),
-    "divf div": (2, _operation("div")),
-    "maximumf maxnumf maxsi max max_signed": (2, _operation("maximum")),
-    "minimumf minnumf minsi min min_signed": (2, _operation("minimum")),
-    "shrsi": (2, _operation("shr")),
+# By a function's name in arith, in math or in linalg: its arity, and what it is.
+FUNCTIONS: dict[str, tuple[int, Callable[..., Expr]]] = {
+    **{name: (op.arity, partial(call, op.name)) for name, op in _TABLE.items()},
     "shli": (2, _shift_left),
-    "powf fpowi": (2, _power),
+    "powf": (2, _power),
+    "fpowi": (2, _power),
     "fma": (3, lambda x, y, z: call("add", call("mul", x, y), z)),
-    "negf": (1, _operation("neg")),
-    "tanh": (1, _operation("tanh")),
-    "erf": (1, _operation(ERF)),
-    "exp": (1, idioms.exp),
-    "absf absi abs": (1, lambda x: call("maximum", x, call("neg", x))),
+    "exp2": (1, lambda x: call("exp", call("mul", x, Number(math.log(2))))),
+    "log2": (1, lambda x: call("mul", call("log", x), Number(1 / math.log(2)))),
+    "log10": (1, lambda x: call("mul", call("log", x), Number(1 / math.log(10)))),
     "square": (1, lambda x: call("mul", x, x)),
     "reciprocal": (1, lambda x: call("div", Number(1.0), x)),
-    "floor": (1, _floor),
-    "round": (1, _round),
-    "ceil": (1, lambda x: call("neg", _floor(call("neg", x)))),
+    "floor": (1, idioms.floor),
+    "round": (1, idioms.rounded_away),
+    "ceil": (1, idioms.ceiling),
+    "trunc": (1, idioms.truncated),
 }
-FUNCTIONS = {name: entry for names, entry in _FUNCTIONS.items() for name in names.split()}
+# On i1, whose values are held as 0 and 1.
+LOGIC = {"andi": "mul", "ori": "maximum", "xori": "not_equal"}
 
+_RELATIONS = {"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal"}
+_RELATIONS |= {"eq": "equal", "ne": "not_equal"}
+_OPPOSITES = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
+_ROUNDS = ("floor", "ceil", "round", "roundeven", "trunc")
 _WRAP_LATER = {"add", "addi", "sub", "subi", "mul", "muli"}  # low bits follow from low bits alone
 _KEEPS_WHOLE = ("add", "sub", "mul", "neg", "relu", "minimum", "maximum")
 _FITS_IN = {
@@ -106,9 +96,19 @@ def constant(value: float, dtype: DType) -> Term:
     if not dtype.is_float:
         return Term(Number(int(held)), dtype, whole=dtype is DType.I64 and int(held) == value)
     number = float(held)
-    if math.isfinite(number):
-        return Term(Number(number), dtype, whole=number.is_integer())
-    return Term(call("div", Number(float(np.nan_to_num(np.sign(number)))), Number(0.0)), dtype)
+    if math.isnan(number):
+        return Term(call("div", Number(0.0), Number(0.0)), dtype)
+    return Term(Number(number), dtype, whole=number.is_integer())
+
+
+def _larger_and_smaller(condition: Expr) -> tuple[Expr, Expr] | None:
+    """The sides of an ordering, in the order in which they make it true."""
+    match condition:
+        case Apply("greater" | "greater_equal", (x, y)) | Apply("less" | "less_equal", (y, x)):
+            return x, y
+        case Apply("equal", (opposite, Number(0))) if sides := _larger_and_smaller(opposite):
+            return sides[1], sides[0]
+    return None
 
 
 def _right_bits(name: str, args: Sequence[Term]) -> int:
@@ -127,8 +127,6 @@ class Arithmetic:
 
     def apply(self, name: str, args: Sequence[Term]) -> Term:
         """A function of terms. A narrow result stays in f32 or i32 until it is `rounded`."""
-        if name == "roundeven" and len(args) == 1:
-            return self._round_to_even(args[0])
         if name not in FUNCTIONS:
             raise UnsupportedError(f"a design has no function for {name}")
         arity, build = FUNCTIONS[name]
@@ -141,11 +139,9 @@ class Arithmetic:
             raise UnsupportedError("a design has no integer division; shift instead")
         if name not in _WRAP_LATER:
             args = [self._wrapped(arg) for arg in args]
-        expr = idioms.recognised(build(*self._operands(args)))
+        expr = idioms.recognised(build(*self._operands(args)), is_narrow=dtype.bits == 16)
         keeps_whole = isinstance(expr, Apply) and expr.op in _KEEPS_WHOLE
-        whole = name in ("floor", "ceil", "round") or (
-            keeps_whole and all(arg.whole for arg in args)
-        )
+        whole = name in _ROUNDS or (keeps_whole and all(arg.whole for arg in args))
         return Term(expr, dtype, whole)
 
     def centred(self, operand: Term, zero_point: Term) -> Term:
@@ -158,18 +154,23 @@ class Arithmetic:
             return replace(difference, expr=self.tensors.convert(difference.expr, DType.I16))
         return difference
 
-    def greater(self, larger: Term, smaller: Term) -> Term:
-        sides = [self._signed(self._wrapped(side)) for side in (larger, smaller)]
-        return Term(call(GREATER, *sides), larger.dtype)
+    def compare(self, predicate: str, x: Term, y: Term) -> Term:
+        """A predicate of `cmpf` or `cmpi`. An unordered one is true where its opposite is not."""
+        kind, relation = predicate[:-2], predicate[-2:]
+        kinds = ("o", "u") if x.dtype.is_float else ("", "s")
+        if kind not in kinds or relation not in _RELATIONS or predicate in ("one", "ueq"):
+            raise UnsupportedError(f"the predicate {predicate} is not supported")
+        sides = [self._signed(self._wrapped(side)) for side in (x, y)]
+        if kind == "u" and relation in _OPPOSITES:
+            opposite = call(_RELATIONS[_OPPOSITES[relation]], *sides)
+            return Term(call("equal", opposite, Number(0)), DType.I32)
+        return Term(call(_RELATIONS[relation], *sides), DType.I32)
 
     def select(self, condition: Term, if_so: Term, otherwise: Term) -> Term:
-        compared = idioms.arguments(condition.expr, GREATER)
-        if not compared:
-            raise UnsupportedError("the condition of a select must be a comparison")
         choices = [self._signed(self._wrapped(choice)) for choice in (if_so, otherwise)]
-        expr = idioms.selection(compared[0], compared[1], choices[0], choices[1])
-        if expr is None:
-            raise UnsupportedError("it must amount to a maximum, a minimum or a leaky relu")
+        compared = _larger_and_smaller(condition.expr)
+        expr = idioms.selection(*compared, choices[0], choices[1]) if compared else None
+        expr = expr or call("where", condition.expr, *choices)
         return Term(expr, if_so.dtype, if_so.whole and otherwise.whole)
 
     def cast(self, term: Term, dtype: DType, unsigned: bool = False) -> Term:
@@ -188,7 +189,7 @@ class Arithmetic:
             return constant(expr.value if dtype.is_float else int(expr.value), dtype)
         if term.dtype.is_float and not dtype.is_float and not term.whole:
             (x,) = self._operands([self.shared(term)])
-            expr = _symmetric(x, _floor)
+            expr = idioms.truncated(x)
         return self.rounded(Term(expr, dtype, whole=term.whole or not term.dtype.is_float))
 
     def rounded(self, term: Term) -> Term:
@@ -196,18 +197,14 @@ class Arithmetic:
         held = self.tensors.type_of(term.expr)
         fits = term.dtype in (held, DType.F32, DType.I64, *_FITS_IN.get(held, ()))
         is_pending = isinstance(term.expr, Apply) and not children(term.expr)
-        if (
-            fits
-            or is_pending
-            or isinstance(term.expr, Number)
-            or idioms.arguments(term.expr, GREATER)
-        ):
+        if fits or is_pending or isinstance(term.expr, Number):
             return term
         return replace(term, expr=self.tensors.convert(term.expr, term.dtype))
 
     def shared(self, term: Term) -> Term:
         """The term as a temporary, so that several uses compute it once."""
-        if not self.tensors.dims_of(term.expr) or not children(term.expr) or unfinished(term.expr):
+        is_plain = not (self.tensors.dims_of(term.expr) and children(term.expr))
+        if is_plain or unfinished(term.expr) or _larger_and_smaller(term.expr):
             return term
         return replace(term, expr=self.tensors.convert(term.expr, self.tensors.type_of(term.expr)))
 
@@ -220,7 +217,7 @@ class Arithmetic:
         return exprs
 
     def _wrapped(self, term: Term) -> Term:
-        if term.dtype is DType.I64:
+        if term.dtype is DType.I64 and not term.whole:
             raise UnsupportedError(_ABOUT_I64)
         return term if term.dtype.is_float else self.rounded(term)
 
@@ -248,11 +245,3 @@ class Arithmetic:
             raise UnsupportedError("a design has no unsigned 32-bit type")
         sign = call("shr", term.expr, Number(bits - 1))
         return call("sub", term.expr, call("mul", sign, Number(2**bits)))
-
-    def _round_to_even(self, term: Term) -> Term:
-        """Storing as an integer rounds so. What is too large for that is whole already."""
-        x = self.shared(term).expr
-        near = call("minimum", call("maximum", x, Number(-_WHOLE_FROM)), Number(_WHOLE_FROM))
-        near = self.shared(Term(near, DType.F32)).expr
-        expr = call("add", self.tensors.convert(near, DType.I32), call("sub", x, near))
-        return Term(expr, term.dtype, whole=True)

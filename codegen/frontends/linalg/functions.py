@@ -11,34 +11,37 @@ from xdsl.utils.exceptions import DiagnosticException
 
 from aiesim.dtypes import DType
 from aiesim.mlir.text import TextError
-from codegen.frontends.linalg.arithmetic import FUNCTIONS, Arithmetic
+from codegen.frontends.linalg.arithmetic import FUNCTIONS, LOGIC, Arithmetic, constant
 from codegen.frontends.linalg.loops import CONTRACTIONS, LoopNest, loop_nest
 from codegen.frontends.linalg.meanings import (
     Meaning,
     SameSize,
+    argument,
     as_values,
     constant_op,
-    dtype_of,
     element_type,
-    new_axes,
+    is_condition,
     same_size,
     scalar_dtype_of,
     tensor_op,
     undefined,
 )
-from codegen.frontends.linalg.structured import run_nest
+from codegen.frontends.linalg.structured import run_nest, softmax_along
 from codegen.frontends.linalg.syntax import (
     PAYLOAD,
     CastOp,
     CompareOp,
     DispatchRegionOp,
+    IndexOp,
     LinalgParser,
     StructuredOp,
+    number_option,
     option,
     word,
 )
 from codegen.frontends.linalg.tensors import Dim, Tensors, Term, UnsupportedError, Value
-from codegen.workload.model import tree_size
+from codegen.workload.model import Expr, tree_size
+from codegen.workload.scope import call
 
 MAX_OPERATIONS = 20_000  # with calls inlined
 MAX_CALL_DEPTH = 32
@@ -58,6 +61,7 @@ class Interpreter:
         self.tensors = Tensors()
         self.math = Arithmetic(self.tensors)
         self.operations = self.depth = 0
+        self.positions: list[Expr | None] = []  # along the loops whose body is being run
         self.asserted: list[tuple[Operation, SameSize]] = []
 
     def run(self, function: func.FuncOp) -> list[Value]:
@@ -66,8 +70,7 @@ class Interpreter:
         try:
             block = _only_block(function)
             arguments = [
-                self.tensors.argument(f"arg{at}", new_axes(arg.type), dtype_of(arg.type))
-                for at, arg in enumerate(block.args)
+                argument(self.tensors, f"arg{at}", arg.type) for at, arg in enumerate(block.args)
             ]
             results = as_values(self.run_block(block, arguments, {}))
         except UnsupportedError as error:
@@ -123,13 +126,23 @@ class Interpreter:
         if isinstance(op, DispatchRegionOp):
             results = self.run_block(_only_block(op), [], scope)
             return _counted(results, op)
+        if isinstance(op, IndexOp):
+            position = dict(enumerate(self.positions)).get(number_option(op, "dim"))
+            if position is None:
+                raise UnsupportedError("it must name a loop around it whose axis is not collapsed")
+            return [Value((), Term(position, DType.I32))]
         op.verify(verify_nested_ops=False)
         if isinstance(op, arith.ConstantOp):
-            return [constant_op(op)]
+            return [constant_op(self.tensors, op)]
         if any(element_type(result.type) == builtin.f64 for result in op.results):
             raise UnsupportedError("an f64 may only be a constant that is then narrowed")
         if op.dialect_name() == "tensor":
-            return [tensor_op(op, operands)]
+            return [tensor_op(self.tensors, op, operands)]
+        if any(isinstance(each, Value) for each in operands):  # a position meets a constant index
+            operands = [
+                Value((), constant(each, DType.I32)) if isinstance(each, int) else each
+                for each in operands
+            ]
         if isinstance(op, cf.AssertOp) or not all(isinstance(each, Value) for each in operands):
             return self.on_sizes(op, operands)
         if op.dialect_name() not in ("arith", "math") or len(op.results) != 1:
@@ -140,7 +153,7 @@ class Interpreter:
             return [Value((), self.scalar(op, [value.term for value in values]))]
         values.append(Value(tuple(Dim(None) for _ in range(rank)), undefined(DType.F32)))
         nest = loop_nest(op, [len(value.axes) for value in values])
-        return run_nest(self.math, nest, values, 1, lambda terms: [self.scalar(op, terms[:-1])])
+        return run_nest(self.math, nest, values, 1, lambda terms, _: [self.scalar(op, terms[:-1])])
 
     def on_sizes(self, op: Operation, operands: list[Meaning]) -> list[Meaning]:
         if op.name == "arith.index_cast":
@@ -168,21 +181,31 @@ class Interpreter:
 
     def scalar(self, op: Operation, terms: list[Term]) -> Term:
         name = op.name.partition(".")[2]
+        on_conditions = is_condition(op.operands[-1].type)
         if isinstance(op, CastOp):
-            return self.math.cast(
-                terms[0], scalar_dtype_of(op.results[0].type), unsigned="ui" in name
-            )
+            if is_condition(op.results[0].type):
+                raise UnsupportedError("a cast to i1 is not supported; compare with 0 instead")
+            term, unsigned = terms[0], "ui" in name
+            if on_conditions:  # true is 1 without a sign, and -1 with one
+                term, unsigned = term if unsigned else self.math.apply("negf", terms), False
+            return self.math.cast(term, scalar_dtype_of(op.results[0].type), unsigned)
+        if on_conditions and name in LOGIC:
+            return Term(call(LOGIC[name], *(term.expr for term in terms)), DType.I32)
+        if on_conditions and name != "select":
+            raise UnsupportedError("an i1 may only be cast, selected by, or joined by and, or, xor")
         if name == "select":
             return self.math.select(*terms)
-        if not isinstance(op, CompareOp):
-            return self.math.apply(name, terms)
-        predicate = str(op.predicate)
-        if predicate[1:] not in ("gt", "ge", "lt", "le") or (name, predicate[0]) == ("cmpi", "u"):
-            raise UnsupportedError(f"the predicate {predicate} is not supported")
-        return self.math.greater(*(terms if predicate[1] == "g" else terms[::-1]))
+        if isinstance(op, CompareOp):
+            return self.math.compare(str(op.predicate), *terms)
+        return self.math.apply(name, terms)
 
     def structured(self, op: StructuredOp, operands: list[Value], scope: Scope) -> list[Value]:
         name, outs = op.name.removeprefix("linalg."), len(op.results)
+        if name == "softmax":
+            axis = number_option(op, "dimension")
+            if (len(operands), outs) != (2, 1) or axis not in range(len(operands[0].axes)):
+                raise UnsupportedError("it takes one tensor, and one of its axes as its dimension")
+            return [softmax_along(self.tensors, operands[0], axis)]
         has_body = name in ("generic", "map", "reduce")
         if not (has_body or name in {*CONTRACTIONS, *FUNCTIONS, *_MOVES, *_BY_ATTRIBUTE, "select"}):
             raise UnsupportedError("this operation is not supported")
@@ -196,13 +219,13 @@ class Interpreter:
             for at, operand in enumerate(operands)
         ]
 
-        def body(terms: list[Term]) -> list[Term]:
+        def body(terms: list[Term], positions: list[Expr | None]) -> list[Term]:
             if not (has_body and op.regions):
                 return [self.named(op, name, terms[:-1], terms[-1])]
-            block = _only_block(op)
+            block, self.positions = _only_block(op), positions
             taken = terms[: len(block.args)] if name == "map" else terms  # its outs are optional
             yielded = as_values(self.run_block(block, [Value((), term) for term in taken], scope))
-            self.tensors.line = self.parser.lines.get(op)
+            self.tensors.line, self.positions = self.parser.lines.get(op), []
             types = [each.type for each in block.last_op.operands] if block.last_op else []
             if types != [element_type(result.type) for result in op.results]:
                 raise UnsupportedError("what its body yields does not have the types of its outs")

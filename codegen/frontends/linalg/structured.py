@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from math import inf
 
 from codegen.frontends import idioms
 from codegen.frontends.linalg.arithmetic import Arithmetic
@@ -11,6 +12,7 @@ from codegen.frontends.linalg.loops import Indexing, LoopNest
 from codegen.frontends.linalg.reshapes import joined_again, split_loops
 from codegen.frontends.linalg.tensors import (
     ACCUMULATOR,
+    UNSUPPORTED_REDUCTION,
     Dim,
     Tensors,
     Term,
@@ -18,9 +20,14 @@ from codegen.frontends.linalg.tensors import (
     Value,
     kept_apart,
 )
-from codegen.workload.model import Apply, Expr, Number, product
+from codegen.workload.model import Apply, Combiner, Expr, Index, Reduce
+from codegen.workload.scope import call, softmax
 
-Body = Callable[[list[Term]], list[Term]]  # from an element of each operand to one of each result
+# From an element of each operand, and the position along each loop, to one of each result. A loop
+# over a collapsed axis has no position.
+Body = Callable[[list[Term], list[Expr | None]], list[Term]]
+
+_COMBINERS: tuple[Combiner, ...] = ("add", "maximum", "minimum")
 
 
 def run_nest(
@@ -28,18 +35,33 @@ def run_nest(
 ) -> list[Value]:
     """Operands that the body does not read must not hold a tensor: they only give sizes."""
     split, operands, became = split_loops(math.tensors, nest, operands)
-    results = _run(math, split, operands, outs, body)
+    loops = kept_apart(Dim(None) for _ in range(split.count))
+    positions: list[Expr | None] = [
+        Index(math.tensors.key(loops[span[0]])) if len(span) == 1 else None for span in became
+    ]
+    results = _run(math, split, loops, operands, outs, lambda terms: body(terms, positions))
     return [
         joined_again(result, [1 if loop is None else len(became[loop]) for loop in indexing])
         for result, indexing in zip(results, nest.indexings[-outs:], strict=True)
     ]
 
 
+def softmax_along(tensors: Tensors, x: Value, at: int) -> Value:
+    over = x.axes[at].parts or (x.axes[at],)
+    expr = softmax(tensors.spread(x.term.expr, over), [tensors.key(dim) for dim in over])
+    dims = [part for axis in x.axes for part in axis.parts or (axis,)]
+    return Value(x.axes, Term(tensors.define(expr, x.term.dtype, dims), x.term.dtype))
+
+
 def _run(
-    math: Arithmetic, nest: LoopNest, operands: Sequence[Value], outs: int, body: Body
+    math: Arithmetic,
+    nest: LoopNest,
+    loops: Sequence[Dim],
+    operands: Sequence[Value],
+    outs: int,
+    body: Callable[[list[Term]], list[Term]],
 ) -> list[Value]:
     tensors = math.tensors
-    loops = kept_apart(Dim(None) for _ in range(nest.count))
     # What is computed goes first, so that where something must be copied, it is an input.
     terms = [operand.term for operand in operands]
     for at in sorted(
@@ -56,7 +78,7 @@ def _run(
     so_far = [replace(term, expr=Apply(ACCUMULATOR, ())) for term in terms[-outs:]]
     summed = [loops[loop].root for loop in sorted(nest.summed)]
     return [
-        Value(dims, _sum(tensors, start, step, dims, summed))
+        Value(dims, _reduced(tensors, start, step, dims, summed))
         for dims, start, step in zip(axes[-outs:], terms[-outs:], body(ins + so_far), strict=True)
     ]
 
@@ -85,25 +107,24 @@ def _stored_broadcast(tensors: Tensors, term: Term, axes: Sequence[Dim]) -> Term
     return replace(term, expr=tensors.define(term.expr, tensors.type_of(term.expr), axes))
 
 
-def _sum(tensors: Tensors, start: Term, step: Term, dims: Sequence[Dim], over: list[Dim]) -> Term:
-    """The result of adding `step`'s addend to `start`, for every index of `over`."""
+def _reduced(
+    tensors: Tensors, start: Term, step: Term, dims: Sequence[Dim], over: list[Dim]
+) -> Term:
+    """The result of taking `step` from `start`, for every index of `over`.
+
+    A step that is no reduction of a design is refused only if its result is used: torch-mlir
+    finds a row's maximum together with its place.
+    """
     accumulator = Apply(ACCUMULATOR, ())
-    addends = list(idioms.arguments(step.expr, "add"))
-    if accumulator not in addends:
-        raise UnsupportedError("only sums are supported as reductions; this body is not one")
-    addends.remove(accumulator)
-    factors = idioms.arguments(addends[0], "mul") or (addends[0], Number(1))
-
-    def along_the_sum(factor: Expr) -> Expr:
-        varying = tensors.dims_of(factor)
-        if set(over) <= set(varying):
-            return factor
-        dtype = tensors.type_of(addends[0] if factor == Number(1) else factor)
-        return tensors.define(factor, dtype, list(dict.fromkeys([*varying, *over])))
-
-    total: Expr = product(along_the_sum(factors[0]), along_the_sum(factors[1]))
-    if not idioms.is_number(start.expr, 0):
-        total = idioms.call("add", total, start.expr)
+    op = next((op for op in _COMBINERS if accumulator in idioms.arguments(step.expr, op)), None)
+    if op is None:
+        return replace(start, expr=Apply(UNSUPPORTED_REDUCTION, ()))
+    terms = list(idioms.arguments(step.expr, op))
+    terms.remove(accumulator)
+    total: Expr = Reduce(op, tensors.spread(terms[0], over), tuple(map(tensors.key, over)))
+    least, most = (-inf, inf) if start.dtype.is_float else start.dtype.limits
+    if not idioms.is_number(start.expr, {"add": 0, "maximum": least, "minimum": most}[op]):
+        total = call(op, total, start.expr)
     return Term(tensors.define(total, start.dtype, dims), start.dtype)
 
 

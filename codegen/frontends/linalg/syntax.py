@@ -40,7 +40,7 @@ _PREDICATES = {
 }
 _HARMLESS_FLAGS = ("fastmath", "overflow", "nneg", "to_nearest_even")
 _KEYWORDS = {"kind", "indexing_maps", "permutation", "dimensions"}
-_NOT_STRUCTURED = {"linalg.index", "linalg.pack", "linalg.unpack", "linalg.softmax"}
+_NOT_STRUCTURED = {"linalg.index", "linalg.pack", "linalg.unpack"}
 _PAYLOAD = re.compile(r"\{\s*(?:arith|math)\.")
 
 
@@ -121,9 +121,7 @@ class CompareOp(_OwnOp):
 
     @property
     def predicate(self) -> str | None:
-        given = option(self, "predicate")
-        number = given.value.data if isinstance(given, builtin.IntegerAttr) else -1
-        return dict(enumerate(_PREDICATES[self.name])).get(number)
+        return dict(enumerate(_PREDICATES[self.name])).get(number_option(self, "predicate"))
 
 
 class SelectOp(_OwnOp):
@@ -144,6 +142,18 @@ class SelectOp(_OwnOp):
     def verify_(self) -> None:
         if len(self.operands) != 3:
             raise VerifyException("a select has three operands")
+
+
+class IndexOp(_OwnOp):
+    """The position along a loop of the op whose body this is in."""
+
+    name = "linalg.index"
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        loop = builtin.IntegerAttr(parser.parse_integer(allow_negative=False), 64)
+        _parse_flags_and_colon(parser)
+        return cls.create(result_types=[parser.parse_type()], properties={"dim": loop})
 
 
 class DispatchRegionOp(_OwnOp):
@@ -191,7 +201,7 @@ class LinalgParser(LocatedParser):
     def _get_op_by_name(self, name: str) -> type[Operation]:
         name = f"func.{name}" if name in ("return", "call") else name
         name = "builtin.module" if name == "module" else name
-        for own in (SelectOp, DispatchRegionOp, GlobalOp):
+        for own in (SelectOp, IndexOp, DispatchRegionOp, GlobalOp):
             if name == own.name:
                 return own
         if name in _SAME_AS:
@@ -206,6 +216,12 @@ class LinalgParser(LocatedParser):
 def option(op: Operation, key: str) -> Any:
     """An attribute, wherever the custom or the generic syntax put it; None if it is absent."""
     return op.get_attr_or_prop(key)
+
+
+def number_option(op: Operation, key: str) -> int:
+    """-1 if the attribute is absent, or no integer."""
+    given = option(op, key)
+    return given.value.data if isinstance(given, builtin.IntegerAttr) else -1
 
 
 def word(attribute: Attribute) -> str:
@@ -224,6 +240,9 @@ def _parse_options(parser: Parser) -> dict[str, Attribute]:
         if keyword := parser.parse_optional_keyword_in(_KEYWORDS):
             parser.parse_punctuation("=")
             options[keyword] = parser.parse_attribute()
+        elif parser.parse_optional_keyword("dimension"):
+            with parser.in_parens():
+                options["dimension"] = builtin.IntegerAttr(parser.parse_integer(), 64)
         elif parser.parse_optional_punctuation("<"):
             options["kind"] = builtin.StringAttr(parser.parse_identifier())
             parser.parse_punctuation(">")

@@ -7,26 +7,24 @@ value that cannot be read both ways, as X in `X + X @ W`, is copied with dims of
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import cast
 
+from aiesim.arrays import Array
 from aiesim.dtypes import DType
 from aiesim.errors import RefusedError
-from aiesim.program.kernels import Operation
-from codegen.frontends.idioms import ERF
-from codegen.workload.model import Apply, Expr, Number, Ref, rewrite, step_type, walk
+from aiesim.ops import OPS
+from codegen.workload.model import Affine, Apply, Expr, Index, Number, Reduce, Ref, rewrite, walk
 from codegen.workload.reading import MAX_TENSORS
 
 # Operations that a design lacks. Each must become part of one that it has before it is stored.
-GREATER = cast(Operation, "greater")
-ACCUMULATOR = cast(Operation, "accumulator")
-UNDEFINED = cast(Operation, "undefined")
+ACCUMULATOR = "accumulator"
+UNDEFINED = "undefined"
+UNSUPPORTED_REDUCTION = "unsupported reduction"
 
 _WHY_UNFINISHED = {
-    ERF: "`math.erf` is supported only within gelu: x * 0.5 * (1 + erf(x / sqrt(2)))",
-    GREATER: "a comparison is supported only as the condition of an `arith.select`",
-    ACCUMULATOR: "only sums are supported as reductions: the body must add to its `outs` element",
+    ACCUMULATOR: "a reduction must be a sum, a maximum or a minimum of its `outs` element",
+    UNSUPPORTED_REDUCTION: "it uses a reduction that is not a sum, a maximum or a minimum",
     UNDEFINED: "it reads the undefined contents of a `tensor.empty`; fill that first",
 }
 
@@ -107,13 +105,33 @@ class Stored:
     origin: str  # its own name or, for a copy, the original's
     value: Expr | None = None
     sign_known: bool = True  # an integer argument has none until an op reads it
+    elements: Array | None = None  # of a constant
 
 
 class Tensors:
+    """Until every dim has its name, an expression refers to one by its `key`."""
+
     def __init__(self) -> None:
         self.stored: dict[str, Stored] = {}
         self.line: int | None = None  # of the op that is being translated
         self._converted: dict[tuple[Expr, DType], Ref] = {}
+        self.dims: dict[str, Dim] = {}
+
+    def key(self, dim: Dim) -> str:
+        self.dims[key := str(id(dim))] = dim
+        return key
+
+    def constant(self, elements: Array, axes: Sequence[Dim], dtype: DType) -> Value:
+        value = self.argument(name := self._fresh_name("constant"), axes, dtype)
+        self.stored[name].elements = elements
+        return value
+
+    def spread(self, expr: Expr, dims: Sequence[Dim]) -> Expr:
+        """The expression or, if it does not vary along all of `dims`, a temporary that does."""
+        varying, roots = self.dims_of(expr), [dim.root for dim in dims]
+        if {*roots} <= {*varying}:
+            return expr
+        return self.define(expr, self.type_of(expr), list(dict.fromkeys([*varying, *roots])))
 
     def argument(self, name: str, axes: Sequence[Dim], dtype: DType) -> Value:
         dims = kept_apart(axes)
@@ -136,8 +154,16 @@ class Tensors:
         return Ref(name)
 
     def dims_of(self, expr: Expr) -> tuple[Dim, ...]:
-        widest_first = sorted((self.stored[name].dims for name in names_in(expr)), key=len)[::-1]
-        return tuple(dict.fromkeys(dim.root for dims in widest_first for dim in dims))
+        """Every dim that an expression involves, be it reduced or not."""
+        found: list[Sequence[Dim]] = []
+        for node in walk(expr):
+            if isinstance(node, Index):
+                found.append([self.dims[node.dim]])
+            elif isinstance(node, Ref) and node.subscripts:
+                found.append([self.dims[key] for each in node.subscripts for key in each.dims])
+            elif isinstance(node, Ref):
+                found.append(self.stored[node.name].dims)
+        return tuple(dict.fromkeys(d.root for dims in sorted(found, key=len)[::-1] for d in dims))
 
     def type_of(self, expr: Expr) -> DType:
         """The type in which a design holds an elementwise expression."""
@@ -145,9 +171,9 @@ class Tensors:
             return self.stored[expr.name].dtype
         if isinstance(expr, Number):
             return DType.F32 if isinstance(expr.value, float) else DType.I32
-        assert isinstance(expr, Apply)
-        types = [self.type_of(arg) for arg in expr.args]
-        return step_type(expr.op, types) if types else DType.I32
+        if not isinstance(expr, Apply) or not expr.args:
+            return DType.I32
+        return OPS[expr.op].signature([self.type_of(arg) for arg in expr.args]).result
 
     def copy(self, value: Value) -> Value:
         """The same value over new dims, with a copy of every tensor that it depends on."""
@@ -157,17 +183,21 @@ class Tensors:
             roots = (dim.root for dim in old)
             return kept_apart(dims.setdefault(d, Dim(d.size, d, d.role)) for d in roots)
 
+        def renewed_key(key: str) -> str:
+            return self.key(*renewed([self.dims[key]]))
+
         names: dict[str, str] = {}
         for name in self.needed_by([value.term.expr]):
             tensor = self.stored[name]
             tensor.sign_known = True
             names[name] = self._fresh_name(f"{tensor.origin}_")
-            expr = tensor.value and renamed(tensor.value, names)
+            expr = tensor.value and renamed(tensor.value, names, renewed_key)
             self.stored[names[name]] = replace(tensor, dims=renewed(tensor.dims), value=expr)
             if tensor.value is not None:
                 # A summed dim must stay apart from the dims of the sum.
                 renewed({*self.dims_of(tensor.value), *(dim.root for dim in tensor.dims)})
-        return Value(renewed(value.axes), replace(value.term, expr=renamed(value.term.expr, names)))
+        expr = renamed(value.term.expr, names, renewed_key)
+        return Value(renewed(value.axes), replace(value.term, expr=expr))
 
     def needed_by(self, exprs: Iterable[Expr]) -> list[str]:
         """The tensors that expressions depend on, each after those that it uses."""
@@ -195,8 +225,19 @@ def names_in(expr: Expr) -> list[str]:
     return [node.name for node in walk(expr) if isinstance(node, Ref)]
 
 
-def renamed(expr: Expr, names: Mapping[str, str]) -> Expr:
+def renamed(expr: Expr, names: Mapping[str, str], dim_name: Callable[[str], str]) -> Expr:
+    def in_subscript(old: Affine) -> Affine:
+        terms = (Affine.of(dim_name(dim)) * factor for dim, factor in old.terms)
+        return sum(terms, Affine((), old.constant))
+
     def rule(node: Expr) -> Expr:
-        return Ref(names.get(node.name, node.name)) if isinstance(node, Ref) else node
+        match node:
+            case Ref(name, subscripts):
+                return Ref(names.get(name, name), subscripts and (*map(in_subscript, subscripts),))
+            case Index(dim):
+                return Index(dim_name(dim))
+            case Reduce(over=over):
+                return replace(node, over=tuple(map(dim_name, over)))
+        return node
 
     return rewrite(expr, rule)

@@ -1,35 +1,21 @@
-"""From the text of a linalg file to the document of a design."""
+"""From the text of a linalg file to a workload."""
 
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
-from typing import Any
 
 from xdsl.dialects import func
 
-from aiesim.documents.model import Document, KeyPath, suggestion
+from aiesim.arrays import numpy_dtype
+from aiesim.documents.model import suggestion
+from aiesim.errors import RefusedError
 from aiesim.mlir.text import TextError
-from codegen.design.format import DEFAULT_DEVICE
 from codegen.frontends.linalg.functions import Interpreter
 from codegen.frontends.linalg.syntax import LinalgParser
-from codegen.frontends.linalg.tensors import (
-    Dim,
-    Stored,
-    Tensors,
-    UnsupportedError,
-    Value,
-    renamed,
-)
+from codegen.frontends.linalg.tensors import Dim, Tensors, UnsupportedError, Value, renamed
+from codegen.frontends.translation import Translation
+from codegen.workload.builder import Builder
 from codegen.workload.model import Ref
-from codegen.workload.printing import show
-
-
-@dataclass(frozen=True)
-class Translation:
-    document: Document
-    unread: tuple[str, ...]  # arguments whose elements no result depends on
-    warnings: tuple[str, ...]
 
 
 def translate(text: str, source: str, function: object = None) -> Translation:
@@ -42,7 +28,7 @@ def translate(text: str, source: str, function: object = None) -> Translation:
     results = interpreter.run(entry)
     try:
         return _Writer(interpreter.tensors, results, source).translation()
-    except UnsupportedError as error:
+    except RefusedError as error:
         raise interpreter.refusal(entry.body.block.last_op or entry, error) from None
 
 
@@ -88,19 +74,25 @@ class _Writer:
     def translation(self) -> Translation:
         self._size_broadcast_dims()
         dims = self._dim_names()
-        workload: dict[str, Any] = {"dims": {name: dim.size for dim, name in dims.items()}}
-        places: dict[KeyPath, str] = {}
-        temporaries = [name for name in self.live if name not in (*self.inputs, *self.outputs)]
-        sections = {"inputs": self.inputs, "temporaries": temporaries, "outputs": self.outputs}
-        for section, members in sections.items():
-            for member in members:
-                name, tensor = self.names.get(member, member), self.live[member]
-                workload.setdefault(section, {})[name] = self._entry(name, tensor, dims)
-                places["workload", section, name] = f"{self.source}:{tensor.line}"
-        document = Document({"device": DEFAULT_DEVICE, "workload": workload}, self.source, places)
-        arguments = {t.origin for t in self.tensors.stored.values() if t.value is None}
-        unread = tuple(sorted(arguments - set(workload["inputs"])))
-        return Translation(document, unread, self._warnings())
+        builder = Builder({name: dim.size for dim, name in dims.items()})
+        places, constants = {}, {}
+        for member, tensor in self.live.items():
+            name, axes = self.names.get(member, member), [dims[dim.root] for dim in tensor.dims]
+            places[name] = f"{self.source}:{tensor.line}"
+            if tensor.value is not None:
+                value = renamed(tensor.value, self.names, lambda k: dims[self.tensors.dims[k].root])
+                builder.temporary(name, axes, tensor.dtype, value)
+            elif name != tensor.origin:
+                builder.input(name, axes, tensor.dtype, same_as=tensor.origin)
+            else:
+                builder.input(name, axes, tensor.dtype)
+                if tensor.elements is not None:
+                    constants[name] = tensor.elements.astype(numpy_dtype(tensor.dtype), copy=False)
+        builder.outputs += [self.names[member] for member in self.outputs]
+        stored = self.tensors.stored.values()
+        arguments = {t.origin for t in stored if t.value is None and t.elements is None}
+        unread = tuple(sorted(arguments - set(builder.tensors)))
+        return Translation(builder, places, constants, unread, self._warnings())
 
     def _store(self, result: Value) -> str:
         """The tensor that holds a result: the one that it names, if that will do."""
@@ -108,7 +100,7 @@ class _Writer:
             raise UnsupportedError("a result has a collapsed axis; return it expanded again")
         expr, roots = result.term.expr, [axis.root for axis in result.axes]
         dtype = result.term.dtype
-        if isinstance(expr, Ref) and expr.name not in self.names:
+        if isinstance(expr, Ref) and not expr.subscripts and expr.name not in self.names:
             tensor = self.tensors.stored[expr.name]
             if tensor.value and tensor.dtype is dtype and {d.root for d in tensor.dims} == {*roots}:
                 tensor.dims = result.axes
@@ -130,18 +122,14 @@ class _Writer:
 
     def _dim_names(self) -> dict[Dim, str]:
         roots = dict.fromkeys(dim.root for tensor in self.live.values() for dim in tensor.dims)
+        for value in filter(None, (tensor.value for tensor in self.live.values())):
+            roots |= dict.fromkeys(self.tensors.dims_of(value))
         taken: Counter[str] = Counter()
         names = {}
         for dim in roots:
             taken[dim.role] += 1
             names[dim] = dim.role + (str(taken[dim.role]) if taken[dim.role] > 1 else "")
         return names
-
-    def _entry(self, name: str, tensor: Stored, dims: dict[Dim, str]) -> dict[str, Any]:
-        entry = {"dims": [dims[dim.root] for dim in tensor.dims], "dtype": str(tensor.dtype)}
-        if tensor.value is not None:
-            return entry | {"value": show(renamed(tensor.value, self.names))}
-        return entry if name == tensor.origin else entry | {"same_as": tensor.origin}
 
     def _warnings(self) -> tuple[str, ...]:
         copies = Counter(tensor.origin for tensor in self.live.values() if tensor.value)

@@ -1,1 +1,1 @@
-"""ONNX models: their matrix products run on the array, and the rest on the host."""
+"""Translates an ONNX model into workloads."""

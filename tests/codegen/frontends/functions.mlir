@@ -266,3 +266,56 @@ func.func @whole_tensors(%a: !b, %b: !f) -> (!b, !f) {
   %8 = arith.select %7, %6, %zeros : tensor<8x8xi1>, !f
   return %4, %8 : !b, !f
 }
+
+func.func @causal_attention(%q: !f, %k: !f, %v: !f) -> !f {
+  %s = call @times(%q, %k) : (!f, !f) -> !f
+  %e = tensor.empty() : !f
+  %masked = linalg.generic {indexing_maps = [#id, #id], iterator_types = ["parallel", "parallel"]}
+      ins(%s : !f) outs(%e : !f) {
+  ^bb0(%x: f32, %o: f32):
+    %i = linalg.index 0 : index
+    %j = linalg.index 1 : index
+    %seen = arith.cmpi sle, %j, %i : index
+    %never = arith.constant 0xFF800000 : f32
+    %y = arith.select %seen, %x, %never : f32
+    linalg.yield %y : f32
+  } -> !f
+  %p = linalg.softmax dimension(1) ins(%masked : !f) outs(%e : !f) -> !f
+  %r = call @times(%p, %v) : (!f, !f) -> !f
+  return %r : !f
+}
+
+func.func @extremes_and_norm(%a: !f, %start: !v) -> (!v, !v) {
+  %largest = linalg.reduce { arith.maximumf } ins(%a : !f) outs(%start : !v) dimensions = [0]
+  %zero = arith.constant dense<0.0> : !v
+  %squares = arith.mulf %a, %a : !f
+  %sum = linalg.reduce { arith.addf } ins(%squares : !f) outs(%zero : !v) dimensions = [1]
+  %scale = math.rsqrt %sum : !v
+  return %largest, %scale : !v, !v
+}
+
+func.func @functions_and_conditions(%a: !f, %b: !f) -> !f {
+  %size = math.absf %a : !f
+  %root = math.sqrt %size : !f
+  %grown = math.exp %b : !f
+  %back = math.log %grown : !f
+  %bent = math.erf %back : !f
+  %above = arith.cmpf ugt, %a, %b : !f
+  %differ = arith.cmpf une, %a, %size : !f
+  %both = arith.andi %above, %differ : tensor<8x8xi1>
+  %count = arith.uitofp %above : tensor<8x8xi1> to !f
+  %chosen = arith.select %both, %root, %bent : tensor<8x8xi1>, !f
+  %r = arith.addf %chosen, %count : !f
+  return %r : !f
+}
+
+func.func @slices_and_weights(%a: !f) -> (!f, tensor<4xf32>) {
+  %low = tensor.extract_slice %a[0, 0] [8, 4] [1, 1] : !f to tensor<8x4xf32>
+  %high = tensor.extract_slice %a[0, 4] [8, 4] [1, 1] : !f to tensor<8x4xf32>
+  %minus = arith.negf %high : tensor<8x4xf32>
+  %turned = tensor.concat dim(1) %minus, %low : (tensor<8x4xf32>, tensor<8x4xf32>) -> !f
+  %row = tensor.extract_slice %a[3, 1] [1, 4] [1, 2] : !f to tensor<4xf32>
+  %w = arith.constant dense<[1.0, -2.0, 0.5, 4.0]> : tensor<4xf32>
+  %scaled = arith.mulf %row, %w : tensor<4xf32>
+  return %turned, %scaled : !f, tensor<4xf32>
+}

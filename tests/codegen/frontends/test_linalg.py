@@ -32,7 +32,7 @@ def test_values_equal_those_of_iree(compiled_by_iree, name):
     run = run_design(design, unread)
     assert run.result.report.check.passed
     arrays = run.inputs | unread
-    expected = iree[name](*(signless(arrays[key]) for key in sorted(arrays) if "_" not in key))
+    expected = iree[name](*(signless(arrays[key]) for key in sorted(arrays) if key[3:].isdigit()))
     expected = expected if isinstance(expected, tuple) else (expected,)
     assert len(expected) == len(run.result.outputs)
     for index, wanted in enumerate(expected):
@@ -133,6 +133,17 @@ def test_what_a_user_should_know_is_in_the_report():
     assert "no result depends on input arg2" in warnings("unit_axes", {"arg2": np.ones((8, 8))})
 
 
+def test_weights_at_the_end_of_the_file(load):
+    weights = np.arange(64, dtype=np.float32).reshape(8, 8)
+    blob = f"0x04000000{weights.tobytes().hex()}"
+    text = function(
+        "%b = arith.constant dense_resource<w> : !t", MATMUL, arguments="%a: !t, %c: !t"
+    )
+    run = run_design(load(f'{text}\n{{-# dialect_resources: {{ builtin: {{ w: "{blob}" }} }} #-}}'))
+    expected = run.inputs["arg0"] @ weights + run.inputs["arg1"]
+    np.testing.assert_allclose(run.result.outputs["result0"], expected, atol=1e-4)
+
+
 def test_a_file_as_windows_saves_it(load):
     text = function(MATMUL)
     assert load("\ufeff" + text.replace("\n", " // a note\r\n")) == load(text)
@@ -157,12 +168,12 @@ def test_a_file_as_windows_saves_it(load):
             "line 4: `linalg.matmul`: it reads the undefined contents of a `tensor.empty`",
         ),
         (
-            function("%r = arith.constant dense<[1, 2]> : !t", t="tensor<2xi32>"),
-            "line 3: `arith.constant`: its elements differ",
+            function("%r = arith.constant dense_resource<__elided__> : !t"),
+            "line 3: `arith.constant`: the file has left out its elements",
         ),
         (function("%r = call @f(%a, %b, %c) : (!t, !t, !t) -> !t"), "calls nest more than 32 deep"),
         (function("%r = call @g(%a) : (!t) -> !t"), "the file has no body for @g"),
-        (generic("%y = math.sqrt %x : f32"), "line 4: `math.sqrt`: a design has no function for"),
+        (generic("%y = math.sin %x : f32"), "line 4: `math.sin`: a design has no function for"),
         (
             function(
                 "%wide = arith.extsi %a : !t to tensor<8xi64>",
@@ -173,27 +184,33 @@ def test_a_file_as_windows_saves_it(load):
             ),
             "line 6: `arith.trunci`: i64 is supported only where the low 32 bits decide",
         ),
-        (generic("%y = math.erf %x : f32"), "`math.erf` is supported only within gelu"),
-        (generic("%i = linalg.index 0 : index"), "line 4: `linalg.index` is not a supported"),
+        (
+            function("%r = tensor.extract_slice %a[1, 0] [8, 8] [1, 1] : !t to !t"),
+            "line 3: `tensor.extract_slice`: it reaches beyond an axis of size 8",
+        ),
+        (
+            function("%r = linalg.softmax dimension(2) ins(%a : !t) outs(%c : !t) -> !t"),
+            "line 3: `linalg.softmax`: it takes one tensor, and one of its axes",
+        ),
+        (
+            generic("%i = linalg.index 2 : index", "%y = arith.negf %x : f32"),
+            "line 4: `linalg.index`: it must name a loop",
+        ),
         (generic("%y = arith.negf %x : f32", maps=("i + j, j", "i, j")), "the index (d0 + d1) is"),
         (generic("%y = arith.negf %x : f32", maps=("i, i", "i, j")), "takes a diagonal"),
         (generic("%y = arith.negf %x : f32", kinds=("parallel", "reduction")), "d1 is reduction"),
         (
-            generic("%p = arith.cmpf oeq, %x, %o : f32", "%y = arith.select %p, %x, %o : f32"),
-            "line 4: `arith.cmpf`: the predicate oeq is not supported",
-        ),
-        (
-            generic("%p = arith.cmpf ogt, %x, %o : f32", "%y = arith.select %p, %x, %x : f32"),
-            "line 5: `arith.select`: it must amount to a maximum, a minimum or a leaky relu",
+            generic("%p = arith.cmpf ord, %x, %o : f32", "%y = arith.select %p, %x, %o : f32"),
+            "line 4: `arith.cmpf`: the predicate ord is not supported",
         ),
         (
             function(
-                "%r = linalg.reduce { arith.maximumf } ins(%a : tensor<8x8xf32>) outs(%c : !t) "
+                "%r = linalg.reduce { arith.mulf } ins(%a : tensor<8x8xf32>) outs(%c : !t) "
                 "dimensions = [1]",
                 arguments="%a: tensor<8x8xf32>, %c: !t",
                 t="tensor<8xf32>",
             ),
-            "line 3: `linalg.reduce`: only sums are supported as reductions",
+            "a reduction that is not a sum, a maximum or a minimum",
         ),
         ("module {}", "f.mlir: there is no function to run"),
         (FUNCTIONS.read_text(), "choose one with --set function=NAME"),

@@ -1,16 +1,21 @@
+"""Models from end to end: on the simulated array, against onnxruntime, and through the commands."""
+
 import json
 from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 
 from aiesim.errors import RefusedError
-from codegen.frontends.onnx import running
-from codegen.frontends.onnx.running import run_model
+from codegen import load_design, run_design
+from codegen.frontends.onnx.ops import LOWERINGS
+from codegen.models.running import run_model
+from tests.codegen.frontends.rig import integers, save
 
-HEADER = '<ir_version: 9, opset_import: ["" : 20, "my" : 1]>\n'
+ONE_CORE = {"schedule.cores": {"rows": 1, "cols": 1}}
+PLAIN = ("float[n, 8] a, float[8, 8] b", "float[n, 8] y", "y = MatMul(a, b)")
+SIZED = {"shapes": {"a": (4, 8)}}
 
 
 @pytest.fixture(autouse=True)
@@ -18,170 +23,111 @@ def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def save(inputs, outputs, nodes, constants="", functions=""):
-    constants = constants and f"<{constants}>"
-    text = f"{HEADER} g ({inputs}) => ({outputs}) {constants} {{ {nodes} }} {functions}"
-    onnx.save(onnx.parser.parse_model(text), "m.onnx")
-    return "m.onnx"
-
-
-def compare(path, tolerance=1e-5, **options):
-    """Runs a model here and in onnxruntime, on the same random inputs."""
-    session, random = onnxruntime.InferenceSession(path), np.random.default_rng(0)
-    inputs = {}
-    for entry in session.get_inputs():
-        kind = entry.type.removeprefix("tensor(").rstrip(")").replace("float16", "half")
-        if "int" in kind:
-            inputs[entry.name] = random.integers(0, 256, entry.shape).astype(kind)
-        else:
-            inputs[entry.name] = random.uniform(-1, 1, entry.shape).astype(
-                kind.replace("float", "f4")
-            )
-    run = run_model(path, inputs, **options)
-    assert run.report.check.passed
-    for got, expected in zip(run.outputs.values(), session.run(None, inputs), strict=True):
-        np.testing.assert_allclose(got, expected, rtol=0, atol=tolerance, strict=True)
-    return run.report
+def checked(path, overrides=ONE_CORE, **options):
+    report = run_model(path, overrides=overrides, **options).report
+    assert report.check.passed, report.check.failure
+    assert report.outputs
+    return report
 
 
 def placement(report):
     return [" ".join(layer.ops) for layer in report.layers], [node.op for node in report.untimed]
 
 
+def test_a_small_transformer_has_only_its_look_up_on_the_host():
+    nodes = """e = Gather(table, ids) n = LayerNormalization(e, g, g)
+        p = MatMul(n, w) h = Reshape(p, heads) q = Transpose <perm = [1, 0, 2]> (h)
+        k = Transpose <perm = [1, 2, 0]> (h) s = MatMul(q, k) a = Softmax(s) o = MatMul(a, q)
+        t = Transpose <perm = [1, 0, 2]> (o) j = Reshape(t, flat) z = MatMul(j, w) y = Add(z, n)"""
+    weights = {"table": (5, 16), "g": (16,), "w": (16, 16), "heads": [8, 2, 8], "flat": [8, 16]}
+    report = checked(save("int64[8] ids", "float[8, 16] y", nodes, **weights), dtype="bf16")
+    layers, on_host = placement(report)
+    assert (on_host, len(report.designs)) == (["Gather"], 1)
+    assert any("MatMul Softmax MatMul" in layer for layer in layers)
+    assert 1e-4 < report.outputs[0].error < 0.02
+
+
+def test_a_small_cnn_has_nothing_on_the_host():
+    nodes = """c = Conv <pads = [1, 1, 1, 1]> (x, w)
+        a = Abs(v) n = BatchNormalization(c, v, v, v, a)
+        r = Relu(n) m = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (r)
+        g = GlobalAveragePool(m) f = Flatten(g) y = Gemm(f, u, v)"""
+    path = save("float[1, 3, 8, 8] x", "float[1, 8] y", nodes, w=(8, 3, 3, 3), v=(8,), u=(8, 8))
+    layers, on_host = placement(checked(path))
+    assert (layers[0], on_host) == ("Conv BatchNormalization Relu", [])
+
+
+def test_a_product_between_quantisers_is_timed_as_one_of_integers():
+    nodes = "d = DequantizeLinear(x, s) v = DequantizeLinear(w, s) y = MatMul(d, v)"
+    path = save(
+        "int8[64, 64] x", "float[64, 64] y", nodes, w=integers("i1", 64, 64), s=np.float32(1)
+    )
+    quantised = checked(path).reports[0]
+    floats = checked(save("float[64, 64] x", "float[64, 64] y", "y = MatMul(x, w)", w=(64, 64)))
+    assert quantised.kernel_macs_per_cycle > 5 * floats.reports[0].kernel_macs_per_cycle
+
+
+def test_a_network_takes_the_same_time_as_a_model_and_as_a_design():
+    def tensor(dims, dtype="bf16", **value):
+        return {"dims": list(dims), "dtype": dtype, **value}
+
+    workload = {
+        "dims": {"m": 16, "d": 32, "h": 64, "n": 32},
+        "inputs": {"X": tensor("md"), "W1": tensor("dh"), "W2": tensor("hn")},
+        "temporaries": {"H": tensor("mh", value="relu(X @ W1)")},
+        "outputs": {"Y": tensor("mn", "f32", value="H @ W2")},
+    }
+    design = load_design({"device": "npu1", "workload": workload}, ONE_CORE)
+    inputs = "float[16, 32] x, float[32, 64] w1, float[64, 32] w2"
+    path = save(inputs, "float[16, 32] y", "p = MatMul(x, w1) h = Relu(p) y = MatMul(h, w2)")
+    timed = run_model(path, dtype="bf16", overrides=ONE_CORE, timing_only=True)
+    report = timed.report.to_dict()
+    assert report["time_us"] == run_design(design, timing_only=True).result.report.time_us
+    layers = sum(layer["time_us"] for layer in report["layers"])
+    assert layers + report["dispatch_us"] == pytest.approx(report["time_us"])
+    assert (timed.outputs, report["check"]) == ({}, None)
+
+
 @pytest.mark.parametrize(
-    ("a", "b"),
+    ("inputs", "nodes", "opset", "shape"),
     [
-        ((2, 3, 8), (8, 5)),
-        ((2, 1, 3, 8), (4, 8, 5)),
-        ((8,), (2, 8, 5)),
-        ((2, 3, 8), (8,)),
-        ((8,), (8,)),
-        ((3, 1), (1, 5)),
-        ((1, 1, 8), (8, 1)),
+        ("float[4, 8] a", "p = Abs(v) y = BatchNormalization(a, v, v, v, p)", 11, (4, 8)),
+        (
+            "float[1, 2, 8, 8] a",
+            "y = MaxPool <kernel_shape = [3, 3], pads = [0, 0, 1, 1]> (a)",
+            12,
+            (1, 2, 7, 7),
+        ),
+        ("float[8] a", "p = MatMul(a, v) y = Add(p, c)", 17, (1,)),
     ],
 )
-def test_matmul_broadcasts_as_numpy_does(a, b):
-    shape = list((np.ones(a) @ np.ones(b)).shape)
-    result = f"float{shape or ''} y"
-    compare(save(f"float{list(a)} a, float{list(b)} b", result, "y = MatMul(a, b)"))
+def test_what_onnxs_own_evaluator_gets_wrong(inputs, nodes, opset, shape):
+    path = save(inputs, f"float{list(shape)} y", nodes, opset=opset, v=(8,), c=(1,))
+    run = run_model(path, overrides=ONE_CORE)
+    assert (run.report.check.passed, run.outputs["y"].shape) == (True, shape)
 
 
-@pytest.mark.parametrize(
-    ("options", "c"),
-    [("", "[8]"), ("<transA = 1, alpha = 0.5>", "[8, 1]"), ("<transB = 1, beta = 2.0>", "[8, 8]")],
-)
-def test_gemm(options, c):
-    inputs = f"float[8, 8] a, float[8, 8] b, float{c} c"
-    compare(save(inputs, "float[8, 8] y", f"y = Gemm {options} (a, b, c)"))
+def test_a_wrong_translation_fails_the_check(monkeypatch):
+    monkeypatch.setitem(LOWERINGS, "Relu", LOWERINGS["Tanh"])
+    path = save("float[4, 8] x", "float[4, 8] y", "y = Relu(x)")
+    failure = run_model(path, overrides=ONE_CORE).report.check.failure
+    assert failure.startswith("output y differs from onnxruntime's by ")
+    assert failure.endswith("where 0.010% is allowed")
 
 
-@pytest.mark.parametrize(
-    "activation",
-    [
-        "y = Relu(s)",
-        "y = Gelu(s)",
-        'y = Gelu <approximate = "tanh"> (s)',
-        "y = LeakyRelu <alpha = 0.2> (s)",
-        "y = Clip(s, , half)",
-        "t = Sigmoid(s) y = Mul(t, s)",
-        "t = Div(s, root) u = Erf(t) v = Add(u, one) w = Mul(s, v) y = Mul(w, half)",
-    ],
-)
-def test_bias_and_activation_are_fused(activation):
-    inputs = "float[4, 8] a, float[8, 8] b, float[1, 1, 8] bias"
-    constants = "float half = {0.5}, float one = {1}, float root = {1.4142135}"
-    nodes = f"p = MatMul(a, b) s = Add(bias, p) {activation}"
-    report = compare(save(inputs, "float[1, 4, 8] y", nodes, constants))
-    assert (len(report.layers), report.untimed) == (1, ())
+def test_work_on_the_host_parts_a_model_and_is_warned_of():
+    report = checked(save("float[4, 8] x", "float[4, 8] y", "r = Relu(x) s = Sin(r) y = Neg(s)"))
+    assert placement(report) == (["Relu", "Neg"], ["Sin"])
+    assert report.warnings[0].startswith("the time leaves out Sin, which the host runs on 32")
+    with pytest.raises(RefusedError, match=r"is several designs, as node s \(Sin\) runs on the"):
+        load_design("m.onnx")
 
 
-def test_what_cannot_be_fused_runs_on_the_host():
-    inputs, outputs = "float[4, 8] a, float[8, 8] b", "float[4, 8] q, float[4, 8] r, float[4, 8] y"
-    nodes = "p = MatMul(a, b) q = Relu(p) r = Tanh(q) s = MatMul(r, b) t = Erf(s) y = Softmax(t)"
-    report = compare(save(inputs, outputs, nodes))
-    assert placement(report) == (["MatMul Relu", "MatMul"], ["Tanh", "Erf", "Softmax"])
-
-
-def test_a_gate_waits_for_both_of_its_products():
-    inputs = "float[4, 8] x, float[8, 8] g, float[8, 8] u"
-    nodes = "p = MatMul(x, g) s = Sigmoid(p) t = Mul(p, s) q = MatMul(x, u) y = Mul(t, q)"
-    report = compare(save(inputs, "float[4, 8] y", nodes))
-    assert placement(report) == (["MatMul", "MatMul Sigmoid Mul Mul"], [])
-
-
-def test_functions_are_inlined_and_branches_see_the_graph():
-    dense = '<domain: "my", opset_import: ["" : 20]> Dense (x, w) => (y) { y = MatMul(x, w) }'
-    branches = (
-        "then_branch = t () => (float[4, 8] u) { u = Neg(p) },"
-        "else_branch = e () => (float[4, 8] v) { v = Abs(p) }"
-    )
-    nodes = f"p = my.Dense(a, b) q = Relu(p) r = If <{branches}> (flag) y = Add(q, r)"
-    path = save("float[4, 8] a, float[8, 8] b", "float[4, 8] y", nodes, "bool flag = {1}", dense)
-    assert placement(compare(path)) == (["MatMul"], ["Relu", "If", "Add"])
-
-
-@pytest.mark.parametrize("zero_points", ["", ", za", ", za, zb"])
-def test_matmul_integer_is_exact(zero_points):
-    inputs = "uint8[2, 4, 16] a, uint8[16, 8] b, uint8 za, uint8[8] zb"
-    compare(save(inputs, "int32[2, 4, 8] y", f"y = MatMulInteger(a, b{zero_points})"), tolerance=0)
-
-
-def test_matmul_integer_of_mixed_signs():
-    """Against NumPy, as onnxruntime saturates pairs of these products on some processors."""
-    inputs = "uint8[4, 16] a, int8[16, 8] b, uint8[4] za"
-    run = run_model(save(inputs, "int32[4, 8] y", "y = MatMulInteger(a, b, za)"))
-    a, b, zero = (run.runs[0].inputs[name].astype(int) for name in ("A", "B", "A_zero"))
-    np.testing.assert_array_equal(run.outputs["y"], (a - zero[:, None]) @ b)
-
-
-def test_dynamic_quantisation():
-    nodes = (
-        "q, s, z = DynamicQuantizeLinear(x) p = MatMulInteger(q, w, z) f = Cast <to = 1> (p) "
-        "g = Mul(f, s) y = Relu(g)"
-    )
-    report = compare(save("float[4, 16] x, uint8[16, 8] w", "float[4, 8] y", nodes), 1e-3)
-    assert placement(report) == (["MatMulInteger Cast Mul Relu"], ["DynamicQuantizeLinear"])
-
-
-def test_operators_of_an_old_opset():
-    nodes = "w = DequantizeLinear(q, scale) p = MatMul(x, w) y = Softmax(p)"
-    inputs = "float[2, 4, 8] x, int8[8, 8] q"
-    model = onnx.load(save(inputs, "float[2, 4, 8] y", nodes, "float scale = {0.01}"))
-    model.opset_import[0].version = 11
-    onnx.save(model, "m.onnx")
-    assert placement(compare("m.onnx")) == (["MatMul"], ["DequantizeLinear", "Softmax"])
-
-
-def test_the_user_chooses_the_type():
-    path = save("float[8, 32] a, float[32, 8] b", "float[8, 8] y", "y = MatMul(a, b)")
-    report = compare(path, tolerance=0.05, dtype="BFloat16", overrides={"device": "npu2"})
-    assert report.designs[0].spec.inputs["A"].dtype == "bf16"
-    assert report.to_dict()["device"]["name"] == "npu2"
-    with pytest.raises(AssertionError):
-        compare(path, dtype="bf16")
-    huge = run_model(path, {"a": np.full((8, 32), 1e6)}, dtype="f16")
-    assert huge.report.warnings == ("layer y: A has values beyond the range of f16",)
-
-
-def test_equal_layers_compile_once(monkeypatch):
-    compiled, compile_design = [], running.compile_design
-    monkeypatch.setattr(
-        running, "compile_design", lambda d: compiled.append(d) or compile_design(d)
-    )
-    nodes = "p = MatMul(x, u) q = MatMul(p, v) r = MatMul(q, u) y = Relu(r)"
-    path = save("float[4, 8] x, float[8, 8] u, float[8, 8] v", "float[4, 8] y", nodes)
-    report = compare(path).to_dict()
-    assert [layer["design"] for layer in report["layers"]] == [0, 0, 1]
-    assert len(compiled) == 2
-    assert report["macs"] == 3 * 4 * 8 * 8
-    assert report["time_us"] == sum(layer["time_us"] for layer in report["layers"])
-    timed = run_model(path, timing_only=True)
-    assert (timed.outputs, timed.report.check) == ({}, None)
-    assert timed.report.to_dict()["cycles"] == report["cycles"]
-
-
-PLAIN = ("float[n, 8] a, float[8, 8] b", "float[n, 8] y", "y = MatMul(a, b)")
-SIZED = {"shapes": {"a": (4, 8)}}
+def test_a_type_that_cannot_hold_an_input_is_warned_of():
+    huge = {"a": np.full((4, 8), 1e6)}
+    report = run_model(save(*PLAIN), huge, dtype="f16", overrides=ONE_CORE).report
+    assert report.warnings[0] == "a has values beyond the range of f16"
+    assert not report.check.passed
 
 
 @pytest.mark.parametrize(
@@ -192,16 +138,16 @@ SIZED = {"shapes": {"a": (4, 8)}}
         (PLAIN, {"inputs": {"A": np.ones((4, 8))}}, "the model has no input A; did you mean 'a'?"),
         (PLAIN, {"dtype": "i8"}, "--dtype i8: choose from bf16, f16, f32"),
         (PLAIN, {"overrides": {"workload.dims.m": 2}}, "only keys under device and schedule"),
-        (PLAIN, {**SIZED, "overrides": {"schedule.tile.m": 4096}}, "layer y (MatMul): "),
-        ((*PLAIN[:2], "y = Relu(a)"), SIZED, "has no MatMul, Gemm or MatMulInteger"),
-        ((*PLAIN[:2], "y = MatMul(a, a)"), SIZED, "B has the shape [4, 8], but another makes the"),
+        (PLAIN, {**SIZED, "overrides": {"schedule.tile.m": 4096}}, "the buffers of y need "),
+        ((*PLAIN[:2], "y = Sin(a)"), SIZED, "has no node that the array can run"),
+        ((*PLAIN[:2], "y = MatMul(a, a)"), SIZED, "node y (MatMul) cannot run on the array, nor"),
         ((*PLAIN[:2], "y = MatMul(a, c)"), SIZED, "m.onnx: is not a valid ONNX model: "),
         (
             (*PLAIN[:2], "p = MatMul(a, b) y = my.Odd(p)"),
             SIZED,
-            "node y (my.Odd) cannot run: ONNX's",
+            "node y (my.Odd) cannot run on the array, nor in onnxruntime",
         ),
-        ((*PLAIN[:2], "p = MatMul(a, b) y = Pow(p, b)"), SIZED, "node y (Pow) cannot run: "),
+        ((*PLAIN[:2], "p = MatMul(a, b) y = Pow(p, b)"), SIZED, "node y (Pow) cannot run on"),
         (
             (PLAIN[0], "int64[2, c] y", "p = MatMul(a, b) y = NonZero(p)"),
             {**SIZED, "timing_only": True},
@@ -211,11 +157,6 @@ SIZED = {"shapes": {"a": (4, 8)}}
             tuple(part.replace("float", "double") for part in PLAIN),
             SIZED,
             "the array cannot compute in float64; choose a type with --dtype",
-        ),
-        (
-            ("int32[4, 4] a", "int32[4, 4] y", "p = MatMul(a, a) y = Div(p, a)"),
-            {},
-            "its result is divided as an integer",
         ),
     ],
 )
@@ -235,24 +176,34 @@ def test_a_file_that_is_no_model(cli, name, content):
 
 
 def test_weights_beside_the_model():
-    model = onnx.load(save(*PLAIN))
-    model.graph.initializer.append(onnx.numpy_helper.from_array(np.eye(8, dtype="f4") * 2, "b"))
+    model = onnx.load(save(*PLAIN, b=np.eye(8, dtype="f4") * 2))
     Path("folder").mkdir()
-    onnx.save(model, "folder/m.onnx", save_as_external_data=True, size_threshold=0)
-    assert (run_model("folder/m.onnx", {"a": np.ones((4, 8))}).outputs["y"] == 2).all()
+    onnx.save(model, "folder/m.onnx", save_as_external_data=True, size_threshold=0, location="w")
+    run = run_model("folder/m.onnx", {"a": np.ones((4, 8))}, overrides=ONE_CORE)
+    assert (run.outputs["y"] == 2).all()
+    Path("folder/w").write_bytes(bytes(100))
+    with pytest.raises(RefusedError, match="exceeds available data"):
+        run_model("folder/m.onnx", **SIZED)
 
 
-def test_the_command(cli):
+def test_the_commands(cli):
     status, out, _ = cli("run", "onnx_classifier", "--dtype", "bf16")
     assert status == 0
-    assert all(text in out for text in ("Gemm Gelu", "MatMul Add", "Total", "1 Softmax"))
+    assert all(text in out for text in ("Gemm Gelu", "Softmax", "Total", "onnxruntime"))
     model = onnx.load(save(*PLAIN))
     model.graph.output[0].name = model.graph.node[0].output[0] = "../[bold]y"
     onnx.save(model, "m.onnx")
-    report = json.loads(cli("run", "m.onnx", "--shape", "a=4x8", "--json", "--out", "out").out)
+    given = ("m.onnx", "--shape", "a=4x8")
+    report = json.loads(cli("run", *given, "--json", "--out", "out").out)
     assert report == json.loads(Path("out/report.json").read_text())
     assert [np.load(path).shape for path in Path("out").glob("*.npy")] == [(4, 8)]
-    layer = json.loads(cli("run", "out/design0/design.yaml", "--json").out)
-    assert layer["cycles"] == report["cycles"]
-    assert "only `aiesim run` takes it" in cli("compile", "m.onnx", "-o", "p.mlir").err
+    assert (
+        json.loads(cli("run", "out/design0/design.yaml", "--json").out)["cycles"]
+        == report["cycles"]
+    )
+    assert cli("compile", *given).out == Path("out/design0/program.mlir").read_text()
+    assert "bf16" in cli("compile", *given, "--set", "dtype=bf16").out
+    assert cli("compare", "out", "out").status == 0
+    assert cli("tune", *given).status == 0
+    assert cli("sweep", *given, "--vary", "device.clock_mhz=500", "--out", "swept").status == 0
     assert "--dtype is for ONNX models" in cli("run", "linalg_mlp", "--dtype", "bf16").err

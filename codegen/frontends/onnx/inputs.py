@@ -1,52 +1,31 @@
-"""Reads a model, and settles its inputs."""
+"""Settles a model's inputs: those that are given, and random ones for the rest."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 import onnx
-import onnx.inliner
 from numpy.typing import ArrayLike
 
-from aiesim.arrays import Array, convert_array, numpy_dtype, random_array
-from aiesim.documents.files import read_text
+from aiesim.arrays import Array, convert_array, random_array
 from aiesim.documents.model import suggestion
-from aiesim.dtypes import TENSOR_DTYPES, DType
+from aiesim.dtypes import DType
 from aiesim.errors import RefusedError
+from codegen.frontends.onnx.model import Model
+from codegen.frontends.onnx.tensors import DTYPES
 
-MAX_TEXT_BYTES = 64_000_000
 MAX_RANDOM_ELEMENTS = 2**30
-
-DTYPES = {numpy_dtype(dtype): dtype for dtype in TENSOR_DTYPES}
-
-
-def load_model(path: Path) -> onnx.ModelProto:
-    """A checked model, with its functions inlined. Weights may lie in files beside it."""
-    text = read_text(path, MAX_TEXT_BYTES) if path.suffix.lower() == ".onnxtxt" else None
-    try:
-        model = onnx.load(path, "protobuf") if text is None else onnx.parser.parse_model(text)
-        onnx.checker.check_model(path if text is None else model)
-        return onnx.inliner.inline_local_functions(model) if model.functions else model
-    except Exception as error:  # protobuf, the parser and the checker share no base class
-        raise RefusedError(f"{path}: is not a valid ONNX model: {first_lines(error)}") from None
-
-
-def first_lines(error: Exception) -> str:
-    message = error.args[0] if error.args and isinstance(error.args[0], bytes) else None
-    text = str(error) if message is None else message.decode(errors="replace")
-    return " ".join(text.split())[:300] or type(error).__name__
 
 
 def complete_inputs(
-    graph: onnx.GraphProto,
+    model: Model,
     given: Mapping[str, ArrayLike],
     shapes: Mapping[str, Sequence[int]],
     seed: int,
 ) -> tuple[dict[str, Array], list[str]]:
     """An array for each input that needs one, and a warning for each lossy conversion."""
-    declared = {entry.name: entry for entry in graph.input}
+    declared = {entry.name: entry for entry in model.inputs}
     for name in (*given, *shapes):
         if name not in declared:
             raise RefusedError(f"the model has no input {name}; {suggestion(name, declared)}")
@@ -57,8 +36,7 @@ def complete_inputs(
     sizes: dict[str, int] = {}
     for name, shape in (*shapes.items(), *((name, arrays[name].shape) for name in given)):
         _bind(declared[name], shape, sizes)
-    has_default = {entry.name for entry in graph.initializer}
-    for name in [name for name in declared if name not in arrays and name not in has_default]:
+    for name in [name for name in declared if name not in (*arrays, *model.initializers)]:
         shape = shapes[name] if name in shapes else _shape(declared[name], sizes)
         arrays[name] = _random(name, shape, _element_type(declared[name]), seed)
     return arrays, warnings

@@ -1,0 +1,108 @@
+"""Matrix products, and attention."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from math import inf
+
+from codegen.frontends.onnx.node import Lowering, Node
+from codegen.frontends.onnx.ops.elementwise import BOOL, applied, combined, floats, scaled
+from codegen.frontends.onnx.ops.moves import swapped, transposed
+from codegen.frontends.onnx.ops.operands import operands, summed
+from codegen.frontends.onnx.ops.reductions import softmax
+from codegen.frontends.onnx.tensors import Tensors
+from codegen.frontends.onnx.values import Axis, NotOnArray, Value, joined, position_of
+from codegen.workload.model import Expr, Number
+from codegen.workload.scope import call
+
+
+def matmul(tensors: Tensors, a: Value, b: Value) -> Value:
+    """As NumPy's: a vector is a row or a column, and leading axes broadcast."""
+    if not (a.axes and b.axes):
+        raise NotOnArray
+    has_rows, has_columns = len(a.axes) > 1, len(b.axes) > 1
+    inner = b.axes[-2] if has_columns else b.axes[-1]
+    if tensors.dims.size(a.axes[-1]) != tensors.dims.size(inner):
+        raise NotOnArray
+    a, b = operands(tensors, (a, [a.axes[-1]]), (b, [inner]))
+    a = a if has_rows else replace(a, axes=((), *a.axes))
+    b = b if has_columns else replace(b, axes=(*b.axes, ()))
+    loops: list[Axis] = []
+    for at in range(-max(len(a.axes), len(b.axes)), -2):
+        present = [(side, side.axes[at]) for side in (a, b) if len(side.axes) >= -at]
+        loops.append(tensors.lined_up(present, joined(loops)))
+    for present in ([(a, a.axes[-2])], [(a, a.axes[-1]), (b, b.axes[-2])], [(b, b.axes[-1])]):
+        loops.append(tensors.lined_up(present, joined(loops)))
+    *batch, m, k, n = loops
+    lhs, rhs = tensors.dims.placed(a, [*batch, m, k]), tensors.dims.placed(b, [*batch, k, n])
+    axes = (*batch, *[m] * has_rows, *[n] * has_columns)
+    return Value(axes, summed(tensors, lhs, rhs, k), a.element)
+
+
+def _matmul(node: Node) -> Value:
+    a, b = node.values()
+    if a.element != b.element:
+        raise NotOnArray
+    return matmul(node.tensors, a, b)
+
+
+def _gemm(node: Node) -> Value:
+    (a, b), options = floats(node, 2), node.options
+    if (len(a.axes), len(b.axes)) != (2, 2):
+        raise NotOnArray
+    a, b = swapped(a) if options.get("transA") else a, swapped(b) if options.get("transB") else b
+    result = scaled(matmul(node.tensors, a, b), options.get("alpha", 1))
+    if not node.has(2) or options.get("beta") == 0:
+        return result
+    return applied(node.tensors, "add", result, scaled(node.value(2), options.get("beta", 1)))
+
+
+def _attention(node: Node) -> Value:
+    """Without a cache. Heads that share their keys and values get an axis of their own."""
+    node.only_first_output()
+    tensors, options = node.tensors, node.options
+    known = {"is_causal", "q_num_heads", "kv_num_heads", "scale", "softmax_precision"}
+    if any(map(node.has, range(4, 7))) or any(options[name] for name in options.keys() - known):
+        raise NotOnArray
+    q, k, v = given = floats(node, 3)
+    if is_flat := len(q.axes) == 3:
+        counts = [options.get(f"{name}_num_heads", 0) for name in ("q", "kv", "kv")]
+        q, k, v = map(partial(_in_heads, tensors), given, counts)
+    if {len(each.axes) for each in (q, k, v)} != {4}:
+        raise NotOnArray
+    (batch, heads, rows, width), groups = tensors.dims.shape(q), tensors.dims.size(k.axes[1])
+
+    def grouped(value: Value) -> Value:
+        *outer, own, height, length = (1, 1, 1, 1, *tensors.dims.shape(value))[-4:]
+        split = (groups, own // groups) if own >= groups else (1, 1)
+        return tensors.dims.reshaped(value, (*outer, *split, height, length))
+
+    scores = matmul(tensors, grouped(q), swapped(grouped(k)))
+    scores = scaled(scores, options.get("scale", width**-0.5))
+    if mask := node.optional(3):
+        is_boolean = mask.element == BOOL
+        build = _masked if is_boolean else partial(call, "add")
+        scores = combined(tensors, build, scores, grouped(mask))
+    if options.get("is_causal"):
+        row, column = (position_of(tensors.dims.position(axis)) for axis in scores.axes[-2:])
+        scores = scores.with_expr(_masked(scores.expr, call("less_equal", column, row)))
+    result = matmul(tensors, softmax(tensors, scores, [-1]), grouped(v))
+    result = tensors.dims.reshaped(result, (batch, heads, rows, tensors.dims.size(v.axes[3])))
+    if not is_flat:
+        return result
+    result = transposed(result, (0, 2, 1, 3))
+    return replace(result, axes=(*result.axes[:2], joined(result.axes[2:])))
+
+
+def _in_heads(tensors: Tensors, value: Value, heads: int) -> Value:
+    *outer, size = tensors.dims.shape(value)
+    split = tensors.dims.reshaped(value, (*outer, heads, size // max(heads, 1)))
+    return transposed(split, (0, 2, 1, 3))
+
+
+def _masked(scores: Expr, is_seen: Expr) -> Expr:
+    return call("where", is_seen, scores, Number(-inf))
+
+
+LOWERINGS: dict[str, Lowering] = {"Attention": _attention, "Gemm": _gemm, "MatMul": _matmul}

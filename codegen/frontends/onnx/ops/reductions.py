@@ -1,0 +1,207 @@
+"""Reductions, softmax and the norms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from aiesim.arrays import Array
+from codegen.frontends.onnx.node import Lowering, Node, axis_number
+from codegen.frontends.onnx.ops.elementwise import I32, applied, floats
+from codegen.frontends.onnx.tensors import Tensors, has_product, is_float
+from codegen.frontends.onnx.values import Axis, NotOnArray, Value, joined
+from codegen.workload.model import Apply, Expr, Number, Reduce, factors, product
+from codegen.workload.scope import Scope, call
+
+Reducer = Callable[[Scope, Expr, Axis], Expr]
+
+
+def _sum(scope: Scope, x: Expr, over: Axis) -> Expr:
+    return scope.reduce("add", x, over)
+
+
+def _mean(scope: Scope, x: Expr, over: Axis) -> Expr:
+    return scope.mean(x, over)
+
+
+def _largest(scope: Scope, x: Expr, over: Axis) -> Expr:
+    return scope.reduce("maximum", x, over)
+
+
+def _unchanged(x: Expr) -> Expr:
+    return x
+
+
+def _square(x: Expr) -> Expr:
+    return call("mul", x, x)
+
+
+# For each operator: what is done to each term, how terms are reduced, and what is done after.
+_REDUCTIONS: dict[str, tuple[Callable[[Expr], Expr], Reducer, Callable[[Expr], Expr]]] = {
+    "ReduceSum": (_unchanged, _sum, _unchanged),
+    "ReduceMean": (_unchanged, _mean, _unchanged),
+    "ReduceMax": (_unchanged, _largest, _unchanged),
+    "ReduceMin": (_unchanged, lambda scope, x, over: scope.reduce("minimum", x, over), _unchanged),
+    "ReduceSumSquare": (_square, _sum, _unchanged),
+    "ReduceL1": (partial(call, "abs"), _sum, _unchanged),
+    "ReduceL2": (_square, _sum, partial(call, "sqrt")),
+    "GlobalAveragePool": (_unchanged, _mean, _unchanged),
+    "GlobalMaxPool": (_unchanged, _largest, _unchanged),
+}
+
+
+def rows_of(
+    tensors: Tensors, x: Value, axes: Iterable[int], with_products: bool = False
+) -> tuple[Value, Axis]:
+    """A value that can be reduced along some axes, and their dims."""
+    along = [x.axes[at] for at in sorted({axis_number(axis, len(x.axes)) for axis in axes})]
+    if not tensors.varies(x.expr, along) or (has_product(x.expr) and not with_products):
+        x = tensors.stored(x)
+    return x, joined(along)
+
+
+def softmax(tensors: Tensors, x: Value, axes: Iterable[int]) -> Value:
+    """A product before it stays in the value, so that attention is one expression."""
+    x, over = rows_of(tensors, x, axes, with_products=True)
+    if not over:
+        return x.with_expr(call("exp", call("sub", x.expr, x.expr)))
+    return x.with_expr(tensors.builder.softmax(x.expr, over))
+
+
+def _reduce(node: Node) -> Value:
+    x, kind = node.value(0), node.proto.op_type
+    before, reducer, after = _REDUCTIONS[kind]
+    is_exact = kind in ("ReduceMax", "ReduceMin") or (kind, x.element) == ("ReduceSum", I32)
+    if not (is_float(x.element) or is_exact):
+        raise NotOnArray
+    every = range(2 if kind.startswith("Global") else 0, len(x.axes))
+    axes = node.integers(1, "axes") or (() if node.options.get("noop_with_empty_axes") else every)
+    x, over = rows_of(node.tensors, x, axes)
+    expr = after(reducer(node.tensors.builder, before(x.expr), over) if over else before(x.expr))
+    gone, keeps = {axis % len(x.axes) for axis in axes}, node.options.get("keepdims", 1)
+    kept = [() if at in gone else axis for at, axis in enumerate(x.axes) if keeps or at not in gone]
+    return Value(tuple(kept), expr, x.element)
+
+
+def _softmax_axes(node: Node, rank: int) -> Iterable[int]:
+    """Before opset 13, all axes from the one that is named count as one."""
+    if node.opset >= 13:
+        return [node.options.get("axis", -1)]
+    return range(axis_number(node.options.get("axis", 1), rank), rank)
+
+
+def _softmax(node: Node) -> Value:
+    (x,) = floats(node)
+    return softmax(node.tensors, x, _softmax_axes(node, len(x.axes)))
+
+
+def _log_softmax(node: Node) -> Value:
+    (x,), scope = floats(node), node.tensors.builder
+    x, over = rows_of(node.tensors, x, _softmax_axes(node, len(x.axes)))
+    if not over:
+        raise NotOnArray
+    gaps = call("sub", x.expr, _largest(scope, x.expr, over))
+    return x.with_expr(call("sub", gaps, call("log", _sum(scope, call("exp", gaps), over))))
+
+
+def _norm(node: Node, function: Callable[[Expr, Axis, Expr], Expr], first: int) -> Value:
+    """The node's first input, normalised over its axes from `first` on."""
+    node.only_first_output()
+    (x,) = floats(node, 1)
+    x, over = rows_of(node.tensors, x, range(axis_number(first, len(x.axes)), len(x.axes)))
+    if not over:
+        raise NotOnArray
+    epsilon = Number(float(str(np.float32(node.options.get("epsilon", 1e-5)))))
+    return x.with_expr(function(x.expr, over, epsilon))
+
+
+def _weighted(tensors: Tensors, x: Value, scale: Value, bias: Value | None) -> Value:
+    x = applied(tensors, "mul", x, scale)
+    return x if bias is None else applied(tensors, "add", x, bias)
+
+
+def per_channel(value: Value, rank: int) -> Value:
+    """A vector along the second of `rank` axes."""
+    if len(value.axes) != 1:
+        raise NotOnArray
+    return replace(value, axes=(*value.axes, *[()] * (rank - 2)))
+
+
+def _layer_norm(node: Node, is_centred: bool = True) -> Value:
+    scope = node.tensors.builder
+    x = _norm(
+        node, scope.layer_norm if is_centred else scope.rms_norm, node.options.get("axis", -1)
+    )
+    return _weighted(node.tensors, x, node.value(1), node.optional(2))
+
+
+def _instance_norm(node: Node) -> Value:
+    x = _norm(node, node.tensors.builder.layer_norm, 2)
+    return _weighted(node.tensors, x, *(per_channel(node.value(at), len(x.axes)) for at in (1, 2)))
+
+
+def _batch_norm(node: Node) -> Value:
+    """With constant statistics it is a scale and a shift, which go into the product before it."""
+    node.only_first_output()
+    if node.options.get("training_mode") or not node.options.get("spatial", 1):
+        raise NotOnArray
+    (x,), tensors, epsilon = floats(node, 1), node.tensors, node.options.get("epsilon", 1e-5)
+    if not all(map(node.is_constant, range(1, 5))):
+        scale, bias, mean, variance = (per_channel(e, len(x.axes)) for e in node.values()[1:])
+        spread = variance.with_expr(call("rsqrt", call("add", variance.expr, Number(epsilon))))
+        centred = applied(tensors, "mul", applied(tensors, "sub", x, mean), spread)
+        return _weighted(tensors, centred, scale, bias)
+    gamma, beta, average, square = (node.array(at).astype(np.float64) for at in range(1, 5))
+    if len(x.axes) < 2 or {e.shape for e in (gamma, beta, average, square)} != {
+        (tensors.dims.size(x.axes[1]),)
+    }:
+        raise NotOnArray
+    with np.errstate(all="ignore"):
+        factor = gamma / np.sqrt(square + epsilon)
+    shift = beta - average * factor
+    x, shift = _without_bias(tensors, x, factor, shift)
+    folded = _in_weights(tensors, x, factor)
+    scale, bias = (
+        per_channel(tensors.constant(each.astype(np.float32), name), len(x.axes))
+        for name, each in (("scale", factor), ("shift", shift))
+    )
+    return applied(tensors, "add", folded or applied(tensors, "mul", x, scale), bias)
+
+
+def _without_bias(tensors: Tensors, x: Value, factor: Array, shift: Array) -> tuple[Value, Array]:
+    """(y + bias) * factor + shift is y * factor + a shift that has the bias in it."""
+    match x.expr:
+        case Apply("add", (y, bias)) if (found := tensors.elements(bias)) and found[1] == x.axes[1]:
+            return x.with_expr(y), shift + found[0].ravel() * factor
+    return x, shift
+
+
+def _in_weights(tensors: Tensors, x: Value, factor: Array) -> Value | None:
+    """A product with constant weights, with a factor for each channel multiplied into those."""
+    sides, channels = factors(x.expr), x.axes[1]
+    found = sides and tensors.elements(sides[1])
+    if (
+        not (sides and found and channels)
+        or tuple(d for d in found[1] if d in channels) != channels
+    ):
+        return None
+    weights, dims = found
+    along = factor.reshape([tensors.dims.sizes[dim] if dim in channels else 1 for dim in dims])
+    folded = weights.astype(np.float32) * along.astype(np.float32)
+    rhs = tensors.constant_over(folded, dims, "weights", tensors.builder.type_of(sides[1]))
+    assert isinstance(x.expr, Reduce)
+    return x.with_expr(product(sides[0], rhs, x.expr.over))
+
+
+LOWERINGS: dict[str, Lowering] = {
+    **dict.fromkeys(_REDUCTIONS, _reduce),
+    "BatchNormalization": _batch_norm,
+    "InstanceNormalization": _instance_norm,
+    "LayerNormalization": _layer_norm,
+    "LogSoftmax": _log_softmax,
+    "RMSNormalization": partial(_layer_norm, is_centred=False),
+    "Softmax": _softmax,
+}

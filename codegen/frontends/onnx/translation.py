@@ -1,0 +1,204 @@
+"""Divides a model between the host and the array, and makes one workload of the array's part.
+
+Nodes whose inputs are all constant are folded. Of the rest, the array takes each that it can. A
+node of the host's that needs a result of the array's ends a workload, and what follows is another.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+
+from aiesim.arrays import Array
+from aiesim.dtypes import DType
+from aiesim.errors import RefusedError
+from codegen.frontends.onnx.host import run_on_host
+from codegen.frontends.onnx.model import Model, names_read, node_name, operator
+from codegen.frontends.onnx.node import Node
+from codegen.frontends.onnx.ops import LOWERINGS, elementwise, moves, reductions
+from codegen.frontends.onnx.tensors import Tensors, has_product, is_float
+from codegen.frontends.onnx.values import NotOnArray, Value, reduced_dims
+from codegen.frontends.translation import Translation
+from codegen.workload.model import Ref, tree_size, walk
+
+_LONGEST_IDIOM = 12  # in nodes: enough for a norm or a gelu that is spelt out
+_LARGEST_EXPRESSION = 160  # in operations and operands, written out
+_CHEAP_EXPRESSION = 8
+_KEEP_WEIGHTS_QUANTISED = ("MatMul", "Gemm", "Conv", "Transpose", "Reshape")
+
+
+class Result(NamedTuple):
+    """A value of the model that a workload returns."""
+
+    tensor: str
+    shape: tuple[int, ...]
+    element: np.dtype[Any]
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A part of a model that runs on the array with no step of the host's in it."""
+
+    translation: Translation
+    inputs: dict[str, Array]  # those that are not constants
+    results: dict[str, Result]  # by their names in the model
+    nodes: dict[str, list[onnx.NodeProto]]  # for each tensor that is defined, what it computes
+
+
+class Translator:
+    """Gives a model's segments in turn. Each one's results must be in `on_host` before the next."""
+
+    def __init__(self, model: Model, inputs: Mapping[str, Array], float_type: DType | None) -> None:
+        self.model, self.float_type = model, float_type
+        self.on_host: dict[str, Any] = {**model.initializers, **inputs}
+        self.constants = model.initializers.keys() - inputs.keys()
+        self.hosted: list[onnx.NodeProto] = []  # the nodes that the host computes at run time
+        self.waiting = list(range(len(model.nodes)))
+        self.makers = {name: at for at, node in enumerate(model.nodes) for name in node.output}
+        self.readers: dict[str, set[int]] = defaultdict(set)
+        for at, node in enumerate(model.nodes):
+            for name in names_read(node) if operator(node) not in ("Shape", "Size") else ():
+                self.readers[name].add(at)
+
+    def next_segment(self) -> Segment | None:
+        """Runs the host's nodes as far as they go. None says that every output is on the host."""
+        while self.waiting:
+            tensors, lowered = Tensors(self.float_type), set[int]()
+            self.waiting = [at for at in self.waiting if not self._take(at, tensors, lowered)]
+            later = (name for at in self.waiting for name in names_read(self.model.nodes[at]))
+            needed = dict.fromkeys((*self.model.outputs, *later))
+            if wanted := [e for e in needed if e in tensors.values and e not in self.on_host]:
+                return self._segment(tensors, lowered, wanted)
+        return None
+
+    def _take(self, at: int, tensors: Tensors, lowered: set[int]) -> bool:
+        """Folds a node, gives it to the array or runs it on the host, unless it must wait."""
+        proto = self.model.nodes[at]
+        read = [name for name in names_read(proto) if name in self.makers or name in self.on_host]
+        if not all(name in self.on_host or name in tensors.values for name in read):
+            return False
+        node = Node(proto, self.model.opsets[""], tensors, self.on_host, self.constants)
+        kind, is_on_host = operator(proto), all(name in self.on_host for name in read)
+        is_constant = all(name in self.constants for name in read)
+        try:
+            if (free := self._free_on_host(node)) is not None:
+                self.on_host[proto.output[0]] = free
+                self.constants |= (
+                    {proto.output[0]} if is_constant or kind in ("Shape", "Size") else set()
+                )
+                return True
+            is_for_host = self._is_folded(proto) if is_constant else self._is_indexing(node, read)
+            if kind in LOWERINGS and not is_for_host:
+                self._lower(node)
+                lowered.add(at)
+                return True
+        except NotOnArray:
+            pass
+        except RefusedError as error:
+            raise RefusedError(f"node {node_name(proto)} ({kind}): {error}") from None
+        if not is_on_host:
+            return False
+        self.on_host |= run_on_host(proto, self.on_host, self.model)
+        if is_constant:
+            self.constants |= {*proto.output}
+        else:
+            self.hosted.append(proto)
+        return True
+
+    def _free_on_host(self, node: Node) -> Array | None:
+        """The result of a node that asks for a shape, or reshapes an array of the host's."""
+        kind = operator(node.proto)
+        if kind not in ("Shape", "Size", *moves.RESHAPES):
+            return None
+        array = self.on_host.get(name := node.proto.input[0])
+        if name in self.on_host and not isinstance(array, np.ndarray):
+            raise NotOnArray
+        shape = node.tensors.dims.shape(node.value(0)) if array is None else array.shape
+        if kind == "Size":
+            return np.array(prod(shape), np.int64)
+        if kind == "Shape":
+            return np.array(shape[node.options.get("start") : node.options.get("end")], np.int64)
+        wanted = moves.new_shape(node, shape)
+        if prod(wanted) != prod(shape) or min(wanted, default=0) < 0:
+            raise NotOnArray
+        return None if array is None else array.reshape(wanted)
+
+    def _is_folded(self, proto: onnx.NodeProto) -> bool:
+        """Of the nodes on constants, only those that dequantise a product's weights are not."""
+        if operator(proto) != "DequantizeLinear" or self.on_host[proto.input[0]].itemsize > 1:
+            return True
+        readers = [self.model.nodes[at] for at in self.readers[proto.output[0]]]
+        is_output = proto.output[0] in self.model.outputs
+        return is_output or not all(operator(each) in _KEEP_WEIGHTS_QUANTISED for each in readers)
+
+    def _is_indexing(self, node: Node, read: Iterable[str]) -> bool:
+        """Work on the host's 64-bit integers and truth values mostly leads to a look-up."""
+        arrays = [self.on_host.get(name) for name in read]
+        if not all(isinstance(e, np.ndarray) and e.dtype in (np.int64, np.bool_) for e in arrays):
+            return False
+        is_cast = operator(node.proto) == "Cast"
+        return not (is_cast and is_float(onnx.helper.tensor_dtype_to_np_dtype(node.options["to"])))
+
+    def _lower(self, node: Node) -> None:
+        tensors, outputs = node.tensors, node.proto.output
+        tensors.making = outputs[0]
+        made = LOWERINGS[operator(node.proto)](node)
+        for name, value in zip(outputs, [made] if isinstance(made, Value) else made, strict=False):
+            tensors.values[name] = value
+            if self._is_worth_storing(name, value):
+                tensors.stored(value)
+
+    def _is_worth_storing(self, name: str, value: Value) -> bool:
+        """Otherwise each reader computes the value for itself."""
+        size = tree_size(value.expr)
+        tensors = {node for node in walk(value.expr) if isinstance(node, Ref)}
+        if size <= _CHEAP_EXPRESSION and len(tensors) < 2 and not reduced_dims(value.expr):
+            return False
+        if operator(self.model.nodes[self.makers[name]]) == "DequantizeLinear":
+            return False
+        if size > _LARGEST_EXPRESSION:
+            return True
+        if name in self.model.outputs:
+            return bool(self.readers[name])
+        light = {*elementwise.LOWERINGS, *(() if has_product(value.expr) else reductions.LOWERINGS)}
+        return not self._joins_again(self.readers[name], light)
+
+    def _joins_again(self, readers: set[int], light: set[str]) -> bool:
+        """Whether the paths from some readers meet in one node soon, through light nodes alone."""
+        ahead = set(readers)
+        for _ in range(_LONGEST_IDIOM):
+            node = self.model.nodes[min(ahead)] if len(ahead) > 1 else None
+            if node is None or operator(node) not in light or node.output[0] in self.model.outputs:
+                break
+            ahead = ahead - {min(ahead)} | self.readers[node.output[0]]
+        is_light = all(operator(self.model.nodes[at]) in light for at in ahead)
+        return len(readers) < 2 or (len(ahead) == 1 and is_light)
+
+    def _segment(self, tensors: Tensors, lowered: set[int], wanted: list[str]) -> Segment:
+        results = {}
+        for name in wanted:
+            tensors.making, value = name, tensors.values[name]
+            results[name] = Result(tensors.returned(name), tensors.dims.shape(value), value.element)
+        needed = [tensor.name for tensor in tensors.builder.needed()]
+        nodes = {e: self._claimed(tensors.holds[e], lowered) for e in needed if e in tensors.holds}
+        arrays = {name: tensors.inputs[name] for name in needed if name in tensors.inputs}
+        places = {name: f"{self.model.path}, {label}" for name, label in tensors.holds.items()}
+        constants = {name: each.elements for name, each in arrays.items() if each.is_constant}
+        inputs = {name: each.elements for name, each in arrays.items() if not each.is_constant}
+        return Segment(Translation(tensors.builder, places, constants), inputs, results, nodes)
+
+    def _claimed(self, name: str, unclaimed: set[int]) -> list[onnx.NodeProto]:
+        """Takes the nodes behind a value out of those that no tensor has been said to compute."""
+        found, pending = [], [name]
+        while pending:
+            if (at := self.makers.get(pending.pop())) in unclaimed:
+                unclaimed.remove(at)
+                found.append(at)
+                pending += self.model.nodes[at].input
+        return [self.model.nodes[at] for at in sorted(found)]

@@ -1,0 +1,1 @@
+"""Runs whole models, checks their outputs, and reports on their layers."""
