@@ -20,7 +20,9 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Operation, TypeAttribute
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import ParseError
+from xdsl.utils.lexer import Input
 
+from aiesim.mlir.lexing import QuickLexer
 from aiesim.mlir.text import TextError, check_limits
 
 MAX_CONSTANT_ELEMENTS = 1 << 24
@@ -36,8 +38,10 @@ class LocatedParser(Parser):
         self.source = source
         self.lines: dict[Operation, int] = {}
         self._newlines = [match.start() for match in re.finditer("\n", text)]
+        super().__init__(context, "", source)
+        self._parser_state.lexer = QuickLexer(Input(text, source))
         try:
-            super().__init__(context, text, source)  # which reads the first token
+            self._resume_from(0)  # which reads the first token
         except ParseError as error:
             raise self._located(error) from None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import struct
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
@@ -24,6 +25,7 @@ from aiesim.mlir.parsing.formats import FORMATS
 from aiesim.mlir.parsing.vectors import MAX_LANES
 
 _Element = str | list["_Element"]  # a list is an optional group
+_NUMBERS = re.compile(r"\[(\d{1,18}(?:, \d{1,18})*)\]", re.ASCII)
 _FIXED_TYPES: dict[str, Attribute] = {"index": IndexType(), "i1": i1}
 
 
@@ -101,16 +103,12 @@ class FormatReader:
         parser, sigil, name = self.parser, element[0], element[1:]
         if sigil == "$":
             return getattr(self, name)() is not False
-        readers: dict[str, Callable[[], object]] = {
-            "=": self._term,
-            "#": lambda: parser.parse_optional_integer(allow_boolean=False),
-            "%": self._value,
-            "*": parser.parse_optional_attribute,
-            "!": parser.parse_optional_type,
-        }
-        if sigil not in readers or not name:
-            return any(parser.parse_optional_characters(text) for text in element.split("|"))
-        if (found := readers[sigil]()) is None:
+        if sigil not in _READERS or not name:
+            if parser._current_token.text not in element.split("|"):
+                return False
+            parser._consume_token()
+            return True
+        if (found := _READERS[sigil](self)) is None:
             return False
         operand = self.found.get(name)
         if sigil != "!" or not isinstance(operand, SSAValue):
@@ -135,6 +133,9 @@ class FormatReader:
 
     def _term(self) -> object:
         parser = self.parser
+        if numbers := _NUMBERS.match(parser.lexer.input.content, parser.pos):
+            parser._resume_from(numbers.end())
+            return list(map(int, numbers[1].split(",")))
         for read in (
             self._value,
             parser.parse_optional_number,
@@ -290,3 +291,12 @@ class FormatReader:
             parser.raise_error(f"{number} is not a value of {type}")
         self._store("value", number)
         self.result_types.append(type)
+
+
+_READERS: dict[str, Callable[[FormatReader], object]] = {
+    "=": FormatReader._term,
+    "#": lambda reader: reader.parser.parse_optional_integer(allow_boolean=False),
+    "%": FormatReader._value,
+    "*": lambda reader: reader.parser.parse_optional_attribute(),
+    "!": lambda reader: reader.parser.parse_optional_type(),
+}

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from xdsl import ir
 from xdsl.context import Context
@@ -23,12 +23,16 @@ from aiesim.mlir.spelling import MemRef, Type, from_ssa_name, row_major
 from aiesim.mlir.text import TextError
 from aiesim.program.source import refusals_in
 
+T = TypeVar("T")
+
 _STANDARD = (
     *(builtin.Builtin, arith.Arith, cf.Cf, func.Func),
     *(linalg.Linalg, math.Math, memref.MemRef, scf.Scf),
 )
 _ONLY_PERMIT_OPTIMISATIONS = {"fastmath", "overflowFlags", "nontemporal"}
 _RECORD = re.compile(r"\w+\s*=\s*-?\d+(?:\s*,\s*\w+\s*=\s*-?\d+)*")
+_PLAIN_MEMREF = re.compile(r"memref<\w+>")
+_PLAIN_DICTIONARY = re.compile(r'\{[^{}"/\n]*\}')
 _INTEGER_LIMIT = 1 << 64
 
 
@@ -65,6 +69,25 @@ class _Parser(LocatedParser):
         super().__init__(_context().clone(), text, source)
         self.names: dict[ir.SSAValue, str] = {}
         self.ssa_values = _Scopes()
+        self._parsed: dict[str, Any] = {}  # by text
+
+    def _remembered(self, pattern: re.Pattern[str], parse: Callable[[], T]) -> T:
+        """Parses each text of a pattern once, since a long program repeats a few of them."""
+        match = pattern.match(self.lexer.input.content, self.pos)
+        if match is None:
+            return parse()
+        if match[0] in self._parsed:
+            self._resume_from(match.end())
+        else:
+            self._parsed[match[0]] = parse()
+        found: T = self._parsed[match[0]]
+        return found
+
+    def parse_optional_type(self) -> ir.TypeAttribute | None:
+        return self._remembered(_PLAIN_MEMREF, super().parse_optional_type)
+
+    def parse_optional_attr_dict(self) -> dict[str, ir.Attribute]:
+        return dict(self._remembered(_PLAIN_DICTIONARY, super().parse_optional_attr_dict))
 
     def parse_optional_region(
         self, arguments: Sequence[LocatedParser.Argument] | None = None
@@ -106,6 +129,7 @@ class _Converter:
         self.budget = budget  # aliases of aliases can spell a huge attribute in a few lines
         self.values: dict[ir.SSAValue, SsaValue] = {}
         self.blocks: dict[ir.Block, Block] = {}
+        self.types: dict[int, Type] = {}  # by the identity of xDSL's type, which its value keeps
         self.line = 1
 
     def node(self, op: ir.Operation, outer_line: int) -> Node:
@@ -141,7 +165,9 @@ class _Converter:
     def _value(self, value: ir.SSAValue) -> SsaValue:
         if value not in self.values:
             name = from_ssa_name(self.parser.names.get(value, "unnamed"))
-            self.values[value] = SsaValue(name, self._type(value.type))
+            if id(value.type) not in self.types:
+                self.types[id(value.type)] = self._type(value.type)
+            self.values[value] = SsaValue(name, self.types[id(value.type)])
         return self.values[value]
 
     def _type(self, type: ir.Attribute) -> Type:
