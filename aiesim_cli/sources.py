@@ -50,12 +50,10 @@ def open_program(
     shapes: Iterable[str] | None,
     kernels: Iterable[KernelFile] = (),
 ) -> Program:
-    from aiesim.device.loading import load_device
     from aiesim.mlir.parsing import parse_program
     from aiesim.mlir.stock_options import StockOptions
 
     if shapes:
         raise RefusedError(f"{path} is a finished program, whose shapes --shape cannot change")
     stock = StockOptions.from_settings(options.overrides(settings))
-    chip = None if device is None else load_device(device)
-    return parse_program(text, source=str(path), device=chip, kernels=kernels, stock=stock)
+    return parse_program(text, source=str(path), device=device, kernels=kernels, stock=stock)

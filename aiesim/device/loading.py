@@ -36,14 +36,17 @@ def builtin_names() -> tuple[str, ...]:
     return tuple(sorted(path.stem for path in BUILTIN.glob("*.yaml")))
 
 
-def load_device(
-    source: str | Path | Mapping[str, Any] | Document, relative_to: Path | None = None
-) -> Device:
+DeviceSource = Device | str | Path | Mapping[str, Any]
+
+
+def load_device(source: DeviceSource | Document, relative_to: Path | None = None) -> Device:
     """Load a built-in name, a device file, or a description such as `{base: npu1, columns: 2}`.
 
     Relative paths start from the folder `relative_to`. A Document holds any of the three, and
-    lends its file and lines to errors.
+    lends its file and lines to errors. A Device is returned as it is.
     """
+    if isinstance(source, Device):
+        return source
     if not isinstance(source, Document):
         source = Document(source, "device" if isinstance(source, Mapping) else "")
     builtin, layers = _resolve(source, relative_to or Path(), 0)

@@ -19,9 +19,9 @@ from aiesim.mlir.parsing.registers import Registers
 from aiesim.mlir.register_map import WORD
 from aiesim.program.fabric import Descriptor, Task
 from aiesim.program.model import HostOp
+from aiesim.program.toolchain import token_route
 
 _WRITE, _READ = 0, 1
-_OVERLAY_ROWS = {15: 0, 26: 1, 27: 2, 29: 3, 30: 4, 31: 5}  # by mlir-aie's controller id
 _NOTE = "control packets are timed as the host's own writes, and their answers as DMA transfers"
 
 
@@ -44,8 +44,11 @@ class ControlPackets:
         channel, packet = task.channel, descriptor.packet
         if packet is None or channel.direction != "MM2S":
             return None
-        if self.setting.stock.ctrl_pkt_overlay and not channel.tile.row and packet in _OVERLAY_ROWS:
-            return Tile(channel.tile.col, _OVERLAY_ROWS[packet])
+        if self.setting.stock.ctrl_pkt_overlay and channel.tile.row == 0:
+            column = (Tile(channel.tile.col, row) for row in range(self.stage.device.rows))
+            # A tile's control packets have the same id as its tokens.
+            if tile := next((each for each in column if token_route(each).packet == packet), None):
+                return tile
         return self.stage.control_ports.get((channel, packet))
 
     def send(self, op: Node, task: Task) -> Iterator[HostOp]:

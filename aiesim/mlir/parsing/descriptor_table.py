@@ -55,7 +55,9 @@ class DescriptorTable:
         """Carries out an `aiex.npu.writebd`."""
         tile, id = Tile(op.get("column", int), op.get("row", int)), op.get("bd_id", int)
         kind = self.stage.kind(op, tile)
-        layout = REGISTER_MAPS[kind]
+        layout, count = REGISTER_MAPS[kind], self.stage.device.spec(tile).dma.descriptors
+        if id not in range(count):
+            raise op.error(f"writes descriptor {id}, and tile {tile} has {count}")
         op.ignore("out_of_order_id", "packet_type", "d2_size", "burst_length", "ddr_id")
         for pad in set(_PADS) - layout.fields.keys():
             op.require(pad, 0, "only a mem tile can pad")

@@ -34,7 +34,7 @@ from aiesim.mlir.stock_options import StockOptions
 from aiesim.program.fabric import Channel, Flow, Task
 from aiesim.program.labels import StageLabels
 from aiesim.program.model import Await, DramTensor, HostOp, Stage
-from aiesim.program.routing import route
+from aiesim.program.routing import route_stage
 
 SEQUENCE_OPS = ("aie.runtime_sequence", "aiex.runtime_sequence")
 _TRACES = ("aie.trace", "aie.trace.config")
@@ -77,18 +77,18 @@ class Configuration:
 
     def stage_with(self, sequence: Sequence[HostOp], labelled: Sequence[Node]) -> Stage:
         """Each label comes from the first of the `labelled` ops that has it, or from the device."""
-        owners, flows = [*labelled, self.op], self.stage.flows
+        owners, stage = [*labelled, self.op], self.stage
         if self.switches.rules:
-            flows = route(self.builder.device, _routed_flows(self.switches, self.builder, sequence))
+            flows = tuple(_routed_flows(self.switches, self.builder, sequence))
+            stage = route_stage(self.builder.device, replace(stage, flows=flows))
         if self.setting.foreign:
-            sequence = list(_without_idle_receivers(self.builder, flows, sequence))
+            sequence = list(_without_idle_receivers(self.builder, stage.flows, sequence))
         names = [op.get("aiesim.name", str) for op in owners if "aiesim.name" in op.fields]
         return replace(
-            self.stage,
-            name=(*names, self.stage.name)[0],
+            stage,
+            name=(*names, stage.name)[0],
             buffers=tuple(self.builder.buffers),  # with any that the host uses undeclared
             locks=tuple(self.builder.locks),
-            flows=flows,
             sequence=tuple(sequence),
             labels=_labels(owners, self.builder),
         )
@@ -147,7 +147,7 @@ def read_configuration(op: Node, setting: Setting) -> Configuration:
         device_name(op),
         tuple(stage.buffers),
         tuple(stage.locks),
-        () if switches.rules else route(stage.device, stage.flows),
+        tuple(stage.flows),
         tuple(stage.tasks),
         tuple(kernels),
         cores,
@@ -155,6 +155,8 @@ def read_configuration(op: Node, setting: Setting) -> Configuration:
         cascades=read_cascades(ops),
         line=op.line,
     )
+    if not switches.rules:  # their flows depend on the packets that each sequence sends
+        loaded = route_stage(stage.device, loaded)
     return Configuration(op, setting, stage, switches, loaded)
 
 

@@ -10,7 +10,7 @@ from typing import get_args
 from numpy.typing import ArrayLike
 
 from aiesim.cpp.linking import UserKernel, UserKernels
-from aiesim.device.loading import builtin_names, chip_of, load_device
+from aiesim.device.loading import DeviceSource, builtin_names, chip_of, load_device
 from aiesim.device.model import Device
 from aiesim.documents.model import Document
 from aiesim.mlir.parsing.arguments import (
@@ -49,7 +49,7 @@ def parse_program(
     text: str,
     *,
     source: str = "<text>",
-    device: Device | str | None = None,
+    device: DeviceSource | None = None,
     kernels: Iterable[UserKernel] = (),
     stock: StockOptions | None = None,
     sequence: str | None = None,
@@ -66,7 +66,7 @@ def parse_program(
     """
     externals = UserKernels(kernels)
     numbers = Numbers(arguments or {})
-    chip = device if isinstance(device, Device | None) else load_device(device)
+    chip = None if device is None else load_device(device)
     _refuse_outlined_cores(text, source)
     module = parse_text(text, source)
     with refusals_in(source):
