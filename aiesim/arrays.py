@@ -58,7 +58,9 @@ def _load_npy(path: Path) -> Array:
     with path.open("rb") as file:
         try:
             return np.lib.format.read_array(file, allow_pickle=False)
-        except (ValueError, EOFError, MemoryError) as error:
+        except OSError:
+            raise
+        except Exception as error:  # NumPy hands the header to Python's tokenizer and parser
             raise RefusedError(
                 f"{path}: not a .npy file of numbers ({error}). "
                 "Write one with numpy.save, or give FILE.safetensors:KEY"
@@ -90,7 +92,7 @@ def convert_array(name: str, array: ArrayLike, dtype: DType) -> tuple[Array, str
 
     Values round to nearest even. An integer type clamps them to its range, and takes NaN as 0.
     """
-    given = _numbers(name, array)
+    given = real_numbers(f"input {name}", array)
     target = numpy_dtype(dtype)
     if given.dtype == target:
         return given, None
@@ -107,15 +109,16 @@ def convert_array(name: str, array: ArrayLike, dtype: DType) -> tuple[Array, str
     )
 
 
-def _numbers(name: str, array: ArrayLike) -> Array:
+def real_numbers(what: str, array: ArrayLike) -> Array:
+    """The array, if it holds real numbers. `what` names it in a refusal."""
     try:
         given = np.asarray(array)
     except (ValueError, TypeError) as error:
-        raise RefusedError(f"input {name}: not an array of numbers: {error}") from None
+        raise RefusedError(f"{what}: not an array of numbers: {error}") from None
     if given.dtype.type is np.void and given.dtype.itemsize == 2 and not given.dtype.names:
         given = given.view(ml_dtypes.bfloat16)  # what numpy.save makes of bf16
     if not np.can_cast(given.dtype, np.float64, "same_kind"):
-        raise RefusedError(f"input {name}: needs real numbers, but holds {given.dtype.name}")
+        raise RefusedError(f"{what}: needs real numbers, but holds {given.dtype.name}")
     return given
 
 

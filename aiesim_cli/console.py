@@ -3,17 +3,65 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from functools import cache
-from typing import TYPE_CHECKING
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
+from functools import cache, partial
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, TextIO, cast
+
+from aiesim.errors import RefusedError
 
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
 
 _SECONDS_BEFORE_A_BAR = 0.5
+
+
+class _OutputError(RefusedError):
+    """Standard output has refused a write."""
+
+
+class _Output:
+    """A stream whose failed writes are refusals that name standard output."""
+
+    def __init__(self, stream: IO[Any]) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._stream, name)
+        if name in ("write", "flush"):
+            return partial(self._guarded, found)
+        return _Output(found) if name == "buffer" else found
+
+    def _guarded(self, method: Callable[..., object], *args: object) -> object:
+        try:
+            return method(*args)
+        except BrokenPipeError:
+            raise  # a reader such as `head` has had enough
+        except OSError as error:
+            raise _OutputError(f"standard output: cannot be written: {error.strerror}") from None
+
+
+@contextmanager
+def checked_output() -> Iterator[None]:
+    """Makes sure that all that is printed inside arrives, whichever library prints it."""
+    if sys.stdout is None:
+        raise RefusedError("standard output: cannot be written: it is closed")
+    try:
+        with redirect_stdout(cast(TextIO, _Output(sys.stdout))) as output:
+            try:
+                yield
+            finally:
+                with suppress(BrokenPipeError):
+                    output.flush()
+    except _OutputError:
+        # Python flushes once more as it exits, and a failure then would replace the exit status.
+        with suppress(OSError), Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())
+        raise
 
 
 def show(renderable: RenderableType) -> None:

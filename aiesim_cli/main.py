@@ -21,7 +21,7 @@ from aiesim_cli.commands.schema import schema
 from aiesim_cli.commands.sweep import sweep
 from aiesim_cli.commands.tune import tune
 from aiesim_cli.commands.validate import validate
-from aiesim_cli.console import complain
+from aiesim_cli.console import checked_output, complain
 
 # Plain help starts quicker than rich's, and reads no bracket as markup.
 app = typer.Typer(
@@ -72,11 +72,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if arguments is None:  # the process is ours, and ends with the command
         _start_quickly()
     try:
-        app(arguments, prog_name="aiesim")
+        with checked_output():
+            app(arguments, prog_name="aiesim")
     except aiesim.RefusedError as error:
         _exit(Status.REFUSED, str(error))
-    except (aiesim.Error, OSError) as error:
+    except aiesim.Error as error:
         _exit(Status.FAILED, str(error))
+    except OSError as error:
+        if error.filename is None:
+            _exit(Status.FAILED, str(error))
+        _exit(Status.REFUSED, f"{error.filename}: {error.strerror}")
     except MemoryError:
         _exit(Status.REFUSED, "this computer ran out of memory; --timing-only needs very little")
     except Exception as error:

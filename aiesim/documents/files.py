@@ -4,37 +4,81 @@ from __future__ import annotations
 
 import os
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
+
+from yaml.reader import Reader, ReaderError
 
 from aiesim.errors import RefusedError
 
+_PARTIAL_FILES = f".{'[0-9a-f]' * 16}.partial"
+_written: ContextVar[list[Path] | None] = ContextVar("written", default=None)
+
+
+class _Decoder(Reader):
+    """PyYAML's reader decodes UTF-8 and, by its byte-order mark, PowerShell's UTF-16."""
+
+    def check_printable(self, data: str) -> None:
+        """Each format has its own rule for control characters."""
+
+
+@contextmanager
+def file_errors(path: Path | str, action: str) -> Iterator[None]:
+    """Turns the system's error into a refusal, such as `x: cannot be written: Disk full`."""
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise RefusedError(f"{path}: cannot be {action}: {reason}") from None
+
 
 def read_text(path: Path, max_bytes: int) -> str:
-    """The text of a UTF-8 file, with or without a byte-order mark."""
-    try:
-        with path.open("rb") as file:
-            content = file.read(max_bytes + 1)
-    except (OSError, ValueError) as error:
-        raise RefusedError(f"{path}: cannot be read: {_reason(error)}") from None
+    with file_errors(path, "read"), path.open("rb") as file:
+        content = file.read(max_bytes + 1)
     if len(content) > max_bytes:
         raise RefusedError(f"{path}: is larger than the limit of {max_bytes:,} bytes")
     try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
+        text: str = _Decoder(content).prefix(len(content) + 1)
+    except ReaderError as error:
+        line = content.count(b"\n", 0, error.position) + 1
         raise RefusedError(f"{path}:{line}: is not UTF-8 text; save it as UTF-8") from None
+    return text.removeprefix("\ufeff")[:-1]  # the reader ends it with a NUL
 
 
 def write_atomically(path: Path | str, content: str | bytes) -> None:
     """Replace a file in one step, so that an interruption or a full disk keeps the old one."""
     data = content.encode() if isinstance(content, str) else content
-    try:
+    with file_errors(path, "written"):
         if Path(path).exists() and not Path(path).is_file():
             Path(path).write_bytes(data)  # a pipe or a device must not be replaced by a file
         else:
             _replace(Path(path), data)
-    except (OSError, ValueError) as error:
-        raise RefusedError(f"{path}: cannot be written: {_reason(error)}") from None
+    if (written := _written.get()) is not None:
+        written.append(Path(path))
+
+
+@contextmanager
+def recording_writes() -> Iterator[list[Path]]:
+    """Yields a list that gains the path of each file that `write_atomically` writes."""
+    written: list[Path] = []
+    token = _written.set(written)
+    try:
+        yield written
+    finally:
+        _written.reset(token)
+
+
+def remove(path: Path) -> None:
+    with file_errors(path, "removed"):
+        path.unlink(missing_ok=True)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Removes the halves of files that a killed process has left."""
+    for path in folder.glob(_PARTIAL_FILES):
+        remove(path)
 
 
 def _replace(path: Path, data: bytes) -> None:
@@ -48,7 +92,3 @@ def _replace(path: Path, data: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
-
-
-def _reason(error: Exception) -> str:
-    return getattr(error, "strerror", None) or str(error)

@@ -49,6 +49,7 @@ def sweep(
     ] = "time_us,memory_bytes",
 ) -> None:
     """Predict a design's time at every combination of some values."""
+    from aiesim.documents.files import remove
     from codegen.sweep import workers
     from codegen.sweep.points import PointTuning, make_points
     from codegen.sweep.results import check_axes
@@ -75,7 +76,7 @@ def sweep(
     )
     with pool as executor, console.progress_bar("Sweeping") as progress:
         for name in PLOTS:
-            (out / name).unlink(missing_ok=True)  # they show the table that is about to change
+            remove(out / name)  # they show the table that is about to change
         work.run(executor, progress)
     _draw(out)
     _print(work.rows, out, axes)

@@ -12,6 +12,12 @@ ONNX_SUFFIXES = (".onnx", ".onnxtxt")
 
 _PACKAGE = Path(__file__).parent.parent
 _SUFFIXES = (".yaml", ".mlir", *ONNX_SUFFIXES)
+_IRON = (
+    "is Python, which aiesim does not run. If it is an IRON design, save the MLIR that it makes, "
+    "and run that with its C++ kernels: `aiesim run design.mlir --kernel kernel.cc`. The text is "
+    "`design.as_mlir(...)` for an @iron.jit design and `str(program.resolve_program())` for a "
+    "Program, and mlir-aie's examples print it with `--dev npu2 --emit-mlir`"
+)
 
 
 def examples() -> dict[str, Path]:
@@ -25,6 +31,8 @@ def find_file(reference: str | os.PathLike[str]) -> Path:
     """The file at this path, or else the example of this name."""
     path = Path(os.path.expanduser(reference))  # noqa: PTH111 - Path's raises on an unknown user
     if os.path.exists(path) and not path.is_dir():  # noqa: PTH110 - Path's raises on a long name
+        if path.suffix.lower() == ".py":
+            raise RefusedError(f"{path}: {_IRON}")
         return path
     shipped = examples()
     if len(path.parts) == 1 and path.name.lower() in shipped:

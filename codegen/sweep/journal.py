@@ -5,6 +5,7 @@ import os
 from dataclasses import asdict
 from pathlib import Path
 
+from aiesim.documents.files import file_errors
 from aiesim.errors import RefusedError
 from codegen.sweep.outcome import Outcome
 
@@ -14,7 +15,9 @@ VERSION = 1
 def read_journal(path: Path, keys: set[str]) -> dict[str, Outcome]:
     """The saved outcomes of the points with these keys."""
     outcomes = {}
-    for line in path.read_bytes().splitlines() if path.exists() else ():
+    with file_errors(path, "read"):
+        lines = path.read_bytes().splitlines() if path.exists() else []
+    for line in lines:
         try:
             entry = json.loads(line)
             if entry["version"] > VERSION:
@@ -31,7 +34,7 @@ def read_journal(path: Path, keys: set[str]) -> dict[str, Outcome]:
 
 def append(path: Path, key: str, outcome: Outcome) -> None:
     line = json.dumps({"version": VERSION, "key": key, "outcome": asdict(outcome)})
-    with path.open("ab") as file:
+    with file_errors(path, "written"), path.open("ab") as file:
         file.write(f"\n{line}".encode())  # the break comes first, to end a line that was cut short
         file.flush()
         os.fsync(file.fileno())

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, Executor, as_completed
 from pathlib import Path
 
-from aiesim.documents.files import write_atomically
+from aiesim.documents.files import remove_partial_files, write_atomically
 from aiesim.errors import RunError
 from codegen.sweep import journal
 from codegen.sweep.outcome import Outcome, evaluate
@@ -49,6 +49,7 @@ class Sweep:
     def run(self, executor: Executor, progress: Callable[[float], None]) -> None:
         """Simulates the pending points, and keeps results.csv up to date meanwhile."""
         pending = self.pending
+        remove_partial_files(self._folder)
         next_rewrite = self._write_table()
         try:
             for done, (key, outcome) in enumerate(_arrivals(executor, pending), 1):

@@ -104,7 +104,7 @@ def test_mistakes_are_refused_with_their_line(text, message):
     ("content", "message"),
     [
         (None, "cannot be read: No such file"),
-        (CLEAN.encode("utf-16"), "a.yaml:1: is not UTF-8 text; save it as UTF-8"),
+        (b"a: 1\n# \xb5s\n", "a.yaml:2: is not UTF-8 text; save it as UTF-8"),
         pytest.param(b"#" * (MAX_BYTES + 1), "larger than the limit of 1,048,576", id="large"),
     ],
 )
@@ -113,6 +113,12 @@ def test_unreadable_files_are_refused(tmp_path, content, message):
         (tmp_path / "a.yaml").write_bytes(content)
     with pytest.raises(RefusedError, match=message):
         read_document(tmp_path / "a.yaml")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_file_with_a_byte_order_mark_reads_as_a_clean_one(tmp_path, encoding):
+    (tmp_path / "a.yaml").write_bytes(f"\ufeff{CLEAN}".replace("\n", "\r\n").encode(encoding))
+    assert read_document(tmp_path / "a.yaml").data == parse_document(CLEAN, "a.yaml").data
 
 
 @given(st.lists(st.sampled_from([*"ab1.:-,[]{}\n '\"#?|", "&a ", "*a", "<<", ": "]), max_size=14))
