@@ -1,13 +1,18 @@
 """Arguments and options that several commands take, and how their text is read."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from aiesim.errors import RefusedError
+
+if TYPE_CHECKING:
+    from aiesim.arrays import Array
 
 DesignFile = Annotated[
     str, typer.Argument(metavar="FILE", help="A design, an example's name, or a linalg file.")
@@ -27,6 +32,26 @@ DeviceName = Annotated[
 Machine = Annotated[
     str | None,
     typer.Option("--machine", metavar="NAME", help="Use only the rows of this machine."),
+]
+Expected = Annotated[
+    list[str] | None,
+    typer.Option("--expect", metavar="NAME=FILE", help="Check an output against this array."),
+]
+Rtol = Annotated[
+    float | None,
+    typer.Option("--rtol", metavar="X", help="Relative tolerance of --expect for floats."),
+]
+Atol = Annotated[
+    float | None,
+    typer.Option("--atol", metavar="X", help="Absolute tolerance of --expect for floats."),
+]
+SequenceName = Annotated[
+    str | None,
+    typer.Option("--sequence", metavar="NAME", help="Start this sequence of an MLIR-AIE file."),
+]
+Arguments = Annotated[
+    list[str] | None,
+    typer.Option("--arg", metavar="NAME=VALUE", help="Give a scalar argument of that sequence."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
 
@@ -61,6 +86,29 @@ def shapes(items: Iterable[str] | None) -> dict[str, tuple[int, ...]]:
         if not re.fullmatch(r"\d{1,18}(\s*[xX,]\s*\d{1,18})*", text):
             raise RefusedError(f"--shape {name}={text}: write sizes with x between, as in A=64x32")
     return {name: tuple(map(int, re.findall(r"\d+", text))) for name, text in texts.items()}
+
+
+def arrays(option: str, items: Iterable[str] | None) -> dict[str, Array]:
+    """The arrays in the files of a repeated `NAME=FILE` option."""
+    from aiesim.arrays import load_array
+
+    return {name: load_array(file) for name, file in pairs(option, "A=a.npy", items).items()}
+
+
+def arguments(items: Iterable[str] | None) -> dict[str, float | Array]:
+    """The values of --arg: numbers, written as in a design, and arrays in files."""
+    from aiesim.arrays import load_array
+    from aiesim.documents.reading import parse_document
+
+    def value(name: str, text: str) -> float | Array:
+        if ".npy" in text or ".safetensors" in text:
+            return load_array(text)
+        number = parse_document(text, f"--arg {name}").data
+        if not isinstance(number, int | float):
+            raise RefusedError(f"--arg {name}={text}: give a number, true, false or a .npy file")
+        return number
+
+    return {name: value(name, text) for name, text in pairs("--arg", "n=8", items).items()}
 
 
 def is_same_file(first: str | Path, second: str | Path) -> bool:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from aiesim.errors import RefusedError
 from aiesim_cli import options
 
 if TYPE_CHECKING:
-    from aiesim.cpp.source import KernelFile
     from aiesim.program.model import Program
     from codegen.design.model import Design
 
@@ -48,7 +47,7 @@ def open_program(
     settings: Iterable[str] | None,
     device: str | None,
     shapes: Iterable[str] | None,
-    kernels: Iterable[KernelFile] = (),
+    **parse_options: Any,
 ) -> Program:
     from aiesim.mlir.parsing import parse_program
     from aiesim.mlir.stock_options import StockOptions
@@ -56,4 +55,4 @@ def open_program(
     if shapes:
         raise RefusedError(f"{path} is a finished program, whose shapes --shape cannot change")
     stock = StockOptions.from_settings(options.overrides(settings))
-    return parse_program(text, source=str(path), device=device, kernels=kernels, stock=stock)
+    return parse_program(text, source=str(path), device=device, stock=stock, **parse_options)

@@ -37,7 +37,7 @@ PUBLIC = {
 
 FLAGS = {
     "run": "--input --set --shape --device --dtype --timing-only --out --json --engine --threads "
-    "--kernel --kernel-flag --kernel-cycles --seed --runs",
+    "--kernel --kernel-flag --kernel-cycles --seed --expect --rtol --atol --sequence --arg --runs",
     "compile": "--output -o --set --shape --device --dump-passes",
     "compare": "",
     "tune": "--output -o --budget --keep --objective --set --shape --device --json",

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from aiesim.device.model import Tile
 from aiesim.dtypes import DType
 from aiesim.program.fabric import Channel, Descriptor, Task
+from aiesim.program.model import ResetChannel
 from aiesim.verifier.patterns import Pattern
 from aiesim.verifier.scope import Scope, also_at, check_reach, look_up, refusal
 
@@ -32,6 +33,8 @@ def check_tasks(scope: Scope) -> None:
         if isinstance(op, Task):
             checker.check(op)
             _check_rewrites(op, resident)
+        elif isinstance(op, ResetChannel):
+            resident = {at: task for at, task in resident.items() if task.channel != op.channel}
 
 
 def _check_queues(scope: Scope) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
@@ -14,6 +15,7 @@ from aiesim_cli import console, kernels, models, options, sources
 
 if TYPE_CHECKING:
     from aiesim.arrays import Array
+    from aiesim.expectations import Expectation
     from aiesim.program.model import Program
     from aiesim.report.model import Check
     from aiesim.simulation import Result
@@ -44,6 +46,11 @@ def run(
     kernel_files: kernels.Files = None,
     kernel_flags: kernels.Flags = None,
     kernel_cycles: kernels.Cycles = None,
+    expect: options.Expected = None,
+    rtol: options.Rtol = None,
+    atol: options.Atol = None,
+    sequence: options.SequenceName = None,
+    arguments: options.Arguments = None,
     settings: options.Settings = None,
     shapes: options.Shapes = None,
     device: options.DeviceName = None,
@@ -75,6 +82,8 @@ def run(
     ] = 1,
 ) -> None:
     """Simulate a design or a program, and predict its time."""
+    from aiesim.documents.folders import replacing_last_run
+    from aiesim.expectations import Expectation
     from codegen.design.examples import ONNX_SUFFIXES, find_file
 
     path = find_file(file)
@@ -86,7 +95,14 @@ def run(
     text = sources.mlir_aie_text(path)
     if files and not text:
         raise RefusedError(f"--kernel is for MLIR-AIE files; aiesim writes the kernels of {path}")
-    arrays = _load_inputs(inputs)
+    if (sequence is not None or arguments) and not text:
+        raise RefusedError(f"--sequence and --arg are for MLIR-AIE files, and {path} is not one")
+    if expect and timing_only:
+        raise RefusedError("--expect checks values, and --timing-only computes none; give one")
+    arrays = options.arrays("--input", inputs)
+    expected = Expectation(options.arrays("--expect", expect), rtol, atol)
+    read = [path, *(item.partition("=")[2].strip() for item in (*(inputs or ()), *(expect or ())))]
+    saving = nullcontext() if out is None else replacing_last_run(out, read)
     how: dict[str, Any] = {
         "timing_only": timing_only,
         "engine": engine.value,
@@ -98,34 +114,35 @@ def run(
     if is_model:
         changes, sizes = options.overrides(settings, device), options.shapes(shapes)
         how |= {"dtype": dtype, "shapes": sizes, "overrides": changes}
-        check = _run_model(path, arrays, how, as_json, out)
+        with saving:
+            check = _run_model(path, arrays, expected, how, as_json, out)
     else:
         from aiesim.machines import with_machines_compared
 
         values = {}
         if text:
-            program = sources.open_program(path, text, settings, device, shapes, files)
-            result = _run_program(program, arrays, how)
+            given = {
+                "kernels": files,
+                "sequence": sequence,
+                "arguments": options.arguments(arguments),
+            }
+            program = sources.open_program(path, text, settings, device, shapes, **given)
+            result = _run_program(program, arrays, expected, how)
         else:
             design = sources.open_design(path, settings, device, shapes)
             program, result = _run_design(design, arrays, how)
+            result = _checked(result, expected.check(result.outputs), result.report.check)
             computed = design.spec.temporaries | design.spec.outputs
             values = {name: tensor.value for name, tensor in computed.items()}
         result = with_machines_compared(program, result)
         _print(result, as_json)
         if out is not None:
-            _save(out, path, program, result, path.stem, values)
+            with saving:
+                _save(out, path, program, result, path.stem, values)
             console.note(f"\nWrote {out}; open {out / 'report.html'} in a browser.")
         check = result.report.check
     if check is not None and not check.passed:
         raise RunError(f"the values are wrong: {check.failure}")
-
-
-def _load_inputs(inputs: list[str] | None) -> dict[str, Array]:
-    from aiesim.arrays import load_array
-
-    files = options.pairs("--input", "A=a.npy", inputs)
-    return {name: load_array(file) for name, file in files.items()}
 
 
 def _run_design(
@@ -140,24 +157,43 @@ def _run_design(
     return finished.program, replace(finished.result, report=report)
 
 
-def _run_program(program: Program, arrays: dict[str, Array], how: dict[str, Any]) -> Result:
-    from aiesim.simulation import simulate
+def _run_program(
+    program: Program, arrays: dict[str, Array], expected: Expectation, how: dict[str, Any]
+) -> Result:
+    from aiesim.simulation import simulate_runs
 
+    checks = []
     with console.progress_bar("Simulating") as progress:
-        return simulate(program, arrays, progress=progress, **how)
+        for result in simulate_runs(program, lambda _: arrays, progress=progress, **how):
+            checks.append(expected.check(result.outputs, program.foreign))
+    return _checked(result, *checks)
+
+
+def _checked(result: Result, *checks: Check | None) -> Result:
+    from aiesim.expectations import combined
+
+    return replace(result, report=replace(result.report, check=combined(*checks)))
 
 
 def _run_model(
-    path: Path, arrays: dict[str, Array], how: dict[str, Any], as_json: bool, out: Path | None
+    path: Path,
+    arrays: dict[str, Array],
+    expected: Expectation,
+    how: dict[str, Any],
+    as_json: bool,
+    out: Path | None,
 ) -> Check | None:
+    from aiesim.expectations import combined
+
     with console.progress_bar("Simulating") as progress:
         model = models.run(path, arrays, progress=progress, **how)
+    check = combined(model.report.check, expected.check(model.outputs))
     models.print_model(model.report, as_json)
     if out is not None:
         for folder, each in zip(models.save_model(out, model), model.runs, strict=True):
             _save(folder, path, each.program, each.result, f"{path.stem}: {folder.name}", {})
         console.note(f"\nWrote {out}, with a folder and a report.html for each design.")
-    return model.report.check
+    return check
 
 
 def _print(result: Result, as_json: bool) -> None:
