@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,7 +16,7 @@ from aiesim.arrays import Array, convert_array, random_array
 from aiesim.engine import SCHEDULERS, Engine
 from aiesim.engine.limits import check_memory
 from aiesim.errors import RefusedError, RunError
-from aiesim.program.model import Program
+from aiesim.program.model import DramTensor, Program
 from aiesim.report.building import build_report
 from aiesim.report.model import Report, Trace
 from aiesim.verifier import verify
@@ -87,6 +87,8 @@ def simulate_runs(
 ) -> Iterator[Result]:
     """Yields what `simulate` would return after each run. `inputs_of` counts the runs from 0.
 
+    An input that an earlier run was given, and this one is not, keeps the bytes that it has.
+
     In a run with values, `after_stage` is given each stage's index once that stage has ended.
     """
     _check_options(engine, threads, runs)
@@ -96,7 +98,8 @@ def simulate_runs(
 
     def results(program: Program) -> Iterator[Result]:
         arrays, warnings = first_inputs
-        datapath = None if timing_only else _datapath(program, arrays, seed, threads)
+        given, drawn = set(arrays), [] if timing_only else _needed_inputs(program)
+        datapath = None if timing_only else _datapath(program, arrays, drawn, seed, threads)
         chip = Chip(program, datapath, engine, after_stage)
         measurements = chip.run(trace, partial(_report_progress, progress, 0, runs))
         outputs = _outputs(datapath, keep=runs > 1)
@@ -109,10 +112,11 @@ def simulate_runs(
                 chip.settle()
                 arrays, warnings = _convert_inputs(program, inputs_of(run))
                 if datapath:
-                    datapath.begin_again(_with_random_inputs(program, arrays, seed + run))
-                stages = chip.run(progress=partial(_report_progress, progress, run, runs)).stages
+                    given.update(arrays)
+                    fresh = _random_inputs(drawn, given, seed + run)
+                    datapath.begin_again(arrays | fresh, kept=given)
+                warnings += chip.run_again(partial(_report_progress, progress, run, runs))
                 outputs = _outputs(datapath, keep=True)
-            warnings += (warning for stage in stages for warning in stage.warnings)
             warnings = list(dict.fromkeys((*report.warnings, *warnings)))
             report = replace(report, runs=run + 1, warnings=tuple(warnings))
             yield Result(outputs, report, measurements.trace)
@@ -197,21 +201,31 @@ def _convert_inputs(
 
 
 def _datapath(
-    program: Program, given: dict[str, Array], seed: int, threads: int | None
+    program: Program,
+    given: dict[str, Array],
+    needed: list[DramTensor],
+    seed: int,
+    threads: int | None,
 ) -> Datapath:
     from aiesim.cores.datapath import Datapath  # a timing-only run need not import the kernels
 
     check_memory(program)
-    return Datapath(program, _with_random_inputs(program, given, seed), threads)
+    return Datapath(program, given | _random_inputs(needed, given, seed), threads)
 
 
-def _with_random_inputs(program: Program, given: dict[str, Array], seed: int) -> dict[str, Array]:
+def _needed_inputs(program: Program) -> list[DramTensor]:
+    """An inout that nothing reads is an output, and starts as zeros."""
     from aiesim.engine.coverage import read_by_shims
 
-    needed = read_by_shims(program)  # an inout that nothing reads is an output, and starts as zeros
-    return given | {
+    read = read_by_shims(program)
+    return [
+        t for t in program.tensors if t.kind == "input" or (t.kind == "inout" and t.name in read)
+    ]
+
+
+def _random_inputs(needed: list[DramTensor], given: Container[str], seed: int) -> dict[str, Array]:
+    return {
         tensor.name: random_array(tensor.name, tensor.shape, tensor.view.dtype, seed)
-        for tensor in program.tensors
+        for tensor in needed
         if tensor.name not in given
-        and (tensor.kind == "input" or (tensor.kind == "inout" and tensor.name in needed))
     }

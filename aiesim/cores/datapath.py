@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence, Set
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,13 +17,20 @@ from aiesim.cores.routines.assembler import OVERRUN_BYTES
 from aiesim.cores.routines.library import Library
 from aiesim.cores.scheduling import Tables
 from aiesim.cores.work import Table
-from aiesim.cores.workers import Crew, aligned_zeros
+from aiesim.cores.workers import Workers, aligned_zeros
 from aiesim.device.model import Tile
 from aiesim.dtypes import DType
 from aiesim.program.code import BufferRef
 from aiesim.program.fabric import Buffer, Descriptor
 from aiesim.program.kernels import External
 from aiesim.program.model import HostCopy, Program, Stage
+
+
+class CompiledStage(NamedTuple):
+    buffers: dict[str, Buffer]
+    rings: list[Array]
+    patterns: Table
+    workers: Workers
 
 
 class Datapath:
@@ -42,55 +50,61 @@ class Datapath:
         for name, array in inputs.items():
             self._dram[name].place(array)
 
-    def begin_again(self, inputs: Mapping[str, Array]) -> None:
-        """Gives DRAM another run's inputs, and forgets the rest of it. The tiles keep theirs."""
+    def begin_again(self, inputs: Mapping[str, Array], kept: Container[str] = ()) -> None:
+        """Gives DRAM another run's inputs, and clears all else that is not `kept`."""
         for name, host in self._dram.items():
-            host.clear()
+            if name in inputs or name not in kept:
+                host.clear()
             if name in inputs:
                 host.place(inputs[name])
 
     def load_stage(
         self, stage: Stage, descriptors: Sequence[Descriptor], ring_words: Sequence[int] = ()
-    ) -> None:
-        """Writes the buffers' initial bytes. Logs then number `descriptors` in this order.
+    ) -> CompiledStage:
+        """Compiles a stage and loads it. Logs then number `descriptors` in this order.
 
         Each ring holds words in transit. It is a further buffer, and a further descriptor whose
         positions wrap around.
         """
-        self._buffers = {buffer.name: buffer for buffer in stage.buffers}
-        for buffer in stage.buffers:
-            if buffer.initial is not None:
-                self._bytes(buffer)[: len(buffer.initial)] = np.frombuffer(buffer.initial, np.uint8)
-        self._rings = [
-            aligned_zeros(4 * words + OVERRUN_BYTES)[: 4 * words] for words in ring_words
-        ]
-        places = self._places(stage.buffers)
-        rings = [Descriptor(0, f"ring {at}", 0, words) for at, words in enumerate(ring_words)]
+        rings = [aligned_zeros(4 * words + OVERRUN_BYTES)[: 4 * words] for words in ring_words]
+        places = self._places(stage.buffers, rings, {each.buffer for each in descriptors})
+        wrapping = [Descriptor(0, f"ring {at}", 0, words) for at, words in enumerate(ring_words)]
         library = Library(self._device.core, stage.kernels)
         tables = Tables(
             np.array([place.address for place in places.values()], np.int64),
-            pattern_table([*descriptors, *rings], places),
+            pattern_table([*descriptors, *wrapping], places),
             library.routines,
             library.rows,
             regions=len(places),
         )
-        self._patterns = tables.patterns
         threads = min(self._threads, max(1, len(stage.cores)))
-        self._crew = Crew(tables, library, (self._tiles, self._rings, self._dram), threads)
+        workers = Workers(tables, library, (self._tiles, rings, self._dram), threads)
+        buffers = {buffer.name: buffer for buffer in stage.buffers}
+        compiled = CompiledStage(buffers, rings, tables.patterns, workers)
+        self.load_again(compiled)
+        return compiled
+
+    def load_again(self, stage: CompiledStage) -> None:
+        """Makes a stage the current one, and writes its buffers' initial bytes."""
+        self._stage = stage
+        for buffer in stage.buffers.values():
+            if buffer.initial is not None:
+                self._bytes(buffer)[: len(buffer.initial)] = np.frombuffer(buffer.initial, np.uint8)
 
     def run(self, log: Table) -> None:
         """Does the work of every row, with the result of doing it in order."""
         if len(log):
-            self._crew.run(log)
+            self._stage.workers.run(log)
 
     def drain(self, log_address: int) -> tuple[int, int]:
         """Gives a C function that does a log's copies, and the argument that precedes its rows."""
-        function, self._drain_context = drain_for(log_address, self._patterns, self._crew.scratch)
+        patterns, scratch = self._stage.patterns, self._stage.workers.scratch
+        function, self._drain_context = drain_for(log_address, patterns, scratch)
         return function, self._drain_context.ctypes.data
 
     def buffer(self, name: str) -> Array:
         """A live view of a buffer of the stage, in its shape and dtype (i4 as flat bytes)."""
-        buffer = self._buffers[name]
+        buffer = self._stage.buffers[name]
         if buffer.dtype.bits == 4:
             return self._bytes(buffer)
         return self._bytes(buffer).view(numpy_dtype(buffer.dtype)).reshape(buffer.shape)
@@ -101,7 +115,7 @@ class Datapath:
 
     def ring(self, number: int) -> Array:
         """A live view of a ring's bytes."""
-        return self._rings[number]
+        return self._stage.rings[number]
 
     def call_external(self, kernel: External, args: Sequence[BufferRef | int | float]) -> None:
         assert callable(kernel.function)
@@ -134,15 +148,18 @@ class Datapath:
             self._tiles[buffer.tile] = aligned_zeros(memory.bytes + OVERRUN_BYTES)
         return self._tiles[buffer.tile][buffer.address :][: buffer.nbytes]
 
-    def _places(self, buffers: Sequence[Buffer]) -> dict[str, Place]:
+    def _places(
+        self, buffers: Sequence[Buffer], rings: Sequence[Array], used: Set[str]
+    ) -> dict[str, Place]:
         """A buffer's region is its number. The rings' and the tensors' regions follow."""
         places = {
             buffer.name: Place(self._bytes(buffer).ctypes.data, buffer.dtype, region)
             for region, buffer in enumerate(buffers)
         }
-        for at, ring in enumerate(self._rings):
+        for at, ring in enumerate(rings):
             places[f"ring {at}"] = Place(ring.ctypes.data, DType.I32, len(places))
-        for name, host in self._dram.items():
+        for name in sorted(used & self._dram.keys()):
+            host = self._dram[name]
             address, marks = host.bytes.ctypes.data, host.marks.ctypes.data
             places[name] = Place(address, host.tensor.view.dtype, len(places), marks)
         return places

@@ -33,7 +33,7 @@ def aligned_zeros(size: int) -> Array:
     return padded[-padded.ctypes.data % _CACHE_LINE :][:size]
 
 
-class Crew:
+class Workers:
     """The threads of a stage. They last for one log, so none is left to trouble a fork."""
 
     def __init__(self, tables: Tables, library: Library, memories: object, threads: int) -> None:

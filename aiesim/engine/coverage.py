@@ -6,7 +6,7 @@ With values this is exact. A timing-only run keeps no mark for each word, only t
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from math import prod
 from typing import NamedTuple
 
@@ -29,13 +29,13 @@ class _Access(NamedTuple):
 
 
 class Coverage:
-    def __init__(self, program: Program, with_values: bool) -> None:
+    def __init__(self, program: Program, read: Set[str] | None) -> None:
+        """`read` names the tensors that shims read, and is None in a timing-only run."""
         self._blank = {t.name: t for t in program.tensors if t.kind in ("output", "scratch")}
-        self._with_values = with_values
+        self._with_values = read is not None
         self._elements: Counter[str] = Counter()  # written, some perhaps more than once
         self._marks = {
-            name: _margins(self._blank[name])
-            for name in (self._blank.keys() & read_by_shims(program) if with_values else ())
+            name: _margins(self._blank[name]) for name in self._blank.keys() & (read or set())
         }
 
     def after_stage(self, lowered: LoweredStage) -> None:

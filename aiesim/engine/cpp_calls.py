@@ -42,6 +42,7 @@ class CppCalls:
             if isinstance(source, Call) and (function := cpp_function(kernels[source.kernel])):
                 tile = stage.cores[bisect_right(lowered.entries, address) - 1].tile
                 machine.code[address].site = cores.site(tile, function)
+                machine.code[address].result = t.NONE  # each load numbers its profiles afresh
         self._arguments = np.zeros(MAX_ARGUMENTS, np.int64)
         machine.cpp_arguments = table_over(self._arguments)
         machine.cpp_arguments_address = self._arguments.ctypes.data

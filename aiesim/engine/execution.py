@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
+from itertools import pairwise
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -14,14 +16,15 @@ from aiesim.device.model import Device
 from aiesim.engine import SCHEDULERS, Engine
 from aiesim.engine import tables as t
 from aiesim.engine.audit import audit
-from aiesim.engine.coverage import Coverage
-from aiesim.engine.lowering.footprints import NOTHING_WRITTEN
+from aiesim.engine.coverage import Coverage, read_by_shims
+from aiesim.engine.lowering.footprints import NOTHING_WRITTEN, Written
 from aiesim.engine.lowering.stage import LoweredStage
 from aiesim.engine.recording import Recorder
 from aiesim.engine.services import Services
 from aiesim.errors import Error, RefusedError
 from aiesim.faults import DeadlockError
 from aiesim.program.model import HostCopy, Program, Stage
+from aiesim.program.sharing import number_configurations
 from aiesim.report.measurements import Measurements
 
 if TYPE_CHECKING:
@@ -53,16 +56,38 @@ class Chip:
         self._program = program
         self._datapath = datapath
         self._scheduler = import_module(SCHEDULERS[engine])
-        self._configurations = _configurations(program.stages)
-        self._stays_loaded = len(self._configurations) == 1 and not program.reloads
-        self._loaded: _Loaded | None = None
+        self._numbers = _number_configurations(program.stages)
+        loads = [stage for stage in program.stages[1:] if not stage.continues]
+        self._stays_loaded = not loads and not program.reloads
+        self._configurations: dict[int, _Configuration] = {}
+        self._loaded: _Configuration | None = None
+        self._read = read_by_shims(program) if datapath else None
 
     def run(self, trace: bool = False, progress: Progress = lambda _: None) -> Measurements:
-        program = self._program
-        resident = self._loaded if self._stays_loaded else None
-        recorder = Recorder(trace, resident.cycle if resident else 0)
-        coverage = Coverage(program, with_values=self._datapath is not None)
-        stages = self._stages(resident)
+        """Dispatches the program, and measures it."""
+        recorder = Recorder(trace, self._next_cycle())
+        for lowered, warnings in self._run(recorder, progress):
+            recorder.collect(lowered, warnings)
+        return recorder.measurements()
+
+    def run_again(self, progress: Progress) -> list[str]:
+        """Dispatches the program for its values and its warnings, and measures nothing."""
+        recorder, found = Recorder(False, self._next_cycle()), list[str]()
+        for lowered, warnings in self._run(recorder, progress):
+            recorder.skip(lowered)
+            found += warnings
+        return found
+
+    def _next_cycle(self) -> int:
+        return self._loaded.cycle if self._loaded and self._stays_loaded else 0
+
+    def _run(
+        self, recorder: Recorder, progress: Progress
+    ) -> Iterator[tuple[LoweredStage, tuple[str, ...]]]:
+        """Yields the machine and the warnings of each stage as it ends."""
+        program, stages = self._program, self._program.stages
+        coverage = Coverage(program, self._read)
+        turns: Counter[int] = Counter()  # the sequences that each configuration has run
         done = 0
         for step in program.steps:
             if isinstance(step, HostCopy):
@@ -70,20 +95,35 @@ class Chip:
                 if self._datapath:
                     self._datapath.host_copy(step)
                 continue
-            with self._errors_in(step):
-                loaded, sequence = next(stages)
-                share = partial(_share, progress, done, len(program.stages))
-                recorder.attach(loaded.lowered)
-                loaded.run(sequence, share)
-                warnings = audit(loaded.lowered, last=sequence is loaded.lowered.sequences[-1])
-                coverage.after_stage(loaded.lowered)
-                recorder.collect(loaded.lowered, (*warnings, *loaded.take_warnings()))
+            number, share = self._numbers[done], partial(_share, progress, done, len(stages))
+            with _errors_in(step) if len(stages) > 1 else nullcontext():
+                if not (self._loaded and (step.continues if done else self._stays_loaded)):
+                    self._loaded = self._load(number)
+                lowered = self._loaded.lowered
+                recorder.attach(lowered)
+                self._loaded.run(lowered.sequences[turns[number]], share)
+                is_continued = done + 1 < len(stages) and stages[done + 1].continues
+                warnings = audit(lowered, last=not is_continued)
+                coverage.after_stage(lowered)
+            yield lowered, (*warnings, *self._loaded.take_warnings())
             if self._after_stage and self._datapath:
                 self._after_stage(done, self._datapath)
             share(1.0)
+            turns[number] += 1
             done += 1
         coverage.at_end()
-        return recorder.measurements()
+
+    def _load(self, number: int) -> _Configuration:
+        """Stages with one configuration are lowered together, when the first of them comes up."""
+        written = self._loaded.lowered.footprints.written() if self._loaded else NOTHING_WRITTEN
+        if number in self._configurations:
+            self._configurations[number].load_again(written)
+        else:
+            pairs = zip(self._program.stages, self._numbers, strict=True)
+            stages = [stage for stage, its_number in pairs if its_number == number]
+            lowered = LoweredStage(self._program, stages, written, self._datapath is not None)
+            self._configurations[number] = _Configuration(lowered, self._datapath, self._scheduler)
+        return self._configurations[number]
 
     def settle(self) -> None:
         """Lets the array go on alone for as long as it takes to dispatch the next run."""
@@ -96,8 +136,7 @@ class Chip:
         A fit tries many, and this spares it lowering the program again for each.
         """
         self._program = replace(self._program, device=device)
-        if self._stays_loaded and self._loaded:
-            lowered = self._loaded.lowered
+        for lowered in (each.lowered for each in self._configurations.values()):
             lowered.transfers.reprice(lowered.machine, device)
             lowered.calls.reprice(device)
 
@@ -120,41 +159,21 @@ class Chip:
                 return str(deadlock)
         return None
 
-    def _stages(self, resident: _Loaded | None) -> Iterator[tuple[_Loaded, range]]:
-        """Loads each configuration as its first stage comes up."""
-        for stages in self._configurations:
-            if not resident:
-                written = self._loaded.lowered.footprints.written() if self._loaded else None
-                lowered = LoweredStage(
-                    self._program,
-                    stages,
-                    NOTHING_WRITTEN if written is None else written,
-                    with_values=self._datapath is not None,
-                )
-                self._loaded = _Loaded(lowered, self._datapath, self._scheduler)
-            assert self._loaded
-            for sequence in self._loaded.lowered.sequences:
-                yield self._loaded, sequence
 
-    @contextmanager
-    def _errors_in(self, stage: Stage) -> Iterator[None]:
-        try:
-            yield
-        except Error as error:
-            if len(self._program.stages) > 1:
-                error.args = (f"stage {stage.name}: {error}",)
-            raise
-
-
-class _Loaded:
-    """A configuration that is on the array, and the scheduler that has its actors."""
+class _Configuration:
+    """A lowered configuration, and the scheduler that has its actors since it was last loaded."""
 
     def __init__(
         self, lowered: LoweredStage, datapath: Datapath | None, scheduler: ModuleType
     ) -> None:
         self.lowered = lowered
         self._services = Services(lowered, datapath, scheduler.EVENTS_PER_CHECKPOINT)
-        self._finishes = scheduler.schedule(lowered.machine, self._services.serve)
+        self._schedule = partial(scheduler.schedule, lowered.machine, self._services.serve)
+        self._finishes = self._schedule()
+
+    def load_again(self, written: Written) -> None:
+        self._services.load_again(written)
+        self._finishes = self._schedule()
 
     @property
     def cycle(self) -> int:
@@ -192,19 +211,21 @@ def _share(progress: Progress, stages_done: int, stages: int, of_stage: float) -
     progress((stages_done + of_stage) / stages)
 
 
-def _configurations(stages: Sequence[Stage]) -> list[list[Stage]]:
-    """Groups each stage that is loaded with those that continue it."""
-    groups: list[list[Stage]] = []
-    for stage in stages:
-        if not (stage.continues and groups):
-            groups.append([stage])
-            continue
-        first = groups[-1][0]
-        own = {"name": stage.name, "sequence": stage.sequence, "labels": stage.labels}
-        if replace(first, continues=True, **own) != stage:  # type: ignore[arg-type]
+@contextmanager
+def _errors_in(stage: Stage) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        error.args = (f"stage {stage.name}: {error}",)
+        raise
+
+
+def _number_configurations(stages: Sequence[Stage]) -> list[int]:
+    numbers = number_configurations(stages)
+    for at, (before, stage) in enumerate(pairwise(stages)):
+        if stage.continues and numbers[at] != numbers[at + 1]:
             raise RefusedError(
-                f"stage {stage.name} continues stage {first.name}, and differs from it in more "
+                f"stage {stage.name} continues stage {before.name}, and differs from it in more "
                 "than its sequence"
             )
-        groups[-1].append(stage)
-    return groups
+    return numbers

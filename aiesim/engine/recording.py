@@ -59,6 +59,7 @@ class Recorder:
         if not machine.events:
             machine.now = self._cycle
         machine.span_count = machine.span_room = 0
+        lowered.calls.start_counting()
         machine.series, machine.bin_bits = table_over(self._series), self._bin_bits
         if self._trace and self._cut_at is None:
             machine.span_room = max(1, MAX_TRACE_SPANS - len(self._spans))
@@ -85,11 +86,16 @@ class Recorder:
             activity=activity,
             flow_bytes=flow_bytes,
             tensor_bytes=sum({e.tensor.name: e.tensor.nbytes for e in lowered.in_dram}.values()),
-            kernels=tuple(m.KernelUse(*use) for use in lowered.calls.take_counts()),
+            kernels=tuple(m.KernelUse(*use) for use in lowered.calls.made()),
             warnings=warnings,
         )
         self._stages.append(measured)
         self._cycle, self._bin_bits = end, machine.bin_bits
+
+    def skip(self, lowered: LoweredStage) -> None:
+        """Moves the clock on past a stage that is not to be measured."""
+        machine = lowered.machine
+        self._cycle, self._bin_bits = machine.actors[t.HOST].clock, machine.bin_bits
 
     def _collect_spans(self, lowered: LoweredStage, reasons: dict[int, str], end: int) -> None:
         machine = lowered.machine

@@ -90,6 +90,11 @@ def table_of(numbers: Sequence[int] | NDArray[np.int64], item: Any = ctypes.c_in
     return table_over(np.array(numbers, np.int64), item)
 
 
+def copy_of(table: Any, count: int) -> bytes:
+    """The bytes of a table's first rows."""
+    return ctypes.string_at(table, count * ctypes.sizeof(table._type_))
+
+
 def as_array(table: Any, shape: Any) -> NDArray[np.int64]:
     """A table of integers as an array of one or two axes, for rules that take arrays."""
     return np.ctypeslib.as_array(table, shape)

@@ -14,6 +14,7 @@ from aiesim.engine import tables as t
 from aiesim.engine.cpp_calls import CppCalls
 from aiesim.engine.diagnosis import diagnose
 from aiesim.engine.dram_races import DramWatch
+from aiesim.engine.lowering.footprints import Written
 from aiesim.engine.lowering.stage import LoweredStage
 from aiesim.engine.resets import reset
 from aiesim.engine.rows import table_over
@@ -42,12 +43,26 @@ class Services:
         self.warnings: dict[str, str] = {}  # by the buffer that each concerns
         if datapath:
             descriptors = lowered.transfers.descriptor_sources
-            datapath.load_stage(lowered.stage, descriptors, lowered.transit.ring_words)
-            self._user_calls = UserCalls(lowered, datapath)
+            self._compiled = datapath.load_stage(
+                lowered.stage, descriptors, lowered.transit.ring_words
+            )
             rows_in_a_step = machine.actor_count + call_rows(lowered.calls.most_arguments) + 2
             self._log = new_log(_LOG_ROWS + rows_in_a_step)
             machine.log = table_over(self._log)
             machine.log_rows, machine.log_limit = len(self._log), _LOG_ROWS
+        self._start_cores()
+
+    def load_again(self, written: Written) -> None:
+        """Puts the configuration back on the array, as it was before its first sequence."""
+        self._lowered.load_again(written)
+        if self._datapath:
+            self._datapath.load_again(self._compiled)
+        self._start_cores()
+
+    def _start_cores(self) -> None:
+        lowered, machine, datapath = self._lowered, self._machine, self._datapath
+        if datapath:
+            self._user_calls = UserCalls(lowered, datapath)
         kept = {n: self._memory(n) for n in lowered.code.scalar_buffers | lowered.parameter_buffers}
         for number, memory in kept.items():
             machine.elements[number].memory = table_over(memory, ctypes.c_uint8)

@@ -25,7 +25,7 @@ class BufferUse(NamedTuple):
 class Banks:
     def __init__(self, device: Device) -> None:
         self._device = device
-        self._count = device.core_tile.memory.banks if device.core_tile.memory else 1
+        self._in_a_tile = device.core_tile.memory.banks if device.core_tile.memory else 1
         self._first: dict[Tile, int] = {}
         self._known_shares: dict[str, dict[int, float]] = {}
         self._with_dma: set[int] = set()
@@ -43,7 +43,7 @@ class Banks:
             device = self._device
             counts = device.kind(buffer.tile) == "core" and device.timing.dma.bank_conflict_cycles
             shares = bank_shares(device, buffer) if counts else {}
-            first = self._first.setdefault(buffer.tile, len(self._first) * self._count)
+            first = self._first.setdefault(buffer.tile, len(self._first) * self._in_a_tile)
             self._known_shares[buffer.name] = {first + at: share for at, share in shares.items()}
         return self._known_shares[buffer.name]
 
@@ -78,7 +78,8 @@ class Banks:
             self._uses[at].stall = round(chance * stall)
 
     def install(self, machine: t.Machine) -> None:
-        machine.banks = (t.Bank * (len(self._first) * self._count))()
+        self.count = len(self._first) * self._in_a_tile
+        machine.banks = (t.Bank * self.count)()
 
 
 def _accesses(

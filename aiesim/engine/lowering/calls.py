@@ -155,11 +155,14 @@ class Calls:
         self._variant_kernels.append(self._stage.kernels[call.a])
         machine.variants, machine.bindings = self._variants.table, self._bindings.table
 
-    def take_counts(self) -> Iterator[tuple[AnyKernel, int, int]]:
-        """Each variant's kernel, and its calls and their cycles since they were last taken."""
+    def start_counting(self) -> None:
+        for variant in self._variants:
+            variant.calls = 0
+
+    def made(self) -> Iterator[tuple[AnyKernel, int, int]]:
+        """Each variant's kernel, and its calls and their cycles since counting started."""
         for kernel, variant in zip(self._variant_kernels, self._variants, strict=True):
-            calls, variant.calls = variant.calls, 0
-            if calls:
+            if calls := variant.calls:
                 yield kernel, calls, calls * (variant.cycles + variant.conflict_cycles)
 
     def install(self, machine: t.Machine) -> None:

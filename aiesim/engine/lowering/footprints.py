@@ -70,9 +70,10 @@ class Footprints:
         bounds = self.place(buffer) + np.asarray(ranges, np.int64).reshape(-1, 2)
         first = np.searchsorted(self._edges, bounds[:, 0], side="right") - 1
         extents = np.stack([first, np.searchsorted(self._edges, bounds[:, 1])], axis=1)
-        key = extents.tobytes()
+        key = self._edges[extents].tobytes()  # as places, which outlast a new set of cells
         if key not in self._known:
             self._known[key] = len(self._first_extents) - 1
+            self._bounds += self._edges[extents].ravel().tolist()
             self._extents = np.append(self._extents, extents)
             self._first_extents.append(len(self._extents) // 2)
             self._install_extents()

@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 from math import prod
+from typing import Any
 
 import numpy as np
 
+from aiesim.cost import dram
 from aiesim.dtypes import WORD_BITS, DType
 from aiesim.engine import tables as t
 from aiesim.engine.lowering.banks import Banks
@@ -20,7 +22,7 @@ from aiesim.engine.lowering.footprints import Footprints, Written
 from aiesim.engine.lowering.locks import Locks
 from aiesim.engine.lowering.transfers import ShimDescriptor, Transfers
 from aiesim.engine.lowering.transit import Cascades, Transit
-from aiesim.engine.rows import Rows, table_of, table_over
+from aiesim.engine.rows import Rows, copy_of, table_of, table_over
 from aiesim.engine.rules.control import ACTOR_BITS, wake
 from aiesim.engine.rules.hazards import FIRST_HOST_EPOCH
 from aiesim.errors import RefusedError
@@ -93,15 +95,44 @@ class LoweredStage:
         self.cascades.install(self.machine, first_ring=self.transfers.descriptors.count)
         self.machine.cascade_cycles = self.device.timing.stream.cascade_cycles
         self.in_dram: list[ShimDescriptor] = []  # of the sequence that is running
+        self._in_dram: dict[range, tuple[list[int], list[ShimDescriptor]]] = {}
+        self._as_loaded = [(table, copy_of(table, rows)) for table, rows in self._changing_tables()]
+
+    def _changing_tables(self) -> list[tuple[Any, int]]:
+        machine, locks = self.machine, self.locks.rows.count
+        return [
+            (machine.actors, machine.actor_count),
+            (machine.locks, locks),
+            (machine.releases, locks * t.RECENT_RELEASES),
+            (machine.queues, self.first_core * machine.queue_slots),
+            (machine.descriptors, self.transfers.descriptors.count),
+            (machine.flows, self.transfers.flows.count),
+            (machine.dram_state, dram.STATE_FIELDS),
+            (machine.cascades, len(self.stage.cascades)),
+            (machine.banks, self.banks.count),
+            (machine.registers, len(self.code.registers)),
+        ]
+
+    def load_again(self, written: Written) -> None:
+        """Undoes all that has run, and keeps the prices of the calls."""
+        machine = self.machine
+        for table, contents in self._as_loaded:
+            ctypes.memmove(table, contents, len(contents))
+        if machine.with_values:
+            self.knowledge[...] = 0
+        self.footprints.install(machine, written)
+        machine.interrupt = machine.events = machine.sleeper_count = 0
+        machine.woken_head = machine.woken_tail = 0
 
     def start(self, sequence: range) -> None:
         """Points the host at a sequence. The rest of the machine is as the last one left it."""
         machine, host = self.machine, self.machine.actors[t.HOST]
         host.pc = machine.first_host_op = sequence.start
         machine.stop_host_op = sequence.stop
-        pushes = (machine.host_ops[at] for at in sequence)
-        tasks = [op.task for op in pushes if op.kind == t.PUSH]
-        self.in_dram = self.transfers.in_dram(tasks)
+        if sequence not in self._in_dram:
+            tasks = [op.task for at in sequence if (op := machine.host_ops[at]).kind == t.PUSH]
+            self._in_dram[sequence] = tasks, self.transfers.in_dram(tasks)
+        tasks, self.in_dram = self._in_dram[sequence]
         if machine.interrupt != t.FINISHED:
             return
         for task in map(machine.tasks.__getitem__, tasks):

@@ -1,6 +1,7 @@
 """What the array keeps between runs and between stages, and what the host can do to it."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -10,7 +11,8 @@ from aiesim.errors import RefusedError
 from aiesim.faults import DeadlockError, RaceError, UnwrittenError
 from aiesim.program.code import FOREVER, BufferRef, Carried, For, Let, Load, Store, Var, forever
 from aiesim.program.fabric import Buffer, Descriptor, Lock, Stride, Task, TokenRoute
-from aiesim.program.model import Await, ResetChannel, RestartCore, SetLock, WriteWord
+from aiesim.program.model import Await, Program, ResetChannel, RestartCore, SetLock, WriteWord
+from aiesim.program.sharing import on_tensors
 from aiesim.simulation import simulate, simulate_runs
 from tests.aiesim.engine import rig
 from tests.aiesim.engine.rig import CORE, I32, MEM, SHIM, give, mm2s, s2mm, take
@@ -195,3 +197,37 @@ def test_a_loop_may_end_on_a_value():
     body = Let(doubled, "muli", (N, 2), "i32"), Let(small, "cmpi slt", (doubled, 100), "i1", "i32")
     loop = For(Var("i"), 0, FOREVER, 1, body, (Carried(N, 3, doubled, Var("last")),), small)
     assert simulate(rig.scalar_program([loop, Store(Var("last"), B, (0,))], 1)).outputs["y"] == 192
+
+
+@ENGINES
+def test_a_configuration_that_comes_back_starts_afresh_and_takes_the_same_time(engine):
+    (add,), (relay,) = rig.pipeline(tiles=3, loops=FOREVER).stages, rig.relay(192).stages
+    names = "x", "t1", "t2", "t3", "t4", "y"
+    stages = [
+        replace(stage, name=target, sequence=on_tensors(stage.sequence, {"x": source, "y": target}))
+        for stage, (source, target) in zip(
+            [add, relay, add, add, relay], pairwise(names), strict=True
+        )
+    ]
+    kinds = "input", *["scratch"] * 4, "output"
+    tensors = tuple(rig.tensor(*each, 192) for each in zip(names, kinds, strict=True))
+    x = np.arange(192)
+    result = simulate(Program(rig.DEVICE, tensors, tuple(stages)), {"x": x}, engine=engine, runs=2)
+    assert np.array_equal(result.outputs["y"], x + 3)
+    adding, relaying = (simulate(each).report.cycles for each in (rig.pipeline(3), rig.relay(192)))
+    assert [each.cycles for each in result.report.stages] == [
+        adding,
+        relaying,
+        adding,
+        adding,
+        relaying,
+    ]
+    assert [each.calls for each in result.report.kernels] == [3, 3, 3]
+
+
+def test_an_input_that_is_left_out_of_a_later_run_keeps_its_bytes():
+    x = np.arange(256)
+    results = simulate_runs(
+        rig.pipeline(loops=FOREVER), lambda run: {} if run else {"x": x}, runs=2
+    )
+    assert all(np.array_equal(each.outputs["y"], x + 1) for each in results)
