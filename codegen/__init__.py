@@ -6,6 +6,7 @@ from aiesim.lazy import lazy_getattr
 
 if TYPE_CHECKING:
     from codegen.design.loading import load_design
+    from codegen.export.project import export_design
     from codegen.pipeline import generate
     from codegen.running import run_design
     from codegen.tuning.tuner import tune
@@ -13,6 +14,7 @@ else:
     __getattr__ = lazy_getattr(
         __name__,
         {
+            "export_design": "codegen.export.project",
             "generate": "codegen.pipeline",
             "load_design": "codegen.design.loading",
             "run_design": "codegen.running",
@@ -20,7 +22,7 @@ else:
         },
     )
 
-__all__ = ["generate", "load_design", "run_design", "tune"]
+__all__ = ["export_design", "generate", "load_design", "run_design", "tune"]
 
 
 def __dir__() -> list[str]:

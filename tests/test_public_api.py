@@ -28,6 +28,7 @@ PUBLIC = {
         "simulate": "program, inputs, *, timing_only, seed, engine, trace, threads, progress, runs",
     },
     codegen: {
+        "export_design": "design, folder, *, force",
         "generate": "design, sizes",
         "load_design": "source, overrides",
         "run_design": "design, inputs, *, sizes, timing_only, seed, **simulate_options",
@@ -39,6 +40,7 @@ FLAGS = {
     "run": "--input --set --shape --device --dtype --timing-only --out --json --engine --threads "
     "--kernel --kernel-flag --kernel-cycles --seed --expect --rtol --atol --sequence --arg --runs",
     "compile": "--output -o --set --shape --device --dump-passes",
+    "export": "--output -o --set --shape --device --force",
     "compare": "",
     "tune": "--output -o --budget --keep --objective --set --shape --device --json",
     "sweep": "--vary --out --set --shape --device --scheduler --jobs --tune --budget --pareto",

@@ -101,3 +101,16 @@ def _warning(name: str, tally: Tally, widest: float) -> str | None:
         f"the check of {name} is weak: rounding could change {tally.loose:,} of its "
         f"{tally.elements:,} elements by over {widest:.1%} of a typical one"
     )
+
+
+def expected_outputs(
+    workload: Workload, compiled: Compiled, schedule: Schedule, inputs: Mapping[str, Array]
+) -> dict[str, Bounds]:
+    """Bounds on each output from the inputs alone, for a check where no temporary can be seen."""
+    known = {each.name: Bounds.exactly(each.dtype, inputs[each.name]) for each in workload.inputs}
+    unheld = _computed_where_used(workload, workload.outputs)
+    with ThreadPoolExecutor(1) as pool, np.errstate(all="ignore"):
+        for tensor in (tensor for tensor in workload.definitions if tensor.name not in unheld):
+            evaluation = Evaluation(workload, tensor, known, compiled.reductions, schedule)
+            known[tensor.name] = evaluation.whole(pool)
+    return {name: known[name] for name in workload.outputs}

@@ -172,7 +172,9 @@ void run_calls() {
     const Core before = core;
     processor.first_statics.assign(at(core.statics), at(core.library_end));
     invoke(processor);
-    for (unsigned i = 0; i < core.window_count; ++i)
+    // While a call waits for the cascade, a DMA may change the parts of a buffer that it leaves
+    // alone.
+    for (unsigned i = 0; i < core.window_count && !core.counts[unsigned(Op::cascade_get)]; ++i)
       if (!find_unreported_stores(core.windows[i], *processor.buffers[i]))
         stop("writes just outside one of its buffers");
     if (core.counts[unsigned(Op::stray_load)]) confirm_unused(processor, before);

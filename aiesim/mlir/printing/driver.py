@@ -51,6 +51,7 @@ class Driver:
         self._program = program
         self._tensors = {tensor.name: tensor for tensor in program.tensors}
         self._scope = Scope(Stage(DRIVER), program.tensors, set())
+        self.starts: list[tuple[str, str, tuple[str, ...]]] = []  # device, sequence and tensors
         self._runs: list[tuple[PrintedDevice, Stage, str]] = []
         symbols, stages = Names({DRIVER, EMPTY}), program.stages
         devices: dict[int, PrintedDevice] = {}
@@ -92,6 +93,7 @@ class Driver:
             taken |= {kernel.name for kernel in stage.kernels}
             sequence = PrintedSequence(Names(taken).fresh(f"run_{stage.name}"), stage, used)
             device.sequences.append(sequence)
+        self.starts.append((device.name, sequence.name, tuple(used)))
         labels = label_attributes(stage.labels, sequence.stage.labels)
         if stage.name != device.name:
             labels["aiesim.name"] = stage.name

@@ -119,6 +119,8 @@ class block_vector {
 template <typename Tag, unsigned N>
 class accum : public aiesim::Divisible<accum, Tag, typename Tag::lane, N> {
   using Lane = typename Tag::lane;
+  static_assert(aiesim::lenient || N * sizeof(Lane) >= (aiesim::Float<Lane> ? 16 : 32),
+                "aie_api has no accumulator this small");
 
  public:
   using value_type = Tag;

@@ -56,6 +56,10 @@ AIESIM_OP V lanewise(const Register<T, N> &a, const Register<T, N> &b, bool satu
 
 template <Binary Which, typename A, typename B, typename V = VectorOf<A, B>>
 AIESIM_INLINE V combine(const A &a, const B &b, bool saturate = false) {
+  constexpr bool on_bits =
+      Which == Binary::bit_and || Which == Binary::bit_or || Which == Binary::bit_xor;
+  static_assert(lenient || !on_bits || aie::Vector<B>,
+                "aie_api takes the scalar of a bit operation first");
   return lanewise<Which, V>(spread<V>(a), spread<V>(b), saturate);
 }
 
@@ -194,7 +198,7 @@ V abs(const V &v) {
 }
 template <Vector V>
 V bit_not(const V &v) {
-  return bit_xor(v, -1);
+  return bit_xor(typename V::value_type(-1), v);
 }
 
 template <Elem E>

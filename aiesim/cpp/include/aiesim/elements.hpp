@@ -169,6 +169,13 @@ concept Element = Float<T> || Integer<T>;
 template <typename T>
 concept Scalar = Element<T> || std::is_same_v<T, double>;
 
+/// With -DAIESIM_STRICT, operands that work here and that AMD's library refuses are errors.
+#ifdef AIESIM_STRICT
+constexpr bool lenient = false;
+#else
+constexpr bool lenient = true;
+#endif
+
 template <typename T>
 constexpr unsigned bits_of = Packed<T> ? 4 : 8 * sizeof(T);
 template <typename T>

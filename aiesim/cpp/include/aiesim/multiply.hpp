@@ -36,6 +36,10 @@ AIESIM_OP aie::accum<Tag, N> add_products(const aie::accum<Tag, N> &acc, const a
   using Lane = typename Tag::lane;
   static_assert(Float<A> == Float<Lane> && Float<B> == Float<Lane>,
                 "the factors and the accumulator must be all integer or all float");
+  static_assert(
+      lenient || (Float<A> ? bits_of<A> == bits_of<B>
+                           : bits_of<A> <= 2 * bits_of<B> && bits_of<B> <= 2 * bits_of<A>),
+      "aie_api does not multiply these two types");
   count_products<A, B>(N);
   aie::accum<Tag, N> result;
   const auto &sums = acc.in();

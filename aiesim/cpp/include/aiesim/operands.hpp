@@ -71,6 +71,8 @@ AIESIM_OP aie::vector<T, N> filled(T value) {
 template <typename V, typename X>
 AIESIM_INLINE decltype(auto) spread(const X &x) {
   using T = typename V::value_type;
+  static_assert(lenient || std::is_same_v<T, ElementOf<X>>,
+                "aie_api needs a scalar of the vector's own element type");
   if constexpr (aie::Elem<X>) return filled<T, V::size()>(T(ElementOf<X>(x)));
   else return x;
 }

@@ -74,6 +74,8 @@ vector<T, N> reverse(const vector<T, N> &v) {
 /// The transpose of a row-major matrix of `rows` by `columns`.
 template <typename T, unsigned N>
 vector<T, N> transpose(const vector<T, N> &v, unsigned rows, unsigned columns) {
+  static_assert(aiesim::lenient || N * aiesim::bits_of<T> <= 1024,
+                "aie_api transposes 1,024 bits at most");
   if (rows * columns != N) aiesim::fault("transposes %u lanes as %u by %u", N, rows, columns);
   const unsigned row_bits = __builtin_ctz(rows);
   return aiesim::gather<N>(v, v, AIESIM_RULE((i & (rows - 1)) * columns + (i >> row_bits)));

@@ -1,0 +1,31 @@
+"""Runs an exported program, which its owner may have edited, under its design's own check."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from aiesim.arrays import Array
+from aiesim.errors import RefusedError
+from aiesim.program.model import Program
+from codegen.design.loading import load_design
+from codegen.pipeline import compile_design
+from codegen.running import Run, run_compiled
+
+
+def run_exported(
+    design_file: Path, program: Program, inputs: Mapping[str, Array], **options: Any
+) -> Run:
+    advice = f"or delete the first line of {program.source} to run it unchecked"
+    if not design_file.is_file():
+        raise RefusedError(f"there is no {design_file} to check against; put it back, {advice}")
+    design = load_design(design_file)
+    compiled = compile_design(design)
+    if program.tensors != compiled.program.tensors:
+        raise RefusedError(
+            f"{design_file} has other tensors than {program.source}; export it again, {advice}"
+        )
+    design = design.with_shapes({name: array.shape for name, array in inputs.items()})
+    return run_compiled(design, replace(compiled, program=program), inputs, **options)

@@ -1,0 +1,148 @@
+"""Checks that each core's stack and program memory hold twice what we estimate it needs.
+
+Only Peano knows the real sizes, and it lets a stack run into the buffers unnoticed.
+"""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+from aiesim.device.model import Device, Tile
+from aiesim.dtypes import DType
+from aiesim.errors import CapacityError
+from aiesim.program.allocation import allocate
+from aiesim.program.code import Call, walk
+from aiesim.program.fabric import Buffer
+from aiesim.program.kernels import Kernel
+from aiesim.program.model import Core, Program, Stage
+from aiesim.program.program_size import program_bytes
+from aiesim.vector.printing import print_kernels
+from codegen.export.linkage import with_stages
+
+MARGIN = 2
+_FRAME_BYTES = 128  # for the scalar registers that the core's loop and a kernel save
+_VECTOR_BYTES = 64
+_LOCAL_ARRAY = re.compile(r"(?m)^ +alignas\(\w+\) [a-z]+(\d*)(?:_t)? \w+\[(\d+)]")
+_TABLE = re.compile(r"(?m)^alignas\(\S+\) uint(\d+)_t \w+\[] = \{(\w+)}")
+_MACRO = re.compile(r"(?m)^#define (\w+) ((?:.*\\\n)+.*)")
+
+
+class NoRoomError(CapacityError):
+    """A stage's buffers leave less than the `room` that its stack and tables take."""
+
+    def __init__(self, stage: str, room: int, cause: CapacityError) -> None:
+        super().__init__(
+            f"stage {stage} needs {room:,} B of each core for its stack and tables, and then "
+            f"{cause}; use smaller tiles",
+            cause.resource,
+        )
+        self.room = room
+
+
+class Usage(NamedTuple):
+    """The estimate and the room of the core that comes closest to its limit."""
+
+    need: int
+    room: int
+
+
+def with_room_for_kernels(program: Program) -> Program:
+    """Moves buffers where a stack is short of the margin, or a core's tables have no room."""
+    return with_stages(program, partial(_with_room, program.device))
+
+
+def _with_room(device: Device, stage: Stage) -> Stage:
+    needed = {core.tile: _stack_need(device, stage, core, MARGIN) for core in stage.cores}
+    # The linker puts a core's tables in the largest gap, so a stand-in buffer keeps one open.
+    tables = [
+        Buffer(f"the tables of core {core.tile}", core.tile, (size,), DType.U8)
+        for core in stage.cores
+        if (size := _table_bytes(device, _called(stage, core)))
+    ]
+    if not tables and all(core.stack_bytes >= needed[core.tile] for core in stage.cores):
+        return stage
+
+    def around(stacks: dict[Tile, int]) -> Stage:
+        buffers = [replace(b, address=None) if b.tile in stacks else b for b in stage.buffers]
+        placed = allocate(device, [*buffers, *tables], stacks)[: len(buffers)]
+        cores = tuple(replace(core, stack_bytes=stacks[core.tile]) for core in stage.cores)
+        return replace(stage, buffers=placed, cores=cores)
+
+    with suppress(CapacityError):
+        return around({core.tile: max(core.stack_bytes, needed[core.tile]) for core in stage.cores})
+    try:
+        return around(needed)
+    except CapacityError as error:
+        room = max(needed.values()) + max((each.nbytes for each in tables), default=0)
+        raise NoRoomError(stage.name, room, error) from None
+
+
+def stack_usage(program: Program) -> Usage:
+    each = (
+        Usage(_stack_need(program.device, stage, core), core.stack_bytes)
+        for stage in program.stages
+        for core in stage.cores
+    )
+    return max(each, key=lambda usage: usage.need / usage.room, default=Usage(0, 0))
+
+
+def program_memory_usage(program: Program) -> Usage:
+    """Refuses a program whose code may not fit."""
+    room, need = program.device.core.program_bytes, 0
+    for stage in program.stages:
+        kernels = {kernel.name: kernel for kernel in stage.kernels}
+        for core in stage.cores:
+            need = max(need, program_bytes(core.body, kernels))
+            if MARGIN * need > room:
+                raise CapacityError(
+                    f"core {core.tile} of stage {stage.name} has about {need:,} B of code, and an "
+                    f"export keeps to 1/{MARGIN} of its {room:,} B; split the value over more "
+                    "stages, or use sizes that the tiles divide",
+                    "program memory",
+                )
+    return Usage(need, room)
+
+
+def _called(stage: Stage, core: Core) -> frozenset[Kernel]:
+    names = {each.kernel for each in walk(core.body) if isinstance(each, Call)}
+    return frozenset(k for k in stage.kernels if k.name in names and isinstance(k, Kernel))
+
+
+def _stack_need(device: Device, stage: Stage, core: Core, margin: int = 1) -> int:
+    """A kernel's own arrays have a known size, so the margin is only on the rest."""
+    needs = (
+        _array_bytes(device, kernel)
+        + margin * (_FRAME_BYTES + _VECTOR_BYTES * _most_live_values(kernel))
+        for kernel in _called(stage, core)
+    )
+    return max(needs, default=margin * _FRAME_BYTES)
+
+
+@lru_cache(maxsize=256)
+def _array_bytes(device: Device, kernel: Kernel) -> int:
+    arrays = _LOCAL_ARRAY.findall(print_kernels(device, {"kernel": kernel}))
+    return sum(max(8, int(bits or 32)) // 8 * int(count) for bits, count in arrays)
+
+
+@lru_cache(maxsize=256)
+def _table_bytes(device: Device, kernels: frozenset[Kernel]) -> int:
+    source = print_kernels(device, {f"kernel{at}": each for at, each in enumerate(kernels)})
+    tables = _TABLE.findall(source)
+    entries = {macro: body.count("0x") for macro, body in _MACRO.findall(source)}
+    return sum(int(bits) // 8 * entries[macro] for bits, macro in tables)
+
+
+def _most_live_values(kernel: Kernel) -> int:
+    """We allow for one spill of every value that is alive at the loop's busiest point."""
+    count, first_step = len(kernel.types), len(kernel.inputs)
+    last_uses = list(range(count))
+    for value, step in enumerate(kernel.steps, first_step):
+        for argument in step.args:
+            last_uses[argument] = value
+    for output in kernel.outputs:
+        last_uses[output.value] = count
+    return max(sum(last >= at for last in last_uses[: at + 1]) for at in range(count))
