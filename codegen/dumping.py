@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from aiesim.program.fabric import Descriptor, Task
 from aiesim.program.model import HostCopy, Program, Stage
-from codegen.graph.model import Graph, Group, products_in
+from codegen.graph.model import ROLES, Graph, Group, products_in
 from codegen.mapping.choice import Choice
 from codegen.mapping.indexing import Digit
+from codegen.mapping.orders import instruction_loops
 from codegen.mapping.plan import Local, Plan
 from codegen.workload.model import Ref, Tensor
 from codegen.workload.printing import show
@@ -104,7 +106,13 @@ def _plan(plan: Plan) -> Iterator[str]:
         yield f"rows    {_digits(tiling.rows)}"
         yield f"columns {_digits(tiling.columns)}"
         yield f"k steps {_digits(tiling.k_steps)}"
-        yield f"tile    {_digits(tiling.tile([*tiling.tile_extents]))}"
+        if not plan.group.products:
+            yield f"tile    {_digits(tiling.tile([*tiling.tile_extents]))}"
+        for product in plan.group.all_products:
+            loops = instruction_loops(plan, product)
+            outer, inner = zip(*(loops[role] for role in ROLES), strict=True)
+            yield f"tile    {_digits(chain(*outer))}"
+            yield f"instruction {_digits(chain(*inner))}"
     if not plan.streams:
         yield from map(_local, plan.locals)
     for stream in plan.streams:

@@ -1,4 +1,4 @@
-# Sizes that no tile divides: the host pads the inputs and crops the result, and is charged for it.
+# Sizes that no tile divides: edge tiles are masked in the cores, and cut short on their way out.
 device: npu1
 workload:
   dims: {m: 13, n: 19, k: 17}
