@@ -26,7 +26,7 @@ class Definition(NamedTuple):
 
 _TWO = {"X": "rn", "Y": "rn"}
 _AFFINE = {"X": "rn", "gamma": "n", "beta": "n"}
-_ROTATED = "X * T[r, 0, e] + X[r, 1 - p, e] * T[r, 1, e] * (2 * index(p) - 1)"
+_ROTATED = "X * T[c, r, 0, e] + X[c, r, 1 - p, e] * T[c, r, 1, e] * (2 * index(p) - 1)"
 
 DEFINITIONS = {
     **{
@@ -83,7 +83,8 @@ def operator_design(row: Operator, excerpt: bool = False) -> dict[str, Any]:
         rows, block = -(-prod(shape.values()) // length), 1
     if excerpt:
         rows = min(rows, _EXCERPT_CALLS * block * row.cores)
-    design = _design(definition, rows, length, block, row.dtype, row.dtype)
+    shares = row.cores if rows % (block * row.cores) == 0 else 1
+    design = _design(definition, (shares, rows // shares), length, block, row.dtype, row.dtype)
     design["schedule"]["cores"] = {"rows": row.cores // row.cols, "cols": row.cols}
     return design
 
@@ -95,7 +96,7 @@ def call_design(row: KernelCall) -> dict[str, Any]:
     if "lut" in row.options:
         raise NotModelledError("no design asks for a table where the chip has an instruction")
     *outer, length = extents(row.size)
-    return _design(definition, prod(outer), length, prod(outer), *call_dtypes(row))
+    return _design(definition, (1, prod(outer)), length, prod(outer), *call_dtypes(row))
 
 
 def call_dtypes(row: KernelCall) -> tuple[str, str]:
@@ -114,18 +115,25 @@ def _definition(name: str) -> Definition:
 
 
 def _design(
-    definition: Definition, rows: int, length: int, block: int, dtype: str, result: str
+    definition: Definition, rows: tuple[int, int], length: int, block: int, dtype: str, result: str
 ) -> dict[str, Any]:
-    halves = "p" in definition.output
-    inner = {"p": 2, "e": length // 2} if halves else {"n": length}
-    inputs = {name: {"dims": [*dims], "dtype": dtype} for name, dims in definition.inputs.items()}
-    output = {"dims": [*definition.output], "dtype": result, "value": definition.value}
-    return {
-        "workload": {"dims": {"r": rows, **inner}, "inputs": inputs, "outputs": {"Z": output}},
-        "schedule": {
-            "cores": {"rows": 1, "cols": 1},
-            "block": {"r": min(block, rows), **inner},
-            "spread": {"rows": ["r"], "cols": ["r"]},
-            "math": definition.math,
-        },
+    """The rows are so many shares, one for each core, of so many each. One share is dealt out."""
+    inner = {"p": 2, "e": length // 2} if "p" in definition.output else {"n": length}
+    spread = ["c" if rows[0] > 1 else "r"]
+
+    def tensor(letters: str, dtype: str) -> dict[str, Any]:
+        return {"dims": [*letters.replace("r", "cr")], "dtype": dtype}
+
+    workload = {
+        "dims": {"c": rows[0], "r": rows[1], **inner},
+        "inputs": {name: tensor(dims, dtype) for name, dims in definition.inputs.items()},
+        "outputs": {"Z": {**tensor(definition.output, result), "value": definition.value}},
     }
+    schedule = {
+        "cores": {"rows": 1, "cols": 1},
+        "block": {"c": 1, "r": min(block, rows[1]), **inner},
+        "spread": {"rows": spread, "cols": spread},
+        "l2_depth": 2,
+        "math": definition.math,
+    }
+    return {"workload": workload, "schedule": schedule}
