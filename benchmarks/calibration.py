@@ -1,15 +1,14 @@
 """Refits and cross-validates the built-in machines: `python -m benchmarks.calibration [NAME]...`.
 
-It rewrites each machine's device file and its folds, and prints the rows of docs/calibration.md.
+It rewrites each machine's device file and its folds, and prints the rows of docs/timing-model.md.
 """
 
 import json
 import sys
-from dataclasses import replace
 from typing import Any
 
 from aiesim.device.loading import BUILTIN, load_device
-from codegen.calibration.fitting import Fitter, Fold, is_timed
+from codegen.calibration.fitting import Fitter, Fold
 from codegen.calibration.machine_file import builtin_text
 from codegen.calibration.measurements import (
     DATA,
@@ -17,11 +16,13 @@ from codegen.calibration.measurements import (
     KERNEL_CALLS,
     OPERATORS,
     AnyMeasurement,
+    KernelCall,
     Operator,
     read_any,
+    read_measurements,
 )
 from codegen.calibration.scores import mean_error_percent
-from codegen.calibration.validation import modelled
+from codegen.calibration.validation import compare, modelled
 
 FOLDS = DATA / "folds.json"
 SHAPE_FOLDS = 4
@@ -71,46 +72,62 @@ STARTS: dict[str, dict[str, Any]] = {
     },
 }
 
+# A plain chip's kernel constants are not fitted. To estimate their error on a kernel that was not
+# traced, its traces are cross-validated from these: one cycle, or a count of partial products.
+_NEUTRAL_KERNEL = {
+    "issue": {"multiply_f32_cycles": 9, "multiply_i32_cycles": 4, "smooth_cycles": 1},
+    "latency": {"simple_cycles": 2, "scalar_function_cycles": 50},
+    "table_unpipelined_share": 0.5,
+}
+CHIPS = {chip: {"base": chip, "timing": {"kernel": _NEUTRAL_KERNEL}} for chip in ("npu1", "npu2")}
 
-def rows_of(machine: str) -> list[AnyMeasurement]:
+
+def rows_of(name: str) -> list[AnyMeasurement]:
+    """A machine's rows or, of a plain chip, its traces of elementwise kernels and reductions."""
+    if name in CHIPS:
+        calls = read_measurements(KERNEL_CALLS, KernelCall)
+        return [c for c in calls if c.chip == name and not c.machine and c.kernel != "mv"]
     files = GEMMS, OPERATORS, KERNEL_CALLS
-    return [row for path in files for row in read_any(path) if row.machine == machine]
+    return [row for path in files for row in read_any(path) if row.machine == name]
 
 
-def refit(machine: str) -> str:
-    start = load_device({**STARTS[machine], "name": machine})
-    left_out: dict[Any, str] = {}
-    rows = modelled(rows_of(machine), start, left_out)
+def refit(name: str) -> str:
+    start = load_device({**(STARTS | CHIPS)[name], "name": name})
+    rows = modelled(rows_of(name), start, {})
     fitter = Fitter(rows, start)
     folds = {"groups": fitter.folds()}
-    if any(isinstance(row, Operator) for row in rows):
+    if isinstance(rows[0], Operator):
         folds["shapes"] = fitter.folds(_operator_and_shape, SHAPE_FOLDS)
-    fitted = fitter.calibrated(folds["groups"])
-    (BUILTIN / f"{machine}.yaml").write_text(builtin_text(replace(fitted, name=machine)))
-    stored = json.loads(FOLDS.read_text()) if FOLDS.exists() else {}
-    timed = [row for row in rows_of(machine) if is_timed(row)]
-    stored[machine] = {way: [_stored(fold, timed) for fold in folds[way]] for way in folds}
-    FOLDS.write_text(
-        json.dumps(stored, sort_keys=True).replace('{"constants', '\n{"constants') + "\n"
-    )
-    assert fitted.calibration is not None
-    errors = [
-        mean_error_percent([c for fold in way for c in fold.comparisons]) for way in folds.values()
-    ]
-    cells = (f"{error:.1f}%" for error in (fitted.calibration.mean_error_percent, *errors))
-    note = f" ({len(left_out)} rows are not modelled)" if left_out else ""
-    return f"| {machine} | {fitted.calibration.measurements}{note} | {' | '.join(cells)} |"
+    if name in CHIPS:
+        device = load_device(name)
+    else:
+        device = fitter.calibrated(folds["groups"])
+        (BUILTIN / f"{name}.yaml").write_text(builtin_text(device))
+    _store(name, folds)
+    held_out = ([each for fold in way for each in fold.comparisons] for way in folds.values())
+    errors = map(mean_error_percent, (compare(fitter.scored, device), *held_out))
+    return f"| {name} | {len(fitter.scored)} | {' | '.join(f'{each:.1f}%' for each in errors)} |"
 
 
 def _operator_and_shape(row: AnyMeasurement) -> tuple[object, object]:
     return row.group, getattr(row, "shape", None)
 
 
-def _stored(fold: Fold, timed: list[AnyMeasurement]) -> dict[str, object]:
-    """The rows that were left out are numbered among their machine's timed rows."""
-    return {"constants": fold.constants, "rows": [timed.index(c.row) for c in fold.comparisons]}
+def _store(name: str, folds: dict[str, list[Fold]]) -> None:
+    """The rows that each fold left out are numbered as in `rows_of`."""
+    rows = rows_of(name)
+    stored = json.loads(FOLDS.read_text()) if FOLDS.exists() else {}
+    stored[name] = {
+        way: [
+            {"constants": fold.constants, "rows": [rows.index(c.row) for c in fold.comparisons]}
+            for fold in folds[way]
+        ]
+        for way in folds
+    }
+    text = json.dumps(stored, sort_keys=True)
+    FOLDS.write_text(text.replace(' {"constants', '\n{"constants') + "\n")
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or STARTS:
-        print(refit(name), flush=True)
+    for each in sys.argv[1:] or STARTS | CHIPS:
+        print(refit(each), flush=True)

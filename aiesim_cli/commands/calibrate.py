@@ -22,7 +22,7 @@ def calibrate(
         list[Path],
         typer.Argument(
             metavar="CSV...",
-            help="Measured matmuls, operators or kernel calls; see docs/calibration.md.",
+            help="Measured matmuls, operators or kernel calls; see docs/timing-model.md.",
         ),
     ],
     device: Annotated[

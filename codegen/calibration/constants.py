@@ -50,15 +50,30 @@ _OF_MATMULS = (
     Constant("timing.dram.load_share", 1.3, 0.001, 1),
     _TURNAROUND,
 )
-_OF_KERNELS = (
-    Constant("timing.kernel.unpipelined_share", 2, 0, 1, offset=0.1),
+_UNPIPELINED = Constant("timing.kernel.unpipelined_share", 2, 0, 1, offset=0.1)
+_SMOOTH = Constant("timing.kernel.issue.smooth_cycles", 1.3, 0.1, 1000)
+_LATENCY = Constant("timing.kernel.latency.simple_cycles", 0.5, 1, 100)
+_ROOT = Constant("timing.kernel.latency.scalar_function_cycles", 1, 1, 10_000)
+_OF_OPERATORS = (
+    _DISPATCH,
+    _BANDWIDTH,
+    _TURNAROUND,
+    _UNPIPELINED,
     Constant("timing.kernel.lanes_share", 1, 0.01, 1),
-    Constant("timing.kernel.issue.smooth_cycles", 1.3, 0.1, 1000),
-    Constant("timing.kernel.latency.scalar_function_cycles", 1, 1, 10_000),
+    _SMOOTH,
+    _LATENCY,
+    _ROOT,
 )
-_OF_OPERATORS = (_DISPATCH, _BANDWIDTH, _TURNAROUND, *_OF_KERNELS, _REQUEST)
 _OF_MATMUL_TRACES = (_BLOCK,)
-_OF_VECTOR_TRACES = _OF_KERNELS
+_OF_VECTOR_TRACES = (
+    _UNPIPELINED,
+    _SMOOTH,
+    _LATENCY,
+    _ROOT,
+    Constant("timing.kernel.issue.multiply_f32_cycles", 1, 1, 1000),
+    Constant("timing.kernel.issue.multiply_i32_cycles", 1, 1, 1000),
+    Constant("timing.kernel.table_unpipelined_share", 2, 0, 1, offset=0.1),
+)
 
 CONSTANTS = tuple(
     dict.fromkeys((*_OF_MATMULS, *_OF_OPERATORS, *_OF_MATMUL_TRACES, *_OF_VECTOR_TRACES))

@@ -93,6 +93,7 @@ class Fitter:
         self, rows: Sequence[AnyMeasurement], device: Device, progress: Progress = lambda _: None
     ) -> None:
         self.rows, self.timed = list(rows), [row for row in rows if is_timed(row)]
+        self.scored = self.timed or self.rows  # whose error is reported
         self.constants = constants_to_fit(device, rows)
         if not self.constants:
             raise RefusedError(
@@ -119,7 +120,7 @@ class Fitter:
         point = self._search(self.rows)
         point = self._improve(self.rows, point, scaled_at=point)
         fitted = with_values(self.start, self._rounded(point))
-        comparisons = self._compare(self.timed or self.rows, fitted)
+        comparisons = self._compare(self.scored, fitted)
         held_out = [each for fold in folds for each in fold.comparisons]
         calibration = Calibration(
             machine=self.name,
@@ -132,11 +133,11 @@ class Fitter:
         return replace(fitted, calibration=calibration)
 
     def folds(self, grouping: Grouping = BY_GROUP, most: int = MOST_FOLDS) -> list[Fold]:
-        """Leaves out each group of timed rows in turn, or several at once if there are many."""
-        groups = list(dict.fromkeys(map(grouping, self.timed)))
+        """Leaves out each group of rows in turn, or several at once if there are many."""
+        groups = list(dict.fromkeys(map(grouping, self.scored)))
         folds = []
         for first in range(min(len(groups), most) if len(groups) > 1 else 0):
-            left_out = [row for row in self.timed if grouping(row) in groups[first::most]]
+            left_out = [row for row in self.scored if grouping(row) in groups[first::most]]
             point = self._search([row for row in self.rows if row not in left_out])
             constants = self._rounded(point)
             device = with_values(self.start, constants)
@@ -196,7 +197,7 @@ class Fitter:
         coverage = []
         for work in WORKS:
             found = {row: dtypes_in(self.program(row), work) for row in self.timed}
-            errors = [each for each in held_out if found[each.row]]
+            errors = [each for each in held_out if found.get(each.row)]
             error = round(mean_error_percent(errors), 3) if errors else None
             if dtypes := tuple(sorted(set().union(*found.values()))):
                 count = sum(bool(found[row]) for row in self.timed)

@@ -162,7 +162,7 @@ class KernelCall(Measurement):
 
     @property
     def group(self) -> Hashable:
-        return self.kernel, self.dtype
+        return self.kernel
 
     def describe(self) -> str:
         return " ".join(filter(None, (self.kernel, self.dtype, self.size, self.options)))
