@@ -68,7 +68,8 @@ STARTS: dict[str, dict[str, Any]] = {
     "krackan-iron": {
         "base": "npu2",
         "description": "Krackan (npu2), taken to be at 1.8 GHz, IRON's kernels and runtime",
-        "timing": {"host": {"dispatch_us": 170}},
+        # IRON's smallest operators take 170 us with two channels, and 194 and 229 with 16 and 32.
+        "timing": {"host": {"dispatch_us": 163, "channel_dispatch_us": 1.8}},
     },
 }
 

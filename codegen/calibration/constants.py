@@ -34,8 +34,6 @@ CLOCK = Constant("clock_mhz", 0.5, 100, 10_000)
 _BANDWIDTH = Constant("timing.dram.gb_per_s", 0.2, 0.1, 100_000)
 _BLOCK = Constant("timing.kernel.block_cycles", 1, 0.1, 10_000)
 _DISPATCH = Constant("timing.host.dispatch_us", 0.2, 0.1, 1_000_000)
-_REQUEST = Constant("timing.dram.request_ns", 1.3, 0.01, 10_000)
-_TURNAROUND = Constant("timing.dram.turnaround_share", 0.2, 0.001, 1)
 
 # What each kind of row can tell, in the order in which it is taken up as the rows grow in number.
 _OF_MATMULS = (
@@ -43,12 +41,12 @@ _OF_MATMULS = (
     _BANDWIDTH,
     _BLOCK,
     _DISPATCH,
-    _REQUEST,
+    Constant("timing.dram.request_ns", 1.3, 0.01, 10_000),
     Constant("timing.dram.page_switch_ns", 1.3, 0.01, 10_000),
     Constant("timing.dram.page_open_ns", 1.3, 0.01, 10_000),
     Constant("timing.dram.sibling_share", 1.3, 0.001, 1),
     Constant("timing.dram.load_share", 1.3, 0.001, 1),
-    _TURNAROUND,
+    Constant("timing.dram.turnaround_share", 0.2, 0.001, 1),
 )
 _UNPIPELINED = Constant("timing.kernel.unpipelined_share", 2, 0, 1, offset=0.1)
 _SMOOTH = Constant("timing.kernel.issue.smooth_cycles", 1.3, 0.1, 1000)
@@ -57,7 +55,7 @@ _ROOT = Constant("timing.kernel.latency.scalar_function_cycles", 1, 1, 10_000)
 _OF_OPERATORS = (
     _DISPATCH,
     _BANDWIDTH,
-    _TURNAROUND,
+    Constant("timing.dram.duplex_share", 0.5, 0, 1, offset=0.5),
     _UNPIPELINED,
     Constant("timing.kernel.lanes_share", 1, 0.01, 1),
     _SMOOTH,
