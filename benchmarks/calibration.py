@@ -28,6 +28,7 @@ FOLDS = DATA / "folds.json"
 SHAPE_FOLDS = 4
 
 _STOCK = {"block_cycles": 20, "step_cycles": 1}  # The stock i8 kernel's loop runs at 89% of peak.
+_PLAIN_LOOPS = {"unpipelined_share": 1, "lanes_share": 0.5}  # 16 lanes, and no pipelining
 _NEUTRAL_DRAM = {
     "request_ns": 10,
     "page_switch_ns": 5,
@@ -63,7 +64,7 @@ STARTS: dict[str, dict[str, Any]] = {
     "strix-air": {
         "base": "npu2",
         "description": "Strix (npu2), taken to be at 1.8 GHz, mlir-air's kernels",
-        "timing": {"host": {"dispatch_us": 82}},
+        "timing": {"host": {"dispatch_us": 82}, "kernel": _PLAIN_LOOPS},
     },
     "krackan-iron": {
         "base": "npu2",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import combinations
 from math import prod
 
@@ -15,6 +16,7 @@ from aiesim.program.kernels import Step
 from aiesim.vector.loop import VectorLoop
 from aiesim.vector.patterns import CASCADE_BITS, Pattern
 
+_NARROW_LANE_BITS = 16  # an arithmetic instruction takes an access's worth of such lanes
 _ROW_BITS = 256  # elements that lie this far apart come from different loads
 
 
@@ -29,7 +31,8 @@ def loop_price(core: CoreSpec, timing: KernelTiming, loop: VectorLoop) -> Price:
             if _is_transposed(_pattern(core, loop, step)):  # such accesses go in pairs, to one bank
                 own_conflicts += found.get(step.op, 0) * repeats / 2
     least = max(*transfers, _recurrence(timing, loop))  # a bank has one port
-    cycles = loop_cycles(timing, counts, least)
+    cycles = loop_cycles(replace(timing, unpipelined_share=0, lanes_share=1), counts, least)
+    cycles += _lost_by_compiler(core, timing, loop, each)
     busiest = max(1, least, busiest_slot(timing, counts), cycles)
     meetings = tuple(
         (first, second, min(one * other / busiest, one, other))
@@ -37,6 +40,29 @@ def loop_price(core: CoreSpec, timing: KernelTiming, loop: VectorLoop) -> Price:
         if one and other
     )
     return Price(cycles + _fill(timing, loop, each), counts, meetings, own_conflicts)
+
+
+def _lost_by_compiler(
+    core: CoreSpec, timing: KernelTiming, loop: VectorLoop, each: list[Counts]
+) -> float:
+    """What the innermost loop takes beyond a tuned one, on a machine whose kernels are not tuned.
+
+    Without software pipelining an iteration lasts as long as its longest chain of steps. Steps
+    that do not depend on each other still overlap, and work outside the loop costs no more.
+    """
+    iterations = max(loop.repeats)
+    on_data: list[bool] = []
+    for value, step in enumerate(loop.steps):
+        is_inner = loop.repeats[value] == iterations and step.op != "fold"
+        reads = step.op == "load" or any(on_data[arg] for arg in step.args)
+        on_data.append(is_inner and reads and not loop.is_uniform(value))
+    body = [counts if counted else {} for counts, counted in zip(each, on_data, strict=True)]
+    pipelined = busiest_slot(timing, total(*((counts, iterations) for counts in body)))
+    chain = _fill(timing, loop, body)
+    vectors = iterations * max(1, loop.width * _NARROW_LANE_BITS / core.vector_bits)
+    slower = pipelined + timing.unpipelined_share * max(0, vectors * chain - pipelined)
+    # The price has that chain once already, for filling the pipeline.
+    return max(0, slower / timing.lanes_share - pipelined - timing.unpipelined_share * chain)
 
 
 def _counts(core: CoreSpec, loop: VectorLoop, value: int) -> Counts:

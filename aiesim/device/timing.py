@@ -101,7 +101,7 @@ class KernelTiming:
     latency: LatencyTiming
     # How good the compiler's loops are. These apply to all kernels but matmuls.
     lanes_share: float  # of a vector's lanes, that its operations use
-    unpipelined_share: float  # 0: iterations overlap fully; 1: each operation waits for the last
+    unpipelined_share: float  # 0: iterations overlap fully; 1: each waits for the one before
     table_unpipelined_share: float  # the least of that, in a loop that reads tables
 
 

@@ -49,6 +49,7 @@ _OF_MATMULS = (
     Constant("timing.dram.turnaround_share", 0.2, 0.001, 1),
 )
 _UNPIPELINED = Constant("timing.kernel.unpipelined_share", 2, 0, 1, offset=0.1)
+_LANES = Constant("timing.kernel.lanes_share", 1, 0.01, 1)
 _SMOOTH = Constant("timing.kernel.issue.smooth_cycles", 1.3, 0.1, 1000)
 _LATENCY = Constant("timing.kernel.latency.simple_cycles", 0.5, 1, 100)
 _ROOT = Constant("timing.kernel.latency.scalar_function_cycles", 1, 1, 10_000)
@@ -57,7 +58,7 @@ _OF_OPERATORS = (
     _BANDWIDTH,
     Constant("timing.dram.duplex_share", 0.5, 0, 1, offset=0.5),
     _UNPIPELINED,
-    Constant("timing.kernel.lanes_share", 1, 0.01, 1),
+    _LANES,
     _SMOOTH,
     _LATENCY,
     _ROOT,
@@ -75,6 +76,15 @@ _OF_VECTOR_TRACES = (
 
 CONSTANTS = tuple(
     dict.fromkeys((*_OF_MATMULS, *_OF_OPERATORS, *_OF_MATMUL_TRACES, *_OF_VECTOR_TRACES))
+)
+
+
+# Under tuned kernels most operators wait for DRAM, and no small step shows that slow ones would
+# fit better. So a search also considers setting out from these.
+OTHER_STARTS = (
+    {_UNPIPELINED.key: 0.5},
+    {_UNPIPELINED.key: 1.0},
+    {_UNPIPELINED.key: 1.0, _LANES.key: 0.5},
 )
 
 

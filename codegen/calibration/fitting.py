@@ -22,6 +22,7 @@ from aiesim.errors import RefusedError
 from aiesim.program.switching import dispatch_us
 from aiesim.report.accuracy import WORKS, dtypes_in
 from codegen.calibration.constants import (
+    OTHER_STARTS,
     SPARE_MEASUREMENTS,
     before_calibration,
     constants_to_fit,
@@ -104,7 +105,7 @@ class Fitter:
         self.start = before_calibration(device)
         self.least = np.array([each.coordinate(each.least) for each in self.constants])
         self.most = np.array([each.coordinate(each.most) for each in self.constants])
-        self.origin = np.array([c.coordinate(value_of(self.start, c.key)) for c in self.constants])
+        self.origin = self._point(self.start)
         self.pull = np.array([NOISE / each.spread for each in self.constants])
         self.program = cache(partial(program_of, device=self.start))
         self.whole = cache(lambda row, device: prediction(row, self.program(row), device))
@@ -112,7 +113,7 @@ class Fitter:
         timers = {key: array_timer(self.program(row, excerpt=True)) for key, row in alike.items()}
         self.excerpt_us = {row: timers[excerpt_key(row, device)] for row in self.timed}
         # Searches share these, since what has been simulated at a point costs nothing again.
-        self.reached = [self.origin]
+        self.reached = [self._point(with_values(self.start, each)) for each in ({}, *OTHER_STARTS)]
         self.slopes_taken_at: list[Vector] = []
         self.scaled_at: list[Vector] = []
 
@@ -182,6 +183,9 @@ class Fitter:
             return np.concatenate([errors, _TRACE_WEIGHT * misses, pulls])
 
         return residuals
+
+    def _point(self, device: Device) -> Vector:
+        return np.array([each.coordinate(value_of(device, each.key)) for each in self.constants])
 
     def _values(self, point: Vector) -> dict[str, float]:
         return {c.key: c.value(at) for c, at in zip(self.constants, point.tolist(), strict=True)}

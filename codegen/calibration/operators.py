@@ -133,7 +133,8 @@ def _design(
         "cores": {"rows": 1, "cols": 1},
         "block": {"c": 1, "r": min(block, rows[1]), **inner},
         "spread": {"rows": spread, "cols": spread},
-        "l2_depth": 2,
         "math": definition.math,
     }
+    if "@" in definition.value:
+        schedule["dataflow"] = "b_resident"  # The vector is fetched once.
     return {"workload": workload, "schedule": schedule}
