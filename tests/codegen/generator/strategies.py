@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from aiesim.device.loading import load_device
 from codegen.schedule import Dataflow
 
-DTYPES = ["i4", "i8", "u8", "i16", "i32", "bf16", "f16", "f32"]
+DTYPES = ["i4", "u4", "i8", "u8", "i16", "i32", "bf16", "f16", "f32"]
 
 # Nothing in it is as on a real chip: smaller memories, other banks, odd instruction shapes.
 INVENTED = {
