@@ -68,6 +68,13 @@ def show(renderable: RenderableType) -> None:
     _console().print(renderable)
 
 
+def stream(text: str) -> None:
+    """Prints a piece of a longer text at once, with no line end."""
+    from visualizations.terminal import line
+
+    print(line(text).plain, end="", flush=True)
+
+
 def show_json(data: object) -> None:
     print(json.dumps(data, indent=2), flush=True)
 

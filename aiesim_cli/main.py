@@ -17,6 +17,7 @@ from aiesim_cli.commands.compile import compile_file
 from aiesim_cli.commands.devices import devices
 from aiesim_cli.commands.examples import examples
 from aiesim_cli.commands.export import export
+from aiesim_cli.commands.llm import llm
 from aiesim_cli.commands.run import run
 from aiesim_cli.commands.schema import schema
 from aiesim_cli.commands.sweep import sweep
@@ -35,6 +36,7 @@ app = typer.Typer(
 app.command()(run)
 app.command("compile")(compile_file)
 app.command()(export)
+app.command()(llm)
 app.command()(compare)
 app.command()(tune)
 app.command()(sweep)

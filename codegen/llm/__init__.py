@@ -1,0 +1,1 @@
+"""Language models of the Llama family: their times from a config, and their text from weights."""
