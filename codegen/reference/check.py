@@ -108,7 +108,7 @@ def expected_outputs(
 ) -> dict[str, Bounds]:
     """Bounds on each output from the inputs alone, for a check where no temporary can be seen."""
     known = {each.name: Bounds.exactly(each.dtype, inputs[each.name]) for each in workload.inputs}
-    unheld = _computed_where_used(workload, workload.outputs)
+    unheld = computed_where_used(workload, compiled.reductions, workload.outputs)
     with ThreadPoolExecutor(1) as pool, np.errstate(all="ignore"):
         for tensor in (tensor for tensor in workload.definitions if tensor.name not in unheld):
             evaluation = Evaluation(workload, tensor, known, compiled.reductions, schedule)

@@ -40,7 +40,8 @@ def test_an_integer_that_is_off_by_one_fails_whatever_the_tolerance(doubler):
 def test_a_design_must_match_what_is_expected_as_well_as_its_reference(cli):
     np.save("zeros.npy", np.zeros((16, 16), np.int32))
     Path("copy.yaml").write_text(
-        "device: npu1\nworkload:\n  dims: {m: 16, n: 16}\n  inputs: {A: {dims: [m, n], dtype: i32}}\n"
+        "device: npu1\nworkload:\n  dims: {m: 16, n: 16}\n"
+        "  inputs: {A: {dims: [m, n], dtype: i32}}\n"
         "  outputs: {C: {dims: [m, n], dtype: i32, value: A + A}}\n"
     )
     assert cli("run", "copy.yaml", "--expect", "C=zeros.npy", "--input", "A=zeros.npy").status == 0
