@@ -116,8 +116,8 @@ def _plan(plan: Plan) -> Iterator[str]:
     if not plan.streams:
         yield from map(_local, plan.locals)
     for stream in plan.streams:
-        for bundle, parts in stream.parts.items():
-            names = ", ".join(local.name for local in plan.bundles[bundle])
+        for fifo, parts in stream.parts.items():
+            names = ", ".join(local.name for local in plan.fifos[fifo])
             ends = " | ".join(" ".join(map(str, part.cores)) for part in parts)
             yield f"{names}: {stream.channel} with {ends}"
 

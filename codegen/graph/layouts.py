@@ -19,7 +19,7 @@ from aiesim.dtypes import DType
 from aiesim.program.builders import elementwise
 from aiesim.program.fabric import Stride
 from aiesim.program.kernels import View
-from codegen.graph.minimise import Term, minimise
+from codegen.graph.minimise import CostTerm, minimise
 from codegen.graph.model import RIGHT, Graph, Group, Operand, Role, reduction_of
 from codegen.graph.roles import memory_order, roles_in
 from codegen.workload.model import Tensor
@@ -27,14 +27,14 @@ from codegen.workload.model import Tensor
 _SAMPLE_SIDE = 32
 
 
-class Loop(NamedTuple):
+class LoopNest(NamedTuple):
     """A stage's epilogue or, where it names an operand, the loop that prepares it."""
 
     stage: str
     operand: str | None
 
 
-Node = str | Loop  # a tensor, by name, or a loop
+Node = str | LoopNest  # a tensor, by name, or a loop
 
 
 @dataclass
@@ -42,7 +42,7 @@ class LayoutProblem:
     """For each node, the dims that may be innermost; and the cycles that choices cost."""
 
     domains: dict[Node, tuple[str, ...]] = field(default_factory=dict)
-    terms: list[Term[Node]] = field(default_factory=list)
+    terms: list[CostTerm[Node]] = field(default_factory=list)
 
 
 def assign_layouts(graph: Graph) -> Graph:
@@ -108,7 +108,7 @@ class _Builder:
     def _add_loop(
         self, group: Group, operand: str | None, result: Tensor, stored: tuple[str, ...]
     ) -> Node:
-        loop = Loop(group.name, operand)
+        loop = LoopNest(group.name, operand)
         packed = _packed_dim(self.graph, group, operand)
         options = sorted(memory_order(result), key=lambda dim: dim == packed)[::-1]
         self.problem.domains[loop] = tuple(options)
@@ -119,13 +119,13 @@ class _Builder:
                     (walked, kept): cycles * (walked != kept and walked in tensor.dims)
                     for walked, kept in product(options, self.problem.domains[node])
                 }
-                self.problem.terms.append(Term((loop, node), costs))
+                self.problem.terms.append(CostTerm((loop, node), costs))
         return loop
 
     def _anchor(self, node: Node, dim: str | None, extent: Tensor, dtype: DType) -> None:
         cycles = self._cycles(extent, dtype)
         options = self.problem.domains[node]
-        self.problem.terms.append(Term((node,), {(e,): cycles * (e != dim) for e in options}))
+        self.problem.terms.append(CostTerm((node,), {(e,): cycles * (e != dim) for e in options}))
 
     def _cycles(self, extent: Tensor, dtype: DType) -> int:
         elements = prod(self.graph.workload.shape(extent))
@@ -178,7 +178,7 @@ def _loops(group: Group) -> dict[str | None, str]:
 def _assign(graph: Graph, group: Group, choice: dict[Node, str]) -> Group:
     orders, tensors = {}, graph.workload.tensors
     for operand, result in _loops(group).items():
-        dim = choice.get(Loop(group.name, operand))
+        dim = choice.get(LoopNest(group.name, operand))
         if dim is not None and dim != _packed_dim(graph, group, operand):
             orders[operand] = _ending_in(dim, memory_order(tensors[result]))
     outputs = tuple(tensors[tensor.name] for tensor in group.outputs)

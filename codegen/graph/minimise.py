@@ -12,7 +12,7 @@ Variable = TypeVar("Variable", bound=Hashable)
 
 
 @dataclass(frozen=True)
-class Term(Generic[Variable]):
+class CostTerm(Generic[Variable]):
     """A cost for each joint choice of some variables."""
 
     variables: tuple[Variable, ...]
@@ -23,7 +23,7 @@ class Term(Generic[Variable]):
 
 
 def minimise(
-    domains: Mapping[Variable, Sequence[str]], terms: Sequence[Term[Variable]]
+    domains: Mapping[Variable, Sequence[str]], terms: Sequence[CostTerm[Variable]]
 ) -> dict[Variable, str]:
     """The cheapest choice. Between equals, the earlier of a domain's options wins.
 
@@ -31,7 +31,7 @@ def minimise(
     """
     live = list(terms)
     remaining = list(domains)
-    eliminated: list[tuple[Variable, list[Term[Variable]]]] = []
+    eliminated: list[tuple[Variable, list[CostTerm[Variable]]]] = []
 
     def neighbours(variable: Variable) -> tuple[Variable, ...]:
         around = (other for term in live if variable in term.variables for other in term.variables)
@@ -46,7 +46,7 @@ def minimise(
             options: _best(variable, domains, touching, dict(zip(others, options, strict=True)))[0]
             for options in product(*(domains[other] for other in others))
         }
-        live = [term for term in live if variable not in term.variables] + [Term(others, costs)]
+        live = [term for term in live if variable not in term.variables] + [CostTerm(others, costs)]
         eliminated.append((variable, touching))
 
     choice: dict[Variable, str] = {}
@@ -58,7 +58,7 @@ def minimise(
 def _best(
     variable: Variable,
     domains: Mapping[Variable, Sequence[str]],
-    terms: Sequence[Term[Variable]],
+    terms: Sequence[CostTerm[Variable]],
     given: Mapping[Variable, str],
 ) -> tuple[int, str]:
     priced = (

@@ -32,7 +32,7 @@ class Weight(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Network:
+class Transformer:
     workload: Workload
     weights: dict[str, Weight]
 
@@ -53,12 +53,12 @@ def cache_of(layer: int) -> tuple[str, str]:
     return f"L{layer}_keys", f"L{layer}_values"
 
 
-def prefill(config: ModelConfig, weights: WeightFormat, tokens: int) -> Network:
+def prefill(config: ModelConfig, weights: WeightFormat, tokens: int) -> Transformer:
     """All of a prompt at once, with the logits of its last token."""
     return _Decoder(config, weights, tokens, cached=None).network()
 
 
-def decode(config: ModelConfig, weights: WeightFormat, cached: int) -> Network:
+def decode(config: ModelConfig, weights: WeightFormat, cached: int) -> Transformer:
     """One token, at any position up to `cached`."""
     return _Decoder(config, weights, 1, cached).network()
 
@@ -89,7 +89,7 @@ class _Decoder:
         self.builder = Builder(sizes)
         self.weights: dict[str, Weight] = {}
 
-    def network(self) -> Network:
+    def network(self) -> Transformer:
         builder, config = self.builder, self.config
         x = builder.input(EMBEDDED, ["t", "hidden"], DType.BF16)
         builder.input(COSINES, ["t", "e"], DType.BF16)
@@ -102,7 +102,7 @@ class _Decoder:
         key = "model.embed_tokens" if config.tie_word_embeddings else "lm_head"
         logits = self._linear("Whead", normed, ["word"], {key: config.vocab_size}, bias=False)
         builder.output(LOGITS, ["word"], DType.F32, logits)
-        return Network(builder.workload(), self.weights)
+        return Transformer(builder.workload(), self.weights)
 
     def _attention(self, layer: int, x: Ref) -> Ref:
         builder, config, name = self.builder, self.config, f"L{layer}"

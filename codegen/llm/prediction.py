@@ -13,7 +13,7 @@ from aiesim.program.model import Program
 from aiesim.report.model import Report
 from aiesim.simulation import simulate
 from codegen.llm.generation import HOST_WORK
-from codegen.llm.network import Network, cache_of
+from codegen.llm.network import Transformer, cache_of
 from codegen.llm.programs import Deployment
 
 SCHEMA = 1
@@ -91,7 +91,10 @@ def check_length(deployment: Deployment, tokens: int, what: str) -> None:
 
 
 def _phase(
-    deployment: Deployment, network: Network, program: Program, progress: Callable[[float], None]
+    deployment: Deployment,
+    network: Transformer,
+    program: Program,
+    progress: Callable[[float], None],
 ) -> Phase:
     layers = range(deployment.config.num_hidden_layers)
     purposes = dict.fromkeys((*network.weights, *network.matrices), "weights")

@@ -9,7 +9,7 @@ from aiesim.device.model import Device
 from aiesim.program.model import Program
 from codegen.llm import network
 from codegen.llm.config import ModelConfig
-from codegen.llm.network import Network, WeightFormat
+from codegen.llm.network import Transformer, WeightFormat
 from codegen.pipeline import compile_workload
 from codegen.schedule import Schedule
 
@@ -23,16 +23,16 @@ class Deployment:
     weights: WeightFormat = "bf16"
     math: Literal["exact", "fast"] = "fast"
 
-    def prefill(self, tokens: int) -> tuple[Network, Program]:
+    def prefill(self, tokens: int) -> tuple[Transformer, Program]:
         """A prompt is bound by its products, so fast math takes bfp16 where the device has it."""
         has_bfp16 = any(instruction.bfp16 for instruction in self.device.core.instructions)
         built = network.prefill(self.config, self.weights, tokens)
         return built, self._compile(built, bfp16=has_bfp16 and self.math == "fast")
 
-    def decode(self, cached: int) -> tuple[Network, Program]:
+    def decode(self, cached: int) -> tuple[Transformer, Program]:
         built = network.decode(self.config, self.weights, cached)
         return built, self._compile(built, bfp16=False)
 
-    def _compile(self, built: Network, bfp16: bool) -> Program:
+    def _compile(self, built: Transformer, bfp16: bool) -> Program:
         schedule = Schedule(math=self.math, bfp16=bfp16, prepacked=built.matrices)
         return compile_workload(built.workload, schedule, self.device).program

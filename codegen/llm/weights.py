@@ -10,12 +10,12 @@ from aiesim.arrays import Array, numpy_dtype
 from aiesim.dtypes import DType
 from codegen.llm.config import ModelConfig
 from codegen.llm.files import Checkpoint
-from codegen.llm.network import COSINES, SINES, Network
+from codegen.llm.network import COSINES, SINES, Transformer
 
 _BF16 = numpy_dtype(DType.BF16)
 
 
-def load_weights(network: Network, checkpoint: Checkpoint) -> Iterator[tuple[str, Array]]:
+def load_weights(network: Transformer, checkpoint: Checkpoint) -> Iterator[tuple[str, Array]]:
     workload = network.workload
     for name, (shapes, scales) in network.weights.items():
         parts = [checkpoint.tensor(key, shape) for key, shape in shapes.items()]

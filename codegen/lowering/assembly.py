@@ -27,7 +27,7 @@ from codegen.lowering.rings import lay_out_storage
 from codegen.lowering.scripts import flows
 from codegen.mapping.body import body_of
 from codegen.mapping.indexing import only
-from codegen.mapping.plan import OUTPUTS, Home, Local, Plan
+from codegen.mapping.plan import OUTPUTS, Backing, Local, Plan
 from codegen.mapping.streams import connect
 
 
@@ -38,12 +38,16 @@ def assign_dma(plans: Sequence[Plan]) -> Program:
     """
     graph = plans[0].graph
     locals_ = [local for plan in plans for local in plan.locals]
-    homes = {home.name: home for e in locals_ for home in (e.origin, e.home) if home}
-    in_dram = [home for home in homes.values() if home.l2_address is None]
+    backings = {
+        backing.name: backing for e in locals_ for backing in (e.origin, e.backing) if backing
+    }
+    in_dram = [backing for backing in backings.values() if backing.l2_address is None]
     interface = [*(tensor.name for tensor in graph.written.inputs), *graph.written.outputs]
-    ordered = [homes[name] for name in interface] + [e for e in in_dram if e.name not in interface]
+    ordered = [backings[name] for name in interface] + [
+        e for e in in_dram if e.name not in interface
+    ]
     steps = tuple(step for plan in plans for step in _steps(plan))
-    tensors = tuple(_dram_tensor(graph, home) for home in ordered)
+    tensors = tuple(_dram_tensor(graph, backing) for backing in ordered)
     return Program(graph.device, tensors, steps, switch=graph.schedule.switch)
 
 
@@ -84,9 +88,9 @@ def _with_stages(program: Program, change: Callable[[Stage], Stage]) -> Program:
 
 def _steps(plan: Plan) -> Iterator[Stage | HostCopy]:
     copied = [local for local in plan.locals if local.origin]
-    yield from (_copy(plan, local) for local in copied if local.bundle != OUTPUTS)
+    yield from (_copy(plan, local) for local in copied if local.fifo != OUTPUTS)
     yield with_byte_buffers(_stage(plan))
-    yield from (_copy(plan, local) for local in copied if local.bundle == OUTPUTS)
+    yield from (_copy(plan, local) for local in copied if local.fifo == OUTPUTS)
 
 
 def _stage(plan: Plan) -> Stage:
@@ -119,29 +123,29 @@ def _stage(plan: Plan) -> Stage:
 
 
 def _copy(plan: Plan, local: Local) -> HostCopy:
-    assert local.home and local.origin
-    padded, tensor = plan.is_padded(local), local.home.tensor
-    if local.home.form == "dense":
-        return HostCopy(f"pad the rows of {tensor}", local.origin.name, local.home.name)
-    if local.bundle == OUTPUTS:
+    assert local.backing and local.origin
+    padded, tensor = plan.is_padded(local), local.backing.tensor
+    if local.backing.form == "dense":
+        return HostCopy(f"pad the rows of {tensor}", local.origin.name, local.backing.name)
+    if local.fifo == OUTPUTS:
         what = f"unpack and crop {tensor}" if padded else f"unpack {tensor}"
-        return HostCopy(what, local.home.name, local.origin.name)
+        return HostCopy(what, local.backing.name, local.origin.name)
     what = f"pad and pack {tensor}" if padded else f"pack {tensor}"
-    return HostCopy(what, local.origin.name, local.home.name)
+    return HostCopy(what, local.origin.name, local.backing.name)
 
 
-def _dram_tensor(graph: Graph, home: Home) -> DramTensor:
-    tensor, layout = graph.workload.tensors[home.tensor], home.layout
+def _dram_tensor(graph: Graph, backing: Backing) -> DramTensor:
+    tensor, layout = graph.workload.tensors[backing.tensor], backing.layout
     in_order = (sorted(only(layout.digits, [dim]), key=lambda d: -d.step) for dim in tensor.dims)
     axes = tuple(
         tuple(Stride(digit.size, layout.stride(digit)) for digit in digits if digit.size > 1)
         for digits in in_order
     )
     extents = shape = graph.workload.shape(tensor)
-    if home.tensor in graph.written.tensors and not graph.is_temporary(home.tensor):
-        shape = graph.written.shape(graph.written.tensors[home.tensor])
+    if backing.tensor in graph.written.tensors and not graph.is_temporary(backing.tensor):
+        shape = graph.written.shape(graph.written.tensors[backing.tensor])
     kind: Literal["input", "output", "scratch"] = "input" if tensor.value is None else "output"
-    if home.name != home.tensor or graph.is_temporary(home.name):
+    if backing.name != backing.tensor or graph.is_temporary(backing.name):
         kind = "scratch"
-    view, elements = View(tensor.dtype, axes), layout.span + sum(home.margins)
-    return DramTensor(home.name, kind, shape, extents, view, elements, home.margins[0])
+    view, elements = View(tensor.dtype, axes), layout.span + sum(backing.margins)
+    return DramTensor(backing.name, kind, shape, extents, view, elements, backing.margins[0])

@@ -17,7 +17,7 @@ from codegen.lowering.moves import Script
 from codegen.lowering.rings import Storage, idle_lock
 from codegen.lowering.scripts import scripts
 from codegen.mapping.indexing import innermost_counts
-from codegen.mapping.plan import INPUT_LANES, Plan
+from codegen.mapping.plan import INPUT_PORTS, Plan
 
 # With fewer, a channel idles while the host rewrites its descriptor.
 _LEAST_FOR_THE_HOST = 2
@@ -71,11 +71,11 @@ def periods(plan: Plan) -> list[int]:
     steps = plan.tiling.steps
     operand_bytes = other_bytes = 0
     for stream in plan.streams:
-        for bundle, parts in stream.parts.items():
-            nbytes = len(parts) * sum(local.tile_bytes for local in plan.bundles[bundle])
-            operand_bytes += nbytes * (bundle.cadence == "step")
-            other_bytes += nbytes * plan.follows_operands(bundle)
-    fetches = [plan.fetch_steps(lane) for lane in INPUT_LANES]
+        for fifo, parts in stream.parts.items():
+            nbytes = len(parts) * sum(local.tile_bytes for local in plan.fifos[fifo])
+            operand_bytes += nbytes * (fifo.arrival == "step")
+            other_bytes += nbytes * plan.follows_operands(fifo)
+    fetches = [plan.fetch_steps(port) for port in INPUT_PORTS]
     dma = plan.device.core_tile.dma
 
     def is_worthwhile(period: int) -> bool:

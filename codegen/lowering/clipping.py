@@ -16,8 +16,8 @@ class Clipping:
 
     def __init__(self, plan: Plan, streams: Sequence[Stream]) -> None:
         self.tiling = tiling = plan.tiling
-        homes = (local.home for local in plan.bundles[OUTPUTS] if local.home and streams)
-        self.ends = {home.name: extents(home.layout.digits) for home in homes}
+        backings = (local.backing for local in plan.fifos[OUTPUTS] if local.backing and streams)
+        self.ends = {backing.name: extents(backing.layout.digits) for backing in backings}
         places = [tiling.cores[core] for stream in streams for core in stream.cores]
         # For each dim along which one of these cores passes an end, where that block starts.
         self.dims = {
@@ -47,11 +47,11 @@ class Clipping:
 
     def inside(self, local: Local, part: Part, corner: Index) -> Digits | None:
         """The part of a core's tile that lies in its output, or None if all of it does."""
-        if not corner or not local.home:
+        if not corner or not local.backing:
             return None
-        place, ends = self.tiling.cores[part.cores[0]], self.ends[local.home.name]
+        place, ends = self.tiling.cores[part.cores[0]], self.ends[local.backing.name]
         tile = {dim: self.tiling.tile_extents[dim] for dim in local.dims}
         start = {dim: corner[dim] + place.get(dim, 0) for dim in tile if dim in corner}
         if all(start[dim] + tile[dim] <= ends.get(dim, 1) for dim in start):
             return None
-        return inside(local.home.layout, tile, start) or (Digit(next(iter(start)), 1),)
+        return inside(local.backing.layout, tile, start) or (Digit(next(iter(start)), 1),)

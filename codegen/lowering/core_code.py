@@ -28,7 +28,7 @@ from codegen.lowering.positions import Counters, Positions
 from codegen.lowering.rings import Ring, Side, Storage, local_buffer
 from codegen.mapping.body import Body
 from codegen.mapping.kernels import Invocation
-from codegen.mapping.plan import OUTPUTS, Bundle, Plan
+from codegen.mapping.plan import OUTPUTS, Fifo, Plan
 
 _Code = Iterator[Statement]
 
@@ -63,8 +63,8 @@ def core_program(plan: Plan, storage: Storage, body: Body, channels: Channels, c
     return Core(core, (loop,), plan.device.core.stack_bytes)
 
 
-def _side(bundle: Bundle) -> Side:
-    return "fill" if bundle == OUTPUTS else "drain"
+def _side(fifo: Fifo) -> Side:
+    return "fill" if fifo == OUTPUTS else "drain"
 
 
 class _Writer:
@@ -77,12 +77,12 @@ class _Writer:
         self.positions = Positions(plan, core, self._fresh)
         self.now = Counters(0)
         self.once, self.held, self.operands = (
-            [bundle for bundle in plan.bundles if bundle.cadence == cadence]
-            for cadence in ("once", "held", "step")
+            [fifo for fifo in plan.fifos if fifo.arrival == arrival]
+            for arrival in ("once", "held", "step")
         )
-        self.followers = [bundle for bundle in plan.bundles if plan.follows_operands(bundle)]
+        self.followers = [fifo for fifo in plan.fifos if plan.follows_operands(fifo)]
         early = (*self.once, *self.held, *self.operands, *self.followers, OUTPUTS)
-        self.late = [bundle for bundle in plan.bundles if bundle not in early]
+        self.late = [fifo for fifo in plan.fifos if fifo not in early]
         self.outputs = [] if core in plan.tiling.cascades else [OUTPUTS]
         self.buffers: dict[str, Value] = {
             local.name: BufferRef(local_buffer(local, core)) for local in plan.locals
@@ -100,7 +100,7 @@ class _Writer:
         yield from self._give(self.once, block)
 
     def _block(self, block: Var) -> _Code:
-        sums_in_place = any(local.sums for local in self.plan.bundles[OUTPUTS])
+        sums_in_place = any(local.sums for local in self.plan.fifos[OUTPUTS])
         yield from self._take(self.outputs if sums_in_place else (), block)
         yield from self._take(self.held, block)
         yield from self._calls(self.body.before)
@@ -169,20 +169,20 @@ class _Writer:
             args.append((yield from self.positions.argument(subscript, self.now)))
         yield Call(invocation.kernel.name, tuple(args))
 
-    def _take(self, bundles: Iterable[Bundle], turn: Var) -> _Code:
-        for bundle in bundles:
-            ring = self.storage.l1[self.core, bundle]
-            yield from self._lock(ring, partial(ring.acquire, _side(bundle)), turn)
+    def _take(self, fifos: Iterable[Fifo], turn: Var) -> _Code:
+        for fifo in fifos:
+            ring = self.storage.l1[self.core, fifo]
+            yield from self._lock(ring, partial(ring.acquire, _side(fifo)), turn)
             for local, copies in ring.copies.items():
                 if len(copies) > 1:
                     self.buffers[local] = chosen = self._fresh(local)
                     branches = [Branch(yields=(BufferRef(copy),)) for copy in copies]
                     yield from self._by_turn(turn, branches, (chosen,))
 
-    def _give(self, bundles: Iterable[Bundle], turn: Var) -> _Code:
-        for bundle in bundles:
-            ring = self.storage.l1[self.core, bundle]
-            yield from self._lock(ring, partial(ring.release, _side(bundle)), turn)
+    def _give(self, fifos: Iterable[Fifo], turn: Var) -> _Code:
+        for fifo in fifos:
+            ring = self.storage.l1[self.core, fifo]
+            yield from self._lock(ring, partial(ring.release, _side(fifo)), turn)
 
     def _lock(self, ring: Ring, operation: Callable[[int], UseLock], turn: Var) -> _Code:
         if ring.binary and len(ring.locks) > 1:

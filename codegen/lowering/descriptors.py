@@ -12,14 +12,14 @@ from aiesim.device.model import DmaSpec
 from aiesim.dtypes import WORD_BITS, DType
 from aiesim.program.fabric import Descriptor, Stride, UseLock
 from aiesim.program.toolchain import PatternLimits
-from codegen.lowering.moves import Access, Move
+from codegen.lowering.moves import Move, TransferShape
 from codegen.mapping.indexing import Pattern, divisors, is_contiguous, simplify
 
 
 class Piece(NamedTuple):
     """One run of one descriptor."""
 
-    access: Access
+    access: TransferShape
     offset: int
     time: float
 

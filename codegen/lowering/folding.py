@@ -9,7 +9,7 @@ from aiesim.device.model import DmaSpec
 from codegen.lowering.descriptors import Piece, is_step
 
 
-class Run(NamedTuple):
+class Repetition(NamedTuple):
     """A chain that is repeated, each of its links advancing by its own stride."""
 
     chain: Sequence[Piece]
@@ -28,7 +28,7 @@ def shortest_cycle(pieces: Sequence[Piece], longest: int) -> Sequence[Piece] | N
     return next((pieces[:n] for n in lengths if plain[n:] == plain[:-n]), None)
 
 
-def fold(pieces: Sequence[Piece], dma: DmaSpec, descriptors: int) -> Iterator[Run]:
+def fold(pieces: Sequence[Piece], dma: DmaSpec, descriptors: int) -> Iterator[Repetition]:
     """Gather pieces into tasks for a channel that owns so many descriptors.
 
     Chains that do not repeat take half of them, so the host writes one while another runs.
@@ -42,15 +42,15 @@ def fold(pieces: Sequence[Piece], dma: DmaSpec, descriptors: int) -> Iterator[Ru
         if run.repeat == 1:
             plain += run.chain
         if plain and (run.repeat > 1 or len(plain) == longest_plain or at == len(pieces)):
-            yield Run(plain)
+            yield Repetition(plain)
             plain = []
         if run.repeat > 1:
             yield run
 
 
-def _longest_run(pieces: Sequence[Piece], at: int, dma: DmaSpec, descriptors: int) -> Run:
+def _longest_run(pieces: Sequence[Piece], at: int, dma: DmaSpec, descriptors: int) -> Repetition:
     """The repeated chain that covers the most pieces from `at` on, or else the one piece there."""
-    best = Run(pieces[at : at + 1])
+    best = Repetition(pieces[at : at + 1])
     for length, later in enumerate(pieces[at + 1 : at + 1 + descriptors], 1):
         if later.access == pieces[at].access:
             run = _run_at(pieces, at, length, dma)
@@ -61,15 +61,15 @@ def _longest_run(pieces: Sequence[Piece], at: int, dma: DmaSpec, descriptors: in
     return best
 
 
-def _run_at(pieces: Sequence[Piece], at: int, length: int, dma: DmaSpec) -> Run:
+def _run_at(pieces: Sequence[Piece], at: int, length: int, dma: DmaSpec) -> Repetition:
     """The chain of `length` pieces from `at` on, repeated as often as those after it allow."""
     chain, second = pieces[at : at + length], pieces[at + length : at + 2 * length]
     if [piece.access for piece in chain] != [piece.access for piece in second]:
-        return Run(chain)
+        return Repetition(chain)
     advances = [later.offset - first.offset for first, later in zip(chain, second, strict=True)]
     moving = [(piece, step) for piece, step in zip(chain, advances, strict=True) if step]
     if not all(is_step(step, piece.access.dtype, dma) for piece, step in moving):
-        return Run(chain)
+        return Repetition(chain)
     most = min(dma.task_repeats, dma.iterations) if moving else dma.task_repeats
     end = at + length
     while end < min(len(pieces), at + most * length):
@@ -78,4 +78,4 @@ def _run_at(pieces: Sequence[Piece], at: int, length: int, dma: DmaSpec) -> Run:
         if later.offset - earlier.offset != step or later.access != earlier.access:
             break
         end += 1
-    return Run(chain, (end - at) // length, advances)
+    return Repetition(chain, (end - at) // length, advances)

@@ -11,7 +11,7 @@ from aiesim.program.fabric import Channel, Stride, Task
 from aiesim.program.model import Await, HostOp
 from aiesim.program.toolchain import pattern_limits
 from codegen.lowering.descriptors import Piece, descriptor, legalise
-from codegen.lowering.folding import Run, fold
+from codegen.lowering.folding import Repetition, fold
 from codegen.lowering.moves import Script
 from codegen.lowering.rings import idle_lock
 from codegen.mapping.plan import Plan
@@ -35,7 +35,7 @@ def host_sequence(plan: Plan, hosted: Sequence[tuple[Script, range]]) -> tuple[H
     """
     _check_length(plan, hosted)
     queues: list[_Queue] = []
-    runs: list[tuple[Run, _Queue]] = []
+    runs: list[tuple[Repetition, _Queue]] = []
     for script, ids in hosted:
         depth = plan.device.spec(script.channel.tile).dma.queue_depth
         idle = idle_lock(plan.device, script.channel.tile)
@@ -58,11 +58,11 @@ def descriptors_per_block(plan: Plan, hosted: Sequence[tuple[Script, range]]) ->
     return sum(len(run.chain) for script, ids in hosted for run in _runs(plan, script, ids, 1))
 
 
-def _runs(plan: Plan, script: Script, ids: range, blocks: int) -> Iterator[Run]:
+def _runs(plan: Plan, script: Script, ids: range, blocks: int) -> Iterator[Repetition]:
     """Long blocks are folded one by one, and once for each phase. Short ones fold together."""
     dma = plan.device.spec(script.channel.tile).dma
     limits = pattern_limits(plan.device, dma, from_host=True)
-    by_phase: dict[Hashable, tuple[list[Piece], list[Run]]] = {}
+    by_phase: dict[Hashable, tuple[list[Piece], list[Repetition]]] = {}
     pending: list[Piece] = []
     for block in range(blocks):
         if (phase := script.phase(block)) not in by_phase:
@@ -102,7 +102,7 @@ def _await(sequence: list[HostOp], position: int) -> Iterator[int]:
     return (link.id for link in task.chain)
 
 
-def _task(run: Run, queue: _Queue) -> Task:
+def _task(run: Repetition, queue: _Queue) -> Task:
     advances = run.advances or [0] * len(run.chain)
     iterations = (Stride(run.repeat, step) if step else None for step in advances)
     chain = tuple(

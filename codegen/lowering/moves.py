@@ -12,7 +12,7 @@ from aiesim.program.fabric import Channel, Stride, UseLock
 from codegen.mapping.indexing import Pattern, simplify
 
 
-class Access(NamedTuple):
+class TransferShape(NamedTuple):
     """All of a transfer but where it starts. Transfers with the same one can share a descriptor."""
 
     buffer: str
@@ -21,9 +21,8 @@ class Access(NamedTuple):
     packet: int | None = None
     acquire: UseLock | None = None
     release: UseLock | None = None
-    local: str = (
-        ""  # in a tensor's home: whose tiles these are, as each use moves on in its own way
-    )
+    # In a backing store, each use of a tensor moves on in its own way, so a transfer names its use.
+    local: str = ""
 
     @property
     def elements(self) -> int:
@@ -34,7 +33,7 @@ class Access(NamedTuple):
         return self.elements * self.dtype.bits
 
 
-class Window(NamedTuple):
+class TimeWindow(NamedTuple):
     """When a transfer would run if the stage did one thing at a time, counted in k steps.
 
     The host issues tasks in this order, so whatever it waits for has all that it needs. A transfer
@@ -50,23 +49,23 @@ class Window(NamedTuple):
         beat, within = divmod(done * self.beats, total)
         return self.start + beat * self.spacing + self.width * within / total
 
-    def part(self, done: int, size: int, total: int) -> Window:
+    def part(self, done: int, size: int, total: int) -> TimeWindow:
         start, width = self.start + self.width * done / total, self.width * size / total
-        return Window(start, width, self.beats, self.spacing)
+        return TimeWindow(start, width, self.beats, self.spacing)
 
 
 class Move(NamedTuple):
-    access: Access
+    access: TransferShape
     offset: int
-    window: Window  # from the start of its block
+    window: TimeWindow  # from the start of its block
 
 
 @dataclass(frozen=True)
 class Script:
     """All that one channel does, block by block. Blocks of one `phase` make the same moves.
 
-    A channel on a ring does so for ever, in a `cycle`. One on the tensors' homes moves on through
-    them: each block `shifts` its moves, by local, and the host must lead.
+    A channel on a ring does so for ever, in a `cycle`. One on the tensors' backing stores moves
+    on through them: each block `shifts` its moves, by local, and the host must lead.
 
     A cycle goes on in the next run from where it stopped, while the host starts each run at the
     first copies. Where those differ, all channels of one `unfinished` ring must do the same.
@@ -80,11 +79,11 @@ class Script:
     unfinished: Hashable | None = None  # names the rings that a run leaves in mid-cycle
 
 
-Span = tuple[Access, int]  # an access, and its offset
+Span = tuple[TransferShape, int]  # an access, and its offset
 
 
 def linear(buffer: str, dtype: DType, elements: int, packet: int | None = None) -> Span:
-    return Access(buffer, dtype, (Stride(elements, 1),), packet), 0
+    return TransferShape(buffer, dtype, (Stride(elements, 1),), packet), 0
 
 
 def guarded(spans: Sequence[Span], acquire: UseLock | None, release: UseLock | None) -> list[Span]:
@@ -97,7 +96,7 @@ def guarded(spans: Sequence[Span], acquire: UseLock | None, release: UseLock | N
     return result
 
 
-def timed(spans: Sequence[Span], window: Window) -> list[Move]:
+def timed(spans: Sequence[Span], window: TimeWindow) -> list[Move]:
     """Share a window among spans that follow each other on a stream."""
     if len(spans) == 1:
         return [Move(*spans[0], window)]

@@ -23,9 +23,9 @@ def stage_results(plans: Sequence[Plan]) -> Iterator[StageResult]:
     graph, parts = plans[0].graph, _written_parts(plans)
     for stage, plan in enumerate(plans):
         for local in plan.locals:
-            if local.bundle != OUTPUTS or not local.home:
+            if local.fifo != OUTPUTS or not local.backing:
                 continue
-            name = local.home.tensor
+            name = local.backing.tensor
             if name in graph.written.tensors:
                 tensor, owner = graph.written.tensors[name], None
             elif name in parts:
@@ -49,17 +49,17 @@ def _written_parts(plans: Sequence[Plan]) -> dict[str, tuple[str, Expr]]:
 
 
 def _read(plan: Plan, local: Local, written: Tensor, memory: Datapath) -> Array:
-    assert local.home
+    assert local.backing
     tensor = plan.graph.workload.tensors[written.name]
     if local.is_on_chip:
         return _as_written(_gathered(plan, local, tensor, memory), tensor, written, plan.graph)
-    return _as_written(memory.dram(local.home.name), tensor, written, plan.graph)
+    return _as_written(memory.dram(local.backing.name), tensor, written, plan.graph)
 
 
 def _gathered(plan: Plan, local: Local, tensor: Tensor, memory: Datapath) -> Array:
     """Each column's mem tile holds the rows that its cores made."""
-    assert local.home
-    layout, shape = local.home.layout, plan.graph.workload.shape(tensor)
+    assert local.backing
+    layout, shape = local.backing.layout, plan.graph.workload.shape(tensor)
     index = dict(zip(tensor.dims, np.indices(shape, sparse=True), strict=True))
     offsets = np.zeros(shape, np.intp)
     for (dim, size, step), stride in zip(layout.digits, layout.strides, strict=True):

@@ -1,4 +1,4 @@
-"""Rings: the copies of a bundle's buffers in one tile, and the locks that guard them."""
+"""Rings: the copies of a FIFO's buffers in one tile, and the locks that guard them."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from aiesim.device.model import Device, Tile
 from aiesim.program.fabric import Buffer, Channel, Lock, Task, UseLock
 from aiesim.program.toolchain import is_ryzen
 from codegen.mapping.indexing import only
-from codegen.mapping.plan import FILLER, OUTPUT_LANE, OUTPUTS, Bundle, Local, Plan, Stream
+from codegen.mapping.plan import FILLER, OUTPUT_PORT, OUTPUTS, Fifo, Local, Plan, Stream
 
 Side = Literal["fill", "drain"]
 
@@ -60,8 +60,8 @@ class Storage:
     device: Device
     buffers: list[Buffer] = field(default_factory=list)
     locks: dict[Tile, list[Lock]] = field(default_factory=dict)
-    l1: dict[tuple[Tile, Bundle], Ring] = field(default_factory=dict)
-    l2: dict[tuple[Channel, Bundle], Ring] = field(default_factory=dict)
+    l1: dict[tuple[Tile, Fifo], Ring] = field(default_factory=dict)
+    l2: dict[tuple[Channel, Fifo], Ring] = field(default_factory=dict)
     handovers: dict[tuple[Tile, Tile], Handover] = field(default_factory=dict)
 
     def add_lock(self, stem: str, tile: Tile, initial: int = 0) -> str:
@@ -100,24 +100,24 @@ def local_buffer(local: Local, core: Tile, copy: int = 0) -> str:
     return placed(f"{local.name}_local{copy}", core)
 
 
-def resident_buffer(local: Local, hub: Tile) -> str:
-    return placed(f"{local.name}_resident", hub)
+def resident_buffer(local: Local, link_tile: Tile) -> str:
+    return placed(f"{local.name}_resident", link_tile)
 
 
 def lay_out_storage(plan: Plan) -> Storage:
-    """Name every copy of every buffer, and give each bundle its locks."""
+    """Name every copy of every buffer, and give each FIFO its locks."""
     storage = Storage(plan.device)
     for core in plan.tiling.cores:
-        for bundle, locals_ in plan.bundles.items():
-            if bundle == OUTPUTS and core in plan.tiling.cascades:
+        for fifo, locals_ in plan.fifos.items():
+            if fifo == OUTPUTS and core in plan.tiling.cascades:
                 continue
             copies = {local.name: _l1_copies(local, core) for local in locals_}
-            storage.l1[core, bundle] = storage.add_ring(f"{locals_[0].name}_local", core, copies)
-        storage.buffers += [_l1_copies(e, core)[0] for e in plan.locals if e.bundle is None]
+            storage.l1[core, fifo] = storage.add_ring(f"{locals_[0].name}_local", core, copies)
+        storage.buffers += [_l1_copies(e, core)[0] for e in plan.locals if e.fifo is None]
     for stream in plan.streams:
-        if plan.is_staged(stream.lane):
+        if plan.is_staged(stream.port):
             _add_l2_rings(storage, plan, stream)
-        if stream.lane == OUTPUT_LANE:
+        if stream.port == OUTPUT_PORT:
             _add_handovers(storage, stream)
     storage.buffers += dict.fromkeys(_resident_buffers(plan))
     return storage
@@ -125,7 +125,7 @@ def lay_out_storage(plan: Plan) -> Storage:
 
 def _l1_copies(local: Local, core: Tile) -> list[Buffer]:
     # No kernel writes an output's filler, and the DMA still sends it.
-    has_filler = local.bundle == OUTPUTS and only(local.layout.digits, [FILLER])
+    has_filler = local.fifo == OUTPUTS and only(local.layout.digits, [FILLER])
     initial = bytes(local.nbytes) if has_filler else None
     names = (local_buffer(local, core, copy) for copy in range(local.depth))
     allocation = f"{local.name}_local"
@@ -133,21 +133,21 @@ def _l1_copies(local: Local, core: Tile) -> list[Buffer]:
 
 
 def _add_l2_rings(storage: Storage, plan: Plan, stream: Stream) -> None:
-    hub = stream.channel.tile
-    for bundle, parts in stream.parts.items():
+    link_tile = stream.channel.tile
+    for fifo, parts in stream.parts.items():
         copies = {}
-        for local in plan.bundles[bundle]:
+        for local in plan.fifos[fifo]:
             shape = (len(parts), *(digit.size for digit in plan.l2_layout(local).digits))
             allocation = f"{local.name}_shared"
             stems = (
-                f"{allocation}{c}_ch{stream.channel.number}" for c in range(plan.l2_depth(bundle))
+                f"{allocation}{c}_ch{stream.channel.number}" for c in range(plan.l2_depth(fifo))
             )
             copies[local.name] = [
-                Buffer(placed(stem, hub), hub, shape, local.dtype, None, allocation)
+                Buffer(placed(stem, link_tile), link_tile, shape, local.dtype, None, allocation)
                 for stem in stems
             ]
-        stem = f"{plan.bundles[bundle][0].name}_shared_ch{stream.channel.number}"
-        storage.l2[stream.channel, bundle] = storage.add_ring(stem, hub, copies)
+        stem = f"{plan.fifos[fifo][0].name}_shared_ch{stream.channel.number}"
+        storage.l2[stream.channel, fifo] = storage.add_ring(stem, link_tile, copies)
 
 
 def _add_handovers(storage: Storage, stream: Stream) -> None:
@@ -161,9 +161,9 @@ def _add_handovers(storage: Storage, stream: Stream) -> None:
 
 def _resident_buffers(plan: Plan) -> Iterator[Buffer]:
     for stream in plan.streams:
-        for local in (local for bundle in stream.parts for local in plan.bundles[bundle]):
-            home, hub = local.home, stream.channel.tile
-            if home and local.is_on_chip:
-                name, allocation = resident_buffer(local, hub), f"{local.name}_shared"
-                shape = (home.layout.span,)
-                yield Buffer(name, hub, shape, local.dtype, home.l2_address, allocation)
+        for local in (local for fifo in stream.parts for local in plan.fifos[fifo]):
+            backing, link_tile = local.backing, stream.channel.tile
+            if backing and local.is_on_chip:
+                name, allocation = resident_buffer(local, link_tile), f"{local.name}_shared"
+                shape = (backing.layout.span,)
+                yield Buffer(name, link_tile, shape, local.dtype, backing.l2_address, allocation)

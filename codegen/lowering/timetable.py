@@ -1,4 +1,4 @@
-"""When, in a block, each bundle of a lane is fetched into L2 and delivered to the cores."""
+"""When, in a block, each FIFO of a port is fetched into L2 and delivered to the cores."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from functools import cached_property
 from math import lcm
 from typing import NamedTuple
 
-from codegen.lowering.moves import Window
+from codegen.lowering.moves import TimeWindow
 from codegen.mapping.indexing import Digits, Index, factor_out, indices
-from codegen.mapping.plan import OUTPUTS, Bundle, Plan, Reuse
+from codegen.mapping.plan import OUTPUTS, Fifo, Plan, Reuse
 
 # A k step is cut into slots: the operands' fetch and delivery come first, the outputs' last.
 _SLOTS = 8
@@ -19,9 +19,9 @@ _FIRST_SLOT = {"once": 0, "held": 0, "step": 0, "shared": 2, "private": 4}
 
 
 class Event(NamedTuple):
-    bundle: Bundle
+    fifo: Fifo
     turn: int  # of the ring that it uses
-    window: Window
+    window: TimeWindow
     k_index: Index
     steps: Digits = ()  # that it covers, if it is a burst
     first: bool = True  # whether it is the first to use this turn's copy
@@ -38,8 +38,8 @@ class Timetable:
     """
 
     plan: Plan
-    lane: int
-    bundles: tuple[Bundle, ...]
+    port: int
+    fifos: tuple[Fifo, ...]
     steps: int  # in a block
     period: int
     fetch_steps: int
@@ -48,25 +48,25 @@ class Timetable:
     skips: bool = False  # blocks take only the steps that a mask leaves
 
     @classmethod
-    def of(cls, plan: Plan, lane: int, period: int) -> Timetable:
-        bundles = tuple(bundle for bundle in plan.bundles if bundle.lane == lane)
+    def of(cls, plan: Plan, port: int, period: int) -> Timetable:
+        fifos = tuple(fifo for fifo in plan.fifos if fifo.port == port)
         steps, k_indices = plan.tiling.steps, list(indices(plan.tiling.k_steps))
-        period = period if any(map(plan.follows_operands, bundles)) else steps
-        fetch_steps, reuse = plan.fetch_steps(lane), plan.reuse(lane)
-        skips = bool(plan.limit) and bundles[0].cadence == "step"
-        return cls(plan, lane, bundles, steps, period, fetch_steps, reuse, k_indices, skips)
+        period = period if any(map(plan.follows_operands, fifos)) else steps
+        fetch_steps, reuse = plan.fetch_steps(port), plan.reuse(port)
+        skips = bool(plan.limit) and fifos[0].arrival == "step"
+        return cls(plan, port, fifos, steps, period, fetch_steps, reuse, k_indices, skips)
 
     @cached_property
     def l1_cycle(self) -> Timetable:
         """With blocks just long enough for a core's rings to be back at their first copies."""
-        depths = (local.depth for bundle in self.bundles for local in self.plan.bundles[bundle])
-        return self._of_length(max(map(self._delivery_interval, self.bundles)) * lcm(*depths))
+        depths = (local.depth for fifo in self.fifos for local in self.plan.fifos[fifo])
+        return self._of_length(max(map(self._delivery_interval, self.fifos)) * lcm(*depths))
 
     def l2_cycle(self) -> tuple[Timetable, int]:
         """The same for a mem tile's rings, and how many blocks that takes."""
-        depths = {bundle: self.plan.l2_depth(bundle) for bundle in self.bundles}
+        depths = {fifo: self.plan.l2_depth(fifo) for fifo in self.fifos}
         if self.reuse:
-            blocks = lcm(self.reuse.rounds * depths[self.bundles[0]], *depths.values())
+            blocks = lcm(self.reuse.rounds * depths[self.fifos[0]], *depths.values())
             return self, min(blocks, self.plan.tiling.block_count)
         return self._of_length(max(map(self._fetch_interval, depths)) * lcm(*depths.values())), 1
 
@@ -85,71 +85,71 @@ class Timetable:
         return block * self.steps % self.l1_cycle.steps, self._steps_in(block)
 
     def l2_phase(self, block: int) -> Hashable:
-        copies = (self._l2_turn(b, block, 0) % self.plan.l2_depth(b) for b in self.bundles)
+        copies = (self._l2_turn(b, block, 0) % self.plan.l2_depth(b) for b in self.fifos)
         is_last = self.reuse and self._round(block) == self.reuse.rounds - 1
-        return self.home_phase(block), is_last, *copies
+        return self.backing_phase(block), is_last, *copies
 
-    def home_phase(self, block: int) -> Hashable:
+    def backing_phase(self, block: int) -> Hashable:
         return self.fetches_operands(block), self._steps_in(block)
 
     def fetches_operands(self, block: int) -> bool:
         return self._round(block) == 0
 
     def delivered(self, block: int) -> Iterator[Event]:
-        for bundle, step in self._order(block, 1, self.period):
-            turn = (block * self.steps + step) // self._delivery_interval(bundle)
-            yield Event(bundle, turn, self._window(bundle, step, fetch=False), {})
+        for fifo, step in self._order(block, 1, self.period):
+            turn = (block * self.steps + step) // self._delivery_interval(fifo)
+            yield Event(fifo, turn, self._window(fifo, step, fetch=False), {})
 
     def sent(self, block: int, in_bursts: bool) -> Iterator[Event]:
         """The deliveries as L2 sees them. A burst is as many k tiles as nothing interrupts."""
         burst = min(self.fetch_steps, self.period) if in_bursts else 1
         covered = self._first_steps(burst)
-        for bundle, step in self._order(block, burst, self.period):
-            interval, turn = self._fetch_interval(bundle), self._l2_turn(bundle, block, step)
-            window = self._window(bundle, step, fetch=False)
-            if bundle.cadence != "step":
+        for fifo, step in self._order(block, burst, self.period):
+            interval, turn = self._fetch_interval(fifo), self._l2_turn(fifo, block, step)
+            window = self._window(fifo, step, fetch=False)
+            if fifo.arrival != "step":
                 first, last = step % interval < self.period, (step + 1) % interval == 0
-                yield Event(bundle, turn, window, {}, (), first, last or bundle.cadence in _EARLY)
+                yield Event(fifo, turn, window, {}, (), first, last or fifo.arrival in _EARLY)
                 continue
             rounds = self.reuse.rounds if self.reuse else 1
             first = step % interval == 0 and self._round(block) == 0
             last = (step + burst) % interval == 0 and self._round(block) == rounds - 1
             window = window._replace(beats=burst, spacing=1)
-            yield Event(bundle, turn, window, self._k_index(step), covered, first, last)
+            yield Event(fifo, turn, window, self._k_index(step), covered, first, last)
 
     def fetched(self, block: int, in_bursts: bool = False) -> Iterator[Event]:
-        """The transfers with the tensors' homes. On a direct lane they are the deliveries."""
+        """The transfers with the tensors' backings. On a direct port they are the deliveries."""
         chunk = max(self.fetch_steps, self.period)
         burst = min(chunk, self._steps_in(block) or chunk) if in_bursts else self.fetch_steps
         covered = factor_out(self._first_steps(burst), self.fetch_steps)[0]
-        is_staged = self.plan.is_staged(self.lane)
-        for bundle, step in self._order(block, burst, chunk):
-            turn = self._l2_turn(bundle, block, step)
-            if bundle.cadence != "step":
+        is_staged = self.plan.is_staged(self.port)
+        for fifo, step in self._order(block, burst, chunk):
+            turn = self._l2_turn(fifo, block, step)
+            if fifo.arrival != "step":
                 first_needed = step - chunk + self.period
-                yield Event(bundle, turn, self._window(bundle, first_needed, is_staged), {})
+                yield Event(fifo, turn, self._window(fifo, first_needed, is_staged), {})
             elif self.fetches_operands(block):
-                window = self._window(bundle, step, is_staged)
+                window = self._window(fifo, step, is_staged)
                 window = window._replace(beats=burst // self.fetch_steps, spacing=self.fetch_steps)
-                yield Event(bundle, turn, window, self._k_index(step), covered)
+                yield Event(fifo, turn, window, self._k_index(step), covered)
 
     def _of_length(self, steps: int) -> Timetable:
-        has_period = any(bundle.cadence != "step" for bundle in self.bundles)
+        has_period = any(fifo.arrival != "step" for fifo in self.fifos)
         return replace(self, steps=steps, period=self.period if has_period else steps, skips=False)
 
-    def _order(self, block: int, burst: int, chunk: int) -> Iterator[tuple[Bundle, int]]:
+    def _order(self, block: int, burst: int, chunk: int) -> Iterator[tuple[Fifo, int]]:
         """The operands at every `burst` steps, and the rest at an end of every `chunk`."""
         steps = self._steps_in(block)
         for start in range(0, steps, chunk):
-            for bundle in self.bundles:
-                if bundle.cadence == "step":
+            for fifo in self.fifos:
+                if fifo.arrival == "step":
                     stop = min(steps, start + chunk)
-                    yield from ((bundle, step) for step in range(start, stop, burst))
+                    yield from ((fifo, step) for step in range(start, stop, burst))
                 else:
-                    yield bundle, start if bundle.cadence in _EARLY else start + chunk - 1
+                    yield fifo, start if fifo.arrival in _EARLY else start + chunk - 1
 
     def _steps_in(self, block: int) -> int:
-        if self.bundles[0].cadence == "once" and block:
+        if self.fifos[0].arrival == "once" and block:
             return 0
         return self.plan.steps_in(block) if self.skips else self.steps
 
@@ -160,25 +160,22 @@ class Timetable:
     def _k_index(self, step: int) -> Index:
         return self.k_indices[step % len(self.k_indices)]
 
-    def _delivery_interval(self, bundle: Bundle) -> int:
-        return 1 if bundle.cadence == "step" else self.period
+    def _delivery_interval(self, fifo: Fifo) -> int:
+        return 1 if fifo.arrival == "step" else self.period
 
-    def _fetch_interval(self, bundle: Bundle) -> int:
-        return max(self.fetch_steps, self._delivery_interval(bundle))
+    def _fetch_interval(self, fifo: Fifo) -> int:
+        return max(self.fetch_steps, self._delivery_interval(fifo))
 
     def _round(self, block: int) -> int:
         """How often the operands that a block needs have been sent before, since their fetch."""
         return block // self.reuse.panels % self.reuse.rounds if self.reuse else 0
 
-    def _l2_turn(self, bundle: Bundle, block: int, step: int) -> int:
-        if self.reuse and bundle.cadence == "step":
+    def _l2_turn(self, fifo: Fifo, block: int, step: int) -> int:
+        if self.reuse and fifo.arrival == "step":
             panels, rounds = self.reuse
             return block // (panels * rounds) * panels + block % panels
-        return (block * self.steps + step) // self._fetch_interval(bundle)
+        return (block * self.steps + step) // self._fetch_interval(fifo)
 
-    def _window(self, bundle: Bundle, step: int, fetch: bool) -> Window:
-        if bundle == OUTPUTS:
-            slot = _SLOTS - 2 + fetch
-        else:
-            slot = _FIRST_SLOT[bundle.cadence] + (not fetch)
-        return Window(step + slot / _SLOTS, 1 / _SLOTS)
+    def _window(self, fifo: Fifo, step: int, fetch: bool) -> TimeWindow:
+        slot = _SLOTS - 2 + fetch if fifo == OUTPUTS else _FIRST_SLOT[fifo.arrival] + (not fetch)
+        return TimeWindow(step + slot / _SLOTS, 1 / _SLOTS)

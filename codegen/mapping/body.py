@@ -28,7 +28,7 @@ from codegen.mapping.kernels import (
 from codegen.mapping.masks import masks
 from codegen.mapping.orders import instruction_loops, walk_order
 from codegen.mapping.pack import KEPT_TERM, LAST_MAXIMUM, PASSED_MAXIMUM, is_prepared_in_registers
-from codegen.mapping.plan import FILLER, Bundle, Local, Plan, Use
+from codegen.mapping.plan import FILLER, Fifo, Local, Plan, Use
 from codegen.workload.model import Apply, Expr, Index, Number, Ref, Tensor
 
 _Calls = Iterator[Invocation]
@@ -81,11 +81,11 @@ def summation_order(plan: Plan, product: Product) -> Digits:
 
 
 def _is_held(plan: Plan, operand: Operand) -> bool:
-    bundles = (plan.local(Use(name, operand)).bundle for name in plan.group.reads(operand.name))
+    fifos = (plan.local(Use(name, operand)).fifo for name in plan.group.reads(operand.name))
     is_constant = {*plan.group.roles["K"]}.isdisjoint(
         plan.graph.workload.tensors[operand.name].dims
     )
-    return is_constant and all(isinstance(e, Bundle) and e.cadence == "held" for e in bundles)
+    return is_constant and all(isinstance(e, Fifo) and e.arrival == "held" for e in fifos)
 
 
 def _inputs(plan: Plan, operand: Operand | None) -> dict[Expr, Place]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 Dims = tuple[str, ...]
 
 
-class Axis(NamedTuple):
+class ArrayAxis(NamedTuple):
     """The rows or the columns of cores, and the dims whose tiles lie along them.
 
     The dims share the cores so that the fewest rounds remain. A core that saves none stays idle.
@@ -25,8 +25,8 @@ class Choice:
     """A stage's schedule, with nothing left open but the L1 depths that it does not name."""
 
     block: tuple[tuple[str, int], ...]  # one core's extent along each of the stage's dims
-    rows: Axis
-    cols: Axis
+    rows: ArrayAxis
+    cols: ArrayAxis
     order: Dims  # of the loops over blocks, outermost first: every dim that is not K
     l2_steps: int = 1  # the k tiles that are fetched into L2 at a time
     l2_depth: int = 2

@@ -1,4 +1,4 @@
-"""How a tensor's tiles get between its home and a core: by the DMAs alone, or with the host."""
+"""How tiles get between a tensor's backing store and a core: by DMAs alone, or with the host."""
 
 from __future__ import annotations
 
@@ -22,57 +22,61 @@ from codegen.mapping.indexing import (
     volume,
 )
 from codegen.mapping.orders import filler, tile_by_tile, tile_loops, walk_order, wanted_order
-from codegen.mapping.plan import FILLER, Home, Plan, Use
+from codegen.mapping.plan import FILLER, Backing, Plan, Use
 from codegen.mapping.windows import Addressing, addressings, skewed, with_windows
 
 
 class Delivery(NamedTuple):
     order: Digits  # of the tile in the core
     shuffled: bool  # it is not the order that the core wants
-    home: Home
+    backing: Backing
     addressing: Addressing
-    origin: Home | None = None  # where the host copies `home` from, or to
+    origin: Backing | None = None  # where the host copies `backing` from, or to
 
 
-def deliver(plan: Plan, use: Use, home: Home, copy: str, is_output: bool) -> Delivery:
-    """DMAs do the packing. What they cannot take from a tensor's home, the host first copies.
+def deliver(plan: Plan, use: Use, backing: Backing, copy: str, is_output: bool) -> Delivery:
+    """DMAs do the packing. What they cannot take from where it lies, the host first copies.
 
     The copy gets the name `copy`. An input's edge tiles read on past its end, and an output's
     are cut short.
     """
     if use.tensor in plan.graph.slices:
-        return _of_slice(plan, use, home, copy)
+        return _of_slice(plan, use, backing, copy)
     wanted, tiled = wanted_order(plan, use), tile_by_tile(plan, use)
-    if home.layout == tiled:
-        return Delivery(wanted, False, home, Addressing(tiled))
+    if backing.layout == tiled:
+        return Delivery(wanted, False, backing, Addressing(tiled))
     tensor = plan.graph.workload.tensors[use.tensor]
-    addressing = Addressing(home.layout.covering(plan.tiling.reach))
-    passes_end = addressing.layout != home.layout
+    addressing = Addressing(backing.layout.covering(plan.tiling.reach))
+    passes_end = addressing.layout != backing.layout
     # Past its end a mem tile holds other buffers, and a strided result has gaps that nobody wrote.
-    has_no_room = home.l2_address is not None or (tensor.strides and tensor.value and not is_output)
-    is_regular = home.form != "tiles" and 0 not in (tensor.strides or ())
+    has_no_room = backing.l2_address is not None or (
+        tensor.strides and tensor.value and not is_output
+    )
+    is_regular = backing.form != "tiles" and 0 not in (tensor.strides or ())
     if is_regular and _can_pack(plan) and not (passes_end and has_no_room):
         order = _deliverable(plan, use, wanted, addressing)
-        if order is not None and not (is_output and passes_end and _clips_words(plan, use, home)):
-            return Delivery(order, order != wanted, home, addressing)
-        has_rows = not is_output and len(tensor.dims) > 1 and home.form == "dense"
+        if order is not None and not (
+            is_output and passes_end and _clips_words(plan, use, backing)
+        ):
+            return Delivery(order, order != wanted, backing, addressing)
+        has_rows = not is_output and len(tensor.dims) > 1 and backing.form == "dense"
         if (
             has_rows
             and not has_no_room
-            and (rows := skewed(home.layout, tensor.dtype, plan.tiling))
+            and (rows := skewed(backing.layout, tensor.dtype, plan.tiling))
         ):
             order = rows.layout.order_within(with_windows(wanted, rows.windows))
             if rows.skews and _deliverable(plan, use, order, rows):
-                return Delivery(order, True, home, rows)
-    packed = Home(copy, use.tensor, tiled, "tiles")
-    return Delivery(wanted, False, packed, Addressing(tiled), home)
+                return Delivery(order, True, backing, rows)
+    packed = Backing(copy, use.tensor, tiled, "tiles")
+    return Delivery(wanted, False, packed, Addressing(tiled), backing)
 
 
-def inside(home: Layout, tile: Index, corner: Index) -> Digits:
+def inside(backing: Layout, tile: Index, corner: Index) -> Digits:
     """The part of a tile that lies in its tensor, in the order that it has there."""
-    ends = extents(home.digits)
+    ends = extents(backing.digits)
     box = (Digit(dim, min(e, ends[dim] - corner.get(dim, 0))) for dim, e in tile.items())
-    return home.order_within(tuple(box))
+    return backing.order_within(tuple(box))
 
 
 def with_whole_rows(digits: Digits, dtype: DType) -> Layout:
@@ -85,14 +89,14 @@ def _can_pack(plan: Plan) -> bool:
     return plan.device.mem_rows > 0 and not filler(plan.device, DType.I32, 1)
 
 
-def _of_slice(plan: Plan, use: Use, home: Home, copy: str) -> Delivery:
+def _of_slice(plan: Plan, use: Use, backing: Backing, copy: str) -> Delivery:
     sliced, tensor = plan.graph.slices[use.tensor], plan.graph.workload.tensors[use.tensor]
     walked = only(walk_order(plan, use.operand), tensor.dims)
-    for source in _sources(plan, home, copy) if _can_pack(plan) else ():
+    for source in _sources(plan, backing, copy) if _can_pack(plan) else ():
         for addressing in addressings(sliced, source.layout, tensor.dtype, plan.tiling):
             wanted = with_windows(walked, addressing.windows)
             if (order := _deliverable(plan, use, wanted, addressing)) is not None:
-                origin = None if source is home else home
+                origin = None if source is backing else backing
                 return Delivery(order, order != wanted, source, addressing, origin)
     raise CapacityError(
         f"the DMAs of {plan.device.name} cannot follow the subscripts of {sliced.source}: that "
@@ -101,14 +105,14 @@ def _of_slice(plan: Plan, use: Use, home: Home, copy: str) -> Delivery:
     )
 
 
-def _sources(plan: Plan, home: Home, copy: str) -> Iterator[Home]:
+def _sources(plan: Plan, backing: Backing, copy: str) -> Iterator[Backing]:
     """The tensor as it lies, and then a copy of it whose rows are whole words."""
-    source = plan.graph.workload.tensors[home.tensor]
+    source = plan.graph.workload.tensors[backing.tensor]
     if not (source.strides and (source.value or 0 in source.strides)):
-        yield home
+        yield backing
     digits = tuple(Digit(dim, plan.graph.workload.sizes[dim]) for dim in source.dims)
     layout = with_whole_rows(digits, source.dtype)
-    yield replace(home, name=copy, layout=layout)
+    yield replace(backing, name=copy, layout=layout)
 
 
 def _deliverable(plan: Plan, use: Use, wanted: Digits, addressing: Addressing) -> Digits | None:
@@ -129,24 +133,24 @@ def _deliverable(plan: Plan, use: Use, wanted: Digits, addressing: Addressing) -
         return None
 
 
-def _clips_words(plan: Plan, use: Use, home: Home) -> bool:
+def _clips_words(plan: Plan, use: Use, backing: Backing) -> bool:
     """Whether cutting an edge tile short would split a word, in L2 or in DRAM."""
     tensor, tiling = plan.graph.workload.tensors[use.tensor], plan.tiling
     tile = {dim: tiling.tile_extents[dim] for dim in tensor.dims}
     last = {dim: tiling.reach[dim] - extent for dim, extent in tile.items()}
     corners = [{}, last, *({dim: start} for dim, start in last.items())]
     try:
-        whole = home.layout.covering(tiling.reach).order_within(tiling.tile(tensor.dims))
-        layouts = Layout.dense(whole), home.layout
-        parts = (inside(home.layout, tile, corner) for corner in corners)
+        whole = backing.layout.covering(tiling.reach).order_within(tiling.tile(tensor.dims))
+        layouts = Layout.dense(whole), backing.layout
+        parts = (inside(backing.layout, tile, corner) for corner in corners)
         return not all(moves_whole_words(e.walk(p), tensor.dtype) for p in parts for e in layouts)
     except MisalignedError:
         return True
 
 
-def _with_words_whole(order: Digits, home: Layout, dtype: DType) -> Digits:
+def _with_words_whole(order: Digits, backing: Layout, dtype: DType) -> Digits:
     """Move innermost the digits that share a word in memory. The core shuffles them back."""
-    dim = home.order_within(order)[-1].dim if volume(order) > 1 else ""
+    dim = backing.order_within(order)[-1].dim if volume(order) > 1 else ""
     lowest = min((d.size for d in only(order, [dim]) if d.step == 1 < d.size), default=1)
     reach = lowest if lowest % dtype.per_word == 0 else dtype.per_word
     if extents(order).get(dim, 1) % reach:

@@ -27,7 +27,7 @@ def privatize(plan: Plan) -> Plan:
     cores = volume(plan.tiling.rows), volume(plan.tiling.columns)
 
     def whole(local: Local) -> Local:
-        if local.bundle != OUTPUTS and local.sums is None:
+        if local.fifo != OUTPUTS and local.sums is None:
             return local
         return replace(local, shape=(*cores, *(digit.size for digit in local.layout.digits)))
 
@@ -38,23 +38,23 @@ def choose_depths(plan: Plan) -> Plan:
     """Double each buffer that the design leaves open while it fits: operands, outputs, the rest."""
     given = dict(plan.choice.buffers)
     locals_ = [
-        replace(local, depth=given.get(local.home.tensor, 1))
-        if local.home and local.bundle and local.bundle.cadence != "once"
+        replace(local, depth=given.get(local.backing.tensor, 1))
+        if local.backing and local.fifo and local.fifo.arrival != "once"
         else local
         for local in plan.locals
     ]
     capacity = l1_capacity(plan.device)
     if l1_bytes(plan.device, locals_) > capacity:
         raise CapacityError(_overflow(plan, locals_), "L1 memory")
-    for members in replace(plan, locals=tuple(locals_)).bundles.values():
+    for members in replace(plan, locals=tuple(locals_)).fifos.values():
         depth = min(local.depth for local in members)
         check_lock_value(plan.device, members[0], depth, "a core", "buffers")
-    repeating = (bundle for bundle in plan.bundles if bundle.cadence != "once")
+    repeating = (fifo for fifo in plan.fifos if fifo.arrival != "once")
     worthwhile = (b for b in repeating if not plan.follows_operands(b) or _has_few_links(plan))
-    for bundle in sorted(worthwhile, key=lambda b: (b.cadence != "step", b != OUTPUTS)):
+    for fifo in sorted(worthwhile, key=lambda b: (b.arrival != "step", b != OUTPUTS)):
         doubled = [
             replace(local, depth=2)
-            if local.bundle == bundle and local.home and local.home.tensor not in given
+            if local.fifo == fifo and local.backing and local.backing.tensor not in given
             else local
             for local in locals_
         ]
@@ -72,9 +72,9 @@ def _more_stack(plan: Plan) -> int:
 def _has_few_links(plan: Plan) -> bool:
     """Whether the descriptor chains have room for the epilogue's inputs twice."""
     links = sum(
-        len(locals_) * (volume(plan.tiling.rows) if bundle.cadence == "private" else 1)
-        for bundle, locals_ in plan.bundles.items()
-        if plan.follows_operands(bundle)
+        len(locals_) * (volume(plan.tiling.rows) if fifo.arrival == "private" else 1)
+        for fifo, locals_ in plan.fifos.items()
+        if plan.follows_operands(fifo)
     )
     return links <= plan.device.core_tile.dma.descriptors // _DESCRIPTORS_FOR_A_DOUBLED_INPUT
 

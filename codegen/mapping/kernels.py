@@ -141,8 +141,8 @@ def addressing_of(plan: Plan, place: Place, strip: Strip | None = None) -> Addre
     """How a kernel walks a buffer: by the stage's dims or, along an edge of its own, as it lies."""
     local = place if isinstance(place, Local) else place.like
     found = Addressing(local.layout)
-    if local.in_home.windows and not (strip and only(local.layout.digits, [strip.edge.dim])):
-        found = subscripted(local.layout, local.in_home, plan.tiling)
+    if local.in_backing.windows and not (strip and only(local.layout.digits, [strip.edge.dim])):
+        found = subscripted(local.layout, local.in_backing, plan.tiling)
     if isinstance(place, Shuffled):
         found = shuffled(found, place.axes, plan.tiling)
     skipped = found.layout.offset({strip.edge.dim: strip.first}) if strip else 0

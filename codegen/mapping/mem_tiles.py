@@ -9,7 +9,7 @@ from aiesim.device.model import Tile
 from aiesim.errors import CapacityError
 from codegen.mapping.depths import check_lock_value
 from codegen.mapping.indexing import round_up
-from codegen.mapping.plan import INPUT_LANES, Plan
+from codegen.mapping.plan import INPUT_PORTS, Plan
 
 
 def fit_mem_tiles(plan: Plan) -> Plan:
@@ -17,20 +17,20 @@ def fit_mem_tiles(plan: Plan) -> Plan:
     memory = plan.device.mem_tile and plan.device.mem_tile.memory
     if not memory:
         return plan
-    if any(map(plan.reuse, INPUT_LANES)):
+    if any(map(plan.reuse, INPUT_PORTS)):
         doubled = replace(plan, panel_depth=2)
         if _fullest(doubled, memory.alignment_bytes)[1] <= memory.bytes:
             plan = doubled
-    hub, need = _fullest(plan, memory.alignment_bytes)
+    link_tile, need = _fullest(plan, memory.alignment_bytes)
     if need > memory.bytes:
         raise CapacityError(
-            f"the buffers of {plan.group.name} need {need:,} B in mem tile {hub}, which has "
+            f"the buffers of {plan.group.name} need {need:,} B in mem tile {link_tile}, which has "
             f"{memory.bytes:,} B: {need - memory.bytes:,} B short",
             "L2 memory",
         )
-    for bundle, locals_ in plan.bundles.items():
-        key = "dataflow" if bundle.cadence == "step" and plan.reuse(bundle.lane) else "l2_depth"
-        check_lock_value(plan.device, locals_[0], plan.l2_depth(bundle), "a mem tile", key)
+    for fifo, locals_ in plan.fifos.items():
+        key = "dataflow" if fifo.arrival == "step" and plan.reuse(fifo.port) else "l2_depth"
+        check_lock_value(plan.device, locals_[0], plan.l2_depth(fifo), "a mem tile", key)
     _check_locks(plan)
     return plan
 
@@ -39,31 +39,32 @@ def _check_locks(plan: Plan) -> None:
     """A ring takes two counting locks, or a binary one for each copy."""
     device, need = plan.device, Counter[Tile]()
     for stream in plan.streams:
-        if plan.is_staged(stream.lane):
+        if plan.is_staged(stream.port):
             rings = (plan.l2_depth(e) if device.binary_locks else 2 for e in stream.parts)
             need[stream.channel.tile] += sum(rings)
-    for hub, locks in need.items():
-        if locks > device.spec(hub).locks:
+    for link_tile, locks in need.items():
+        if locks > device.spec(link_tile).locks:
             raise CapacityError(
-                f"the buffers of {plan.group.name} need {locks} locks in mem tile {hub}, which has "
-                f"{device.spec(hub).locks}; use fewer cores or a lower `schedule.l2_depth`",
+                f"the buffers of {plan.group.name} need {locks} locks in mem tile {link_tile}, "
+                f"which has {device.spec(link_tile).locks}; use fewer cores or a lower "
+                "`schedule.l2_depth`",
                 "locks",
             )
 
 
 def _fullest(plan: Plan, unit: int) -> tuple[Tile, int]:
-    """The hub that needs the most bytes, and how many."""
+    """The link tile that needs the most bytes, and how many."""
     resident = sum(
-        round_up(local.dtype.bytes_of(local.home.layout.span), unit)
+        round_up(local.dtype.bytes_of(local.backing.layout.span), unit)
         for local in plan.locals
-        if local.home and local.is_on_chip
+        if local.backing and local.is_on_chip
     )
     need = dict.fromkeys((stream.channel.tile for stream in plan.streams), resident)
-    for bundle, locals_ in plan.bundles.items():
-        if not plan.is_staged(bundle.lane):
+    for fifo, locals_ in plan.fifos.items():
+        if not plan.is_staged(fifo.port):
             continue
-        sizes, depth = [plan.l2_part_bytes(local) for local in locals_], plan.l2_depth(bundle)
+        sizes, depth = [plan.l2_part_bytes(local) for local in locals_], plan.l2_depth(fifo)
         for stream in plan.streams:
-            if parts := len(stream.parts.get(bundle, ())):
+            if parts := len(stream.parts.get(fifo, ())):
                 need[stream.channel.tile] += depth * sum(round_up(parts * e, unit) for e in sizes)
     return max(need.items(), key=lambda pair: pair[1])

@@ -13,9 +13,9 @@ from codegen.graph.rows import kept_term
 from codegen.graph.subscripts import leaves_tensor
 from codegen.mapping.delivery import deliver
 from codegen.mapping.indexing import Digits, Layout, extents, only, volume
-from codegen.mapping.lanes import assign_lanes
 from codegen.mapping.orders import instruction_loops, packed_order, walk_order
-from codegen.mapping.plan import OUTPUTS, Home, Local, Plan, Use
+from codegen.mapping.plan import OUTPUTS, Backing, Local, Plan, Use
+from codegen.mapping.ports import assign_ports
 from codegen.mapping.windows import Window
 from codegen.workload.model import Affine, Expr, Ref
 
@@ -23,12 +23,12 @@ from codegen.workload.model import Affine, Expr, Ref
 KEPT_TERM, LAST_MAXIMUM, PASSED_MAXIMUM = "(term)", "(last)", "(passed)"
 
 
-def pack(plan: Plan, homes: Mapping[str, Home]) -> Plan:
+def pack(plan: Plan, backings: Mapping[str, Backing]) -> Plan:
     """Lay each tile out in the order in which the core walks it.
 
     A[64, 64], instruction 4x8x4    ->    A_local[8, 16, 4, 8], that is [k/s, m/r, r, s]
     """
-    group, packer = plan.group, _Packer(plan, homes)
+    group, packer = plan.group, _Packer(plan, backings)
     for operand in group.operands:
         packer.add_operand(operand)
     for tensor in group.outputs:
@@ -43,7 +43,7 @@ def pack(plan: Plan, homes: Mapping[str, Home]) -> Plan:
     packer.add_row_buffers(None)
     for product in group.all_products:
         packer.mask_last_terms(product)
-    return assign_lanes(replace(plan, locals=tuple(packer.locals)))
+    return assign_ports(replace(plan, locals=tuple(packer.locals)))
 
 
 def is_prepared_in_registers(plan: Plan, operand: Operand) -> bool:
@@ -67,14 +67,14 @@ def is_prepared_in_registers(plan: Plan, operand: Operand) -> bool:
 
 def _can_mask(local: Local, dims: set[str]) -> bool:
     """Where windows overlap, one element is a term of several sums, and only some end there."""
-    overlaps = any(len(window.start.terms) > 1 for window in local.in_home.windows)
+    overlaps = any(len(window.start.terms) > 1 for window in local.in_backing.windows)
     return not overlaps or dims <= extents(local.layout.digits).keys()
 
 
 class _Packer:
-    def __init__(self, plan: Plan, homes: Mapping[str, Home]) -> None:
+    def __init__(self, plan: Plan, backings: Mapping[str, Backing]) -> None:
         self.plan = plan
-        self.homes = homes
+        self.backings = backings
         self.tensors = plan.graph.workload.tensors
         self.locals: list[Local] = []
 
@@ -120,7 +120,7 @@ class _Packer:
             self.plan.tiling.k_cores or sums in group.tile_products or group.tile_slices
         )
         for at, local in enumerate(self.locals if may_share else ()):
-            is_free_output = local.bundle == OUTPUTS and local.sums is None
+            is_free_output = local.fifo == OUTPUTS and local.sums is None
             if is_free_output and (local.dtype, local.layout) == (dtype, layout):
                 self.locals[at] = replace(local, sums=sums)
                 return
@@ -130,14 +130,14 @@ class _Packer:
         graph, tensor = self.plan.graph, self.tensors[use.tensor]
         name = self._name(use.tensor, use)
         copy = fresh_name(f"{name}_tiles_{self.plan.group.name}", self.tensors)
-        way = deliver(self.plan, use, self.homes[graph.source_of(use.tensor)], copy, is_output)
+        way = deliver(self.plan, use, self.backings[graph.source_of(use.tensor)], copy, is_output)
         local = replace(
             self._local(use.tensor, use, tensor.dtype, way.order),
-            bundle=OUTPUTS if is_output else None,
-            home=way.home,
+            fifo=OUTPUTS if is_output else None,
+            backing=way.backing,
             origin=way.origin,
             shuffled=way.shuffled,
-            in_home=way.addressing,
+            in_backing=way.addressing,
         )
         if sliced := graph.slices.get(use.tensor):
             passed = {f"({e.dim})" for e in sliced.axes if leaves_tensor(e, graph.workload.sizes)}
@@ -176,9 +176,9 @@ class _Packer:
             )
 
     def _is_padded_with_zeros(self, local: Local) -> bool:
-        if not local.home or local.home.form != "tiles":
+        if not local.backing or local.backing.form != "tiles":
             return False
-        return bool(local.origin) or self.tensors[local.home.tensor].value is None
+        return bool(local.origin) or self.tensors[local.backing.tensor].value is None
 
     def _add_walked(self, stem: str, use: Use, dtype: DType, dims: tuple[str, ...]) -> None:
         order = only(walk_order(self.plan, use.operand), dims)

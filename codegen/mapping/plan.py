@@ -21,14 +21,14 @@ from codegen.workload.model import Affine, Expr
 # A digit that rounds a tile up to what a DMA can move. No design can name a dim so.
 FILLER = "(filler)"
 
-# A lane is one of a core's DMA channels. Each operand takes the input lane of its side.
-INPUT_LANES = SIDES
-OUTPUT_LANE = 2
+# A port is one of a core's DMA channels. Each operand takes the input port of its side.
+INPUT_PORTS = SIDES
+OUTPUT_PORT = 2
 
 
 @dataclass(frozen=True)
-class Home:
-    """Where a whole tensor lies: in DRAM or, at `l2_address`, spread over the mem tiles."""
+class Backing:
+    """A whole tensor's store: in DRAM or, at `l2_address`, spread over the mem tiles."""
 
     name: str
     tensor: str
@@ -39,22 +39,22 @@ class Home:
     margins: tuple[int, int] = (0, 0)
 
 
-Cadence = Literal["once", "held", "step", "shared", "private"]
+Arrival = Literal["once", "held", "step", "shared", "private"]
 
 
-class Bundle(NamedTuple):
-    """Tiles that travel together, under one set of locks.
+class Fifo(NamedTuple):
+    """Tiles that travel together under one set of locks, as in an object FIFO of MLIR-AIE.
 
     Operands come for every `step` along K, or are `held` through a block's steps. The epilogue's
     inputs come after them: `shared` ones are the same for all the cores that share an operand,
     and `private` ones differ from core to core. What is the same in every block may come `once`.
     """
 
-    lane: int
-    cadence: Cadence
+    port: int
+    arrival: Arrival
 
 
-OUTPUTS = Bundle(OUTPUT_LANE, "private")
+OUTPUTS = Fifo(OUTPUT_PORT, "private")
 
 
 class Use(NamedTuple):
@@ -76,11 +76,11 @@ class Local:
     shape: tuple[int, ...]
     sums: Expr | None = None  # the product, or the running reduction, that accumulates here
     depth: int = 1
-    bundle: Bundle | None = None  # None if no DMA touches it
-    home: Home | None = None
-    origin: Home | None = None  # where a host step copies `home` from, or to
+    fifo: Fifo | None = None  # None if no DMA touches it
+    backing: Backing | None = None
+    origin: Backing | None = None  # where a host step copies `backing` from, or to
     shuffled: bool = False  # a DMA cannot deliver the layout that the core wants
-    in_home: Addressing = field(default_factory=lambda: Addressing(Layout((), ())))
+    in_backing: Addressing = field(default_factory=lambda: Addressing(Layout((), ())))
     # Where a tile can pass its tensor's end. A kernel then sets what lies beyond to `fill`.
     edges: tuple[Window, ...] = ()
     fill: float = 0
@@ -88,7 +88,7 @@ class Local:
     @property
     def is_on_chip(self) -> bool:
         """Whether the whole tensor lies in the mem tiles."""
-        return self.home is not None and self.home.l2_address is not None
+        return self.backing is not None and self.backing.l2_address is not None
 
     @property
     def nbytes(self) -> int:
@@ -112,14 +112,14 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Stream:
-    """One DMA channel of a hub, and the cores at its other end.
+    """One DMA channel of a link tile, and the cores at its other end.
 
-    A hub is a column with a shim DMA. Data passes through its mem tile, if the device has them.
+    A link tile is the mem tile of a column with a shim DMA, or the shim where there is none.
     """
 
-    lane: int
+    port: int
     channel: Channel
-    parts: dict[Bundle, tuple[Part, ...]]
+    parts: dict[Fifo, tuple[Part, ...]]
 
     @property
     def cores(self) -> tuple[Tile, ...]:
@@ -127,7 +127,7 @@ class Stream:
 
 
 class Reuse(NamedTuple):
-    """How a lane's operands stay in L2: `panels` of all of K, each sent in `rounds` blocks."""
+    """How a port's operands stay in L2: `panels` of all of K, each sent in `rounds` blocks."""
 
     panels: int
     rounds: int
@@ -162,12 +162,12 @@ class Plan:
         return self.graph.device
 
     @cached_property
-    def bundles(self) -> dict[Bundle, tuple[Local, ...]]:
-        """Lane by lane, in the order in which they travel."""
-        order = get_args(Cadence)
-        found = {local.bundle for local in self.locals if local.bundle}
-        ordered = sorted(found, key=lambda bundle: (bundle.lane, order.index(bundle.cadence)))
-        return {b: tuple(local for local in self.locals if local.bundle == b) for b in ordered}
+    def fifos(self) -> dict[Fifo, tuple[Local, ...]]:
+        """Port by port, in the order in which they travel."""
+        order = get_args(Arrival)
+        found = {local.fifo for local in self.locals if local.fifo}
+        ordered = sorted(found, key=lambda fifo: (fifo.port, order.index(fifo.arrival)))
+        return {b: tuple(local for local in self.locals if local.fifo == b) for b in ordered}
 
     def local(self, use: Use) -> Local:
         return next(local for local in self.locals if local.use == use)
@@ -178,28 +178,28 @@ class Plan:
     def is_padded(self, local: Local) -> bool:
         return any(map(self.tiling.is_padded, local.dims))
 
-    def dims_of(self, bundle: Bundle) -> set[str]:
-        """The dims along which a bundle's tiles differ."""
-        return {dim for local in self.bundles.get(bundle, ()) for dim in local.dims}
+    def dims_of(self, fifo: Fifo) -> set[str]:
+        """The dims along which a FIFO's tiles differ."""
+        return {dim for local in self.fifos.get(fifo, ()) for dim in local.dims}
 
-    def follows_operands(self, bundle: Bundle) -> bool:
-        """Whether a bundle holds epilogue inputs that share a channel with an operand."""
-        is_for_epilogue = bundle.cadence in ("shared", "private")
-        return is_for_epilogue and Bundle(bundle.lane, "step") in self.bundles
+    def follows_operands(self, fifo: Fifo) -> bool:
+        """Whether a FIFO holds epilogue inputs that share a channel with an operand."""
+        is_for_epilogue = fifo.arrival in ("shared", "private")
+        return is_for_epilogue and Fifo(fifo.port, "step") in self.fifos
 
-    def is_staged(self, lane: int) -> bool:
-        """Whether a lane passes through buffers in L2, rather than straight from its home."""
-        return lane in self._staged_lanes
+    def is_staged(self, port: int) -> bool:
+        """Whether a port's tiles pass through buffers in L2 on their way to the cores, or back."""
+        return port in self._staged_ports
 
     @cached_property
-    def _staged_lanes(self) -> set[int]:
-        direct = {local.bundle.lane for local in self.locals if local.bundle and local.is_on_chip}
-        return {*INPUT_LANES, OUTPUT_LANE} - direct if self.device.mem_rows else set()
+    def _staged_ports(self) -> set[int]:
+        direct = {local.fifo.port for local in self.locals if local.fifo and local.is_on_chip}
+        return {*INPUT_PORTS, OUTPUT_PORT} - direct if self.device.mem_rows else set()
 
-    def reuse(self, lane: int) -> Reuse | None:
+    def reuse(self, port: int) -> Reuse | None:
         """The innermost run of loops that take the same operand again gives the rounds."""
-        dims = self.dims_of(Bundle(lane, "step")) if lane in self.choice.resident else ()
-        if not dims or not self.is_staged(lane):
+        dims = self.dims_of(Fifo(port, "step")) if port in self.choice.resident else ()
+        if not dims or not self.is_staged(port):
             return None
         runs = groupby(reversed(self.tiling.block_loops), key=lambda loop: loop.dim not in dims)
         panels = 1
@@ -210,17 +210,17 @@ class Plan:
             panels = blocks
         return None
 
-    def fetch_steps(self, lane: int) -> int:
-        """How many k tiles a lane brings into L2 at a time."""
-        if Bundle(lane, "step") not in self.bundles or not self.is_staged(lane):
+    def fetch_steps(self, port: int) -> int:
+        """How many k tiles a port brings into L2 at a time."""
+        if Fifo(port, "step") not in self.fifos or not self.is_staged(port):
             return 1
-        return self.tiling.steps if self.reuse(lane) else self.choice.l2_steps
+        return self.tiling.steps if self.reuse(port) else self.choice.l2_steps
 
-    def fetched(self, bundle: Bundle) -> Digits:
-        """The k steps that L2 holds of a bundle at a time."""
-        if bundle.cadence != "step":
+    def fetched(self, fifo: Fifo) -> Digits:
+        """The k steps that L2 holds of a FIFO at a time."""
+        if fifo.arrival != "step":
             return ()
-        return factor_out(self.tiling.k_steps, self.fetch_steps(bundle.lane))[1]
+        return factor_out(self.tiling.k_steps, self.fetch_steps(fifo.port))[1]
 
     def steps_in(self, block: int) -> int:
         """The k tiles that a block takes. It skips those that a mask hides wholly."""
@@ -232,21 +232,21 @@ class Plan:
             return self.tiling.block_count * self.tiling.steps
         return sum(map(self.limit.steps_at, self.tiling.blocks))
 
-    def l2_depth(self, bundle: Bundle) -> int:
-        if bundle.cadence == "once":
+    def l2_depth(self, fifo: Fifo) -> int:
+        if fifo.arrival == "once":
             return 1
-        if self.follows_operands(bundle):
-            return min(self.choice.l2_depth, *(local.depth for local in self.bundles[bundle]))
-        reuse = self.reuse(bundle.lane) if bundle.cadence == "step" else None
+        if self.follows_operands(fifo):
+            return min(self.choice.l2_depth, *(local.depth for local in self.fifos[fifo]))
+        reuse = self.reuse(fifo.port) if fifo.arrival == "step" else None
         if reuse is None:
             return self.choice.l2_depth
         return reuse.panels if reuse.panels > 1 else self.panel_depth
 
     def l2_layout(self, local: Local) -> Layout:
-        """One part of a tensor in L2. It keeps the order of its home, for long DRAM runs."""
-        assert local.bundle
-        fetched = (e for e in only(self.fetched(local.bundle), local.dims) if e.size > 1)
-        return local.in_home.layout.dense_box((*fetched, *local.layout.digits))
+        """A part of a tensor keeps its backing store's order in L2, so DRAM runs are long."""
+        assert local.fifo
+        fetched = (e for e in only(self.fetched(local.fifo), local.dims) if e.size > 1)
+        return local.in_backing.layout.dense_box((*fetched, *local.layout.digits))
 
     def l2_part_bytes(self, local: Local) -> int:
         return local.dtype.bytes_of(volume(self.l2_layout(local).digits))

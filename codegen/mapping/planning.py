@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 
 from codegen.graph.model import Graph, Group
+from codegen.mapping.backings import pack_all
 from codegen.mapping.choice import Choice
 from codegen.mapping.depths import choose_depths, privatize
-from codegen.mapping.homes import pack_all
 from codegen.mapping.plan import Plan
 from codegen.mapping.skipping import skip_masked_steps
 from codegen.mapping.streams import connect

@@ -10,7 +10,7 @@ from codegen.graph.model import Group, is_reduction, value_of
 from codegen.graph.online import shifted_by
 from codegen.graph.subscripts import as_affine, extremes
 from codegen.mapping.indexing import extents
-from codegen.mapping.plan import INPUT_LANES, Plan, StepLimit
+from codegen.mapping.plan import INPUT_PORTS, Plan, StepLimit
 from codegen.workload.model import Affine, Apply, Expr, Number, Ref
 
 # For each comparison: the sign and the shift that turn `a - b` into something at most 0.
@@ -33,15 +33,15 @@ def skip_masked_steps(plan: Plan) -> Plan:
     group, tiling = plan.group, plan.tiling
     operands = (value_of(group.computed[name]) for name in group.running.values())
     shifted = next(filter(None, (shifted_by(value, group.computed) for value in operands)), None)
-    is_regular = not any(map(plan.follows_operands, plan.bundles)) and not tiling.k_cores
+    is_regular = not any(map(plan.follows_operands, plan.fifos)) and not tiling.k_cores
     if not shifted or len(tiling.k_steps) != 1 or not is_regular:
         return plan
-    rings = [e for e in plan.bundles if e.cadence == "step"]
+    rings = [e for e in plan.fifos if e.arrival == "step"]
     run = lcm(
-        *(local.depth for bundle in rings for local in plan.bundles[bundle]),
-        *(plan.fetch_steps(bundle.lane) * plan.l2_depth(bundle) for bundle in rings),
+        *(local.depth for fifo in rings for local in plan.fifos[fifo]),
+        *(plan.fetch_steps(fifo.port) * plan.l2_depth(fifo) for fifo in rings),
     )
-    if tiling.steps % run or any(map(plan.reuse, INPUT_LANES)):
+    if tiling.steps % run or any(map(plan.reuse, INPUT_PORTS)):
         return plan
     key, _, tile = tiling.k_steps[0]
     block = tiling.tile_extents | extents(tiling.rows + tiling.columns)

@@ -1,4 +1,4 @@
-"""The pass that connects the cores to hubs: the columns through which data enters and leaves."""
+"""The pass that connects the cores to link tiles, through which data enters and leaves."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from aiesim.errors import CapacityError
 from aiesim.program.fabric import Channel
 from codegen.mapping.indexing import Digit, Digits, only, volume
 from codegen.mapping.mem_tiles import fit_mem_tiles
-from codegen.mapping.plan import INPUT_LANES, OUTPUT_LANE, Bundle, Part, Plan, Stream
+from codegen.mapping.plan import INPUT_PORTS, OUTPUT_PORT, Fifo, Part, Plan, Stream
 from codegen.mapping.tile import first_column
 from codegen.mapping.tiling import core_indices
 
@@ -32,7 +32,7 @@ class _Wiring:
     offered_columns: int  # with those that get no work
     on_chip: bool
     passing: frozenset[Tile]  # the cores that pass their sums on
-    bundles: tuple[tuple[Bundle, frozenset[str]], ...]  # with the dims along which they differ
+    fifos: tuple[tuple[Fifo, frozenset[str]], ...]  # with the dims along which they differ
     spare_port: bool
 
     @cached_property
@@ -40,14 +40,14 @@ class _Wiring:
         """Which tile along each dim every core has."""
         return core_indices(self.origin, self.rows, self.columns)
 
-    def first_on(self, lane: int) -> tuple[Bundle, frozenset[str]]:
-        return next(pair for pair in self.bundles if pair[0].lane == lane)
+    def first_on(self, port: int) -> tuple[Fifo, frozenset[str]]:
+        return next(pair for pair in self.fifos if pair[0].port == port)
 
 
 def connect(plan: Plan, spare_port: bool = False) -> Plan:
-    """Broadcast A along each row and B along each column, and join C in each column's hub.
+    """Broadcast A along each row and B along each column, and join C in each column's link tile.
 
-    Each set of cores that needs the same tiles gets a channel of its own while the hub has one.
+    Each set of cores that needs the same tiles gets a channel of its own while there is one.
     Beyond that, sets share a channel, and their tiles go as packets. With `spare_port`, the
     outputs leave one port to the south free.
     """
@@ -60,7 +60,7 @@ def connect(plan: Plan, spare_port: bool = False) -> Plan:
         plan.choice.cols.cores,
         bool(plan.choice.on_chip),
         frozenset(tiling.cascades if tiling.k_cores else ()),
-        tuple((bundle, frozenset(plan.dims_of(bundle))) for bundle in plan.bundles),
+        tuple((fifo, frozenset(plan.dims_of(fifo))) for fifo in plan.fifos),
         spare_port,
     )
     return fit_mem_tiles(replace(plan, streams=_streams(wiring)))
@@ -68,25 +68,27 @@ def connect(plan: Plan, spare_port: bool = False) -> Plan:
 
 @lru_cache(maxsize=256)
 def _streams(wiring: _Wiring) -> tuple[Stream, ...]:
-    device, lanes = wiring.device, {bundle.lane for bundle, _ in wiring.bundles}
-    territories = {lane: _territories(wiring, lane) for lane in lanes}
-    _check_channels(device, sum(lane in territories for lane in INPUT_LANES))
+    device, ports = wiring.device, {fifo.port for fifo, _ in wiring.fifos}
+    territories = {port: _territories(wiring, port) for port in ports}
+    _check_channels(device, sum(port in territories for port in INPUT_PORTS))
     packet_ids = cycle(range(device.packet_ids))
     streams: list[Stream] = []
-    for hub in sorted({hub for each in territories.values() for hub in each}):
-        served = {lane: each[hub] for lane, each in sorted(territories.items()) if hub in each}
-        sets = {lane: _same_tiles(wiring, lane, cores) for lane, cores in served.items()}
-        for lane, channels in _channels(wiring, hub, sets).items():
-            for channel, shared in zip(channels, _chunks(sets[lane], len(channels)), strict=False):
-                streams.append(_stream(wiring, lane, channel, shared, packet_ids))
+    for link_tile in sorted({link_tile for each in territories.values() for link_tile in each}):
+        served = {
+            port: each[link_tile] for port, each in sorted(territories.items()) if link_tile in each
+        }
+        sets = {port: _same_tiles(wiring, port, cores) for port, cores in served.items()}
+        for port, channels in _channels(wiring, link_tile, sets).items():
+            for channel, shared in zip(channels, _chunks(sets[port], len(channels)), strict=False):
+                streams.append(_stream(wiring, port, channel, shared, packet_ids))
     return tuple(streams)
 
 
 def _check_channels(device: Device, inputs: int) -> None:
-    """Each input lane needs a channel in every tile that it passes, and so do the outputs."""
+    """Each input port needs a channel in every tile that it passes, and so do the outputs."""
     needs = [("core tile", device.core_tile, inputs, 1), ("shim tile", device.shim_tile, 1, inputs)]
     if device.mem_tile:
-        needs.append(("mem tile", device.mem_tile, len(INPUT_LANES) + 1, inputs + 1))
+        needs.append(("mem tile", device.mem_tile, len(INPUT_PORTS) + 1, inputs + 1))
     for kind, spec, receivers, senders in needs:
         if spec.dma.s2mm_channels < receivers or spec.dma.mm2s_channels < senders:
             raise CapacityError(
@@ -97,43 +99,57 @@ def _check_channels(device: Device, inputs: int) -> None:
             )
 
 
-def _territories(wiring: _Wiring, lane: int) -> dict[Tile, _Cores]:
-    """The cores that each hub serves on a lane.
+def _territories(wiring: _Wiring, port: int) -> dict[Tile, _Cores]:
+    """The cores that each link tile serves on a port.
 
     Columns that take the same tiles are served together, so that DRAM is read once for them.
     """
     device = wiring.device
     columns = range(wiring.origin.col, wiring.origin.col + volume(wiring.columns))
     rows = range(wiring.origin.row, wiring.origin.row + volume(wiring.rows))
-    hubs = _hubs(device, columns)
-    if wiring.on_chip and len(hubs) < len(columns):
-        raise CapacityError("a tensor stays on the chip only with a hub a column", "hubs")
-    bottom = _same_tiles(wiring, lane, tuple(Tile(col, rows[0]) for col in columns))
+    link_tiles = _link_tiles(device, columns)
+    if wiring.on_chip and len(link_tiles) < len(columns):
+        raise CapacityError(
+            "a tensor stays on the chip only with a link tile in each column", "link tiles"
+        )
+    bottom = _same_tiles(wiring, port, tuple(Tile(col, rows[0]) for col in columns))
     teams = [[core.col for core in team] for team in bottom]
-    left = _same_tiles(wiring, lane, tuple(Tile(columns[0], row) for row in rows))
-    if len(teams) == 1 and len(hubs) < len(left) and _is_shared(wiring, lane):
+    left = _same_tiles(wiring, port, tuple(Tile(columns[0], row) for row in rows))
+    if len(teams) == 1 and len(link_tiles) < len(left) and _is_shared(wiring, port):
         # Columns without work still have channels to lend.
         first = first_column(device, wiring.offered_columns)
-        offered = _hubs(device, range(first, first + wiring.offered_columns))
-        hubs = sorted(sorted(offered, key=lambda hub: abs(hub.col - columns[0]))[: len(left)])
-    if len(teams) >= len(hubs) > 1 or not _is_shared(wiring, lane):
-        shares = zip(hubs, _chunks(teams, len(hubs)), strict=False)
-        found = {hub: _snake([col for team in own for col in team], rows) for hub, own in shares}
-        passing = wiring.passing if lane == OUTPUT_LANE else frozenset()
-        kept = {hub: tuple(e for e in cores if e not in passing) for hub, cores in found.items()}
-        return {hub: cores for hub, cores in kept.items() if cores}
+        offered = _link_tiles(device, range(first, first + wiring.offered_columns))
+        link_tiles = sorted(
+            sorted(offered, key=lambda link_tile: abs(link_tile.col - columns[0]))[: len(left)]
+        )
+    if len(teams) >= len(link_tiles) > 1 or not _is_shared(wiring, port):
+        shares = zip(link_tiles, _chunks(teams, len(link_tiles)), strict=False)
+        found = {
+            link_tile: _snake([col for team in own for col in team], rows)
+            for link_tile, own in shares
+        }
+        passing = wiring.passing if port == OUTPUT_PORT else frozenset()
+        kept = {
+            link_tile: tuple(e for e in cores if e not in passing)
+            for link_tile, cores in found.items()
+        }
+        return {link_tile: cores for link_tile, cores in kept.items() if cores}
     territories = {}
-    has_own_hubs = len(teams) > 1 and len(hubs) == len(columns)
-    for team, near in zip(teams, _chunks(hubs, len(teams)), strict=True):
-        near = [hub for hub in hubs if hub.col in team] if has_own_hubs else near
+    has_own_link_tiles = len(teams) > 1 and len(link_tiles) == len(columns)
+    for team, near in zip(teams, _chunks(link_tiles, len(teams)), strict=True):
+        near = (
+            [link_tile for link_tile in link_tiles if link_tile.col in team]
+            if has_own_link_tiles
+            else near
+        )
         near = near[:: max(1, len(near) // len(left))]
-        for hub, own in zip(near, _chunks(left, len(near)), strict=False):
+        for link_tile, own in zip(near, _chunks(left, len(near)), strict=False):
             own_rows = (core.row for same in own for core in same)
-            territories[hub] = tuple(Tile(col, row) for row in own_rows for col in team)
+            territories[link_tile] = tuple(Tile(col, row) for row in own_rows for col in team)
     return territories
 
 
-def _hubs(device: Device, columns: range) -> list[Tile]:
+def _link_tiles(device: Device, columns: range) -> list[Tile]:
     inside = [col for col in device.shim_dma_columns if col in columns]
     nearest = min(device.shim_dma_columns, key=lambda col: abs(col - columns[0]))
     return [Tile(col, min(1, device.mem_rows)) for col in inside or [nearest]]
@@ -152,16 +168,16 @@ def _chunks(items: Sequence[_Item], count: int) -> list[Sequence[_Item]]:
     return [items[ends[at] : ends[at + 1]] for at in range(count)]
 
 
-def _is_shared(wiring: _Wiring, lane: int) -> bool:
-    """Whether the first bundle of a lane can be the same for several cores."""
-    return wiring.first_on(lane)[0].cadence != "private"
+def _is_shared(wiring: _Wiring, port: int) -> bool:
+    """Whether the first FIFO of a port can be the same for several cores."""
+    return wiring.first_on(port)[0].arrival != "private"
 
 
-def _same_tiles(wiring: _Wiring, lane: int, cores: _Cores) -> list[_Cores]:
-    """The sets of cores that share the tiles of a lane's first bundle."""
-    if not _is_shared(wiring, lane):
+def _same_tiles(wiring: _Wiring, port: int, cores: _Cores) -> list[_Cores]:
+    """The sets of cores that share the tiles of a port's first FIFO."""
+    if not _is_shared(wiring, port):
         return [(core,) for core in cores]
-    dims = sorted(wiring.first_on(lane)[1])
+    dims = sorted(wiring.first_on(port)[1])
     sets: dict[tuple[int, ...], list[Tile]] = {}
     for core in cores:
         sets.setdefault(tuple(wiring.places[core].get(d, 0) for d in dims), []).append(core)
@@ -169,52 +185,54 @@ def _same_tiles(wiring: _Wiring, lane: int, cores: _Cores) -> list[_Cores]:
 
 
 def _channels(
-    wiring: _Wiring, hub: Tile, sets: dict[int, list[_Cores]]
+    wiring: _Wiring, link_tile: Tile, sets: dict[int, list[_Cores]]
 ) -> dict[int, list[Channel]]:
-    """Share a hub's channels out. A mem tile keeps one for each lane's traffic with the shim."""
+    """Shares out a link tile's channels. A mem tile keeps one a port for traffic with the shim."""
     device = wiring.device
-    spec, is_mem_tile = device.spec(hub), hub.row > 0
-    first_receiver = len(INPUT_LANES) * is_mem_tile
+    spec, is_mem_tile = device.spec(link_tile), link_tile.row > 0
+    first_receiver = len(INPUT_PORTS) * is_mem_tile
     ports = device.core_tile.ports.south - wiring.spare_port
     receivers = min(spec.dma.s2mm_channels - first_receiver, ports)
     senders = min(spec.dma.mm2s_channels - is_mem_tile, spec.ports.north)
-    lanes = sorted((lane for lane in sets if lane != OUTPUT_LANE), key=lambda e: len(sets[e]))
-    if senders < len(lanes) or receivers < 1:
-        raise CapacityError(f"tile {hub} has too few stream ports to serve cores", "DMA channels")
+    ports = sorted((port for port in sets if port != OUTPUT_PORT), key=lambda e: len(sets[e]))
+    if senders < len(ports) or receivers < 1:
+        raise CapacityError(
+            f"tile {link_tile} has too few stream ports to serve cores", "DMA channels"
+        )
     counts: dict[int, int] = {}
-    for at, lane in enumerate(lanes):
-        share = (senders - sum(counts.values())) // (len(lanes) - at)
+    for at, port in enumerate(ports):
+        share = (senders - sum(counts.values())) // (len(ports) - at)
         # If packets are needed at all, one channel is as fast as the shim that feeds it.
-        counts[lane] = len(sets[lane]) if len(sets[lane]) <= share else 1
+        counts[port] = len(sets[port]) if len(sets[port]) <= share else 1
     numbers = iter(range(senders))
     channels = {
-        lane: [Channel(hub, "MM2S", next(numbers)) for _ in range(counts[lane])]
-        for lane in sorted(lanes)
+        port: [Channel(link_tile, "MM2S", next(numbers)) for _ in range(counts[port])]
+        for port in sorted(ports)
     }
-    if OUTPUT_LANE in sets:
-        channels[OUTPUT_LANE] = [Channel(hub, "S2MM", first_receiver + n) for n in range(receivers)]
+    if OUTPUT_PORT in sets:
+        channels[OUTPUT_PORT] = [
+            Channel(link_tile, "S2MM", first_receiver + n) for n in range(receivers)
+        ]
     return channels
 
 
 def _stream(
-    wiring: _Wiring, lane: int, channel: Channel, sets: Sequence[_Cores], packet_ids: Iterator[int]
+    wiring: _Wiring, port: int, channel: Channel, sets: Sequence[_Cores], packet_ids: Iterator[int]
 ) -> Stream:
-    def receivers(bundle: Bundle) -> Sequence[_Cores]:
-        return (
-            [(core,) for cores in sets for core in cores] if bundle.cadence == "private" else sets
-        )
+    def receivers(fifo: Fifo) -> Sequence[_Cores]:
+        return [(core,) for cores in sets for core in cores] if fifo.arrival == "private" else sets
 
-    by_bundle = {bundle: receivers(bundle) for bundle, _ in wiring.bundles if bundle.lane == lane}
-    distinct = dict.fromkeys(cores for each in by_bundle.values() for cores in each)
+    by_fifo = {fifo: receivers(fifo) for fifo, _ in wiring.fifos if fifo.port == port}
+    distinct = dict.fromkeys(cores for each in by_fifo.values() for cores in each)
     if len(distinct) > wiring.device.packet_ids:
         raise CapacityError(
             f"{channel} would need {len(distinct)} packet ids, and {wiring.device.name} has "
             f"{wiring.device.packet_ids}; use fewer cores",
             "packet ids",
         )
-    if lane == OUTPUT_LANE and len(distinct) > 1 and wiring.passing:
+    if port == OUTPUT_PORT and len(distinct) > 1 and wiring.passing:
         problem = f"the ends of several cascades would share {channel}; spread no summed dim"
         raise CapacityError(problem, "DMA channels")
     ids = {cores: next(packet_ids) if len(distinct) > 1 else None for cores in distinct}
-    parts = {b: tuple(Part(cores, ids[cores]) for cores in each) for b, each in by_bundle.items()}
-    return Stream(lane, channel, parts)
+    parts = {b: tuple(Part(cores, ids[cores]) for cores in each) for b, each in by_fifo.items()}
+    return Stream(port, channel, parts)

@@ -175,8 +175,8 @@ class Search:
         """The sides whose operands several blocks read from DRAM."""
         plan = self.plans[choice]
         repeating = {loop.dim for loop in plan.tiling.block_loops if len(loop.starts) > 1}
-        operands = (bundle for bundle in plan.bundles if bundle.cadence == "step")
-        yield from (bundle.lane for bundle in operands if repeating - plan.dims_of(bundle))
+        operands = (fifo for fifo in plan.fifos if fifo.arrival == "step")
+        yield from (fifo.port for fifo in operands if repeating - plan.dims_of(fifo))
 
     def _loading(self, choice: Choice | None = None) -> float:
         """The cycles to load a choice's configuration, or an empty one. Fewer cores load sooner."""

@@ -1,6 +1,6 @@
 """How many descriptors the host will write for a Plan. Lowering it would take too long to ask.
 
-The count follows the first column that serves each bundle, and takes the others to be like it.
+The count follows the first column that serves each FIFO, and takes the others to be like it.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from aiesim.program.toolchain import pattern_limits
 from codegen.lowering.channels import periods
 from codegen.lowering.scripts import shim_link
 from codegen.mapping.indexing import Pattern, factor_out, only, simplify, volume
-from codegen.mapping.plan import Bundle, Local, Plan, Reuse, Stream
+from codegen.mapping.plan import Fifo, Local, Plan, Reuse, Stream
 
 _CHANNELS_OF_A_SHIM = 3  # that share its descriptors
 _LEAST_FOR_THE_HOST = 2  # of a mem tile's descriptors, for each channel that the host leads
@@ -35,16 +35,14 @@ class _Chain(NamedTuple):
 class Descriptors:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.lanes = {
-            lane: [*bundles] for lane, bundles in groupby(plan.bundles, key=lambda e: e.lane)
-        }
+        self.ports = {port: [*fifos] for port, fifos in groupby(plan.fifos, key=lambda e: e.port)}
         self.streams: dict[int, list[Stream]] = {}  # of the first column
         self.columns: dict[int, int] = {}
-        for lane in self.lanes:
-            streams = [stream for stream in plan.streams if stream.lane == lane]
-            self.streams[lane] = [e for e in streams if e.channel.tile == streams[0].channel.tile]
-            self.columns[lane] = len({stream.channel.tile for stream in streams})
-        moved = (local for locals_ in plan.bundles.values() for local in locals_)
+        for port in self.ports:
+            streams = [stream for stream in plan.streams if stream.port == port]
+            self.streams[port] = [e for e in streams if e.channel.tile == streams[0].channel.tile]
+            self.columns[port] = len({stream.channel.tile for stream in streams})
+        moved = (local for locals_ in plan.fifos.values() for local in locals_)
         self._fetch = {local.name: self._one_fetch(local) for local in moved}
 
     def shim_walk(self, local: Local) -> Pattern:
@@ -54,47 +52,47 @@ class Descriptors:
     def of_shims(self) -> float:
         """Those for the channels that walk whole tensors: the shims', or a mem tile's."""
         plan, written = self.plan, 0.0
-        for lane, (first, *others) in self.lanes.items():
-            locals_, streams = plan.bundles[first], len(self.streams[lane])
+        for port, (first, *others) in self.ports.items():
+            locals_, streams = plan.fifos[first], len(self.streams[port])
             dma, moves = self._dma(locals_[0]), self._fetch[locals_[0].name][0]
             room = dma.descriptors // _CHANNELS_OF_A_SHIM
             links, nest = sum(map(self._links, locals_)), self._fetches(locals_[0])
-            if len(locals_) == 1 and moves == (1 if plan.is_staged(lane) else streams):
+            if len(locals_) == 1 and moves == (1 if plan.is_staged(port) else streams):
                 # All the fetches of a block are one move.
                 links, nest = moves, self.shim_walk(locals_[0])[: -dma.dimensions]
             loops = self._blocks(locals_[0])
-            if followers := sum(self._links(local) for e in others for local in plan.bundles[e]):
+            if followers := sum(self._links(local) for e in others for local in plan.fifos[e]):
                 links = _folded(links, nest, dma, room) + followers
                 nest, loops = (), tuple(Stride(len(e.starts), 1) for e in plan.tiling.block_loops)
             count = _folded(links, simplify(loops + nest), dma, room)
-            written += self.columns[lane] * count * (1 + self._unevenness(locals_[0]))
+            written += self.columns[port] * count * (1 + self._unevenness(locals_[0]))
         return written
 
     def of_rings(self) -> float:
         """Where a tile has too few descriptors, the host leads its longest chains."""
         plan = self.plan
-        has_followers = any(map(plan.follows_operands, plan.bundles))
+        has_followers = any(map(plan.follows_operands, plan.fifos))
         return min(map(self._of_rings, periods(plan) if has_followers else [plan.tiling.steps]))
 
     def _of_rings(self, period: int) -> float:
         """With the epilogue's inputs sent after every `period` steps."""
         plan, written = self.plan, 0.0
         pools: dict[range, list[_Chain]] = {}
-        for lane in filter(plan.is_staged, self.lanes):
-            streams = self.streams[lane]
+        for port in filter(plan.is_staged, self.ports):
+            streams = self.streams[port]
             chains = {stream.channel: self._with_cores(stream, period) for stream in streams}
-            chains[shim_link(plan, lane, streams[0].channel.tile)[1]] = self._with_shim(lane)
+            chains[shim_link(plan, port, streams[0].channel.tile)[1]] = self._with_shim(port)
             for (tile, _, number), chain in chains.items():
                 pools.setdefault(plan.device.descriptor_ids(tile, number), []).append(chain)
         if period >= plan.device.core_tile.dma.descriptors:
-            followed = (e for e in self.lanes.values() if plan.follows_operands(e[-1]))
+            followed = (e for e in self.ports.values() if plan.follows_operands(e[-1]))
             written = len(plan.tiling.cores) * plan.tiling.block_count * sum(map(len, followed))
         hosted = (chain for pool, chains in pools.items() for chain in _hosted(chains, len(pool)))
         return written + sum(chain.hosted for chain in hosted)
 
     def _with_cores(self, stream: Stream, period: int) -> _Chain:
-        plan, (first, *others) = self.plan, self.lanes[stream.lane]
-        locals_, steps, depth = plan.bundles[first], plan.fetched(first), plan.l2_depth(first)
+        plan, (first, *others) = self.plan, self.ports[stream.port]
+        locals_, steps, depth = plan.fifos[first], plan.fetched(first), plan.l2_depth(first)
         dma = plan.device.spec(stream.channel.tile).dma
         room, turns = dma.descriptors // 4, len(stream.parts[first]) * len(locals_)
         if turns > 1:
@@ -102,7 +100,7 @@ class Descriptors:
         else:
             pattern = plan.l2_layout(locals_[0]).walk(steps + locals_[0].layout.digits)
             links = _size(pattern[: -dma.dimensions])
-        following = sum(len(stream.parts[each]) * len(plan.bundles[each]) for each in others)
+        following = sum(len(stream.parts[each]) * len(plan.fifos[each]) for each in others)
         (panels, rounds), blocks = self._reuse(first), plan.tiling.block_count
         for_a_fetch: float = min(links, _FOR_A_RUN * turns if turns <= room else links)
         fetches = period / volume(steps) if following else 1  # in a period
@@ -116,25 +114,25 @@ class Descriptors:
         else:
             hosted = self._fetch_count(first) * for_a_fetch
         looping = min(rounds * depth, max(depth, blocks)) * links * max(1, fetches / 2)
-        return _Chain(looping, hosted * self.columns[stream.lane])
+        return _Chain(looping, hosted * self.columns[stream.port])
 
-    def _with_shim(self, lane: int) -> _Chain:
-        plan, streams, bundles = self.plan, len(self.streams[lane]), self.lanes[lane]
-        looping = streams * sum(plan.l2_depth(e) * len(plan.bundles[e]) for e in bundles)
+    def _with_shim(self, port: int) -> _Chain:
+        plan, streams, fifos = self.plan, len(self.streams[port]), self.ports[port]
+        looping = streams * sum(plan.l2_depth(e) * len(plan.fifos[e]) for e in fifos)
         fetches = sum(
-            len(plan.bundles[e]) * self._fetch_count(e) / self._reuse(e).rounds for e in bundles
+            len(plan.fifos[e]) * self._fetch_count(e) / self._reuse(e).rounds for e in fifos
         )
-        return _Chain(looping, streams * fetches * self.columns[lane])
+        return _Chain(looping, streams * fetches * self.columns[port])
 
-    def _reuse(self, bundle: Bundle) -> Reuse:
-        return (self.plan.reuse(bundle.lane) if bundle.cadence == "step" else None) or Reuse(1, 1)
+    def _reuse(self, fifo: Fifo) -> Reuse:
+        return (self.plan.reuse(fifo.port) if fifo.arrival == "step" else None) or Reuse(1, 1)
 
-    def _fetch_count(self, bundle: Bundle) -> float:
-        """How often L2 would take a bundle in the whole stage, if nothing were resident."""
+    def _fetch_count(self, fifo: Fifo) -> float:
+        """How often L2 would take a FIFO in the whole stage, if nothing were resident."""
         plan = self.plan
-        if bundle.cadence == "step":
-            return plan.total_steps / plan.fetch_steps(bundle.lane)
-        return 1 if bundle.cadence == "once" else plan.tiling.block_count
+        if fifo.arrival == "step":
+            return plan.total_steps / plan.fetch_steps(fifo.port)
+        return 1 if fifo.arrival == "once" else plan.tiling.block_count
 
     def _dma(self, local: Local) -> DmaSpec:
         """The limits of the descriptors that the host writes to walk a tensor."""
@@ -149,10 +147,10 @@ class Descriptors:
 
     def _blocks(self, local: Local) -> Pattern:
         """From each block that fetches a tensor to the next."""
-        assert local.bundle
-        is_kept = self._reuse(local.bundle).rounds > 1 or local.bundle.cadence == "once"
+        assert local.fifo
+        is_kept = self._reuse(local.fifo).rounds > 1 or local.fifo.arrival == "once"
         loops = (loop for loop in self.plan.tiling.block_loops if len(loop.starts) > 1)
-        layout = local.in_home.layout
+        layout = local.in_backing.layout
         steps = (Stride(len(e.starts), layout.offset({e.dim: e.starts[1]})) for e in loops)
         return tuple(step for step in steps if step.stride or not is_kept)
 
@@ -164,26 +162,26 @@ class Descriptors:
 
     def _fetches(self, local: Local) -> Pattern:
         """From each fetch of a block to the next."""
-        assert local.bundle
-        if local.bundle.cadence != "step":
+        assert local.fifo
+        if local.fifo.arrival != "step":
             return ()
-        steps = factor_out(self.plan.tiling.k_steps, self.plan.fetch_steps(local.bundle.lane))[0]
-        return local.in_home.layout.walk(only(steps, local.dims))
+        steps = factor_out(self.plan.tiling.k_steps, self.plan.fetch_steps(local.fifo.port))[0]
+        return local.in_backing.layout.walk(only(steps, local.dims))
 
     def _one_fetch(self, local: Local) -> tuple[int, Pattern]:
         """The moves of one fetch for a column's cores, and the pattern of the first."""
-        assert local.bundle
-        plan, layout, lane = self.plan, local.in_home.layout, local.bundle.lane
-        parts = [part for stream in self.streams[lane] for part in stream.parts[local.bundle]]
-        if not plan.is_staged(lane):
+        assert local.fifo
+        plan, layout, port = self.plan, local.in_backing.layout, local.fifo.port
+        parts = [part for stream in self.streams[port] for part in stream.parts[local.fifo]]
+        if not plan.is_staged(port):
             return len(parts), layout.walk(local.layout.digits)
         offsets = [layout.offset(plan.tiling.cores[part.cores[0]]) for part in parts]
         runs = [*_even_runs(offsets)]
         # Tensors that travel together take turns, stream by stream.
         moves = (
             len(runs)
-            if len(plan.bundles[local.bundle]) == 1
-            else max(len(runs), len(self.streams[lane]))
+            if len(plan.fifos[local.fifo]) == 1
+            else max(len(runs), len(self.streams[port]))
         )
         return moves, simplify((runs[0], *layout.walk(plan.l2_layout(local).digits)))
 

@@ -155,12 +155,12 @@ class _Estimate:
 
     def _streams(self, shares: _Shares) -> float:
         """A block's cycles on the busiest stream that brings inputs to L2 or to the cores."""
-        lanes = defaultdict[tuple[int, bool], float](float)
+        ports = defaultdict[tuple[int, bool], float](float)
         for each in self.inputs:
-            lanes[each.lane, False] += each.deliveries * self._delivery(each)
+            ports[each.port, False] += each.deliveries * self._delivery(each)
         for each, share in shares:
-            lanes[each.lane, True] += share * self._link(each)
-        return max(lanes.values(), default=0)
+            ports[each.port, True] += share * self._link(each)
+        return max(ports.values(), default=0)
 
     def _link(self, transfer: Transfer) -> float:
         """The cycles of a block that fetches, on the stream of the busiest shim."""

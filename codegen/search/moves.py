@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import permutations
 
-from codegen.mapping.choice import Axis, Choice, Dims
+from codegen.mapping.choice import ArrayAxis, Choice, Dims
 from codegen.mapping.indexing import Digit, volume
 from codegen.mapping.tiling import spread
 from codegen.search.space import Space, waste
@@ -87,7 +87,9 @@ def _refetch(space: Space, way: int, choice: Choice) -> Choice:
 
 
 def _respread(rows: Dims, cols: Dims, choice: Choice) -> Choice:
-    return replace(choice, rows=Axis(choice.rows.cores, rows), cols=Axis(choice.cols.cores, cols))
+    return replace(
+        choice, rows=ArrayAxis(choice.rows.cores, rows), cols=ArrayAxis(choice.cols.cores, cols)
+    )
 
 
 def _recount(space: Space, name: str, way: int, choice: Choice) -> Choice:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from aiesim.errors import CapacityError
 from codegen.mapping.body import body_of
-from codegen.mapping.choice import Axis, Choice, Dims
+from codegen.mapping.choice import ArrayAxis, Choice, Dims
 from codegen.search.defaults import PLANS, Estimated, choose_stage
 from codegen.search.seeds import sample
 from codegen.search.space import Space
@@ -43,16 +43,16 @@ def likeness(space: Space) -> Hashable:
     stored = [
         (
             (placed(tensor.dims), graph.workload.shape(tensor), tensor.strides, tensor.dtype),
-            (local.bundle, fixed.buffers.get(tensor.name), tensor.name in space.on_chip),
+            (local.fifo, fixed.buffers.get(tensor.name), tensor.name in space.on_chip),
             (
-                local.in_home.layout.strides,
+                local.in_backing.layout.strides,
                 graph.is_free(tensor.name),
                 tensor.name in graph.schedule.prepacked,
             ),
         )
         for local in plan.locals
-        if local.home
-        for tensor in [graph.workload.tensors[local.home.tensor]]
+        if local.backing
+        for tensor in [graph.workload.tensors[local.backing.tensor]]
     ]
     return (
         *stored,
@@ -78,8 +78,8 @@ def renamed(choice: Choice, source: Space, target: Space) -> Choice:
     return replace(
         choice,
         block=tuple((names[dim], extent) for dim, extent in choice.block),
-        rows=Axis(choice.rows.cores, moved(choice.rows.dims)),
-        cols=Axis(choice.cols.cores, moved(choice.cols.dims)),
+        rows=ArrayAxis(choice.rows.cores, moved(choice.rows.dims)),
+        cols=ArrayAxis(choice.cols.cores, moved(choice.cols.dims)),
         order=moved(choice.order),
         buffers=tuple((tensors[name], depth) for name, depth in choice.buffers if name in tensors),
         on_chip=target.on_chip,

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from aiesim.cost import kernel_cost
 from aiesim.cost.dram import peak_bytes_per_cycle
+from codegen.mapping.backings import pack_all
 from codegen.mapping.body import body_of
-from codegen.mapping.choice import Axis, Choice, Dims
-from codegen.mapping.homes import pack_all
+from codegen.mapping.choice import ArrayAxis, Choice, Dims
 from codegen.mapping.indexing import round_up
 from codegen.mapping.kernels import Invocation
 from codegen.mapping.plan import Plan
@@ -39,7 +39,7 @@ class _Buffer(NamedTuple):
     copies: int
     is_operand: bool  # whether it arrives for every step
     is_worked_on: bool  # whether a core writes it in every step
-    lane: int | None  # None unless it comes from DRAM or goes there
+    port: int | None  # None unless it comes from DRAM or goes there
 
     def nbytes(self, block: _Block) -> float:
         nbytes = self.element_bytes * prod([block[dim] for dim in self.dims])
@@ -67,7 +67,7 @@ def sample(space: Space) -> Plan:
     kept = windowed_dims(graph, space.group) | space.settled.keys()
     sizes = graph.workload.sizes | {dim: e for dim, e in block.items() if dim not in kept}
     graph = replace(graph, workload=replace(graph.workload, sizes=sizes))
-    choice = Choice(tuple(block.items()), Axis(1, ()), Axis(1, ()), least.order)
+    choice = Choice(tuple(block.items()), ArrayAxis(1, ()), ArrayAxis(1, ()), least.order)
     return pack_all([tile(graph, space.group, choice)])[0]
 
 
@@ -92,7 +92,7 @@ class Seeds:
             key = frozenset([down, across]) if rows == cols else (down, across)
             if key not in grown:
                 grown[key] = self._grow(
-                    replace(least, rows=Axis(rows, down), cols=Axis(cols, across))
+                    replace(least, rows=ArrayAxis(rows, down), cols=ArrayAxis(cols, across))
                 )
         stock, *others = grown.values()
         fewest = min(nbytes for nbytes, _ in grown.values())
@@ -103,7 +103,7 @@ class Seeds:
     def with_residents(self, spreads: Sequence[Choice]) -> Iterator[Choice]:
         """For each way to keep operands in L2, the seed of whichever spread suits it best."""
         for resident, order in self.space.residencies:
-            kept = [each.dims for each in self.buffers if each.is_operand and each.lane in resident]
+            kept = [each.dims for each in self.buffers if each.is_operand and each.port in resident]
             starts = [replace(each, resident=resident, order=order) for each in spreads]
             if resident != self.space.least.resident and any(self._leads(order, e) for e in kept):
                 grown = (
@@ -172,11 +172,11 @@ class Seeds:
             nbytes = buffer.nbytes(block)
             l1 += buffer.copies * nbytes
             core += nbytes * (steps * _TOUCH_SHARE + blocks * cascades) * buffer.is_worked_on
-            if buffer.lane is None:
+            if buffer.port is None:
                 continue
             times, fetched, held = (steps, 1, 2 * l2_steps) if buffer.is_operand else (blocks, 1, 2)
             stream = max(stream, nbytes * times)
-            if buffer.is_operand and buffer.lane in start.resident:
+            if buffer.is_operand and buffer.port in start.resident:
                 times, fetched = prod([rounds[dim] for dim in buffer.dims]), steps // blocks
                 held = fetched if self._leads(start.order, buffer.dims) else times
             tiles = prod([cores[dim] for dim in buffer.dims])
@@ -200,18 +200,18 @@ def _calls(plan: Plan, invocations: Iterable[Invocation]) -> Iterator[_Call]:
 def _buffers(space: Space, plan: Plan) -> Iterator[_Buffer]:
     has_steps = bool(space.group.roles["K"])
     for local in plan.locals:
-        bundle = local.bundle
-        is_operand = bool(bundle and bundle.cadence == "step")
-        is_doubled = is_operand or (bundle and bundle.cadence != "once" and not has_steps)
-        given = local.home and space.fixed.buffers.get(local.home.tensor)
-        is_in_dram = local.home and local.home.tensor not in space.on_chip
+        fifo = local.fifo
+        is_operand = bool(fifo and fifo.arrival == "step")
+        is_doubled = is_operand or (fifo and fifo.arrival != "once" and not has_steps)
+        given = local.backing and space.fixed.buffers.get(local.backing.tensor)
+        is_in_dram = local.backing and local.backing.tensor not in space.on_chip
         buffer = _Buffer(
             dims=tuple(dim for dim in local.dims if dim in space.units),
             element_bytes=1,
-            windows=tuple(window.start for window in local.in_home.windows),
+            windows=tuple(window.start for window in local.in_backing.windows),
             copies=given or (2 if is_doubled else 1),
             is_operand=is_operand,
-            is_worked_on=not bundle or bool(local.sums),
-            lane=bundle.lane if bundle and is_in_dram else None,
+            is_worked_on=not fifo or bool(local.sums),
+            port=fifo.port if fifo and is_in_dram else None,
         )
         yield buffer._replace(element_bytes=local.nbytes / buffer.nbytes(plan.choice.extents))

@@ -12,7 +12,7 @@ from aiesim.program.toolchain import MATMUL_STACK_BYTES, is_ryzen
 from codegen.graph.model import Graph, Group
 from codegen.graph.words import undivided_dims, word_extents
 from codegen.mapping import shorthand
-from codegen.mapping.choice import Axis, Choice, Dims
+from codegen.mapping.choice import ArrayAxis, Choice, Dims
 from codegen.mapping.depths import l1_capacity
 from codegen.mapping.indexing import Digit, divisors, innermost_counts, round_up
 from codegen.mapping.settings import Settings, settings_of
@@ -187,8 +187,8 @@ class Space:
         (rows, cols), (resident, order) = self.spreads[0], self.residencies[0]
         return Choice(
             tuple(self.units.items()),
-            Axis(self.rows[-1], rows),
-            Axis(self.cols[-1], cols),
+            ArrayAxis(self.rows[-1], rows),
+            ArrayAxis(self.cols[-1], cols),
             order,
             self.l2_steps(self.units)[0],
             self.l2_depths[0],
@@ -219,13 +219,13 @@ class Space:
                 yield Choice(items, rows, cols, order, steps, depth, sides, buffers, self.on_chip)
 
     @cached_property
-    def _arrays(self) -> list[tuple[Axis, Axis]]:
+    def _arrays(self) -> list[tuple[ArrayAxis, ArrayAxis]]:
         """What lies along a line of one core makes no difference."""
         stock = self.spreads[0]
         found = (
             (
-                Axis(rows, down if rows > 1 else stock[0]),
-                Axis(cols, across if cols > 1 else stock[1]),
+                ArrayAxis(rows, down if rows > 1 else stock[0]),
+                ArrayAxis(cols, across if cols > 1 else stock[1]),
             )
             for rows, cols, (down, across) in product(self.rows, self.cols, self.spreads)
         )

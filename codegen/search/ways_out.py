@@ -30,7 +30,7 @@ def _changes(space: Space, choice: Choice) -> Iterator[str]:
         if _fits(replace(space, graph=replace(graph, schedule=private)), choice):
             yield "passes: {privatize: true}"
     if choice.buffers and (plan := _fits(space, replace(choice, buffers=()))):
-        yield _entry("buffers", {e.home.tensor: e.depth for e in plan.locals if e.home})
+        yield _entry("buffers", {e.backing.tensor: e.depth for e in plan.locals if e.backing})
     for key, plainer in (
         (f"l2_k: {choice.elements(space.group.roles['K'])}", replace(choice, l2_steps=1)),
         ("l2_depth: 1", replace(choice, l2_depth=1)),

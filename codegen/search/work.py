@@ -16,7 +16,7 @@ from aiesim.program.fabric import Channel
 from codegen.mapping.body import body_of
 from codegen.mapping.indexing import volume
 from codegen.mapping.kernels import Invocation
-from codegen.mapping.plan import OUTPUT_LANE, OUTPUTS, Bundle, Plan, Reuse
+from codegen.mapping.plan import OUTPUT_PORT, OUTPUTS, Fifo, Plan, Reuse
 from codegen.search.descriptors import Descriptors
 
 
@@ -24,7 +24,7 @@ from codegen.search.descriptors import Descriptors
 class Transfer:
     """The way of some tensors' tiles between their places in memory and the cores."""
 
-    lane: int
+    port: int
     is_output: bool
     is_operand: bool  # whether a block cannot start without it
     each_step: bool
@@ -85,7 +85,7 @@ def work_of(plan: Plan) -> Work:
         _masking(plan, body.before + body.after) + steps * _masking(plan, body.each_step),
         volume(plan.tiling.k_cores),
         _cycles(device, body.receives + body.sends),
-        tuple(_transfer(plan, bundle, descriptors) for bundle in plan.bundles),
+        tuple(_transfer(plan, fifo, descriptors) for fifo in plan.fifos),
         _copied_bytes(plan) * device.clock_mhz / device.timing.host.copy_gb_per_s / 1000,
         descriptors.of_shims(),
         descriptors.of_rings(),
@@ -113,28 +113,28 @@ def _masking(plan: Plan, invocations: Iterable[Invocation]) -> float:
     )
 
 
-def _transfer(plan: Plan, bundle: Bundle, descriptors: Descriptors) -> Transfer:
-    locals_, is_staged = plan.bundles[bundle], plan.is_staged(bundle.lane)
-    each_step, is_output = bundle.cadence == "step", bundle == OUTPUTS
-    blocks, is_once = plan.tiling.block_count, bundle.cadence == "once"
+def _transfer(plan: Plan, fifo: Fifo, descriptors: Descriptors) -> Transfer:
+    locals_, is_staged = plan.fifos[fifo], plan.is_staged(fifo.port)
+    each_step, is_output = fifo.arrival == "step", fifo == OUTPUTS
+    blocks, is_once = plan.tiling.block_count, fifo.arrival == "once"
     deliveries = plan.total_steps / blocks if each_step else 1 / blocks if is_once else 1
-    fetches = max(1, deliveries / plan.fetch_steps(bundle.lane))
+    fetches = max(1, deliveries / plan.fetch_steps(fifo.port))
     sizes = [plan.l2_part_bytes(e) if is_staged else e.tile_bytes for e in locals_]
-    streams = [stream for stream in plan.streams if bundle in stream.parts]
+    streams = [stream for stream in plan.streams if fifo in stream.parts]
     shims = Counter[int]()
     for stream in () if locals_[0].is_on_chip else streams:
-        shims[stream.channel.tile.col] += len(stream.parts[bundle])
+        shims[stream.channel.tile.col] += len(stream.parts[fifo])
     requests = []
     for local, nbytes in zip(locals_, sizes, strict=True) if shims else ():
         pattern = descriptors.shim_walk(local)[-plan.device.shim_tile.dma.dimensions :]
         length = local.dtype.bytes_of(prod(size for size, _ in pattern))
         for col, cores in shims.items():
-            channel = _shim_channel(col, bundle.lane)
+            channel = _shim_channel(col, fifo.port)
             price = dram.price(plan.device, channel, 0, length, pattern, local.dtype.bits)
             requests.append((price, cores * fetches * nbytes))
-    is_needed_last = bundle.cadence in ("shared", "private") and bool(plan.group.roles["K"])
+    is_needed_last = fifo.arrival in ("shared", "private") and bool(plan.group.roles["K"])
     return Transfer(
-        lane=bundle.lane,
+        port=fifo.port,
         is_output=is_output,
         is_operand=not (is_needed_last or is_output),
         each_step=each_step,
@@ -142,28 +142,27 @@ def _transfer(plan: Plan, bundle: Bundle, descriptors: Descriptors) -> Transfer:
         buffers=len(locals_),
         tile_bytes=sum(local.tile_bytes for local in locals_),
         deliveries=deliveries,
-        turns=max(len(stream.parts[bundle]) for stream in streams),
+        turns=max(len(stream.parts[fifo]) for stream in streams),
         l1_depth=min(local.depth for local in locals_),
-        l2_depth=plan.l2_depth(bundle) if is_staged else 0,
+        l2_depth=plan.l2_depth(fifo) if is_staged else 0,
         fetches=fetches,
         fetch_bytes=sum(sizes),
-        reuse=(plan.reuse(bundle.lane) if each_step else None)
-        or Reuse(1, blocks if is_once else 1),
+        reuse=(plan.reuse(fifo.port) if each_step else None) or Reuse(1, blocks if is_once else 1),
         shims=shims,
         requests=tuple(requests),
     )
 
 
-def _shim_channel(col: int, lane: int) -> Channel:
+def _shim_channel(col: int, port: int) -> Channel:
     shim = Tile(col, 0)
-    return Channel(shim, "S2MM", 0) if lane == OUTPUT_LANE else Channel(shim, "MM2S", lane)
+    return Channel(shim, "S2MM", 0) if port == OUTPUT_PORT else Channel(shim, "MM2S", port)
 
 
 def _copied_bytes(plan: Plan) -> int:
     """What the host reads and writes to pad or pack tensors for a stage."""
     workload, nbytes = plan.graph.workload, 0
     for local in (local for local in plan.locals if local.origin):
-        target = local.origin if local.bundle == OUTPUTS else local.home
+        target = local.origin if local.fifo == OUTPUTS else local.backing
         assert target is not None
         elements = prod(workload.shape(workload.tensors[target.tensor]))
         nbytes += local.dtype.bytes_of(elements) + local.dtype.bytes_of(target.layout.span)

@@ -17,7 +17,7 @@ from aiesim.simulation import simulate
 from codegen.design.format import to_plain
 from codegen.design.model import Design
 from codegen.mapping import shorthand
-from codegen.mapping.choice import Axis
+from codegen.mapping.choice import ArrayAxis
 from codegen.mapping.plan import Plan
 from codegen.mapping.settings import mapping_of
 from codegen.pipeline import generate
@@ -88,7 +88,9 @@ def _promising(plan: Plan, least_cycles: float) -> Iterator[Plan]:
         search.run(_PLANS, [start])
     best = min(search.plans, key=search.score, default=choice)
     rows, cols = graph.device.core_rows, best.cols.cores if best.on_chip else graph.device.columns
-    wider = replace(best, rows=Axis(rows, best.rows.dims), cols=Axis(cols, best.cols.dims))
+    wider = replace(
+        best, rows=ArrayAxis(rows, best.rows.dims), cols=ArrayAxis(cols, best.cols.dims)
+    )
     to_beat = search.estimate(choice)
     for each in (best, wider):
         if search.estimate(each) < to_beat - least_cycles:
@@ -101,7 +103,7 @@ def _changes(plan: Plan) -> dict[str, Any]:
     graph, group, choice = plan.graph, plan.group, plan.choice
     given, wanted = graph.schedule.of_stage(group.name), mapping_of(graph, group, choice)
     # A key that the design has can be overruled, but not taken away from one stage.
-    depths = {local.home.tensor: local.depth for local in plan.locals if local.home}
+    depths = {local.backing.tensor: local.depth for local in plan.locals if local.backing}
     wanted = replace(
         wanted,
         buffers={name: depths.get(name, depth) for name, depth in given.buffers.items()},

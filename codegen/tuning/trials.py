@@ -99,8 +99,10 @@ class Trials:
 
 
 def _completed(plan: Plan) -> Choice:
-    depths = {local.home.tensor: local.depth for local in plan.locals if local.home}
-    differs = any(local.home and depths[local.home.tensor] != local.depth for local in plan.locals)
+    depths = {local.backing.tensor: local.depth for local in plan.locals if local.backing}
+    differs = any(
+        local.backing and depths[local.backing.tensor] != local.depth for local in plan.locals
+    )
     # A tensor with two buffers of different depths has no name for that, and is left open.
     return plan.choice if differs else replace(plan.choice, buffers=tuple(sorted(depths.items())))
 
@@ -112,11 +114,11 @@ def _signature(plan: Plan) -> Hashable:
     streams = tuple((stream.channel, *stream.parts.items()) for stream in plan.streams)
     feeds = tuple(
         (
-            plan.fetch_steps(bundle.lane),
-            plan.l2_depth(bundle),
+            plan.fetch_steps(fifo.port),
+            plan.l2_depth(fifo),
             reuse if reuse and reuse.rounds > 1 else None,
         )
-        for bundle in plan.bundles
-        for reuse in [plan.reuse(bundle.lane)]
+        for fifo in plan.fifos
+        for reuse in [plan.reuse(fifo.port)]
     )
     return plan.group.name, tiling.rows, tiling.columns, loops, plan.locals, streams, feeds

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from math import prod
 
 from aiesim.program.labels import LoopLabel
-from codegen.mapping.plan import Bundle, Plan
+from codegen.mapping.plan import Fifo, Plan
 from codegen.mapping.tiling import BlockLoop
 
 
@@ -16,10 +16,10 @@ def loop_nest(plan: Plan) -> Iterator[LoopLabel]:
     for at, loop in enumerate(tiling.block_loops):
         levels = _levels(plan, _resident_across(plan, tiling.block_loops[at:]))
         yield LoopLabel(loop.dim, len(loop.starts), "time", levels)
-    all_in_l2 = _levels(plan, plan.bundles)
+    all_in_l2 = _levels(plan, plan.fifos)
     if tiling.k_steps:
         k, fetched = "*".join(plan.group.roles["K"]), plan.choice.l2_steps
-        held = [each for each in plan.bundles if each.cadence != "step" or plan.reuse(each.lane)]
+        held = [each for each in plan.fifos if each.arrival != "step" or plan.reuse(each.port)]
         yield LoopLabel(k, tiling.steps // fetched, "time", _levels(plan, held))
         if fetched > 1:
             yield LoopLabel(k, fetched, "time", all_in_l2)
@@ -30,15 +30,15 @@ def loop_nest(plan: Plan) -> Iterator[LoopLabel]:
             yield LoopLabel(dim, extent, "kernel", dict.fromkeys(all_in_l2, "L1"))
 
 
-def _resident_across(plan: Plan, loops: Sequence[BlockLoop]) -> list[Bundle]:
+def _resident_across(plan: Plan, loops: Sequence[BlockLoop]) -> list[Fifo]:
     """The operands of which L2 holds all that the innermost loops over blocks take."""
     blocks = prod(len(loop.starts) for loop in loops)
-    reuses = {each: plan.reuse(each.lane) for each in plan.bundles if each.cadence == "step"}
-    return [bundle for bundle, reuse in reuses.items() if reuse and blocks <= prod(reuse)]
+    reuses = {each: plan.reuse(each.port) for each in plan.fifos if each.arrival == "step"}
+    return [fifo for fifo, reuse in reuses.items() if reuse and blocks <= prod(reuse)]
 
 
-def _levels(plan: Plan, held: Collection[Bundle]) -> dict[str, str]:
-    """L2 for the bundles that the mem tiles hold throughout a loop, and its home for the rest."""
+def _levels(plan: Plan, held: Collection[Fifo]) -> dict[str, str]:
+    """A loop takes tiles from L2 if the mem tiles hold them throughout it, and else from DRAM."""
     in_l2 = held if plan.device.mem_rows else ()
-    moved = (local for local in plan.locals if local.bundle)
-    return {e.name: "L2" if e.is_on_chip or e.bundle in in_l2 else "L3" for e in moved}
+    moved = (local for local in plan.locals if local.fifo)
+    return {e.name: "L2" if e.is_on_chip or e.fifo in in_l2 else "L3" for e in moved}

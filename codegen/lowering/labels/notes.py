@@ -23,7 +23,7 @@ def conversions(plan: Plan) -> Iterator[str]:
 def _is_walked_out_of_order(plan: Plan, local: Local) -> bool:
     """Whether a loop in an order of its own reads a sum, or writes an operand."""
     operand = local.use.operand if local.use else None
-    is_operand = operand and local.use == (operand.name, operand) and not local.home
+    is_operand = operand and local.use == (operand.name, operand) and not local.backing
     is_packed = local.sums in plan.group.products or is_operand
     if not is_packed or (operand.name if operand else None) not in plan.group.loop_orders:
         return False
@@ -36,12 +36,12 @@ def notes(plan: Plan, period: int) -> Iterator[str]:
     yield from _squeezed(plan)
     yield from _reductions(plan)
     every = f"{period} k tiles" if period > 1 else "k tile"
-    for bundle, locals_ in plan.bundles.items():
-        if plan.follows_operands(bundle):
-            leader = plan.bundles[bundle._replace(cadence="step")][0].name
+    for fifo, locals_ in plan.fifos.items():
+        if plan.follows_operands(fifo):
+            leader = plan.fifos[fifo._replace(arrival="step")][0].name
             names = ", ".join(local.name for local in locals_)
             yield f"the channel of {leader} also carries {names}, after every {every}"
-    yield from dict.fromkeys(_homes(plan))
+    yield from dict.fromkeys(_backings(plan))
 
 
 def _reductions(plan: Plan) -> Iterator[str]:
@@ -96,24 +96,24 @@ def _unmet_keys(plan: Plan) -> Iterator[str]:
 def _squeezed(plan: Plan) -> Iterator[str]:
     """The buffers that the schedule leaves open, but with no room for a second copy."""
     asked = plan.graph.schedule.of_stage(plan.group.name)
-    moved = [(local.home.tensor, local) for local in plan.locals if local.home and local.bundle]
+    moved = [(local.backing.tensor, local) for local in plan.locals if local.backing and local.fifo]
     deep = [f"buffers.{name}" for name, _ in moved if asked.buffers.get(name, 1) > 1]
     if not (deep or asked.block or any(vars(asked.tile).values())):
         return
     cause = f"beside {', '.join(dict.fromkeys(deep))}" if deep else "with this tile"
     for name, local in moved:
-        is_streamed = local.bundle and (local.bundle.cadence == "step" or local.bundle == OUTPUTS)
+        is_streamed = local.fifo and (local.fifo.arrival == "step" or local.fifo == OUTPUTS)
         if is_streamed and local.depth == 1 and name not in asked.buffers:
             yield f"{local.name} has one copy: a second does not fit {cause}"
 
 
-def _homes(plan: Plan) -> Iterator[str]:
+def _backings(plan: Plan) -> Iterator[str]:
     for local in plan.locals:
-        if local.is_on_chip and local.bundle == OUTPUTS:
+        if local.is_on_chip and local.fifo == OUTPUTS:
             yield f"{local.name} stays in the mem tiles"
-        home = local.origin or local.home
-        if home and home.tensor in plan.graph.schedule.prepacked:
-            if home.form == "tiles":
-                yield f"{home.tensor} is stored pre-packed; packing it is not timed"
+        backing = local.origin or local.backing
+        if backing and backing.tensor in plan.graph.schedule.prepacked:
+            if backing.form == "tiles":
+                yield f"{backing.tensor} is stored pre-packed; packing it is not timed"
             else:
-                yield f"{home.tensor} is not pre-packed: its uses take it in different orders"
+                yield f"{backing.tensor} is not pre-packed: its uses take it in different orders"

@@ -24,7 +24,7 @@ def stage_labels(plan: Plan, period: int) -> StageLabels:
         macs=sum(_macs(plan, product) for product in plan.group.all_products),
         roles={**written_roles(plan.graph.written)},
         schedule=_schedule_keys(plan),
-        tensors={local.name: tensor_label(plan, local) for local in plan.locals if local.home},
+        tensors={local.name: tensor_label(plan, local) for local in plan.locals if local.backing},
         allocations=tuple(allocations(plan)),
         loops=tuple(loop_nest(plan)),
         conversions=tuple(conversions(plan)),
@@ -52,7 +52,7 @@ def _schedule_keys(plan: Plan) -> dict[str, Any]:
     return {
         "cores": asdict(mapping.cores),
         "tile": {**asdict(mapping.tile), "k": k},
-        "buffers": {local.home.tensor: local.depth for local in plan.locals if local.home},
+        "buffers": {local.backing.tensor: local.depth for local in plan.locals if local.backing},
         "l2_k": k * plan.choice.l2_steps,
         "l2_depth": mapping.l2_depth,
         "dataflow": mapping.dataflow,

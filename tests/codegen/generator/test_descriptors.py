@@ -12,7 +12,7 @@ from aiesim.program.fabric import Stride, UseLock
 from aiesim.program.toolchain import PatternLimits
 from codegen.lowering.descriptors import legalise
 from codegen.lowering.folding import fold
-from codegen.lowering.moves import Access, Move, Window
+from codegen.lowering.moves import Move, TimeWindow, TransferShape
 
 TAKE, GIVE = UseLock("free", "acquire_ge"), UseLock("full", "release")
 DMA = replace(
@@ -37,7 +37,9 @@ def addresses(pattern, offset):
 
 @given(patterns, st.integers(1, 5))
 def test_a_move_keeps_its_addresses_and_its_locks(pattern, descriptors):
-    move = Move(Access("x", DType.I32, tuple(pattern), None, TAKE, GIVE), 7, Window(0, 1))
+    move = Move(
+        TransferShape("x", DType.I32, tuple(pattern), None, TAKE, GIVE), 7, TimeWindow(0, 1)
+    )
     pieces = list(legalise([move], DMA, PatternLimits(DMA.dimensions)))
     runs = list(fold(pieces, DMA, descriptors))
     visited = [

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from codegen.design.loading import load_design
 from codegen.graph.layouts import assign_layouts, layout_problem
-from codegen.graph.minimise import Term, minimise
+from codegen.graph.minimise import CostTerm, minimise
 from codegen.graph.model import Graph
 from codegen.pipeline import GRAPH_PASSES
 from tests.codegen.generator.rig import checked, design, report_of, shapes
@@ -61,7 +61,7 @@ def test_the_choice_on_a_random_graph_is_the_optimum(drawn):
 def test_elimination_is_exact_on_graphs_with_cycles(random):
     domains = {node: "abc"[: random.randint(1, 3)] for node in range(6)}
     terms = [
-        Term(edge, {pair: random.randint(0, 9) for pair in product(*map(domains.get, edge))})
+        CostTerm(edge, {pair: random.randint(0, 9) for pair in product(*map(domains.get, edge))})
         for edge in (tuple(random.sample(range(6), 2)) for _ in range(9))
     ]
     assert total(terms, minimise(domains, terms)) == brute_force(domains, terms)

@@ -17,7 +17,7 @@ from benchmarks.problems import product
 from benchmarks.tuning_problems import mlp
 from codegen import load_design
 from codegen.design.examples import find_file
-from codegen.mapping.choice import Axis, Choice
+from codegen.mapping.choice import ArrayAxis, Choice
 from codegen.mapping.planning import plan_stages
 from codegen.pipeline import build_graph, compile_choices
 from codegen.schedule import Cores, Mapping
@@ -57,8 +57,8 @@ def random_choice(space, draw):
     (rows, cols), (resident, order) = draw.choice(space.spreads), draw.choice(space.residencies)
     return Choice(
         tuple(block.items()),
-        Axis(draw.choice(space.rows), rows),
-        Axis(draw.choice(space.cols), cols),
+        ArrayAxis(draw.choice(space.rows), rows),
+        ArrayAxis(draw.choice(space.cols), cols),
         order,
         draw.choice(space.l2_steps(block)),
         draw.choice(space.l2_depths),

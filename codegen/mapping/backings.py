@@ -12,7 +12,7 @@ from codegen.mapping.delivery import with_whole_rows
 from codegen.mapping.indexing import Digit, Layout, cut, round_up
 from codegen.mapping.orders import filler, tile_by_tile
 from codegen.mapping.pack import pack
-from codegen.mapping.plan import FILLER, OUTPUTS, Home, Local, Plan
+from codegen.mapping.plan import FILLER, OUTPUTS, Backing, Local, Plan
 from codegen.workload.model import Tensor
 
 _Users = list[tuple[Plan, Local]]  # the producer first, where there is one
@@ -28,27 +28,29 @@ def pack_all(plans: Sequence[Plan]) -> list[Plan]:
     graph = plans[0].graph
     moved = {graph.source_of(name) for plan in plans for name in _moved_names(plan.group)}
     tensors = (tensor for name, tensor in graph.workload.tensors.items() if name in moved)
-    homes = {tensor.name: written_home(graph, tensor) for tensor in tensors}
-    packed = [pack(plan, homes) for plan in plans]
-    resident = sorted({name for plan in plans for name in plan.choice.on_chip}, key=[*homes].index)
-    for name in homes:
+    backings = {tensor.name: written_backing(graph, tensor) for tensor in tensors}
+    packed = [pack(plan, backings) for plan in plans]
+    resident = sorted(
+        {name for plan in plans for name in plan.choice.on_chip}, key=[*backings].index
+    )
+    for name in backings:
         is_prepacked = name in graph.schedule.prepacked and name not in graph.sliced
         if not (graph.is_free(name) or is_prepacked):
             continue
         users = _users(packed, name)
-        for home in _better_homes(homes[name], users, resident):
-            trial = {**homes, name: home}
+        for backing in _better_backings(backings[name], users, resident):
+            trial = {**backings, name: backing}
             using = {plan.group.name for plan, _ in users}
             repacked = [pack(plan, trial) if plan.group.name in using else plan for plan in packed]
             if _extra_work(_users(repacked, name)) <= _extra_work(users):
-                homes, packed = trial, repacked
+                backings, packed = trial, repacked
                 break
         if name in resident and not all(local.is_on_chip for _, local in _users(packed, name)):
             raise CapacityError(f"DMAs cannot move {name} in whole words", "on-chip layout")
     return _with_margins(packed)
 
 
-def written_home(graph: Graph, tensor: Tensor) -> Home:
+def written_backing(graph: Graph, tensor: Tensor) -> Backing:
     digits = tuple(Digit(dim, graph.workload.sizes[dim]) for dim in tensor.dims)
     if tensor.strides:
         layout = Layout(digits, tensor.strides)
@@ -56,7 +58,7 @@ def written_home(graph: Graph, tensor: Tensor) -> Home:
         layout = with_whole_rows(digits, tensor.dtype)
     else:  # a scalar's buffer is rounded up, so that a DMA can take it as it is
         layout = Layout.dense(digits or filler(graph.device, tensor.dtype, 1))
-    return Home(tensor.name, tensor.name, layout)
+    return Backing(tensor.name, tensor.name, layout)
 
 
 def _moved_names(group: Group) -> Iterator[str]:
@@ -68,19 +70,25 @@ def _moved_names(group: Group) -> Iterator[str]:
 def _with_margins(plans: list[Plan]) -> list[Plan]:
     """Lengthen the buffer of each tensor in DRAM by what the tiles at its edges read beyond it."""
     margins: dict[str, tuple[int, int]] = {}
-    for local in (local for plan in plans for local in plan.locals if local.bundle != OUTPUTS):
-        if local.home:
-            low, high = (local.in_home.offset + each for each in local.in_home.layout.bounds)
-            before, after = margins.get(local.home.name, (0, 0))
+    for local in (local for plan in plans for local in plan.locals if local.fifo != OUTPUTS):
+        if local.backing:
+            low, high = (local.in_backing.offset + each for each in local.in_backing.layout.bounds)
+            before, after = margins.get(local.backing.name, (0, 0))
             before = max(before, round_up(-low, _MARGIN_BITS // local.dtype.bits))
-            after = max(after, high + 1 - local.home.layout.span)
-            margins |= {local.home.name: (before, after)} if before or after else {}
+            after = max(after, high + 1 - local.backing.layout.span)
+            margins |= {local.backing.name: (before, after)} if before or after else {}
 
-    def widened(home: Home | None) -> Home | None:
-        return replace(home, margins=margins[home.name]) if home and home.name in margins else home
+    def widened(backing: Backing | None) -> Backing | None:
+        return (
+            replace(backing, margins=margins[backing.name])
+            if backing and backing.name in margins
+            else backing
+        )
 
     def with_room(plan: Plan) -> Plan:
-        locals_ = (replace(e, home=widened(e.home), origin=widened(e.origin)) for e in plan.locals)
+        locals_ = (
+            replace(e, backing=widened(e.backing), origin=widened(e.origin)) for e in plan.locals
+        )
         return replace(plan, locals=tuple(locals_))
 
     return [with_room(plan) for plan in plans] if margins else plans
@@ -88,28 +96,30 @@ def _with_margins(plans: list[Plan]) -> list[Plan]:
 
 def _users(plans: Sequence[Plan], name: str) -> _Users:
     moved = ((plan, local) for plan in plans for local in plan.locals)
-    return [(plan, local) for plan, local in moved if local.home and local.home.tensor == name]
+    return [
+        (plan, local) for plan, local in moved if local.backing and local.backing.tensor == name
+    ]
 
 
 def _extra_work(users: _Users) -> tuple[int, int]:
     return sum(e.origin is not None for _, e in users), sum(e.shuffled for _, e in users)
 
 
-def _better_homes(home: Home, users: _Users, resident: list[str]) -> Iterator[Home]:
+def _better_backings(backing: Backing, users: _Users, resident: list[str]) -> Iterator[Backing]:
     plan, first = users[0]
     graph = plan.graph
-    strips = _strips(home, users) if graph.schedule.passes.assign_layouts else None
-    if home.name in resident:
-        for each in filter(None, (strips, home)):
-            yield _on_chip(each, plan, first, resident.index(home.name))
-    elif home.name in graph.schedule.prepacked or (first.bundle == OUTPUTS and first.origin):
+    strips = _strips(backing, users) if graph.schedule.passes.assign_layouts else None
+    if backing.name in resident:
+        for each in filter(None, (strips, backing)):
+            yield _on_chip(each, plan, first, resident.index(backing.name))
+    elif backing.name in graph.schedule.prepacked or (first.fifo == OUTPUTS and first.origin):
         assert first.use is not None
-        yield replace(home, layout=tile_by_tile(plan, first.use), form="tiles")
+        yield replace(backing, layout=tile_by_tile(plan, first.use), form="tiles")
     elif strips:
         yield strips
 
 
-def _strips(home: Home, users: _Users) -> Home | None:
+def _strips(backing: Backing, users: _Users) -> Backing | None:
     """Strips as wide as the last user's innermost digit, if it takes its tiles packed."""
     plan, local = users[-1]
     digits = [digit for digit in local.layout.digits if digit.size > 1 and digit.dim != FILLER]
@@ -121,12 +131,12 @@ def _strips(home: Home, users: _Users) -> Home | None:
     if strip.step > 1 or size % strip.size or not nests:
         return None
     sizes = plan.graph.workload.sizes
-    others = (Digit(dim, sizes[dim]) for dim, *_ in home.layout.digits if dim != strip.dim)
+    others = (Digit(dim, sizes[dim]) for dim, *_ in backing.layout.digits if dim != strip.dim)
     order = (Digit(strip.dim, size // strip.size, strip.size), *others, strip)
-    return replace(home, layout=Layout.dense(order), form="strips")
+    return replace(backing, layout=Layout.dense(order), form="strips")
 
 
-def _on_chip(home: Home, plan: Plan, local: Local, position: int) -> Home:
+def _on_chip(backing: Backing, plan: Plan, local: Local, position: int) -> Backing:
     """Each column's mem tile keeps the rows that its cores make, and then take."""
     tiling, spec = plan.tiling, plan.device.spec(plan.tiling.origin._replace(row=1))
     assert spec.memory is not None
@@ -134,7 +144,9 @@ def _on_chip(home: Home, plan: Plan, local: Local, position: int) -> Home:
     rows = {
         dim: tiling.tiles_along(dim) * tiling.tile_extents[dim] for dim in plan.group.roles["M"]
     }
-    whole = (digit._replace(size=rows.get(digit.dim, digit.size)) for digit in home.layout.digits)
+    whole = (
+        digit._replace(size=rows.get(digit.dim, digit.size)) for digit in backing.layout.digits
+    )
     rounds = (Digit(digit.dim, 2, digit.reach) for digit in tiling.columns)
     digits = cut(whole, (*tiling.columns, *rounds))
     kept = Layout.dense(digit for digit in digits if digit not in tiling.columns)
@@ -142,6 +154,6 @@ def _on_chip(home: Home, plan: Plan, local: Local, position: int) -> Home:
     # At most two are alive at once, so they take turns at the two ends of the memory.
     top = spec.memory.bytes - local.dtype.bytes_of(layout.span)
     if top < 0:
-        raise CapacityError(f"{home.name} does not fit in the mem tiles", "L2 memory")
+        raise CapacityError(f"{backing.name} does not fit in the mem tiles", "L2 memory")
     address = 0 if position % 2 else top - top % spec.memory.alignment_bytes
-    return replace(home, layout=layout, l2_address=address)
+    return replace(backing, layout=layout, l2_address=address)
