@@ -35,7 +35,7 @@ class MisalignedError(Exception):
 
 
 def volume(digits: Iterable[Digit]) -> int:
-    return prod(digit.size for digit in digits)
+    return prod([digit.size for digit in digits])
 
 
 def extents(digits: Iterable[Digit]) -> dict[str, int]:
@@ -48,7 +48,7 @@ def extents(digits: Iterable[Digit]) -> dict[str, int]:
 
 def only(digits: Iterable[Digit], dims: Iterable[str]) -> Digits:
     kept = set(dims)
-    return tuple(digit for digit in digits if digit.dim in kept)
+    return tuple([digit for digit in digits if digit.dim in kept])
 
 
 def indices(digits: Sequence[Digit]) -> Iterator[dict[str, int]]:
@@ -60,6 +60,7 @@ def indices(digits: Sequence[Digit]) -> Iterator[dict[str, int]]:
         yield index
 
 
+@lru_cache(maxsize=4096)
 def factor_out(digits: Digits, size: int) -> tuple[Digits, Digits]:
     """Outer and inner digits, the inner of `size` rounds taken from as far in as they divide."""
     outer: Digits = ()
@@ -112,8 +113,7 @@ class Layout:
 
     @classmethod
     def dense(cls, digits: Iterable[Digit]) -> Layout:
-        digits = tuple(digits)
-        return cls(digits, tuple(volume(digits[at + 1 :]) for at in range(len(digits))))
+        return _dense(tuple(digits))
 
     @property
     def span(self) -> int:
@@ -175,6 +175,11 @@ class Layout:
 @lru_cache(maxsize=4096)
 def _walk(layout: Layout, nest: Digits) -> Pattern:
     return simplify(Stride(each.size, layout.stride(each)) for each in cut(nest, layout.digits))
+
+
+@lru_cache(maxsize=4096)
+def _dense(digits: Digits) -> Layout:
+    return Layout(digits, tuple(volume(digits[at + 1 :]) for at in range(len(digits))))
 
 
 @lru_cache(maxsize=4096)

@@ -35,7 +35,11 @@ class Tiling:
     origin: Tile  # of the lowest, leftmost core
 
     def tile(self, dims: Sequence[str]) -> Digits:
-        return tuple(Digit(dim, self.tile_extents[dim]) for dim in dims)
+        return tuple(map(self._tile_digits.__getitem__, dims))
+
+    @cached_property
+    def _tile_digits(self) -> dict[str, Digit]:
+        return {dim: Digit(dim, extent) for dim, extent in self.tile_extents.items()}
 
     @cached_property
     def reach(self) -> dict[str, int]:
