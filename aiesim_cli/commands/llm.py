@@ -108,11 +108,13 @@ def _generate(completion: Completion, prompt: str, quietly: bool) -> None:
 
 
 def _save(out: Path, model: str, prediction: Prediction, report: dict[str, Any]) -> None:
+    from aiesim.documents.folders import replacing_last_run
     from aiesim.saving import save_report
     from visualizations.output import write_views
 
-    save_report(out, report)
-    for name, phase in (("prefill", prediction.prefill), ("decode", prediction.decode)):
-        save_report(out / name, phase.report.to_dict())
-        write_views(out / name, phase.report, None, None, name=f"{model}: {name}")
+    with replacing_last_run(out):
+        save_report(out, report)
+        for name, phase in (("prefill", prediction.prefill), ("decode", prediction.decode)):
+            save_report(out / name, phase.report.to_dict())
+            write_views(out / name, phase.report, None, None, name=f"{model}: {name}")
     console.note(f"\nWrote {out}; open {out / 'decode' / 'report.html'} in a browser.")

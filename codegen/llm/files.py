@@ -37,7 +37,7 @@ class ModelFiles:
     def tokenizer(self) -> Any:
         tokenizers, path = _extra("tokenizers"), self._file("tokenizer.json")
         try:
-            return tokenizers.Tokenizer.from_file(str(path))
+            return tokenizers.Tokenizer.from_file(path).compile()
         except Exception as error:  # the library raises nothing narrower
             raise RefusedError(f"{path}: cannot be read as a tokenizer: {error}") from None
 

@@ -12,8 +12,6 @@ from codegen.llm.generation import greedy_logits
 from codegen.llm.prediction import check_length
 from codegen.llm.programs import Deployment
 
-_INCOMPLETE_CHARACTER = "\N{REPLACEMENT CHARACTER}"
-
 
 class Completion:
     """A plain prompt, with no chat template, and what the model has written after it so far."""
@@ -22,7 +20,9 @@ class Completion:
         self._deployment, self._most = deployment, tokens
         self._tokenizer, self._checkpoint = files.tokenizer(), files.checkpoint()
         try:
-            self.prompt_ids: list[int] = self._tokenizer.encode(prompt).ids
+            self.prompt_ids: list[int] = list(
+                self._tokenizer.encode(prompt, padding=None, truncation=None).ids
+            )
         except Exception as error:  # the library raises nothing narrower
             raise RefusedError(f"the tokenizer does not take the prompt: {error}") from None
         if not self.prompt_ids:
@@ -37,22 +37,15 @@ class Completion:
     def generate(self) -> Iterator[str]:
         """Yields the text as it comes, until the model ends it or the tokens are used up."""
         deployment = self._deployment
+        stream = self._tokenizer.decode_stream(self.prompt_ids, skip_special_tokens=True)
         for logits in greedy_logits(deployment, self._checkpoint, self.prompt_ids, self._most):
             if np.isnan(logits).any():
                 raise RunError(f"the logits of token {len(self.token_ids) + 1} hold NaN")
-            self.token_ids.append(int(logits.argmax()))
-            # A character may span several tokens, and is shown only once it is whole.
-            yield self._new_text(self._completion().rstrip(_INCOMPLETE_CHARACTER))
-            if self.token_ids[-1] in deployment.config.end_tokens:
+            token = int(logits.argmax())
+            self.token_ids.append(token)
+            # A character may span several tokens, and comes only once it is whole.
+            text = stream.step(token) or ""
+            self.text += text
+            yield text
+            if token in deployment.config.end_tokens:
                 break
-        yield self._new_text(self._completion())
-
-    def _completion(self) -> str:
-        """Decoded with the prompt, as some tokenizers drop the space that starts a text."""
-        prompt = self._tokenizer.decode(self.prompt_ids)
-        whole: str = self._tokenizer.decode(self.prompt_ids + self.token_ids)
-        return whole[len(prompt) :]
-
-    def _new_text(self, so_far: str) -> str:
-        new, self.text = so_far[len(self.text) :], so_far
-        return new
