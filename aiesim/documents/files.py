@@ -17,7 +17,7 @@ _PARTIAL_FILES = f".{'[0-9a-f]' * 16}.partial"
 _written: ContextVar[list[Path] | None] = ContextVar("written", default=None)
 
 
-class _Decoder(Reader):
+class _TextDecoder(Reader):
     """PyYAML's reader decodes UTF-8 and, by its byte-order mark, PowerShell's UTF-16."""
 
     def check_printable(self, data: str) -> None:
@@ -40,7 +40,7 @@ def read_text(path: Path, max_bytes: int) -> str:
     if len(content) > max_bytes:
         raise RefusedError(f"{path}: is larger than the limit of {max_bytes:,} bytes")
     try:
-        text: str = _Decoder(content).prefix(len(content) + 1)
+        text: str = _TextDecoder(content).prefix(len(content) + 1)
     except ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
         raise RefusedError(f"{path}:{line}: is not UTF-8 text; save it as UTF-8") from None

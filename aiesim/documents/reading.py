@@ -35,7 +35,7 @@ def read_document(path: Path) -> Document:
 def parse_document(text: str, source: str) -> Document:
     """Parse a whole file, or one value such as `64` or `{m: 64}`. Empty text gives None."""
     text = text.replace("\N{NO-BREAK SPACE}", " ")  # comes with text pasted from a web page
-    builder = _Builder(text, source)
+    builder = _TreeBuilder(text, source)
     try:
         root = builder.root()
     except yaml.MarkedYAMLError as error:
@@ -58,21 +58,21 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str) -> Refuse
     return RefusedError(message)
 
 
-class _Node(NamedTuple):
+class _Subtree(NamedTuple):
     data: Any
     lines: dict[KeyPath, int]  # of everything beneath it
 
 
-class _Builder:
+class _TreeBuilder:
     def __init__(self, text: str, source: str) -> None:
         self.events: Iterator[yaml.Event] = yaml.parse(text, Loader=_LOADER)
         self.rows = text.removeprefix("\ufeff").splitlines()
         self.source = source
-        self.anchors: dict[str | None, _Node] = {}
+        self.anchors: dict[str | None, _Subtree] = {}
         self.values = 0
 
-    def root(self) -> _Node:
-        root = _Node(None, {})
+    def root(self) -> _Subtree:
+        root = _Subtree(None, {})
         for event in self.events:
             if isinstance(event, yaml.NodeEvent):
                 node = self.node(event, 0)
@@ -81,7 +81,7 @@ class _Builder:
                 root = root if node.data is None else node
         return root
 
-    def node(self, event: yaml.Event, depth: int) -> _Node:
+    def node(self, event: yaml.Event, depth: int) -> _Subtree:
         self.count(event, 1, depth)
         if isinstance(event, yaml.AliasEvent):
             return self.alias(event, depth)
@@ -89,7 +89,7 @@ class _Builder:
         if tag is not None:
             raise self.error(event, f"the tag {tag} is not supported; write a plain value")
         if isinstance(event, yaml.ScalarEvent):
-            node = _Node(event.value if event.style else _plain_scalar(event.value), {})
+            node = _Subtree(event.value if event.style else _plain_scalar(event.value), {})
         elif isinstance(event, yaml.SequenceStartEvent):
             node = self.sequence(depth + 1)
         else:
@@ -97,23 +97,23 @@ class _Builder:
         self.anchors[getattr(event, "anchor", None)] = node
         return node
 
-    def alias(self, event: yaml.AliasEvent, depth: int) -> _Node:
+    def alias(self, event: yaml.AliasEvent, depth: int) -> _Subtree:
         if event.anchor not in self.anchors:
             raise self.error(event, f"*{event.anchor} needs a complete &{event.anchor} above it")
         node = self.anchors[event.anchor]
         self.count(event, len(node.lines), depth + max(map(len, node.lines), default=0))
-        return _Node(_unshared(node.data), node.lines)
+        return _Subtree(_unshared(node.data), node.lines)
 
-    def sequence(self, depth: int) -> _Node:
-        node = _Node([], {})
+    def sequence(self, depth: int) -> _Subtree:
+        node = _Subtree([], {})
         while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
             item = self.node(event, depth)
             node.lines.update(_lines_under(len(node.data), _line(event), item))
             node.data.append(item.data)
         return node
 
-    def mapping(self, depth: int) -> _Node:
-        node = _Node({}, {})
+    def mapping(self, depth: int) -> _Subtree:
+        node = _Subtree({}, {})
         while not isinstance(event := next(self.events), yaml.MappingEndEvent):
             if not isinstance(event, yaml.ScalarEvent):
                 raise self.error(event, "a key must be a plain name")
@@ -143,7 +143,7 @@ class _Builder:
             'as 1024, a list as [m, k], and other text in quotes, as in "clip(x, 0, 6)"',
         )
 
-    def with_merge_key_resolved(self, node: _Node) -> _Node:
+    def with_merge_key_resolved(self, node: _Subtree) -> _Subtree:
         """Inherited keys take the line of the `<<`. Own keys win, and then earlier parents."""
         parents = node.data.pop("<<")
         line = node.lines["<<",]
@@ -170,7 +170,7 @@ def _line(event: yaml.Event) -> int:
     return event.start_mark.line + 1 if event.start_mark else 1
 
 
-def _lines_under(key: str | int, line: int, node: _Node) -> dict[KeyPath, int]:
+def _lines_under(key: str | int, line: int, node: _Subtree) -> dict[KeyPath, int]:
     return {(key,): line} | {(key, *path): inner for path, inner in node.lines.items()}
 
 

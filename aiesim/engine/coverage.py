@@ -28,7 +28,7 @@ class _Access(NamedTuple):
     runs: int
 
 
-class Coverage:
+class DramCoverage:
     def __init__(self, program: Program, read: Set[str] | None) -> None:
         """`read` names the tensors that shims read, and is None in a timing-only run."""
         self._blank = {t.name: t for t in program.tensors if t.kind in ("output", "scratch")}

@@ -53,7 +53,7 @@ class CppCalls:
         machine = self._lowered.machine
         machine.cpp_drain, machine.cpp_log = datapath.drain(log.ctypes.data)
 
-    def price(self, call: t.Instruction, warnings: dict[str, str]) -> None:
+    def price(self, call: t.CoreOp, warnings: dict[str, str]) -> None:
         """Adds the variant for what the call that has just returned did."""
         lowered, machine = self._lowered, self._lowered.machine
         kernel, number = lowered.stage.kernels[call.a], machine.actors[machine.culprit].profile

@@ -16,7 +16,7 @@ from aiesim.device.model import Device
 from aiesim.engine import SCHEDULERS, Engine
 from aiesim.engine import tables as t
 from aiesim.engine.audit import audit
-from aiesim.engine.coverage import Coverage, read_by_shims
+from aiesim.engine.coverage import DramCoverage, read_by_shims
 from aiesim.engine.lowering.footprints import NOTHING_WRITTEN, Written
 from aiesim.engine.lowering.stage import LoweredStage
 from aiesim.engine.recording import Recorder
@@ -86,7 +86,7 @@ class Chip:
     ) -> Iterator[tuple[LoweredStage, tuple[str, ...]]]:
         """Yields the machine and the warnings of each stage as it ends."""
         program, stages = self._program, self._program.stages
-        coverage = Coverage(program, self._read)
+        coverage = DramCoverage(program, self._read)
         turns: Counter[int] = Counter()  # the sequences that each configuration has run
         done = 0
         for step in program.steps:

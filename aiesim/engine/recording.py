@@ -63,8 +63,8 @@ class Recorder:
         machine.series, machine.bin_bits = table_over(self._series), self._bin_bits
         if self._trace and self._cut_at is None:
             machine.span_room = max(1, MAX_TRACE_SPANS - len(self._spans))
-            self._span_rows = np.zeros((machine.span_room, len(t.Span._fields_)), np.int64)
-            machine.spans = table_over(self._span_rows, t.Span)
+            self._span_rows = np.zeros((machine.span_room, len(t.SpanRow._fields_)), np.int64)
+            machine.spans = table_over(self._span_rows, t.SpanRow)
 
     def collect(self, lowered: LoweredStage, warnings: tuple[str, ...]) -> None:
         machine = lowered.machine

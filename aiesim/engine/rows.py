@@ -35,7 +35,7 @@ Row = ctypes.Structure
 _C_FUNCTION = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 
 
-class Table(Protocol[Item]):
+class Pointer(Protocol[Item]):
     """A field that points at rows, or at numbers."""
 
     def __getitem__(self, index: int, /) -> Item: ...
@@ -43,7 +43,7 @@ class Table(Protocol[Item]):
 
 
 def row(cls: type[AnyRow]) -> type[AnyRow]:
-    """Lays out a class's annotations: `int`, `Table[int]`, `Table[SomeRow]` or a table of `C`."""
+    """Lays out a class's annotations: `int`, or a `Pointer` to those, to rows or to a C type."""
     fields: list[tuple[str, Any]] = []
     for name, hint in get_type_hints(cls, include_extras=True).items():
         if hint is int:

@@ -6,7 +6,7 @@ Rows refer to each other by number. NONE refers to nothing, and `first_x` to `st
 import ctypes
 from typing import Annotated
 
-from aiesim.engine.rows import Row, Table, row
+from aiesim.engine.rows import Pointer, Row, row
 
 NONE = -1
 HOST = 0  # the first actor; the DMA channels follow, and then the cores
@@ -82,7 +82,7 @@ class Actor(Row):
 
 
 @row
-class Lock(Row):
+class LockRow(Row):
     """One of the program's locks, or a queue, a count of tokens or a port that acts as one."""
 
     value: int
@@ -116,7 +116,7 @@ class LockUse(Row):
 
 
 @row
-class Task(Row):
+class TaskRow(Row):
     channel: int
     first_descriptor: int
     stop_descriptor: int
@@ -127,7 +127,7 @@ class Task(Row):
 
 
 @row
-class Descriptor(Row):
+class DescriptorRow(Row):
     channel: int
     words: int
     header_words: int
@@ -148,7 +148,7 @@ class Descriptor(Row):
 
 
 @row
-class Flow(Row):
+class FlowRow(Row):
     first_receiver: int
     stop_receiver: int
     first_port: int  # the ports that a packet holds
@@ -164,7 +164,7 @@ class Receiver(Row):
 
 
 @row
-class Cascade(Row):
+class CascadeRow(Row):
     """The stream between two cores. Its counts are of words since the stage was loaded."""
 
     source: int
@@ -184,7 +184,7 @@ PUSH, AWAIT, WRITE_WORD, SET_LOCK, RESTART, PAUSE = range(6)
 
 
 @row
-class HostOp(Row):
+class HostOpRow(Row):
     kind: int
     cycles: int
     use: int
@@ -221,7 +221,7 @@ class HostOp(Row):
 
 
 @row
-class Instruction(Row):
+class CoreOp(Row):
     op: int
     cycles: int
     result: int
@@ -295,7 +295,7 @@ class Elements(Row):
     shift: int  # bits by which a bf16 is short of the f32 in a register
     sign: int  # the bit that an integer is extended from
     footprint: int  # of the first
-    memory: Table[Byte]
+    memory: Pointer[Byte]
 
 
 @row
@@ -305,7 +305,7 @@ class Extent(Row):
 
 
 @row
-class Cell(Row):
+class MemoryCell(Row):
     """A run of bytes on the chip that every access covers wholly or not at all."""
 
     writer: int
@@ -317,7 +317,7 @@ class Cell(Row):
 
 
 @row
-class Span(Row):
+class SpanRow(Row):
     actor: int
     reason: int
     subject: int
@@ -345,71 +345,71 @@ class Machine(Row):
     checkpoint: int  # the count of events at which to interrupt
     with_values: int
 
-    actors: Table[Actor]
+    actors: Pointer[Actor]
     actor_count: int
     first_core: int
-    woken: Table[int]  # a ring of the actors that take a step now
+    woken: Pointer[int]  # a ring of the actors that take a step now
     woken_mask: int
     woken_head: int
     woken_tail: int
-    sleepers: Table[int]  # the compiled scheduler's heap
+    sleepers: Pointer[int]  # the compiled scheduler's heap
     sleeper_count: int
 
-    locks: Table[Lock]
-    releases: Table[Release]
-    uses: Table[LockUse]
-    tasks: Table[Task]
-    queues: Table[int]  # for each channel, a ring of `queue_slots` tasks
+    locks: Pointer[LockRow]
+    releases: Pointer[Release]
+    uses: Pointer[LockUse]
+    tasks: Pointer[TaskRow]
+    queues: Pointer[int]  # for each channel, a ring of `queue_slots` tasks
     queue_slots: int
-    descriptors: Table[Descriptor]
-    flows: Table[Flow]
-    receivers: Table[Receiver]
-    ports: Table[int]  # lock uses
+    descriptors: Pointer[DescriptorRow]
+    flows: Pointer[FlowRow]
+    receivers: Pointer[Receiver]
+    ports: Pointer[int]  # lock uses
     most_held: int  # words that any path buffers
     stream_bytes_per_cycle: int
     chaining_cycles: int
-    dram_state: Table[int]
-    dram_prices: Table[int]
+    dram_state: Pointer[int]
+    dram_prices: Pointer[int]
     price_count: int
 
-    host_ops: Table[HostOp]
+    host_ops: Pointer[HostOpRow]
     first_host_op: int  # of the sequence that is running
     stop_host_op: int
-    code: Table[Instruction]
-    registers: Table[int]
-    reals: Table[Real]  # the same memory: register r holds the f32 at 2 * r
-    arguments: Table[int]  # the register of each argument of a call
-    variants: Table[Variant]
-    bindings: Table[Binding]
-    banks: Table[Bank]
-    bank_uses: Table[BankUse]
-    call_buffers: Table[int]
+    code: Pointer[CoreOp]
+    registers: Pointer[int]
+    reals: Pointer[Real]  # the same memory: register r holds the f32 at 2 * r
+    arguments: Pointer[int]  # the register of each argument of a call
+    variants: Pointer[Variant]
+    bindings: Pointer[Binding]
+    banks: Pointer[Bank]
+    bank_uses: Pointer[BankUse]
+    call_buffers: Pointer[int]
     variant: int  # of the call that has interrupted
     cpp_call: int  # the address of a C function of a site and of `cpp_arguments_address`
-    cpp_arguments: Table[int]
+    cpp_arguments: Pointer[int]
     cpp_arguments_address: int
     cpp_drain: int  # that of one which does the log's copies, of `cpp_log` and the rows used
     cpp_log: int
-    cascades: Table[Cascade]
+    cascades: Pointer[CascadeRow]
     cascade_depth: int
     cascade_cycles: int
-    elements: Table[Elements]
+    elements: Pointer[Elements]
 
-    footprints: Table[int]  # footprint f is the extents from entry f to entry f + 1
-    extents: Table[Extent]
-    cells: Table[Cell]
+    footprints: Pointer[int]  # footprint f is the extents from entry f to entry f + 1
+    extents: Pointer[Extent]
+    cells: Pointer[MemoryCell]
     # For each actor and then each recent release: the epoch of every actor that it has heard of.
-    knowledge: Table[Epoch]
+    knowledge: Pointer[Epoch]
 
-    log: Table[int]
+    log: Pointer[int]
     log_rows: int
     log_used: int
     log_limit: int  # beyond which one more step might not fit
 
-    tallies: Table[int]
-    series: Table[int]
+    tallies: Pointer[int]
+    series: Pointer[int]
     bin_bits: int
-    spans: Table[Span]
+    spans: Pointer[SpanRow]
     span_count: int
     span_room: int
     trace_cut_at: int

@@ -8,16 +8,16 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from aiesim.cores.native.values import I8, I64, Type, Value, Variable, bits_of, loop
+from aiesim.cores.native.values import I8, I64, LlvmValue, Type, Variable, bits_of, loop
 
 _STORE_BYTES = 64
 
 
-def _sizes(shape: Value) -> list[Value]:
+def _sizes(shape: LlvmValue) -> list[LlvmValue]:
     return [shape.load(I64, index) for index in range(3)]
 
 
-def splat(element: Type, target: Value, x: Value, _: Value, shape: Value) -> None:
+def splat(element: Type, target: LlvmValue, x: LlvmValue, _: LlvmValue, shape: LlvmValue) -> None:
     """Repeats each element."""
     elements, times, _ = _sizes(shape)
     lanes = 8 * _STORE_BYTES // bits_of(element)
@@ -27,20 +27,20 @@ def splat(element: Type, target: Value, x: Value, _: Value, shape: Value) -> Non
             target.store(vector, index * times + at)
 
 
-def repeat_runs(target: Value, x: Value, _: Value, shape: Value) -> None:
+def repeat_runs(target: LlvmValue, x: LlvmValue, _: LlvmValue, shape: LlvmValue) -> None:
     """Repeats each run, whose length is in bytes."""
     runs, times, size = _sizes(shape)
     with loop(runs) as run, loop(times) as time, loop(size, _STORE_BYTES) as at:
         target.store(x.load(I8, run * size + at, _STORE_BYTES), (run * times + time) * size + at)
 
 
-class Reduction(NamedTuple):
+class AxisReduction(NamedTuple):
     element: Type
     lanes: int
     combine: Any
     identity: float
 
-    def of_columns(self, target: Value, x: Value, _: Value, shape: Value) -> None:
+    def of_columns(self, target: LlvmValue, x: LlvmValue, _: LlvmValue, shape: LlvmValue) -> None:
         """Combines consecutive runs, element by element and in order."""
         groups, count, run = _sizes(shape)
         with loop(groups) as group, loop(run, self.lanes) as at:
@@ -50,7 +50,7 @@ class Reduction(NamedTuple):
                 total.set(self.combine(total.get(), following))
             target.store(total.get(), group * run + at)
 
-    def of_rows(self, target: Value, x: Value, _: Value, shape: Value) -> None:
+    def of_rows(self, target: LlvmValue, x: LlvmValue, _: LlvmValue, shape: LlvmValue) -> None:
         """Combines consecutive elements: each lane takes its own in order, and then lanes halve."""
         rows, count, _ = _sizes(shape)
         with loop(rows) as row:
@@ -64,5 +64,5 @@ class Reduction(NamedTuple):
                 rest = self.combine(rest.shuffle(range(half)), rest.shuffle(range(half, 2 * half)))
             target.store(rest, row)
 
-    def _identities(self, near: Value) -> Value:
+    def _identities(self, near: LlvmValue) -> LlvmValue:
         return near.wrap(self.element(0)).like(self.identity).splat(self.lanes)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from math import inf
 
-from aiesim.cores.native.values import F32, F64, I16, I32, Type, Value, bits_of
+from aiesim.cores.native.values import F32, F64, I16, I32, LlvmValue, Type, bits_of
 
 BFP_BLOCK = 8
 
@@ -18,20 +18,20 @@ _F16_DROPPED_BITS = 13
 _BFP_BIAS = 133
 
 
-def from_i4(nibbles: Value) -> Value:
+def from_i4(nibbles: LlvmValue) -> LlvmValue:
     return nibbles.cast("zext", I32) << 28 >> 28
 
 
-def from_bf16(bits: Value) -> Value:
+def from_bf16(bits: LlvmValue) -> LlvmValue:
     return (bits.cast("zext", I32) << 16).cast("bitcast", F32)
 
 
-def to_bf16(x: Value) -> Value:
+def to_bf16(x: LlvmValue) -> LlvmValue:
     bits = x.cast("bitcast", I32)
     return x.is_nan().select(bits >> 16 | 0x40, _shift_to_even(bits, 16)).cast("trunc", I16)
 
 
-def from_f16(bits: Value) -> Value:
+def from_f16(bits: LlvmValue) -> LlvmValue:
     """By integer steps, as not every CPU has an instruction for it."""
     signed = bits.cast("sext", I32)
     magnitude = signed & 0x7FFF
@@ -42,7 +42,7 @@ def from_f16(bits: Value) -> Value:
     return (unsigned | signed & ~_MAGNITUDE).cast("bitcast", F32)
 
 
-def to_f16(x: Value) -> Value:
+def to_f16(x: LlvmValue) -> LlvmValue:
     bits = x.cast("bitcast", I32)
     size = x.call("fabs")
     normal = _shift_to_even((bits & _MAGNITUDE) - _F16_REBIAS, _F16_DROPPED_BITS)
@@ -54,11 +54,11 @@ def to_f16(x: Value) -> Value:
 
 
 def floored(
-    narrow: Callable[[Value], Value], widen: Callable[[Value], Value]
-) -> Callable[[Value], Value]:
+    narrow: Callable[[LlvmValue], LlvmValue], widen: Callable[[LlvmValue], LlvmValue]
+) -> Callable[[LlvmValue], LlvmValue]:
     """Turns a conversion to the nearest 16-bit float into one toward minus infinity."""
 
-    def convert(x: Value) -> Value:
+    def convert(x: LlvmValue) -> LlvmValue:
         nearest = narrow(x)
         below = (nearest < 0).select(nearest + 1, nearest - 1)
         return (widen(nearest) > x).select(below, nearest)
@@ -66,14 +66,14 @@ def floored(
     return convert
 
 
-def to_integer(whole: Value, element: Type) -> Value:
+def to_integer(whole: LlvmValue, element: Type) -> LlvmValue:
     """Clamps to the integer's range, and takes NaN as 0."""
     limit = 1 << bits_of(element) - 1
     inside = (whole < limit).select(whole.maximum(-limit), 0).cast("fptosi", element)
     return (whole > limit * (1 - 2.0**-24)).select(inside.like(limit - 1), inside)
 
 
-def through_bfp16(block: Value, rounding: str) -> Value:
+def through_bfp16(block: LlvmValue, rounding: str) -> LlvmValue:
     """One block as 8-bit integers under its largest exponent. Infinity and NaN pass through."""
     exponent = block.cast("bitcast", I32) >> 23 & 0xFF
     exponent = (block.call("fabs") < inf).select(exponent, 0)
@@ -86,5 +86,5 @@ def through_bfp16(block: Value, rounding: str) -> Value:
     return (block.call("fabs") < inf).select(rounded, block)
 
 
-def _shift_to_even(bits: Value, dropped: int) -> Value:
+def _shift_to_even(bits: LlvmValue, dropped: int) -> LlvmValue:
     return bits + (bits >> dropped & 1) + ((1 << dropped - 1) - 1) >> dropped

@@ -13,7 +13,7 @@ from typing import get_args
 from numba.core import cgutils
 
 from aiesim.cores.native import formats
-from aiesim.cores.native.axes import Reduction, repeat_runs, splat
+from aiesim.cores.native.axes import AxisReduction, repeat_runs, splat
 from aiesim.cores.native.multiply import PRODUCTS, multiply, pair_rows
 from aiesim.cores.native.values import (
     F32,
@@ -21,8 +21,8 @@ from aiesim.cores.native.values import (
     I16,
     I32,
     I64,
+    LlvmValue,
     Type,
-    Value,
     cases,
     define,
     intrinsic,
@@ -32,7 +32,7 @@ from aiesim.dtypes import DType
 from aiesim.ops.model import Combiner, Op
 from aiesim.ops.table import INTRINSICS, OPS
 
-Emitter = Callable[[Value, Value, Value, Value], None]
+Emitter = Callable[[LlvmValue, LlvmValue, LlvmValue, LlvmValue], None]
 
 LANES = 16
 RUN_BYTES = (32, 16, 8, 4, 2, 1)
@@ -41,24 +41,28 @@ RUNS_PER_STEP = 4
 _HALF = LANES // 2  # for long bodies, which gain nothing from more but compile time
 
 
-def _unary(element: Type, function: Callable[[Value], Value], lanes: int = LANES) -> Emitter:
-    def emit(target: Value, x: Value, _: Value, count: Value) -> None:
+def _unary(
+    element: Type, function: Callable[[LlvmValue], LlvmValue], lanes: int = LANES
+) -> Emitter:
+    def emit(target: LlvmValue, x: LlvmValue, _: LlvmValue, count: LlvmValue) -> None:
         with loop(count, lanes) as at:
             target.store(function(x.load(element, at, lanes)), at)
 
     return emit
 
 
-def _move(target: Value, number: Value, _: Value, __: Value) -> None:
+def _move(target: LlvmValue, number: LlvmValue, _: LlvmValue, __: LlvmValue) -> None:
     """Stores the number that is given in place of an address."""
     target.store(number)
 
 
-def _copy(target: Value, x: Value, _: Value, size: Value) -> None:
+def _copy(target: LlvmValue, x: LlvmValue, _: LlvmValue, size: LlvmValue) -> None:
     cgutils.raw_memmove(size.builder, target.pointer(I8), x.pointer(I8), size.raw, 1)
 
 
-def _gather(size: int, target: Value, x: Value, offsets: Value, runs: Value) -> None:
+def _gather(
+    size: int, target: LlvmValue, x: LlvmValue, offsets: LlvmValue, runs: LlvmValue
+) -> None:
     """Collects runs of `size` bytes from i32 byte offsets."""
     with loop(runs, RUNS_PER_STEP) as first:
         for run in (first + step for step in range(RUNS_PER_STEP)):
@@ -66,18 +70,20 @@ def _gather(size: int, target: Value, x: Value, offsets: Value, runs: Value) -> 
             target.store(x.load(I8, offset, size), run * size)
 
 
-def _scatter(size: int, target: Value, x: Value, offsets: Value, runs: Value) -> None:
+def _scatter(
+    size: int, target: LlvmValue, x: LlvmValue, offsets: LlvmValue, runs: LlvmValue
+) -> None:
     with loop(runs) as run:
         target.store(x.load(I8, run * size, size), offsets.load(I32, run).cast("zext", I64))
 
 
-def _unpack_nibbles(target: Value, x: Value, _: Value, size: Value) -> None:
+def _unpack_nibbles(target: LlvmValue, x: LlvmValue, _: LlvmValue, size: LlvmValue) -> None:
     with loop(size, LANES) as at:
         pairs = x.load(I8, at, LANES)
         target.store(pairs.interleave(pairs >> 4), at * 2)
 
 
-def _scatter_nibbles(target: Value, x: Value, offsets: Value, count: Value) -> None:
+def _scatter_nibbles(target: LlvmValue, x: LlvmValue, offsets: LlvmValue, count: LlvmValue) -> None:
     with loop(count) as at:
         offset = offsets.load(I32, at).cast("zext", I64)
         shift = ((offset & 1) * 4).cast("trunc", I8)
@@ -86,7 +92,13 @@ def _scatter_nibbles(target: Value, x: Value, offsets: Value, count: Value) -> N
 
 
 def _apply(
-    op: Op, element: Type, lanes: int, target: Value, x: Value, y: Value, count: Value
+    op: Op,
+    element: Type,
+    lanes: int,
+    target: LlvmValue,
+    x: LlvmValue,
+    y: LlvmValue,
+    count: LlvmValue,
 ) -> None:
     """An op of the table. A third argument is passed in the target, and a condition is an i32."""
     assert op.values
@@ -108,7 +120,7 @@ def _table_instructions() -> Iterator[tuple[str, Emitter]]:
                 width = _HALF if op.types == "float" and op.arity == 1 else lanes
                 yield f"{op.name} {dtype}", partial(_apply, op, element, width)
         for combiner in get_args(Combiner):
-            reduction = Reduction(
+            reduction = AxisReduction(
                 element, lanes, OPS[combiner].values, OPS[combiner].identity(dtype)
             )
             yield f"{combiner} rows {dtype}", reduction.of_rows
@@ -169,7 +181,9 @@ OPCODES = {name: opcode for opcode, name in enumerate(_INSTRUCTIONS)}
 
 
 @intrinsic
-def execute(opcode: Value, target: Value, x: Value, y: Value, count: Value) -> None:
+def execute(
+    opcode: LlvmValue, target: LlvmValue, x: LlvmValue, y: LlvmValue, count: LlvmValue
+) -> None:
     """Runs one instruction."""
     builder = opcode.builder
     operands = [operand.raw for operand in (target, x, y, count)]

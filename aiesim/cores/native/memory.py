@@ -7,14 +7,19 @@ from typing import Any
 from numba import extending
 from numba.core import cgutils, types
 
-from aiesim.cores.native.values import I8, I64, Value, cases, intrinsic, loop
+from aiesim.cores.native.values import I8, I64, LlvmValue, cases, intrinsic, loop
 
 _SHORT_RUNS = (4, 8, 16, 32)  # in bytes; a call of memcpy would cost more than such a run
 
 
 @intrinsic
 def copy_runs(
-    target: Value, target_step: Value, source: Value, source_step: Value, size: Value, runs: Value
+    target: LlvmValue,
+    target_step: LlvmValue,
+    source: LlvmValue,
+    source_step: LlvmValue,
+    size: LlvmValue,
+    runs: LlvmValue,
 ) -> None:
     """Copies `runs` runs of `size` bytes, which lie a step apart."""
     with cases(size) as case:
@@ -27,22 +32,22 @@ def copy_runs(
 
 
 @intrinsic
-def fill_bytes(target: Value, byte: Value, size: Value) -> None:
+def fill_bytes(target: LlvmValue, byte: LlvmValue, size: LlvmValue) -> None:
     cgutils.memset(size.builder, target.pointer(I8), size.raw, byte.cast("trunc", I8).raw)
 
 
 @intrinsic
-def read_counter(address: Value) -> Value:
+def read_counter(address: LlvmValue) -> LlvmValue:
     return address.wrap(address.builder.load_atomic(address.pointer(I64), "seq_cst", 8))
 
 
 @intrinsic
-def raise_counter(address: Value) -> None:
+def raise_counter(address: LlvmValue) -> None:
     address.builder.atomic_rmw("add", address.pointer(I64), I64(1), "seq_cst")
 
 
 @intrinsic
-def raise_counter_from(address: Value, expected: Value) -> Value:
+def raise_counter_from(address: LlvmValue, expected: LlvmValue) -> LlvmValue:
     """Adds one if the counter is still as expected. Returns 1 if it was, and otherwise 0."""
     builder = address.builder
     outcome = builder.cmpxchg(address.pointer(I64), expected.raw, (expected + 1).raw, "seq_cst")

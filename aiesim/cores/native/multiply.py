@@ -7,18 +7,20 @@ from typing import NamedTuple
 
 from numba.core.codegen import get_host_cpu_features
 
-from aiesim.cores.native.values import F32, I16, I32, I64, Type, Value, Variable, bits_of, loop
+from aiesim.cores.native.values import F32, I16, I32, I64, LlvmValue, Type, Variable, bits_of, loop
 
 ROWS, COLUMNS = 8, 16  # m and n are padded to multiples of these
 
 
-class Product(NamedTuple):
+class MultiplyAdd(NamedTuple):
     operand: Type
     accumulator: Type
-    multiply_add: Callable[[Value, Value, Value], Value]
+    multiply_add: Callable[[LlvmValue, LlvmValue, LlvmValue], LlvmValue]
 
 
-def multiply(product: Product, target: Value, a: Value, b: Value, shape: Value) -> None:
+def multiply(
+    product: MultiplyAdd, target: LlvmValue, a: LlvmValue, b: LlvmValue, shape: LlvmValue
+) -> None:
     """target[batch, m, n] = a[batch, m, k] @ b[batch, n / COLUMNS, k, COLUMNS].
 
     `shape` points at batch, m, n and k, where m and n are whole blocks. Every sum starts at zero
@@ -36,7 +38,9 @@ def multiply(product: Product, target: Value, a: Value, b: Value, shape: Value) 
             target.store(total, (first_row + i) * n + column)
 
 
-def _block(product: Product, rows: list[Value], panel: Value, k: Value) -> list[Value]:
+def _block(
+    product: MultiplyAdd, rows: list[LlvmValue], panel: LlvmValue, k: LlvmValue
+) -> list[LlvmValue]:
     operand, accumulator, multiply_add = product
     zeros = k.wrap(accumulator(0)).splat(COLUMNS)
     totals = [Variable(zeros) for _ in rows]
@@ -47,20 +51,20 @@ def _block(product: Product, rows: list[Value], panel: Value, k: Value) -> list[
     return [total.get() for total in totals]
 
 
-def _multiply_add(left: Value, right: Value, total: Value) -> Value:
+def _multiply_add(left: LlvmValue, right: LlvmValue, total: LlvmValue) -> LlvmValue:
     if total.is_float:
         return left.call("fmuladd", right, total)
     return left.cast("sext", total.element) * right.cast("sext", total.element) + total
 
 
-def _multiply_add_pairs(left: Value, right: Value, total: Value) -> Value:
+def _multiply_add_pairs(left: LlvmValue, right: LlvmValue, total: LlvmValue) -> LlvmValue:
     """Each i32 holds two i16, of consecutive k. On x86, LLVM makes one instruction of this."""
     products = left.split(I16).cast("sext", I32) * right.split(I16).cast("sext", I32)
     even, odd = (products.shuffle(range(first, products.lanes, 2)) for first in (0, 1))
     return even + odd + total
 
 
-def pair_rows(target: Value, panels: Value, _: Value, count: Value) -> None:
+def pair_rows(target: LlvmValue, panels: LlvmValue, _: LlvmValue, count: LlvmValue) -> None:
     """Interleaves each two rows of panels of i16."""
     with loop(count, 2 * COLUMNS) as at:
         upper, lower = (panels.load(I16, at + start, COLUMNS) for start in (0, COLUMNS))
@@ -68,8 +72,8 @@ def pair_rows(target: Value, panels: Value, _: Value, count: Value) -> None:
 
 
 PRODUCTS = {
-    "f32": Product(F32, F32, _multiply_add),
-    "i32": Product(I32, I32, _multiply_add),
-    "i64": Product(I32, I64, _multiply_add),
-    "i16 pairs": Product(I32, I32, _multiply_add_pairs),
+    "f32": MultiplyAdd(F32, F32, _multiply_add),
+    "i32": MultiplyAdd(I32, I32, _multiply_add),
+    "i64": MultiplyAdd(I32, I64, _multiply_add),
+    "i16 pairs": MultiplyAdd(I32, I32, _multiply_add_pairs),
 }

@@ -24,8 +24,10 @@ def bits_of(element: Type) -> int:
     return _FLOAT_BITS.get(element) or int(element.width)
 
 
-def _operator(on_integers: str, on_floats: str = "") -> Callable[[Value, Value | float], Value]:
-    def apply(left: Value, right: Value | float) -> Value:
+def _operator(
+    on_integers: str, on_floats: str = ""
+) -> Callable[[LlvmValue, LlvmValue | float], LlvmValue]:
+    def apply(left: LlvmValue, right: LlvmValue | float) -> LlvmValue:
         emit = getattr(left.builder, on_floats if left.is_float else on_integers)
         return left.wrap(emit(left.raw, left.like(right).raw))
 
@@ -33,7 +35,7 @@ def _operator(on_integers: str, on_floats: str = "") -> Callable[[Value, Value |
 
 
 @dataclass(frozen=True, eq=False)
-class Value:
+class LlvmValue:
     """A scalar or a vector. Integers are signed and wrap, and an address is an i64."""
 
     builder: Any
@@ -48,10 +50,10 @@ class Value:
     __lshift__ = _operator("shl")
     __rshift__ = _operator("ashr")
 
-    def __lt__(self, other: Value | float) -> Value:
+    def __lt__(self, other: LlvmValue | float) -> LlvmValue:
         return self.compare("<", other)
 
-    def __gt__(self, other: Value | float) -> Value:
+    def __gt__(self, other: LlvmValue | float) -> LlvmValue:
         return self.like(other) < self
 
     @property
@@ -71,57 +73,57 @@ class Value:
     def bits(self) -> int:
         return bits_of(self.element)
 
-    def compare(self, symbol: str, other: Value | float) -> Value:
+    def compare(self, symbol: str, other: LlvmValue | float) -> LlvmValue:
         """As in IEEE 754, only `!=` holds of a NaN."""
         floats = self.builder.fcmp_unordered if symbol == "!=" else self.builder.fcmp_ordered
         compare = floats if self.is_float else self.builder.icmp_signed
         return self.wrap(compare(symbol, self.raw, self.like(other).raw))
 
-    def wrap(self, raw: Any) -> Value:
-        return Value(self.builder, raw)
+    def wrap(self, raw: Any) -> LlvmValue:
+        return LlvmValue(self.builder, raw)
 
-    def like(self, other: Value | float) -> Value:
+    def like(self, other: LlvmValue | float) -> LlvmValue:
         """A number as a constant of this value's type."""
-        if isinstance(other, Value):
+        if isinstance(other, LlvmValue):
             return other
         number = float(other) if self.is_float else other
         return self.wrap(ir.Constant(self.raw.type, [number] * self.lanes or number))
 
-    def is_nan(self) -> Value:
+    def is_nan(self) -> LlvmValue:
         return self.wrap(self.builder.fcmp_unordered("uno", self.raw, self.raw))
 
-    def select(self, chosen: Value, otherwise: Value | float) -> Value:
+    def select(self, chosen: LlvmValue, otherwise: LlvmValue | float) -> LlvmValue:
         return self.wrap(self.builder.select(self.raw, chosen.raw, chosen.like(otherwise).raw))
 
-    def minimum(self, other: Value | float) -> Value:
+    def minimum(self, other: LlvmValue | float) -> LlvmValue:
         """The smaller of the two; this one if either is NaN."""
         return (self > other).select(self.like(other), self)
 
-    def maximum(self, other: Value | float) -> Value:
+    def maximum(self, other: LlvmValue | float) -> LlvmValue:
         """The larger of the two; this one if either is NaN."""
         return (self < other).select(self.like(other), self)
 
-    def cast(self, instruction: str, element: Type) -> Value:
+    def cast(self, instruction: str, element: Type) -> LlvmValue:
         """Each lane through one of LLVM's casts, such as `sext` or `bitcast`."""
         return self.wrap(getattr(self.builder, instruction)(self.raw, _shaped(element, self.lanes)))
 
-    def as_f64(self) -> Value:
+    def as_f64(self) -> LlvmValue:
         return self.cast("fpext", F64)
 
-    def as_f32(self) -> Value:
+    def as_f32(self) -> LlvmValue:
         return self.cast("fptrunc", F32)
 
-    def power_of_two(self) -> Value:
+    def power_of_two(self) -> LlvmValue:
         """An f64, from a whole number within -1023, which gives 0, and 1024, for infinity."""
         whole = self.cast("fptosi", I32) if self.is_float else self
         return ((whole + 1023).cast("zext", I64) << 52).cast("bitcast", F64)
 
-    def exponent(self) -> Value:
+    def exponent(self) -> LlvmValue:
         """The floor of the base-2 logarithm of a normal f64's magnitude."""
         biased = (self.cast("bitcast", I64) >> 52 & 0x7FF).cast("trunc", I32)
         return (biased - 1023).cast("sitofp", F64)
 
-    def call(self, intrinsic: str, *others: Value | float) -> Value:
+    def call(self, intrinsic: str, *others: LlvmValue | float) -> LlvmValue:
         """An LLVM intrinsic over floats, such as `floor`."""
         arguments = [self.raw, *(self.like(other).raw for other in others)]
         signature = ir.FunctionType(self.raw.type, [self.raw.type] * len(arguments))
@@ -129,70 +131,70 @@ class Value:
         function = cgutils.get_or_insert_function(self.builder.module, signature, name)
         return self.wrap(self.builder.call(function, arguments))
 
-    def shuffle(self, lanes: Sequence[int], other: Value | None = None) -> Value:
+    def shuffle(self, lanes: Sequence[int], other: LlvmValue | None = None) -> LlvmValue:
         """The given lanes of this vector followed by `other`."""
         mask = ir.Constant(ir.VectorType(I32, len(lanes)), list(lanes))
         return self.wrap(self.builder.shuffle_vector(self.raw, (other or self).raw, mask))
 
-    def interleave(self, other: Value) -> Value:
+    def interleave(self, other: LlvmValue) -> LlvmValue:
         lanes = self.lanes
         return self.shuffle([lane // 2 + lane % 2 * lanes for lane in range(2 * lanes)], other)
 
-    def split(self, element: Type) -> Value:
+    def split(self, element: Type) -> LlvmValue:
         """The same bits, as more lanes of a narrower type."""
         lanes = self.lanes * bits_of(self.element) // bits_of(element)
         return self.wrap(self.builder.bitcast(self.raw, _shaped(element, lanes)))
 
-    def splat(self, lanes: int) -> Value:
+    def splat(self, lanes: int) -> LlvmValue:
         empty = ir.Constant(ir.VectorType(self.raw.type, 1), None)
         return self.wrap(self.builder.insert_element(empty, self.raw, I32(0))).shuffle([0] * lanes)
 
-    def lane_numbers(self, lanes: int) -> Value:
+    def lane_numbers(self, lanes: int) -> LlvmValue:
         """The vector 0, 1, 2, ... of this scalar's type."""
         return self.wrap(ir.Constant(ir.VectorType(self.raw.type, lanes), list(range(lanes))))
 
-    def pointer(self, element: Type, offset: Value | int = 0, lanes: int = 0) -> Any:
+    def pointer(self, element: Type, offset: LlvmValue | int = 0, lanes: int = 0) -> Any:
         """A pointer to `offset` elements beyond this address."""
         base = self.builder.inttoptr(self.raw, element.as_pointer())
         moved = self.builder.gep(base, [self.like(offset).raw])
         return self.builder.bitcast(moved, _shaped(element, lanes).as_pointer())
 
-    def load(self, element: Type, offset: Value | int = 0, lanes: int = 0) -> Value:
+    def load(self, element: Type, offset: LlvmValue | int = 0, lanes: int = 0) -> LlvmValue:
         return self.wrap(self.builder.load(self.pointer(element, offset, lanes), align=1))
 
-    def store(self, value: Value, offset: Value | int = 0) -> None:
+    def store(self, value: LlvmValue, offset: LlvmValue | int = 0) -> None:
         self.builder.store(value.raw, self.pointer(value.element, offset, value.lanes), align=1)
 
 
 class Variable:
     """A value that a loop changes. LLVM keeps it in registers."""
 
-    def __init__(self, initial: Value) -> None:
+    def __init__(self, initial: LlvmValue) -> None:
         self._builder = initial.builder
         self._slot = cgutils.alloca_once(initial.builder, initial.raw.type)
         self.set(initial)
 
-    def get(self) -> Value:
-        return Value(self._builder, self._builder.load(self._slot))
+    def get(self) -> LlvmValue:
+        return LlvmValue(self._builder, self._builder.load(self._slot))
 
-    def set(self, value: Value) -> None:
+    def set(self, value: LlvmValue) -> None:
         self._builder.store(value.raw, self._slot)
 
 
 @contextmanager
-def loop(stop: Value, step: int = 1) -> Iterator[Value]:
+def loop(stop: LlvmValue, step: int = 1) -> Iterator[LlvmValue]:
     """`for index in range(0, stop, step)`."""
     with cgutils.for_range_slice(stop.builder, I64(0), stop.raw, I64(step)) as (index, _):
         yield stop.wrap(index)
 
 
-def intrinsic(emit: Callable[..., Value | None]) -> Callable[..., Any]:
+def intrinsic(emit: Callable[..., LlvmValue | None]) -> Callable[..., Any]:
     """Makes an emitter over i64s into a function that compiled code can call, inline."""
     declared = inspect.signature(emit)
     result = types.void if declared.return_annotation == "None" else types.int64
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        value = emit(*(Value(builder, argument) for argument in arguments))
+        value = emit(*(LlvmValue(builder, argument) for argument in arguments))
         return value.raw if value else None
 
     def typer(*_: Any) -> Any:
@@ -204,7 +206,7 @@ def intrinsic(emit: Callable[..., Value | None]) -> Callable[..., Any]:
 
 
 @contextmanager
-def cases(selector: Value) -> Iterator[Callable[[int], AbstractContextManager[None]]]:
+def cases(selector: LlvmValue) -> Iterator[Callable[[int], AbstractContextManager[None]]]:
     """A switch. Each `with case(n)` emits one case, and the code after the last is the default."""
     builder = selector.builder
     default, done = builder.append_basic_block(), builder.append_basic_block()
@@ -230,7 +232,7 @@ def define(module: Any, name: str, arity: int, emit: Callable[..., None]) -> Any
     for attribute in ("noinline", "nounwind", "optsize"):
         function.attributes.add(attribute)
     builder = ir.IRBuilder(function.append_basic_block())
-    emit(*(Value(builder, argument) for argument in function.args))
+    emit(*(LlvmValue(builder, argument) for argument in function.args))
     builder.ret_void()
     return function
 

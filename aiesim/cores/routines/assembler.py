@@ -22,7 +22,7 @@ class Address(NamedTuple):
     offset: int = 0
 
 
-class Row(NamedTuple):
+class RoutineRow(NamedTuple):
     opcode: int
     target: Address
     x: Address
@@ -33,7 +33,7 @@ class Row(NamedTuple):
         return (self.opcode, *self.target, *self.x, *self.y, *self.size)
 
 
-class Vector(NamedTuple):
+class VectorOperand(NamedTuple):
     """Consecutive elements. One of 4 bits takes the low nibble of a byte of its own."""
 
     address: Address
@@ -49,7 +49,7 @@ class Assembler:
     """Each operation appends instructions, and returns a vector in scratch memory or a buffer."""
 
     def __init__(self) -> None:
-        self.rows: list[Row] = []
+        self.rows: list[RoutineRow] = []
         self.tables: list[NDArray[Any]] = []  # rows hold their addresses
         self.scratch_bytes = 0
 
@@ -61,17 +61,19 @@ class Assembler:
         x: Address,
         y: Address | None = None,
         size: Address | None = None,
-    ) -> Vector:
+    ) -> VectorOperand:
         """One instruction, whose result is a new vector. Its size is that length, unless given."""
-        result = Vector(Address(SCRATCH, self.scratch_bytes), dtype, length)
+        result = VectorOperand(Address(SCRATCH, self.scratch_bytes), dtype, length)
         self.scratch_bytes += (length * result.width // OVERRUN_BYTES + 2) * OVERRUN_BYTES
         self._append(name, result.address, x, y or Address(), size or Address(offset=length))
         return result
 
-    def apply(self, name: str, dtype: DType, x: Vector, y: Vector | None = None) -> Vector:
+    def apply(
+        self, name: str, dtype: DType, x: VectorOperand, y: VectorOperand | None = None
+    ) -> VectorOperand:
         return self.emit(name, dtype, x.length, x.address, y.address if y else None)
 
-    def constant(self, number: float, dtype: DType, length: int = 1) -> Vector:
+    def constant(self, number: float, dtype: DType, length: int = 1) -> VectorOperand:
         """An f32, i32 or i64 in every element."""
         if dtype.is_float:
             with np.errstate(over="ignore"):
@@ -80,11 +82,11 @@ class Assembler:
             one = np.array([int(number) % (1 << dtype.bits)], f"u{dtype.bits // 8}")
         return self.repeat(self.literal(one, dtype), 1, length)
 
-    def literal(self, values: NDArray[Any], dtype: DType) -> Vector:
+    def literal(self, values: NDArray[Any], dtype: DType) -> VectorOperand:
         padded = np.append(values, np.zeros(OVERRUN_BYTES // values.itemsize, values.dtype))
-        return Vector(self.table(padded), dtype, values.size)
+        return VectorOperand(self.table(padded), dtype, values.size)
 
-    def repeat(self, vector: Vector, run: int, times: int) -> Vector:
+    def repeat(self, vector: VectorOperand, run: int, times: int) -> VectorOperand:
         """Each run of so many elements, several times over. Elements have 4 or 8 bytes."""
         if times == 1:
             return vector
@@ -93,14 +95,16 @@ class Assembler:
         shape = self.table(np.array([runs, times, size], np.int64))
         return self.emit(name, vector.dtype, length, vector.address, size=shape)
 
-    def reduce(self, combiner: str, vector: Vector, run: int, count: int) -> Vector:
+    def reduce(self, combiner: str, vector: VectorOperand, run: int, count: int) -> VectorOperand:
         """Combines each `count` consecutive runs of so many elements into one run."""
         length = vector.length // count
         name = f"{combiner} {'rows' if run == 1 else 'columns'} {vector.dtype}"
         shape = self.table(np.array([length // run, count, run], np.int64))
         return self.emit(name, vector.dtype, length, vector.address, size=shape)
 
-    def select(self, name: str, condition: Vector, x: Vector, y: Vector) -> Vector:
+    def select(
+        self, name: str, condition: VectorOperand, x: VectorOperand, y: VectorOperand
+    ) -> VectorOperand:
         result = self.copy(y)
         self._append(name, result.address, condition.address, x.address, Address(offset=x.length))
         return result
@@ -109,35 +113,35 @@ class Assembler:
         self.tables.append(values)
         return Address(ABSOLUTE, values.ctypes.data)
 
-    def whole(self, argument: int, dtype: DType, length: int) -> Vector:
+    def whole(self, argument: int, dtype: DType, length: int) -> VectorOperand:
         """The first elements of an argument's buffer."""
-        whole = Vector(Address(FIRST_ARGUMENT + argument), dtype, length)
+        whole = VectorOperand(Address(FIRST_ARGUMENT + argument), dtype, length)
         if dtype.bits > 4:
             return whole
         size = Address(offset=dtype.bytes_of(length))
         return self.emit("unpack nibbles", dtype, length, whole.address, size=size)
 
-    def take(self, vector: Vector, offsets: Offsets) -> Vector:
+    def take(self, vector: VectorOperand, offsets: Offsets) -> VectorOperand:
         """`vector[offsets]`, moved in the longest runs that the offsets allow."""
         offsets = offsets.ravel()
         if _is_dense(offsets):
             base, start = vector.address
             start += int(offsets[0]) * vector.width
-            return Vector(Address(base, start), vector.dtype, offsets.size)
+            return VectorOperand(Address(base, start), vector.dtype, offsets.size)
         size, starts = _runs(offsets, vector.width)
         table = self.table(np.append(starts, np.zeros(RUNS_PER_STEP, np.int32)))
         runs = Address(offset=starts.size)
         return self.emit(f"gather {size}", vector.dtype, offsets.size, vector.address, table, runs)
 
-    def detach(self, vector: Vector) -> Vector:
+    def detach(self, vector: VectorOperand) -> VectorOperand:
         """The vector in scratch memory, where no store can change it."""
         return self.copy(vector) if vector.address.base >= FIRST_ARGUMENT else vector
 
-    def copy(self, vector: Vector) -> Vector:
+    def copy(self, vector: VectorOperand) -> VectorOperand:
         size = Address(offset=vector.length * vector.width)
         return self.emit("copy", vector.dtype, vector.length, vector.address, size=size)
 
-    def store(self, argument: int, offsets: Offsets, vector: Vector) -> None:
+    def store(self, argument: int, offsets: Offsets, vector: VectorOperand) -> None:
         """Writes the elements at `offsets` of an argument's buffer, and no other byte."""
         buffer = Address(FIRST_ARGUMENT + argument)
         if vector.dtype.bits == 4:
@@ -151,7 +155,7 @@ class Assembler:
             name, count = f"scatter {run}", table.size
         return self._append(name, buffer, vector.address, self.table(table), Address(offset=count))
 
-    def store_last(self, argument: int, offsets: Offsets, vector: Vector) -> None:
+    def store_last(self, argument: int, offsets: Offsets, vector: VectorOperand) -> None:
         """Stores the result of a lane-by-lane instruction, which writes in place if it can."""
         fits = vector.dtype.bits > 4 and vector.length % LANES == 0 and _is_dense(offsets)
         if fits and self.rows[-1].target == vector.address:
@@ -161,7 +165,7 @@ class Assembler:
             self.store(argument, offsets, vector)
 
     def _append(self, name: str, target: Address, x: Address, y: Address, size: Address) -> None:
-        self.rows.append(Row(OPCODES[name], target, x, y, size))
+        self.rows.append(RoutineRow(OPCODES[name], target, x, y, size))
 
 
 def _is_dense(offsets: Offsets) -> bool:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from aiesim.cores.routines.assembler import Assembler, Vector
+from aiesim.cores.routines.assembler import Assembler, VectorOperand
 from aiesim.dtypes import DType
 from aiesim.program.kernels import Narrowing
 
 
-def convert(code: Assembler, vector: Vector, dtype: DType, narrowing: Narrowing) -> Vector:
+def convert(
+    code: Assembler, vector: VectorOperand, dtype: DType, narrowing: Narrowing
+) -> VectorOperand:
     """Follows the rules that `Narrowing` states."""
     if vector.dtype is dtype:
         return vector
@@ -25,13 +27,13 @@ def convert(code: Assembler, vector: Vector, dtype: DType, narrowing: Narrowing)
     return _resize(code, vector, dtype, narrowing.saturate)
 
 
-def _to_f32(code: Assembler, vector: Vector) -> Vector:
+def _to_f32(code: Assembler, vector: VectorOperand) -> VectorOperand:
     if vector.dtype in (DType.I4, DType.U4, DType.U8, DType.I16):
         vector = _step(code, vector, DType.I32)
     return _step(code, vector, DType.F32)
 
 
-def _resize(code: Assembler, vector: Vector, dtype: DType, saturate: bool) -> Vector:
+def _resize(code: Assembler, vector: VectorOperand, dtype: DType, saturate: bool) -> VectorOperand:
     (least, greatest), (given_least, given_greatest) = dtype.limits, vector.dtype.limits
     if vector.dtype is not DType.I64:
         vector = _step(code, vector, DType.I32)
@@ -45,7 +47,7 @@ def _resize(code: Assembler, vector: Vector, dtype: DType, saturate: bool) -> Ve
     return _step(code, _step(code, vector, DType.I32), holder)._replace(dtype=dtype)
 
 
-def _step(code: Assembler, vector: Vector, dtype: DType) -> Vector:
+def _step(code: Assembler, vector: VectorOperand, dtype: DType) -> VectorOperand:
     if vector.dtype is dtype:
         return vector
     return code.apply(f"{vector.dtype} to {dtype}", dtype, vector)

@@ -8,7 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aiesim.cores.routines.assembler import FIRST_ARGUMENT, Address, Assembler, Offsets, Vector
+from aiesim.cores.routines.assembler import (
+    FIRST_ARGUMENT,
+    Address,
+    Assembler,
+    Offsets,
+    VectorOperand,
+)
 from aiesim.cores.routines.conversion import convert
 from aiesim.dtypes import DType
 from aiesim.ops import WORKING_TYPES, find_op, working_type
@@ -19,7 +25,7 @@ from aiesim.program.kernels import Kernel, Parameter, Step
 class Strided(NamedTuple):
     """An array over some of a kernel's loops, and where its elements lie in a vector."""
 
-    vector: Vector
+    vector: VectorOperand
     strides: Mapping[int, int]  # by loop
     offset: int = 0
 
@@ -62,7 +68,7 @@ class Evaluator:
             parameters or kernel.parameters, key=lambda each: kernel.extent(kernel.moving(each))
         )
         self._order = kernel.memory_order(largest)
-        self._spread: dict[tuple[int, frozenset[int]], Vector] = {}
+        self._spread: dict[tuple[int, frozenset[int]], VectorOperand] = {}
         self.values: dict[int, Strided] = {}
         variation = kernel.variation()
         for value in needed:
@@ -72,7 +78,7 @@ class Evaluator:
                 vector = self._step(kernel.steps[value - inputs], variation[value])
                 self.values[value] = self._dense(vector, variation[value])
 
-    def over(self, value: int, loops: frozenset[int]) -> Vector:
+    def over(self, value: int, loops: frozenset[int]) -> VectorOperand:
         """A value at each point of these loops, among which are all that it varies on."""
         if (value, loops) not in self._spread:
             self._spread[value, loops] = self._broadcast(self.values[value], loops)
@@ -98,10 +104,10 @@ class Evaluator:
     def _ordered(self, loops: Collection[int]) -> list[int]:
         return [loop for loop in self._order if loop in loops]
 
-    def _dense(self, vector: Vector, loops: Collection[int]) -> Strided:
+    def _dense(self, vector: VectorOperand, loops: Collection[int]) -> Strided:
         return Strided(vector, dense_strides(self._kernel, self._ordered(loops)))
 
-    def _broadcast(self, array: Strided, loops: frozenset[int]) -> Vector:
+    def _broadcast(self, array: Strided, loops: frozenset[int]) -> VectorOperand:
         code, kernel = self._code, self._kernel
         if array.vector.dtype not in WORKING_TYPES:
             return code.take(array.vector, array.offsets(kernel, self._ordered(loops)))
@@ -116,7 +122,7 @@ class Evaluator:
             run *= count
         return vector
 
-    def _step(self, step: Step, loops: frozenset[int]) -> Vector:
+    def _step(self, step: Step, loops: frozenset[int]) -> VectorOperand:
         code, kernel = self._code, self._kernel
         operands = [self.over(arg, loops) for arg in step.args]
         match step.op:
@@ -132,11 +138,13 @@ class Evaluator:
                 return code.emit("move", DType.I32, 1, Address(argument))
         return self._apply(step.op, *operands)
 
-    def _apply(self, name: str, *arguments: Vector | float) -> Vector:
+    def _apply(self, name: str, *arguments: VectorOperand | float) -> VectorOperand:
         code, op = self._code, find_op(name)
-        like = [each for each in arguments if isinstance(each, Vector)][-1]
+        like = [each for each in arguments if isinstance(each, VectorOperand)][-1]
         operands = [
-            each if isinstance(each, Vector) else code.constant(each, like.dtype, like.length)
+            each
+            if isinstance(each, VectorOperand)
+            else code.constant(each, like.dtype, like.length)
             for each in arguments
         ]
         types, result = op.signature([each.dtype for each in operands])
@@ -146,7 +154,7 @@ class Evaluator:
         ]
         if op.values is None:
             assert op.expansion
-            expanded: Vector = expand(op.expansion, self._apply, *operands)
+            expanded: VectorOperand = expand(op.expansion, self._apply, *operands)
             return expanded
         if op.types != "selection":
             return code.apply(f"{name} {types[0]}", result, *operands)

@@ -8,7 +8,7 @@ import numpy as np
 
 from aiesim.cores.native.formats import BFP_BLOCK
 from aiesim.cores.native.multiply import COLUMNS, ROWS
-from aiesim.cores.routines.assembler import Assembler, Offsets, Vector
+from aiesim.cores.routines.assembler import Assembler, Offsets, VectorOperand
 from aiesim.cores.routines.conversion import convert
 from aiesim.cores.routines.expression import Evaluator, Strided, dense_strides
 from aiesim.device.model import Instruction
@@ -48,7 +48,9 @@ def _types(kernel: Kernel, instruction: Instruction, k: int) -> tuple[DType, DTy
     return DType.I16 if sums is DType.I32 and k % 2 == 0 else DType.I32, sums
 
 
-def _operand(code: Assembler, kernel: Kernel, role: Role, dtype: DType, bfp16: bool) -> Vector:
+def _operand(
+    code: Assembler, kernel: Kernel, role: Role, dtype: DType, bfp16: bool
+) -> VectorOperand:
     """The operand that has the M loops or the N loops, widened and laid out for the registers."""
     value = kernel.steps[-1].args[role == "N"]
     tile = Evaluator(code, kernel, [value]).values[value]

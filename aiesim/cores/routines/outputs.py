@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from aiesim.cores.routines.assembler import Assembler, Offsets, Vector
+from aiesim.cores.routines.assembler import Assembler, Offsets, VectorOperand
 from aiesim.cores.routines.conversion import convert
 from aiesim.cores.routines.expression import Evaluator, Strided, load, walk
 from aiesim.cores.routines.matmul import multiply
@@ -34,7 +34,7 @@ def _results(code: Assembler, kernel: Kernel) -> list[Strided]:
 
 def _finish(
     code: Assembler, kernel: Kernel, number: int, result: Strided
-) -> tuple[Offsets, Vector]:
+) -> tuple[Offsets, VectorOperand]:
     """Where an output's elements go, in memory order, and what goes there."""
     output = kernel.outputs[number]
     parameter, narrowing = output.parameter, kernel.narrowing

@@ -52,7 +52,7 @@ class Calls:
         name: str,
         arguments: Sequence[tuple[int, Sequence[int]]],
         constant: Callable[[int], int],
-    ) -> t.Instruction:
+    ) -> t.CoreOp:
         """Lowers a call, given the register and the possible buffers of each argument.
 
         `constant` gives the register that holds a number.
@@ -76,7 +76,7 @@ class Calls:
             self._arguments += [_Argument(each) for each, _ in arguments]
         self.most_arguments = max(self.most_arguments, len(self._arguments) - first)
         integers = len(self._arguments) - stop
-        return t.Instruction(t.CALL, result=t.NONE, a=number, b=first, c=stop, target=integers)
+        return t.CoreOp(t.CALL, result=t.NONE, a=number, b=first, c=stop, target=integers)
 
     def _footprint(self, tile: Tile, number: int, access: Access) -> int:
         buffer, view = self._stage.buffers[number], access.view
@@ -96,10 +96,10 @@ class Calls:
         pairs = zip(buffers, accesses, strict=True)
         return [buffer for buffer, access in pairs if access.writes or not access.reads]
 
-    def buffer_registers(self, call: t.Instruction) -> set[int]:
+    def buffer_registers(self, call: t.CoreOp) -> set[int]:
         return {each.register for each in self._arguments[call.b : call.c]}
 
-    def undeclared(self, call: t.Instruction, variant: int) -> Iterator[tuple[int, t.Binding]]:
+    def undeclared(self, call: t.CoreOp, variant: int) -> Iterator[tuple[int, t.Binding]]:
         """The bindings of which a kernel does not say what it does, each after its argument."""
         first = self._variants[variant].first_binding
         for at in range(call.b, call.c):
@@ -107,7 +107,7 @@ class Calls:
             if access and not (access.reads or access.writes):
                 yield at, self._bindings[first + at - call.b]
 
-    def price(self, machine: t.Machine, call: t.Instruction) -> None:
+    def price(self, machine: t.Machine, call: t.CoreOp) -> None:
         """Adds the variant of a call for the buffers that it has just been reached with."""
         kernel = self._stage.kernels[call.a]
         variant = t.Variant(external=isinstance(kernel, External))
@@ -139,7 +139,7 @@ class Calls:
     def add_variant(
         self,
         machine: t.Machine,
-        call: t.Instruction,
+        call: t.CoreOp,
         variant: t.Variant,
         bindings: Sequence[t.Binding],
         cost: KernelCost,

@@ -59,11 +59,11 @@ _MIRRORED = ("cmpi sgt", "cmpi sge")
 _REAL_OPCODES = {"addf": t.ADD_REALS, "subf": t.SUBTRACT_REALS, "mulf": t.MULTIPLY_REALS}
 
 
-class Code:
+class CoreCode:
     """The instructions and the registers of all a stage's cores."""
 
     def __init__(self, device: Device, stage: Stage, locks: Locks, calls: Calls) -> None:
-        self.instructions = Rows(t.Instruction)
+        self.instructions = Rows(t.CoreOp)
         self.sources: list[Statement | None] = []  # of each instruction
         self.operands: dict[int, list[int]] = {}  # the registers of each Let's and Call's arguments
         self.real_registers: set[int] = set()
@@ -82,7 +82,7 @@ class Code:
         self._variables: dict[Var, int] = {}
         start = self.instructions.count
         self._block(dataflow.core.body)
-        self._emit(None, t.Instruction(t.END))
+        self._emit(None, t.CoreOp(t.END))
         return start
 
     def _block(self, body: Iterable[Statement]) -> None:
@@ -91,7 +91,7 @@ class Code:
                 case UseLock():
                     op = t.RELEASE if statement.action == "release" else t.ACQUIRE
                     use = self._locks.use(statement, self._actor)
-                    self._emit(statement, t.Instruction(op, a=use))
+                    self._emit(statement, t.CoreOp(op, a=use))
                 case Call():
                     self._call(statement)
                 case Let():
@@ -122,7 +122,7 @@ class Code:
             raise self._refusal(
                 word, f"has {len(lanes)} lanes of {word.type}, which a word of the cascade has not"
             )
-        self.operands[self._emit(word, t.Instruction(op, self._timing.scalar_op_cycles))] = lanes
+        self.operands[self._emit(word, t.CoreOp(op, self._timing.scalar_op_cycles))] = lanes
 
     def _let(self, let: Let) -> None:
         source = let.arg_type or let.type
@@ -144,7 +144,7 @@ class Code:
         half, mask = (0, -1) if bits == 64 else (0 if bits == 1 else 1 << bits - 1, (1 << bits) - 1)
         result = self._define(let.result, real=let.type in FLOAT_TYPES)
         cycles = self._timing.scalar_op_cycles
-        instruction = t.Instruction(op, cycles, result, a, b, c, half=half, mask=mask)
+        instruction = t.CoreOp(op, cycles, result, a, b, c, half=half, mask=mask)
         self.operands[self._emit(let, instruction)] = registers
 
     def _check(self, let: Let, source: str) -> None:
@@ -162,7 +162,7 @@ class Code:
         choices = self._choices(access, access.buffer)
         buffer = self._one_form(access, [self._buffers[number] for number in choices])
         self.scalar_buffers.update(choices)
-        instruction = t.Instruction(
+        instruction = t.CoreOp(
             cycles=self._timing.scalar_memory_cycles,
             a=self._register(access.buffer),
             b=self._flat_index(access, buffer.shape),
@@ -197,7 +197,7 @@ class Code:
         for index, size in zip(access.indices[1:], shape[1:], strict=True):
             for op, operand in ((t.MULTIPLY, size), (t.ADD, index)):
                 result, b = self._new_register(), self._register(operand)
-                self._emit(access, t.Instruction(op, result=result, a=flat, b=b, mask=-1))
+                self._emit(access, t.CoreOp(op, result=result, a=flat, b=b, mask=-1))
                 flat = result
         return flat
 
@@ -207,7 +207,7 @@ class Code:
         carried = [self._define(each.var) for each in loop.carried]
         counter = self._define(loop.var)
         self._move(loop, [counter, *carried], [start, *initial])
-        enter = self._emit(loop, t.Instruction(t.ENTER_LOOP, a=counter, b=stop, c=step))
+        enter = self._emit(loop, t.CoreOp(t.ENTER_LOOP, a=counter, b=stop, c=step))
         self._block(loop.body)
         proceed = self._new_register()
         if loop.proceed is not None:
@@ -219,10 +219,10 @@ class Code:
             following = spare
         self._move(loop, carried, following)
         cycles = max(1, self._timing.loop_iteration_cycles)  # an endless loop must let time pass
-        repeat = t.Instruction(t.REPEAT_LOOP, cycles, a=counter, b=stop, c=step, target=enter + 1)
+        repeat = t.CoreOp(t.REPEAT_LOOP, cycles, a=counter, b=stop, c=step, target=enter + 1)
         exits = [enter]
         if loop.proceed is not None:
-            test = t.Instruction(t.JUMP_UNLESS_EQUAL, a=proceed, b=self._register(1))
+            test = t.CoreOp(t.JUMP_UNLESS_EQUAL, a=proceed, b=self._register(1))
             exits.append(self._emit(loop, test))
         self._emit(loop, repeat)
         for jump in exits:
@@ -235,11 +235,11 @@ class Code:
         cycles = self._timing.scalar_op_cycles  # once, whichever branch is taken
         exits = []
         for value, branch in switch.cases:
-            test = t.Instruction(t.JUMP_UNLESS_EQUAL, cycles, a=selector, b=self._register(value))
+            test = t.CoreOp(t.JUMP_UNLESS_EQUAL, cycles, a=selector, b=self._register(value))
             skip = self._emit(switch, test)
             self._block(branch.body)
             self._move(switch, results, list(map(self._register, branch.yields)))
-            exits.append(self._emit(switch, t.Instruction(t.JUMP)))
+            exits.append(self._emit(switch, t.CoreOp(t.JUMP)))
             self._land(skip)
             cycles = 0
         self._block(switch.default.body)
@@ -250,14 +250,14 @@ class Code:
 
     def _move(self, source: Statement, targets: Sequence[int], origins: Sequence[int]) -> None:
         for target, origin in zip(targets, origins, strict=True):
-            self._emit(source, t.Instruction(t.MOVE, result=target, a=origin))
+            self._emit(source, t.CoreOp(t.MOVE, result=target, a=origin))
             if origin in self.real_registers:
                 self.real_registers.add(target)
 
     def _land(self, jump: int) -> None:
         self.instructions[jump].target = self.instructions.count
 
-    def _emit(self, source: Statement | None, instruction: t.Instruction) -> int:
+    def _emit(self, source: Statement | None, instruction: t.CoreOp) -> int:
         self.sources.append(source)
         return self.instructions.add(instruction)
 

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from aiesim.device.model import Device
 from aiesim.engine.rows import table_over
-from aiesim.engine.tables import Cell, Extent, Machine
+from aiesim.engine.tables import Extent, Machine, MemoryCell
 from aiesim.program.fabric import Buffer, Stride
 
-_CELL = np.dtype(Cell)
+_CELL = np.dtype(MemoryCell)
 _TILE_BITS = 40  # a place on the chip is `tile << _TILE_BITS | address`
 
 # Sorted places at which bytes that hold something begin and end, in turn.
@@ -97,7 +97,7 @@ class Footprints:
         epochs[:] = np.searchsorted(written, edges, side="right") % 2
         for first, stop in np.searchsorted(edges, self._initialized).reshape(-1, 2):
             epochs[first:stop] = 1
-        machine.cells = table_over(cells, Cell)
+        machine.cells = table_over(cells, MemoryCell)
         self._machine, self._extents = machine, np.searchsorted(edges, bounds).astype(np.int64)
         self._install_extents()
 

@@ -21,7 +21,7 @@ class Supplier(NamedTuple):
 
 class Locks:
     def __init__(self, device: Device, stage: Stage, logical_names: dict[str, str]) -> None:
-        self.rows = Rows(t.Lock)
+        self.rows = Rows(t.LockRow)
         self.uses = Rows(t.LockUse)
         self.names: list[str] = []  # of each lock, as a message calls it
         self.suppliers: dict[int, list[Supplier]] = defaultdict(list)  # who releases each lock
@@ -38,7 +38,7 @@ class Locks:
 
     def add(self, name: str, value: int, limit: int = t.EVERYTHING, binary: bool = False) -> int:
         self.names.append(name)
-        return self.rows.add(t.Lock(value, limit, binary, first_waiter=t.NONE))
+        return self.rows.add(t.LockRow(value, limit, binary, first_waiter=t.NONE))
 
     def count(self, lock: int, reason: int) -> int:
         """A use that takes or gives one unit, at no cost."""

@@ -16,7 +16,7 @@ from aiesim.dtypes import WORD_BITS, DType
 from aiesim.engine import tables as t
 from aiesim.engine.lowering.banks import Banks
 from aiesim.engine.lowering.calls import Calls
-from aiesim.engine.lowering.code import Code
+from aiesim.engine.lowering.code import CoreCode
 from aiesim.engine.lowering.dataflow import Dataflow
 from aiesim.engine.lowering.footprints import Footprints, Written
 from aiesim.engine.lowering.locks import Locks
@@ -64,17 +64,17 @@ class LoweredStage:
             program, stage, self.locks, self.footprints, self.transit, self.banks
         )
         self.calls = Calls(self.device, stage, self.footprints, self.cascades, self.banks)
-        self.code = Code(self.device, stage, self.locks, self.calls)
+        self.code = CoreCode(self.device, stage, self.locks, self.calls)
         self.machine = t.Machine(with_values=with_values)
         self.first_core = 1 + len(self.transfers.channels)
         self._buffer_numbers = {buffer.name: index for index, buffer in enumerate(stage.buffers)}
         self.parameter_buffers: set[int] = set()  # that the host writes words to
 
-        host_ops = Rows(t.HostOp)
+        host_ops = Rows(t.HostOpRow)
         for op in stage.sequence:
             host_ops.add(self._host_op(op))
         pause = round(self.device.timing.host.dispatch_us * self.device.clock_mhz)
-        host_ops.add(t.HostOp(t.PAUSE, pause))
+        host_ops.add(t.HostOpRow(t.PAUSE, pause))
         self.machine.host_ops = host_ops.table
         self._dataflows, self._written = [Dataflow(core) for core in stage.cores], written
         if not with_values:
@@ -144,25 +144,27 @@ class LoweredStage:
         machine.interrupt = t.RUNNING
         wake(machine, t.HOST)
 
-    def _host_op(self, op: HostOp) -> t.HostOp:
+    def _host_op(self, op: HostOp) -> t.HostOpRow:
         timing = self.device.timing.host
         match op:
             case Task():
                 cycles = len(op.chain) * timing.descriptor_write_cycles + timing.task_push_cycles
-                return t.HostOp(t.PUSH, cycles, task=self.transfers.add_task(op))
+                return t.HostOpRow(t.PUSH, cycles, task=self.transfers.add_task(op))
             case ResetChannel() | RestartCore():
-                return t.HostOp(t.RESTART, 2 * timing.task_push_cycles)  # set a bit, and clear it
+                return t.HostOpRow(
+                    t.RESTART, 2 * timing.task_push_cycles
+                )  # set a bit, and clear it
             case Await():
-                return t.HostOp(
+                return t.HostOpRow(
                     t.AWAIT, timing.await_cycles, self.transfers.actors[op.channel].token
                 )
             case SetLock():
                 setting = self.locks.setting(op.lock, op.value, op.line)
-                return t.HostOp(t.SET_LOCK, timing.task_push_cycles, setting)
+                return t.HostOpRow(t.SET_LOCK, timing.task_push_cycles, setting)
             case WriteWord():
                 number = self._buffer_numbers[op.buffer]
                 self.parameter_buffers.add(number)
-                return t.HostOp(
+                return t.HostOpRow(
                     t.WRITE_WORD,
                     timing.task_push_cycles,
                     buffer=number,

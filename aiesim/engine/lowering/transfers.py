@@ -71,9 +71,9 @@ class Transfers:
         self.actors = {
             channel: self._actor(channel, index) for index, channel in enumerate(self.channels, 1)
         }
-        self.flows = Rows(t.Flow)
-        self.tasks = Rows(t.Task)
-        self.descriptors = Rows(t.Descriptor)
+        self.flows = Rows(t.FlowRow)
+        self.tasks = Rows(t.TaskRow)
+        self.descriptors = Rows(t.DescriptorRow)
         self.task_sources: list[Task] = []  # by row
         self.descriptor_sources: list[Descriptor] = []
         self._receivers = Rows(t.Receiver)
@@ -130,7 +130,7 @@ class Transfers:
         switches = {flow.source.tile: 1}
         for here, there in flow.links:
             switches[there] = switches[here] + 1
-        row = t.Flow(first_receiver=self._receivers.count, first_port=len(self._port_uses))
+        row = t.FlowRow(first_receiver=self._receivers.count, first_port=len(self._port_uses))
         for channel in flow.destinations:
             latency = switches[channel.tile] * stream.hop_cycles + stream.local_port_cycles
             holds = switches[channel.tile] * stream.switch_words
@@ -168,12 +168,12 @@ class Transfers:
         token = task.issue_token and task.channel not in self.lost_tokens
         self.task_sources.append(task)
         return self.tasks.add(
-            t.Task(actor.index, first, stop, loop_to, task.repeat, token, start_cycles)
+            t.TaskRow(actor.index, first, stop, loop_to, task.repeat, token, start_cycles)
         )
 
     def _add_descriptor(self, task: Task, source: Descriptor, actor: t.Actor) -> None:
         channel = task.channel
-        row = t.Descriptor(
+        row = t.DescriptorRow(
             channel=actor.index,
             header_words=actor.sends and source.packet is not None,
             acquire=self._locks.use(source.acquire, actor.index),

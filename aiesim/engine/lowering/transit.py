@@ -50,10 +50,10 @@ class Cascades:
             machine.actors[index].cascade_in = self.incoming.get(tile, t.NONE)
             machine.actors[index].cascade_out = self.outgoing.get(tile, t.NONE)
         rows = [
-            t.Cascade(
+            t.CascadeRow(
                 cores.get(each.source, t.HOST), cores.get(each.target, t.HOST), ring=first_ring + at
             )
             for each, at in zip(self._stage.cascades, self.rings, strict=True)
         ]
-        machine.cascades = (t.Cascade * len(rows))(*rows)
+        machine.cascades = (t.CascadeRow * len(rows))(*rows)
         machine.cascade_depth = self._depth

@@ -2,11 +2,13 @@
 
 from aiesim import jit
 from aiesim.engine.rules.accounting import spend
-from aiesim.engine.tables import CONFLICT, NONE, STALL_BITS, Actor, Bank, Descriptor, Machine
+from aiesim.engine.tables import CONFLICT, NONE, STALL_BITS, Actor, Bank, DescriptorRow, Machine
 
 
 @jit.inner
-def load_banks(machine: Machine, descriptor: Descriptor, start: int, end: int, words: int) -> None:
+def load_banks(
+    machine: Machine, descriptor: DescriptorRow, start: int, end: int, words: int
+) -> None:
     """Spreads a segment's words over its time, and over the banks of its buffer."""
     at = descriptor.first_bank
     share = words if descriptor.stop_bank == at + 1 else words // (descriptor.stop_bank - at)

@@ -13,7 +13,7 @@ from aiesim.engine.rules.hazards import touch
 from aiesim.engine.rules.locks import acquire, release
 from aiesim.engine.rules.scalars import access_memory, compute
 from aiesim.engine.rules.streams import copy
-from aiesim.engine.tables import NONE, Actor, Instruction, Machine, Variant
+from aiesim.engine.tables import NONE, Actor, CoreOp, Machine, Variant
 
 _LEAD_CYCLES = 256  # by which a core's scalar code may run ahead of the other actors
 CASCADE_WORD_BYTES = 64  # 16 lanes of 32 bits, or the first generation's 8 lanes of 48 in 64 each
@@ -73,7 +73,7 @@ def _run(machine: Machine, core: Actor) -> int:
 
 
 @jit.inner
-def _call(machine: Machine, core: Actor, call: Instruction) -> int:
+def _call(machine: Machine, core: Actor, call: CoreOp) -> int:
     """A call's cycles depend on its buffers. Python prices each choice when it first comes up."""
     if call.site and not core.profile and not run_cpp(machine, core, call):
         return AGAIN if machine.interrupt else BLOCKED
@@ -145,7 +145,7 @@ def _touch_buffers(machine: Machine, core: Actor, variant: Variant, count: int) 
 
 
 @jit.inner
-def _log_call(machine: Machine, core: Actor, call: Instruction, variant: Variant) -> None:
+def _log_call(machine: Machine, core: Actor, call: CoreOp, variant: Variant) -> None:
     """A kernel finds the cascade's words in a staging buffer, and leaves its own in another."""
     words = CASCADE_WORD_BYTES // 4
     if variant.gets:
@@ -165,7 +165,7 @@ def _log_call(machine: Machine, core: Actor, call: Instruction, variant: Variant
 
 
 @jit.inner
-def _cascade_word(machine: Machine, core: Actor, instruction: Instruction) -> int:
+def _cascade_word(machine: Machine, core: Actor, instruction: CoreOp) -> int:
     """Scalar code gets or puts one word. Python moves its lanes."""
     gets = 1 if instruction.op == t.GET else 0
     if not meet(machine, core, gets, 1 - gets):

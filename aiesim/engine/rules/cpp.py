@@ -4,13 +4,13 @@ from aiesim import jit
 from aiesim.engine import tables as t
 from aiesim.engine.rows import call_function
 from aiesim.engine.rules.control import interrupt, rouse
-from aiesim.engine.tables import Actor, Instruction, Machine
+from aiesim.engine.tables import Actor, CoreOp, Machine
 
 _FAULTED, _STARVED = -1, -2  # as aiesim/cpp/runtime/runtime.cc returns them
 
 
 @jit.inner
-def run_cpp(machine: Machine, core: Actor, call: Instruction) -> bool:
+def run_cpp(machine: Machine, core: Actor, call: CoreOp) -> bool:
     """Runs the call, and notes its profile. Says whether it has returned."""
     if machine.log_used:
         if not call_function(machine.cpp_drain, machine.cpp_log, machine.log_used):

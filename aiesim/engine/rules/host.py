@@ -8,7 +8,7 @@ from aiesim.engine.rules.control import AGAIN, BLOCKED, interrupt
 from aiesim.engine.rules.hazards import touch
 from aiesim.engine.rules.locks import acquire, release
 from aiesim.engine.rules.scalars import load, store
-from aiesim.engine.tables import NONE, Actor, HostOp, Machine
+from aiesim.engine.tables import NONE, Actor, HostOpRow, Machine
 
 
 @jit.inner
@@ -44,7 +44,7 @@ def step_host(machine: Machine, host: Actor) -> int:
 
 
 @jit.inner
-def _write_word(machine: Machine, host: Actor, op: HostOp) -> None:
+def _write_word(machine: Machine, host: Actor, op: HostOpRow) -> None:
     """A write that changes nothing races with nothing."""
     buffer = machine.elements[op.buffer]
     old = load(buffer, op.byte, op.byte + 4)
@@ -55,7 +55,7 @@ def _write_word(machine: Machine, host: Actor, op: HostOp) -> None:
 
 
 @jit.inner
-def _push(machine: Machine, host: Actor, op: HostOp) -> bool:
+def _push(machine: Machine, host: Actor, op: HostOpRow) -> bool:
     """Writes a task's descriptors, and queues it as soon as its channel has room."""
     task = machine.tasks[op.task]
     at = task.first_descriptor

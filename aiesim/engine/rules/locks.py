@@ -11,7 +11,7 @@ from aiesim.engine.tables import (
     OVERFLOW,
     RECENT_RELEASES,
     Actor,
-    Lock,
+    LockRow,
     Machine,
 )
 
@@ -87,7 +87,7 @@ def wait_for(machine: Machine, actor: Actor, lock_index: int) -> None:
 
 
 @jit.inner
-def _wake_waiters(machine: Machine, lock: Lock) -> None:
+def _wake_waiters(machine: Machine, lock: LockRow) -> None:
     """Lets each try again, in the order in which they came."""
     while lock.first_waiter != NONE:
         waiter = machine.actors[lock.first_waiter]

@@ -4,11 +4,11 @@ from aiesim import jit
 from aiesim.engine import tables as t
 from aiesim.engine.rules.control import interrupt
 from aiesim.engine.rules.hazards import poll, touch
-from aiesim.engine.tables import Actor, Elements, Instruction, Machine
+from aiesim.engine.tables import Actor, CoreOp, Elements, Machine
 
 
 @jit.inner
-def compute(machine: Machine, core: Actor, instruction: Instruction) -> int:
+def compute(machine: Machine, core: Actor, instruction: CoreOp) -> int:
     """Runs an instruction on registers, and returns the address of the next.
 
     The common cases of the common operations are here. `aiesim.engine.arithmetic` has them all.
@@ -77,7 +77,7 @@ def compute(machine: Machine, core: Actor, instruction: Instruction) -> int:
 
 
 @jit.inner
-def access_memory(machine: Machine, core: Actor, instruction: Instruction) -> None:
+def access_memory(machine: Machine, core: Actor, instruction: CoreOp) -> None:
     """Loads or stores one element. The work log must be empty, so that memory is current."""
     registers = machine.registers
     buffer = machine.elements[registers[instruction.a]]

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from aiesim.device.model import Tile
 from aiesim.dtypes import DType
-from aiesim.mlir.parsing.nodes import Node
+from aiesim.mlir.parsing.nodes import OpNode
 from aiesim.mlir.parsing.stage import StageBuilder
 from aiesim.program.allocation import allocate
 from aiesim.program.fabric import Buffer, Lock
@@ -72,7 +72,7 @@ def spill(stage: StageBuilder, rings: list[tuple[str, ...]]) -> dict[str, Tile]:
     return homes
 
 
-def buffer_at(stage: StageBuilder, op: Node, tile: Tile, address: int) -> tuple[Buffer, int]:
+def buffer_at(stage: StageBuilder, op: OpNode, tile: Tile, address: int) -> tuple[Buffer, int]:
     """The buffer that holds an address, and the byte in it. Undeclared memory becomes a buffer."""
     memory = stage.device.spec(tile).memory
     start, end = stage.stacks.get(tile, 0), memory.bytes if memory else 0
@@ -101,7 +101,7 @@ def buffer_at(stage: StageBuilder, op: Node, tile: Tile, address: int) -> tuple[
     return stage.buffers[-1], address - start
 
 
-def lock_at(stage: StageBuilder, op: Node, tile: Tile, id: int) -> str:
+def lock_at(stage: StageBuilder, op: OpNode, tile: Tile, id: int) -> str:
     """The name of a lock. One that the file does not declare starts at 0, as a reset leaves it."""
     for lock in stage.locks:
         if (lock.tile, lock.id) == (tile, id):

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from aiesim.arrays import Array, convert_array
 from aiesim.dtypes import DType
 from aiesim.errors import RefusedError
-from aiesim.mlir.parsing.nodes import Node
+from aiesim.mlir.parsing.nodes import OpNode
 from aiesim.mlir.parsing.stage import Memory
 from aiesim.mlir.spelling import FLOAT_TYPES, MemRef, Type, row_major
 from aiesim.program.fabric import Stride, Task
@@ -35,7 +35,7 @@ class Numbers:
     given: Mapping[str, ArrayLike]
     asked: list[str] = field(default_factory=list)
 
-    def get(self, op: Node, type: Type, name: str, *aliases: str) -> float:
+    def get(self, op: OpNode, type: Type, name: str, *aliases: str) -> float:
         self.asked += [name, *aliases]
         keys = [key for key in dict.fromkeys((name, *aliases)) if key in self.given]
         if not keys:
@@ -57,7 +57,7 @@ class Numbers:
             raise op.error(f"needs {name} to be a whole number of type {type}, and it is {value}")
         return int(value)
 
-    def array(self, op: Node, tensor: DramTensor, purpose: str) -> Array:
+    def array(self, op: OpNode, tensor: DramTensor, purpose: str) -> Array:
         """A tensor's elements, in a row."""
         self.asked.append(tensor.name)
         if tensor.name not in self.given:
@@ -76,7 +76,7 @@ class Numbers:
             raise RefusedError(f"the program takes no number named {name}; it takes {known}")
 
 
-def argument_tensors(sequence: Node) -> list[DramTensor]:
+def argument_tensors(sequence: OpNode) -> list[DramTensor]:
     """A foreign sequence's memrefs, each named for its place among all the arguments."""
     tensors = []
     for index, argument in enumerate(sequence.body().args):
@@ -90,7 +90,7 @@ def argument_tensors(sequence: Node) -> list[DramTensor]:
     return tensors
 
 
-def argument_values(sequence: Node, tensors: list[DramTensor], numbers: Numbers) -> list[object]:
+def argument_values(sequence: OpNode, tensors: list[DramTensor], numbers: Numbers) -> list[object]:
     """What each argument of a foreign sequence means."""
     memories = {tensor.name: Memory(tensor.name, tensor.elements) for tensor in tensors}
     return [
@@ -99,14 +99,14 @@ def argument_values(sequence: Node, tensors: list[DramTensor], numbers: Numbers)
     ]
 
 
-def declared_values(sequence: Node, tensors: list[DramTensor]) -> list[object]:
+def declared_values(sequence: OpNode, tensors: list[DramTensor]) -> list[object]:
     """A sequence that aiesim wrote for the host to start takes all of `aiesim.tensors`."""
     given = zip(sequence.body().args, tensors, strict=False)
     typed = [declared_memory(sequence, argument.type, tensor) for argument, tensor in given]
     return [*typed, *(Memory(tensor.name, tensor.elements) for tensor in tensors[len(typed) :])]
 
 
-def declared_memory(op: Node, type: object, tensor: DramTensor) -> Memory:
+def declared_memory(op: OpNode, type: object, tensor: DramTensor) -> Memory:
     """Checks the type that the text gives one of `aiesim.tensors`, and gives what it names."""
     if has_nibbles(tensor.view.dtype) and type == MemRef.of([tensor.nbytes], DType.I8):
         return PackedTensor(tensor.name, tensor.nbytes)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from aiesim.cpp.linking import UserKernels
 from aiesim.errors import RefusedError
-from aiesim.mlir.parsing.nodes import Node
+from aiesim.mlir.parsing.nodes import OpNode
 from aiesim.mlir.parsing.stage import StageBuilder, look_up
 from aiesim.mlir.parsing.stock import StockCall, stock_kernel
 from aiesim.mlir.spelling import Names
@@ -22,7 +22,7 @@ class Linker:
     options: StockOptions
     variants: dict[AnyKernel, str] = field(default_factory=dict)
 
-    def link(self, op: Node, args: tuple[Value, ...]) -> tuple[str, tuple[Value, ...]]:
+    def link(self, op: OpNode, args: tuple[Value, ...]) -> tuple[str, tuple[Value, ...]]:
         """The kernel's name and arguments. A stock kernel has its sizes built in."""
         stage, name = self.stage, op.name
         if op.name == "func.call":
@@ -47,7 +47,7 @@ class Linker:
             stage.note(note)
         return self.variants[kernel], call.buffers
 
-    def _users_own(self, call: Node, name: str) -> External | None:
+    def _users_own(self, call: OpNode, name: str) -> External | None:
         """Once the user gives C++, a function that it lacks is a mistake, and no stock kernel."""
         types = [str(operand.type) for operand in call.operands]
         link_with = self.stage.functions[name].get("link_with", str, None)

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from aiesim.mlir.parsing.nodes import Node, SsaValue
+from aiesim.mlir.parsing.nodes import OpNode, SsaValue
 from aiesim.mlir.parsing.stage import Memory
 from aiesim.mlir.spelling import Names
 from aiesim.program.code import BufferRef, Let, Statement, Value, Var
 
 
 @dataclass
-class Code:
+class CodeBuilder:
     """The statements of the block that is being read."""
 
     names: Names
@@ -31,7 +31,7 @@ class Code:
         yield self.statements
         self.statements = outer
 
-    def scaled(self, op: Node, index: Value, step: Value, offset: Value) -> Value:
+    def scaled(self, op: OpNode, index: Value, step: Value, offset: Value) -> Value:
         """Works out `index * step + offset`, with no statement for what is known already."""
         for name, operand, neutral in (("muli", step, 1), ("addi", offset, 0)):
             if isinstance(index, int) and isinstance(operand, int):
@@ -42,7 +42,7 @@ class Code:
         return index
 
 
-def scalar_values(op: Node, operands: Sequence[SsaValue]) -> tuple[Value, ...]:
+def scalar_values(op: OpNode, operands: Sequence[SsaValue]) -> tuple[Value, ...]:
     values: list[Value] = []
     for operand in operands:
         meaning = operand.meaning

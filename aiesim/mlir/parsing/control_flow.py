@@ -13,7 +13,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from aiesim.mlir.parsing.kernels import is_kernel
-from aiesim.mlir.parsing.nodes import Block, Dense, Node, SsaValue
+from aiesim.mlir.parsing.nodes import Dense, OpBlock, OpNode, SsaValue
 from aiesim.mlir.text import MAX_NESTING
 from aiesim.program.code import FOREVER
 
@@ -26,37 +26,39 @@ _SHAPE = "is part of a loop that is neither counted nor endless; keep the loop a
 
 
 class _Edge(NamedTuple):
-    target: Block
+    target: OpBlock
     args: list[SsaValue]
 
 
-def structured(core: Node, functions: dict[str, Node]) -> list[Node]:
+def structured(core: OpNode, functions: dict[str, OpNode]) -> list[OpNode]:
     return _Inliner(functions).region(core, 0, 0)[:-1]
 
 
-def _yield(line: int, values: list[SsaValue]) -> Node:
-    return Node("scf.yield", line, values)
+def _yield(line: int, values: list[SsaValue]) -> OpNode:
+    return OpNode("scf.yield", line, values)
 
 
-def _counted(line: int, bounds: list[SsaValue], body: Block, results: list[SsaValue]) -> Node:
-    return Node("scf.for", line, bounds, results, [[body]])
+def _counted(line: int, bounds: list[SsaValue], body: OpBlock, results: list[SsaValue]) -> OpNode:
+    return OpNode("scf.for", line, bounds, results, [[body]])
 
 
 def _constants(numbers: tuple[int, ...]) -> list[SsaValue]:
     return [SsaValue("constant", "index", meaning=number) for number in numbers]
 
 
-def _endless(line: int, initial: list[SsaValue], args: list[SsaValue], body: list[Node]) -> Node:
-    block = Block([SsaValue("forever", "index"), *args], body)
+def _endless(
+    line: int, initial: list[SsaValue], args: list[SsaValue], body: list[OpNode]
+) -> OpNode:
+    block = OpBlock([SsaValue("forever", "index"), *args], body)
     return _counted(line, [*_constants((0, FOREVER, 1)), *initial], block, args)
 
 
 class _Inliner:
-    def __init__(self, functions: dict[str, Node]) -> None:
+    def __init__(self, functions: dict[str, OpNode]) -> None:
         self.functions = functions
         self.ops = 0
 
-    def region(self, owner: Node, index: int, depth: int) -> list[Node]:
+    def region(self, owner: OpNode, index: int, depth: int) -> list[OpNode]:
         """The region's ops, of which the last yields its values."""
         if depth > MAX_NESTING:
             raise owner.error(f"is recursive, or nested more than {MAX_NESTING} deep")
@@ -66,30 +68,30 @@ class _Inliner:
             ops = [*ops, _yield(owner.line, [])]
         return [inlined for op in ops for inlined in self._op(op, depth)]
 
-    def _op(self, op: Node, depth: int) -> list[Node]:
+    def _op(self, op: OpNode, depth: int) -> list[OpNode]:
         self.ops += 1
         if self.ops > MAX_OPS:
             raise op.error(f"makes a core's code longer than {MAX_OPS:,} ops")
         function = self.functions.get(op.get("callee", str)) if op.name == "func.call" else None
         if function is not None and function.regions[0] and not is_kernel(function):
             *body, end = self.region(function, 0, depth + 1)
-            enter = Node(BIND, op.line, op.operands, function.regions[0][0].args)
-            return [enter, *body, Node(BIND, end.line, end.operands, op.results)]
+            enter = OpNode(BIND, op.line, op.operands, function.regions[0][0].args)
+            return [enter, *body, OpNode(BIND, end.line, end.operands, op.results)]
         if op.name == "scf.while":
             op = _from_while(op)
         elif op.name == "affine.for":
             numbers = op.get("start", int), op.get("stop", int), op.get("step", int, 1)
-            op = Node("scf.for", op.line, _constants(numbers), [], op.regions)
+            op = OpNode("scf.for", op.line, _constants(numbers), [], op.regions)
         if not op.name.startswith("scf."):
             return [op]
         regions = [
-            [Block(blocks[0].args if blocks else [], self.region(op, index, depth + 1))]
+            [OpBlock(blocks[0].args if blocks else [], self.region(op, index, depth + 1))]
             for index, blocks in enumerate(op.regions)
         ]
         return [replace(op, regions=regions)]
 
 
-def _from_while(op: Node) -> Node:
+def _from_while(op: OpNode) -> OpNode:
     """An endless `scf.for`, whose field `proceed` ends it unless the condition is always true."""
     before, after = op.body(0), op.body(1)
     *head, condition = before.ops or [op]
@@ -100,7 +102,7 @@ def _from_while(op: Node) -> Node:
     *tail, end = after.ops if is_ended else [*after.ops, _yield(op.line, [])]
     if len(end.operands) != len(before.args):
         raise op.error("needs its body to yield a value for each that the loop carries")
-    tail = [Node(BIND, condition.line, passed, after.args), *tail]
+    tail = [OpNode(BIND, condition.line, passed, after.args), *tail]
     if proceed.meaning == 1 and not op.results:
         return _endless(op.line, op.operands, before.args, [*head, *tail, end])
     if len(tail) == 1 and end.operands == after.args:  # a do-while loop
@@ -112,17 +114,17 @@ def _from_while(op: Node) -> Node:
         return [SsaValue(value.name, value.type, meaning=meaning) for value in values]
 
     again = like(before.args)
-    ways = [[Block([], [*tail, end])], [Block([], [_yield(end.line, before.args)])]]
+    ways = [[OpBlock([], [*tail, end])], [OpBlock([], [_yield(end.line, before.args)])]]
     body = [
         *head,
-        Node("scf.if", op.line, [proceed], again, ways),
+        OpNode("scf.if", op.line, [proceed], again, ways),
         _yield(end.line, again + passed),
     ]
     loop = _endless(op.line, op.operands + like(passed, 0), before.args + like(passed), body)
     return replace(loop, results=like(before.args) + op.results, fields={"proceed": proceed})
 
 
-def _edges(branch: Node) -> list[_Edge]:
+def _edges(branch: OpNode) -> list[_Edge]:
     """The default of a `cf.switch` is its first edge."""
     if branch.name in _ENDS:
         return []
@@ -139,24 +141,24 @@ def _edges(branch: Node) -> list[_Edge]:
 
 
 class _Graph:
-    def __init__(self, owner: Node, blocks: list[Block]) -> None:
+    def __init__(self, owner: OpNode, blocks: list[OpBlock]) -> None:
         if not all(block.ops for block in blocks):
             raise owner.error("has an empty block")
         self.entry = blocks[0]
         self.edges = {block: _edges(block.ops[-1]) for block in blocks}
-        self.heads: set[Block] = set()
+        self.heads: set[OpBlock] = set()
         self.order = self._order()
-        self.placed: set[Block] = set()
+        self.placed: set[OpBlock] = set()
         for block in blocks:
             if block not in self.order:
                 raise block.ops[0].error("is in a block that no branch reaches")
 
-    def ops(self) -> list[Node]:
+    def ops(self) -> list[OpNode]:
         return self._path(_Edge(self.entry, self.entry.args), None, 0)
 
-    def _order(self) -> dict[Block, int]:
+    def _order(self) -> dict[OpBlock, int]:
         """Numbers the blocks so that only a loop's branch back to its head goes downwards."""
-        finished: list[Block] = []
+        finished: list[OpBlock] = []
         seen, stack = {self.entry}, {self.entry: iter(self.edges[self.entry])}
         while stack:
             edge = next(stack[next(reversed(stack))], None)
@@ -170,10 +172,10 @@ class _Graph:
         return {block: index for index, block in enumerate(reversed(finished))}
 
     def _path(
-        self, edge: _Edge, stop: Block | None, depth: int, looping: bool = False
-    ) -> list[Node]:
+        self, edge: _Edge, stop: OpBlock | None, depth: int, looping: bool = False
+    ) -> list[OpNode]:
         """The ops from `edge` up to `stop`, and a yield of what they pass to it."""
-        ops: list[Node] = []
+        ops: list[OpNode] = []
         while edge.target is not stop or looping:
             block, branch = edge.target, edge.target.ops[-1]
             if depth > MAX_NESTING or (block in self.placed and not looping):
@@ -186,7 +188,7 @@ class _Graph:
                 edge = after
                 continue
             looping = False
-            ops += [Node(BIND, branch.line, edge.args, block.args), *block.ops[:-1]]
+            ops += [OpNode(BIND, branch.line, edge.args, block.args), *block.ops[:-1]]
             if branch.name in _ENDS:
                 if stop is not None:
                     raise branch.error("leaves a loop or a branch early, which is not supported")
@@ -201,7 +203,7 @@ class _Graph:
             edge = _Edge(merge, merge.args)
         return [*ops, _yield(edge.target.ops[0].line, edge.args)]
 
-    def _counter(self, head: Block) -> Node | None:
+    def _counter(self, head: OpBlock) -> OpNode | None:
         """The comparison that makes `head` the head of a counted loop."""
         code = [op for op in head.ops if op.name != "arith.constant"]
         if [op.name for op in code] != ["arith.cmpi", "cf.cond_br"]:
@@ -211,7 +213,7 @@ class _Graph:
         counts = is_less and branch.operands[0] is test.results[0] and test.operands[0] in head.args
         return test if counts else None
 
-    def _loop(self, entry: _Edge, ops: list[Node], depth: int) -> _Edge | None:
+    def _loop(self, entry: _Edge, ops: list[OpNode], depth: int) -> _Edge | None:
         """Adds the loop to `ops`, and returns the way out of it, if it has one."""
         head, test = entry.target, self._counter(entry.target)
         if test is None:
@@ -236,13 +238,13 @@ class _Graph:
             return values[:index] + values[index + 1 :]
 
         bounds = [entry.args[index], stop, increment.operands[1], *others(entry.args)]
-        block = Block(
+        block = OpBlock(
             [counter, *others(head.args)], [*body, _yield(end.line, others(end.operands))]
         )
         ops.append(_counted(test.line, bounds, block, others(head.args)))
         return outside
 
-    def _merge(self, block: Block, stop: Block | None) -> Block | None:
+    def _merge(self, block: OpBlock, stop: OpBlock | None) -> OpBlock | None:
         """The first block through which every way from `block` passes."""
         frontier = {edge.target for edge in self.edges[block]}
         passed = {block}
@@ -260,10 +262,10 @@ class _Graph:
             frontier.update(edge.target for edge in edges)
         return frontier.pop()
 
-    def _choice(self, block: Block, merge: Block | None, depth: int) -> Node:
+    def _choice(self, block: OpBlock, merge: OpBlock | None, depth: int) -> OpNode:
         branch = block.ops[-1]
-        regions = [[Block([], self._path(edge, merge, depth + 1))] for edge in self.edges[block]]
-        choice = Node(
+        regions = [[OpBlock([], self._path(edge, merge, depth + 1))] for edge in self.edges[block]]
+        choice = OpNode(
             "scf.if", branch.line, branch.operands[:1], merge.args if merge else [], regions
         )
         if branch.name == "cf.switch":
@@ -272,7 +274,7 @@ class _Graph:
         return choice
 
 
-def _case_values(switch: Node) -> list[int]:
+def _case_values(switch: OpNode) -> list[int]:
     count = len(switch.successors) - 1
     if not count:
         return []

@@ -14,7 +14,7 @@ import numpy as np
 from aiesim.device.model import Tile
 from aiesim.mlir.parsing.addresses import buffer_at
 from aiesim.mlir.parsing.device import Configuration
-from aiesim.mlir.parsing.nodes import Node
+from aiesim.mlir.parsing.nodes import OpNode
 from aiesim.mlir.parsing.registers import Registers
 from aiesim.mlir.register_map import WORD
 from aiesim.program.fabric import Descriptor, Task
@@ -51,7 +51,7 @@ class ControlPackets:
                 return tile
         return self.stage.control_ports.get((channel, packet))
 
-    def send(self, op: Node, task: Task) -> Iterator[HostOp]:
+    def send(self, op: OpNode, task: Task) -> Iterator[HostOp]:
         """What the task's packets do."""
         self.stage.note(_NOTE)
         if task.loop_to is not None or any(f.source == task.channel for f in self.stage.flows):
@@ -62,7 +62,7 @@ class ControlPackets:
                 raise op.error("can send control packets only from a shim, in plain runs of words")
             yield from self._decode(op, tile, self._words(op, descriptor))
 
-    def _words(self, op: Node, descriptor: Descriptor) -> list[int]:
+    def _words(self, op: OpNode, descriptor: Descriptor) -> list[int]:
         tensor = self.registers.tensors[descriptor.buffer]
         values = self.setting.numbers.array(op, tensor, "the control packets that it sends")
         sent = values[descriptor.offset : descriptor.offset + descriptor.length]
@@ -70,7 +70,7 @@ class ControlPackets:
             raise op.error(f"needs whole words of control packets, inside {tensor.name}")
         return list(map(int, sent.view(np.uint32)))
 
-    def _decode(self, op: Node, tile: Tile, words: list[int]) -> Iterator[HostOp]:
+    def _decode(self, op: OpNode, tile: Tile, words: list[int]) -> Iterator[HostOp]:
         """A header has the id of the answer, the operation, the words less one, and an address."""
         while words:
             header = words.pop(0)
@@ -88,7 +88,7 @@ class ControlPackets:
                     f"sends {header:#010x}, which is no read, nor a write with its words"
                 )
 
-    def _answer(self, op: Node, tile: Tile, packet: int, address: int, words: int) -> Task:
+    def _answer(self, op: OpNode, tile: Tile, packet: int, address: int, words: int) -> Task:
         channel = self.stage.control_answers.get((tile, packet))
         if channel is None:
             raise op.error(f"reads tile {tile}, whose `TileControl` port has no flow {packet}")

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 from aiesim.device.model import Tile
 from aiesim.mlir.parsing.calls import Linker
-from aiesim.mlir.parsing.code import Code, scalar_values
+from aiesim.mlir.parsing.code import CodeBuilder, scalar_values
 from aiesim.mlir.parsing.control_flow import BIND
-from aiesim.mlir.parsing.cursors import Counter, Cursors, Ends
+from aiesim.mlir.parsing.cursors import Cursors, Ends, RingCounter
 from aiesim.mlir.parsing.kernels import check_cast
-from aiesim.mlir.parsing.nodes import Block, Node, SsaValue
+from aiesim.mlir.parsing.nodes import OpBlock, OpNode, SsaValue
 from aiesim.mlir.parsing.scratchpad import READ, wait_for_parameters
 from aiesim.mlir.parsing.stage import DECLARATIONS, StageBuilder, read_use_lock
 from aiesim.mlir.parsing.subviews import shape_and_element, window
@@ -54,7 +54,9 @@ class _Window:
     dims: tuple[tuple[Value, Value, bool], ...]
 
 
-def read_core(op: Node, ops: list[Node], stage: StageBuilder, ends: Ends, linker: Linker) -> Core:
+def read_core(
+    op: OpNode, ops: list[OpNode], stage: StageBuilder, ends: Ends, linker: Linker
+) -> Core:
     """`ops` is the core's code in structured form."""
     tile = op.get("tile", Tile)
     if op.get("elf_file", str, None) and not ops:
@@ -69,15 +71,15 @@ def read_core(op: Node, ops: list[Node], stage: StageBuilder, ends: Ends, linker
 
 
 class _CoreReader:
-    def __init__(self, tile: Tile, ends: Ends, linker: Linker, op: Node) -> None:
-        self.code = Code(Names())
+    def __init__(self, tile: Tile, ends: Ends, linker: Linker, op: OpNode) -> None:
+        self.code = CodeBuilder(Names())
         self.cursors = Cursors(tile, ends, self.code)
         self.linker = linker
         self.recast: set[SsaValue] = set()  # buffers under another type than their own
         self.vectors = VectorReader(self.code, linker.stage, op, self._element)
 
-    def read(self, op: Node) -> None:
-        readers: dict[str, Callable[[Node], None]] = {
+    def read(self, op: OpNode) -> None:
+        readers: dict[str, Callable[[OpNode], None]] = {
             BIND: self._bind,
             "scf.for": self._for,
             "scf.if": self._switch,
@@ -100,7 +102,7 @@ class _CoreReader:
             **dict.fromkeys(_RESHAPES, self._cast),
             **dict.fromkeys((*DECLARATIONS, READ), lambda op: None),
             "memref.subview": self._subview,
-            "aie.event": Node.discard,  # it only marks the trace
+            "aie.event": OpNode.discard,  # it only marks the trace
             **self.vectors.readers,
         }
         if op.name in readers:
@@ -116,27 +118,27 @@ class _CoreReader:
             value.meaning = variable
         return variables
 
-    def _bind(self, op: Node) -> None:
+    def _bind(self, op: OpNode) -> None:
         op.bind(op.results, [operand.meaning for operand in op.operands])
         self.recast.update(
             r for r, o in zip(op.results, op.operands, strict=True) if o in self.recast
         )
 
-    def _allocate(self, op: Node) -> None:
+    def _allocate(self, op: OpNode) -> None:
         """A core's local array is one more buffer in its tile."""
         op.ignore("alignment")
         self.linker.stage.add_buffer(op, self.cursors.tile)
 
-    def _assume(self, op: Node) -> None:
+    def _assume(self, op: OpNode) -> None:
         op.ignore("alignment")
         self._bind(replace(op, operands=op.operands[: len(op.results)]))
 
-    def _view(self, op: Node) -> None:
+    def _view(self, op: OpNode) -> None:
         if len(op.operands) != 2 or op.operands[1].meaning != 0:
             raise op.error("is supported in a core only from byte 0, and with a static shape")
         self._cast(replace(op, operands=op.operands[:1]))
 
-    def _cast(self, op: Node) -> None:
+    def _cast(self, op: OpNode) -> None:
         """Another name for the same bytes, or for the same whole number."""
         op.ignore("reassociation", "static_output_shape")
         if op.name == "memref.reinterpret_cast":
@@ -149,7 +151,7 @@ class _CoreReader:
         self._bind(op)
         self.recast.update(op.results if buffers else ())
 
-    def _let(self, op: Node) -> None:
+    def _let(self, op: OpNode) -> None:
         name, type, source = (
             op.name.removeprefix("arith."),
             op.results[0].type,
@@ -175,7 +177,7 @@ class _CoreReader:
         for result, each in zip(results, args, strict=True):
             self.code.add(Let(result, name, each, str(type), arg_type, line=op.line))
 
-    def _subview(self, op: Node) -> None:
+    def _subview(self, op: OpNode) -> None:
         """Its indices are moved where it is loaded from or stored to."""
         buffer, _ = self._element(op, op.operands[:1])
         offsets, sizes, steps = window(op, scalar_values(op, op.operands[1:]))
@@ -187,7 +189,7 @@ class _CoreReader:
         op.results[0].meaning = _Window(buffer, tuple(zip(offsets, steps, kept, strict=True)))
 
     def _element(
-        self, op: Node, operands: list[SsaValue]
+        self, op: OpNode, operands: list[SsaValue]
     ) -> tuple[Var | BufferRef, tuple[Value, ...]]:
         view, indices = operands[0].meaning, scalar_values(op, operands[1:])
         if isinstance(view, _Window) and len(indices) == sum(kept for *_, kept in view.dims):
@@ -201,19 +203,19 @@ class _CoreReader:
             raise op.error("needs a buffer in its own shape; a cast is supported only in calls")
         return buffer, indices
 
-    def _load(self, op: Node) -> None:
+    def _load(self, op: OpNode) -> None:
         element = self._element(op, op.operands)
         self.code.add(Load(self._define(op.results)[0], *element, line=op.line))
 
-    def _store(self, op: Node) -> None:
+    def _store(self, op: OpNode) -> None:
         (value,) = scalar_values(op, op.operands[:1])
         self.code.add(Store(value, *self._element(op, op.operands[1:]), line=op.line))
 
-    def _call(self, op: Node) -> None:
+    def _call(self, op: OpNode) -> None:
         kernel, args = self.linker.link(op, scalar_values(op, op.operands))
         self.code.add(Call(kernel, args, line=op.line))
 
-    def _branch(self, block: Block, results: int, counters: Sequence[Counter]) -> Branch:
+    def _branch(self, block: OpBlock, results: int, counters: Sequence[RingCounter]) -> Branch:
         """A block, which yields its own values and then the object FIFOs' `counters`."""
         *ops, end = block.ops
         with self.code.block() as statements:
@@ -224,7 +226,7 @@ class _CoreReader:
         yields = (*scalar_values(end, end.operands), *(self.cursors.state[c] for c in counters))
         return Branch(tuple(statements), yields)
 
-    def _for(self, op: Node) -> None:
+    def _for(self, op: OpNode) -> None:
         block, state = op.body(), self.cursors.state
         start, stop, step, *initial = scalar_values(op, op.operands)
         if not len(block.args) - 1 == len(initial) == len(op.results):
@@ -242,7 +244,7 @@ class _CoreReader:
         )
         self.code.add(For(var, start, stop, step, body.body, carried, proceed, line=op.line))
 
-    def _switch(self, op: Node) -> None:
+    def _switch(self, op: OpNode) -> None:
         """The first region is the default: for `scf.if`, any value but 0."""
         keys = [0] if op.name == "scf.if" else op.items("cases", int)
         if len(op.regions) != 1 + len(set(keys)):

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 
 from aiesim.device.model import Tile
-from aiesim.mlir.parsing.code import Code
-from aiesim.mlir.parsing.nodes import Node
+from aiesim.mlir.parsing.code import CodeBuilder
+from aiesim.mlir.parsing.nodes import OpNode
 from aiesim.mlir.spelling import MemRef
 from aiesim.program.code import Branch, BufferRef, Let, Switch, Value, Var
 from aiesim.program.fabric import UseLock
@@ -41,7 +41,7 @@ class End:
 Ends = dict[Port, End]
 
 
-class Counter(NamedTuple):
+class RingCounter(NamedTuple):
     port: Port
     name: Literal["head", "held"]
 
@@ -54,24 +54,24 @@ class Subview:
     size: int
 
 
-def _check_release(op: Node, port: Port, size: int, held: int) -> None:
+def _check_release(op: OpNode, port: Port, size: int, held: int) -> None:
     if size > held:
         raise op.error(f"gives back {size} objects of @{port.fifo}, and the core holds {held}")
 
 
 class Cursors:
-    def __init__(self, tile: Tile, ends: Ends, code: Code) -> None:
+    def __init__(self, tile: Tile, ends: Ends, code: CodeBuilder) -> None:
         self.tile = tile
         self.ends = ends
         self.code = code
-        self.state: dict[Counter, Value] = {}
+        self.state: dict[RingCounter, Value] = {}
         for port in (port for port in ends if port.tile == tile):
-            self.state |= {Counter(port, "head"): 0, Counter(port, "held"): 0}
+            self.state |= {RingCounter(port, "head"): 0, RingCounter(port, "held"): 0}
 
-    def acquire(self, op: Node) -> None:
+    def acquire(self, op: OpNode) -> None:
         """Waits until `size` objects are held, counting those that already are."""
         port, size = self._request(op)
-        end, held = self.ends[port], self.state[Counter(port, "held")]
+        end, held = self.ends[port], self.state[RingCounter(port, "held")]
 
         def wait(missing: int) -> tuple[UseLock, ...]:
             if missing <= 0 or end.acquires is None:
@@ -83,54 +83,54 @@ class Cursors:
         else:
             cases = tuple((count, Branch(wait(size - count))) for count in range(size))
             self.code.add(Switch(held, cases, line=op.line))
-        self._update(op, Counter(port, "held"), "maxsi", size)
+        self._update(op, RingCounter(port, "held"), "maxsi", size)
 
-        subview = Subview(end, self.state[Counter(port, "head")], size)
+        subview = Subview(end, self.state[RingCounter(port, "head")], size)
         if [isinstance(result.type, MemRef) for result in op.results] == [False]:
             op.results[0].meaning = subview
         else:  # after 1.4.1, an acquire gives the objects themselves
             op.bind(op.results, [self._object(op, subview, index) for index in range(size)])
 
-    def access(self, op: Node) -> None:
+    def access(self, op: OpNode) -> None:
         subview, index = op.get("subview", Subview), op.get("index", int)
         if index not in range(subview.size):
             raise op.error(f"takes object {index} of the {subview.size} that were acquired")
         op.results[0].meaning = self._object(op, subview, index)
 
-    def release(self, op: Node) -> None:
+    def release(self, op: OpNode) -> None:
         port, size = self._request(op)
-        end, held = self.ends[port], self.state[Counter(port, "held")]
+        end, held = self.ends[port], self.state[RingCounter(port, "held")]
         if isinstance(held, int):
             _check_release(op, port, size, held)
         if end.releases is not None:
             self.code.add(UseLock(end.releases, "release", size * end.credits, line=op.line))
-        self._update(op, Counter(port, "held"), "subi", size)
+        self._update(op, RingCounter(port, "held"), "subi", size)
         if size != len(end.buffers):
-            self._update(op, Counter(port, "head"), "addi", size)
-            self._update(op, Counter(port, "head"), "remui", len(end.buffers))
+            self._update(op, RingCounter(port, "head"), "addi", size)
+            self._update(op, RingCounter(port, "head"), "remui", len(end.buffers))
 
-    def changed_by(self, op: Node) -> list[Counter]:
+    def changed_by(self, op: OpNode) -> list[RingCounter]:
         """The counters that must be variables in a loop, or after a branch."""
-        counters: dict[Counter, None] = {}
+        counters: dict[RingCounter, None] = {}
         for use in (each for each in op.walk() if each.name in (ACQUIRE, RELEASE)):
             port, size = self._request(use)
             if use.name == RELEASE and size != len(self.ends[port].buffers):
-                counters[Counter(port, "head")] = None
-            counters[Counter(port, "held")] = None
+                counters[RingCounter(port, "head")] = None
+            counters[RingCounter(port, "held")] = None
         return [c for c in counters if c.name == "head" or not self._is_settled(op, c)]
 
-    def renew(self, counters: Sequence[Counter]) -> list[Var]:
+    def renew(self, counters: Sequence[RingCounter]) -> list[Var]:
         variables = [self.code.variable(f"{c.port.fifo}_{c.name}") for c in counters]
         self.state.update(zip(counters, variables, strict=True))
         return variables
 
-    def _is_settled(self, op: Node, counter: Counter) -> bool:
+    def _is_settled(self, op: OpNode, counter: RingCounter) -> bool:
         held = self.state[counter]
         return (
             isinstance(held, int) and self._held_after([op], counter.port, held, True) is not None
         )
 
-    def _held_after(self, ops: list[Node], port: Port, held: int, always: bool) -> int | None:
+    def _held_after(self, ops: list[OpNode], port: Port, held: int, always: bool) -> int | None:
         """None if it depends on the way taken, or on how often a loop runs."""
         for op in ops:
             if op.name in (ACQUIRE, RELEASE) and self._request(op)[0] == port:
@@ -148,7 +148,7 @@ class Cursors:
                 held = after
         return held
 
-    def _request(self, op: Node) -> tuple[Port, int]:
+    def _request(self, op: OpNode) -> tuple[Port, int]:
         port = Port(op.get("fifo", str), op.choice("port", ("Produce", "Consume")), self.tile)
         if port not in self.ends:
             raise op.error(
@@ -160,7 +160,7 @@ class Cursors:
             raise op.error(f"is for {size} objects, and @{port.fifo} has {depth} on this tile")
         return port, size
 
-    def _update(self, op: Node, counter: Counter, name: str, operand: int) -> None:
+    def _update(self, op: OpNode, counter: RingCounter, name: str, operand: int) -> None:
         old = self.state[counter]
         if isinstance(old, int):
             results = {"maxsi": max(old, operand), "subi": old - operand, "addi": old + operand}
@@ -168,7 +168,7 @@ class Cursors:
         else:
             self.code.add(Let(self.renew([counter])[0], name, (old, operand), line=op.line))
 
-    def _object(self, op: Node, subview: Subview, index: int) -> Value:
+    def _object(self, op: OpNode, subview: Subview, index: int) -> Value:
         names, head = subview.end.buffers, subview.head
         if any(result.type != subview.end.type for result in op.results):
             raise op.error(f"needs the type of its FIFO's objects, {subview.end.type}")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from aiesim.device.model import Tile
 from aiesim.dtypes import WORD_BITS, DType
 from aiesim.mlir.parsing.addresses import buffer_at, lock_at
-from aiesim.mlir.parsing.nodes import Node
+from aiesim.mlir.parsing.nodes import OpNode
 from aiesim.mlir.parsing.stage import StageBuilder
 from aiesim.mlir.patterns import simplified
 from aiesim.mlir.register_map import REGISTER_MAPS, WORD
@@ -44,14 +44,14 @@ class DescriptorTable:
     def stopped(self, channel: Channel) -> None:
         self._running.discard(channel)
 
-    def write(self, op: Node, tile: Tile, id: int, word: int, value: int, mask: int) -> None:
+    def write(self, op: OpNode, tile: Tile, id: int, word: int, value: int, mask: int) -> None:
         words = self._words(op, tile, id)
         old = 0 if mask == WORD else words.values[word]
         words.values[word] = None if old is None else old & ~mask | value & mask
         if word == ADDRESS_WORD:
             words.argument = None
 
-    def write_fields(self, op: Node) -> None:
+    def write_fields(self, op: OpNode) -> None:
         """Carries out an `aiex.npu.writebd`."""
         tile, id = Tile(op.get("column", int), op.get("row", int)), op.get("bd_id", int)
         kind = self.stage.kind(op, tile)
@@ -70,18 +70,18 @@ class DescriptorTable:
         for word, value in enumerate(words):
             self.write(op, tile, id, word, value, WORD)
 
-    def patch(self, op: Node, tile: Tile, id: int, tensor: DramTensor, byte: int) -> None:
+    def patch(self, op: OpNode, tile: Tile, id: int, tensor: DramTensor, byte: int) -> None:
         words = self._words(op, tile, id)
         words.values[ADDRESS_WORD], words.argument = 0, (tensor, byte)
 
-    def advance(self, op: Node, tile: Tile, id: int, bytes: int) -> None:
+    def advance(self, op: OpNode, tile: Tile, id: int, bytes: int) -> None:
         """Adds to the address of a shim's descriptor."""
         argument = self._words(op, tile, id).argument
         if argument is None:
             raise op.error(f"needs descriptor {id} to have an `aiex.npu.address_patch` first")
         self.patch(op, tile, id, argument[0], argument[1] + bytes)
 
-    def task(self, op: Node, channel: Channel, id: int, repeats: int, token: bool) -> Task:
+    def task(self, op: OpNode, channel: Channel, id: int, repeats: int, token: bool) -> Task:
         """The task that pushing a descriptor's id on a channel's queue starts."""
         chain: dict[int, Descriptor] = {}
         following: int | None = id
@@ -91,7 +91,7 @@ class DescriptorTable:
         loop_to = None if following is None else list(chain).index(following)
         return Task(channel, tuple(chain.values()), repeats + 1, loop_to, token, line=op.line)
 
-    def _words(self, op: Node, tile: Tile, id: int) -> _Words:
+    def _words(self, op: OpNode, tile: Tile, id: int) -> _Words:
         entry = self._entries.get((tile, id))
         if isinstance(entry, tuple) and entry[0].channel in self._running:
             raise op.error(
@@ -103,7 +103,7 @@ class DescriptorTable:
             entry = self._entries[tile, id] = _Words([None if entry else 0] * count)
         return entry
 
-    def _descriptor(self, op: Node, tile: Tile, id: int) -> tuple[Descriptor, int | None]:
+    def _descriptor(self, op: OpNode, tile: Tile, id: int) -> tuple[Descriptor, int | None]:
         """The descriptor, and the id of the next."""
         entry = self._entries.get((tile, id))
         if isinstance(entry, tuple):
@@ -161,7 +161,7 @@ class DescriptorTable:
         neighbour = Tile(tile.col - 1 + number // each, tile.row)
         return tile if neighbour.col < 0 else neighbour, number % each
 
-    def _lock(self, op: Node, tile: Tile, fields: dict[str, int], side: str) -> UseLock:
+    def _lock(self, op: OpNode, tile: Tile, fields: dict[str, int], side: str) -> UseLock:
         tile, id = self._neighbour(
             tile, fields[f"lock_{side}_id"], self.stage.device.spec(tile).locks
         )

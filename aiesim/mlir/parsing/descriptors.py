@@ -7,7 +7,7 @@ from math import prod
 
 from aiesim.device.model import Tile
 from aiesim.mlir.parsing.arguments import PackedTensor
-from aiesim.mlir.parsing.nodes import Block, Node
+from aiesim.mlir.parsing.nodes import OpBlock, OpNode
 from aiesim.mlir.parsing.stage import (
     DECLARATIONS,
     UNASSIGNED,
@@ -22,25 +22,25 @@ from aiesim.program.fabric import Descriptor, Stride, Task, UseLock
 from aiesim.program.nibbles import in_nibbles
 
 
-def read_packet(op: Node) -> int | None:
+def read_packet(op: OpNode) -> int | None:
     packet = op.get("packet", dict, None)
     if packet is None:
         return None
     return op.record({"pkt_type": 0} | packet, "packet", "pkt_id", "pkt_type")[0]
 
 
-def read_dims(op: Node, key: str) -> tuple[Stride, ...]:
+def read_dims(op: OpNode, key: str) -> tuple[Stride, ...]:
     return tuple(Stride(*dim) for dim in op.records(key, "size", "stride"))
 
 
-def read_sizes_and_strides(op: Node) -> tuple[Stride, ...]:
+def read_sizes_and_strides(op: OpNode) -> tuple[Stride, ...]:
     sizes, strides = op.items("sizes", int), op.items("strides", int)
     if len(sizes) != len(strides):
         raise op.error(f"has {len(sizes)} sizes and {len(strides)} strides")
     return tuple(map(Stride, sizes, strides))
 
 
-def read_padding(op: Node, key: str, dims: tuple[Stride, ...]) -> tuple[tuple[int, int], ...]:
+def read_padding(op: OpNode, key: str, dims: tuple[Stride, ...]) -> tuple[tuple[int, int], ...]:
     """Padding counts from the innermost dimension, and may leave out the outer ones."""
     pads = [(a, b) for a, b in op.records(key, "const_pad_before", "const_pad_after")]
     return (*[(0, 0)] * (len(dims) - len(pads)), *pads) if pads else ()
@@ -50,7 +50,7 @@ def padded_with(descriptor: Descriptor, word: int) -> Descriptor:
     return replace(descriptor, pad_value=word % 2**32) if descriptor.padding else descriptor
 
 
-def refuse_shim_padding(op: Node) -> None:
+def refuse_shim_padding(op: OpNode) -> None:
     for dim in range(3):
         for side in ("before", "after"):
             op.require(f"d{dim}_zero_{side}", 0, "a shim cannot pad")
@@ -68,20 +68,20 @@ def as_compiled(stage: StageBuilder, tile: Tile, descriptor: Descriptor) -> Desc
     return simplified(replace(descriptor, dims=dims))
 
 
-def read_static_tasks(stage: StageBuilder, ops: list[Node]) -> None:
+def read_static_tasks(stage: StageBuilder, ops: list[OpNode]) -> None:
     found = [entry for op in ops for entry in _tile_tasks(stage, op)]
     order = [start.get("aiesim.order", int, index) for index, (start, _) in enumerate(found)]
     stage.tasks += [found[index][1] for index in sorted(range(len(found)), key=order.__getitem__)]
 
 
-def _tile_tasks(stage: StageBuilder, op: Node) -> list[tuple[Node, Task]]:
+def _tile_tasks(stage: StageBuilder, op: OpNode) -> list[tuple[OpNode, Task]]:
     tile = op.get("tile", Tile)
     kind = stage.device.kind(tile)
     if op.name != DMA_OPS[kind]:
         raise op.error(f"cannot program tile {tile}, which is a {kind} tile")
     tasks = []
     blocks = op.regions[0]
-    seen: list[Block] = []
+    seen: list[OpBlock] = []
     block = blocks[0] if blocks else None
     while block is not None:
         if block in seen:
@@ -93,8 +93,8 @@ def _tile_tasks(stage: StageBuilder, op: Node) -> list[tuple[Node, Task]]:
                 chain = tuple(_descriptor(start, start.body(i)) for i in range(len(start.regions)))
                 loop_to = 0 if start.get("loop", bool, True) else None
             elif start.name == "aie.dma_start" and start is ops[-1]:
-                chain, loop_to = _read_chain(start, start.get("dest", Block), seen)
-                block = start.get("chain", Block)
+                chain, loop_to = _read_chain(start, start.get("dest", OpBlock), seen)
+                block = start.get("chain", OpBlock)
             elif start.name in DECLARATIONS or (start.name == "aie.end" and start is ops[-1]):
                 continue
             else:
@@ -105,7 +105,9 @@ def _tile_tasks(stage: StageBuilder, op: Node) -> list[tuple[Node, Task]]:
     return tasks
 
 
-def _static_task(op: Node, tile: Tile, chain: tuple[Descriptor, ...], loop_to: int | None) -> Task:
+def _static_task(
+    op: OpNode, tile: Tile, chain: tuple[Descriptor, ...], loop_to: int | None
+) -> Task:
     op.ignore("sym_name")
     if word := op.get("pad_value", int, 0):
         chain = tuple(padded_with(descriptor, word) for descriptor in chain)
@@ -113,48 +115,48 @@ def _static_task(op: Node, tile: Tile, chain: tuple[Descriptor, ...], loop_to: i
     return Task(read_channel(op, tile), chain, repeat, loop_to, token, line=op.line)
 
 
-def read_host_chain(op: Node) -> tuple[tuple[Descriptor, ...], int | None]:
+def read_host_chain(op: OpNode) -> tuple[tuple[Descriptor, ...], int | None]:
     blocks = op.regions[0]
     if not blocks:
         raise op.error("has no descriptor")
     first, seen = blocks[0], [blocks[0]]
     if [each.name for each in first.ops] == ["aie.next_bd"]:
-        first = first.ops[0].get("dest", Block)
+        first = first.ops[0].get("dest", OpBlock)
     found = _read_chain(op, first, seen)
     _refuse_unreached(blocks, seen)
     return found
 
 
-def _refuse_unreached(blocks: list[Block], seen: list[Block]) -> None:
+def _refuse_unreached(blocks: list[OpBlock], seen: list[OpBlock]) -> None:
     reached = set(seen)
     for block in blocks:
         if block not in reached and not _is_end(block) and block.ops:
             raise block.ops[0].error("is in a block that no channel reaches; link it or remove it")
 
 
-def _is_end(block: Block) -> bool:
+def _is_end(block: OpBlock) -> bool:
     return [op.name for op in block.ops] == ["aie.end"]
 
 
 def _read_chain(
-    owner: Node, block: Block | None, seen: list[Block]
+    owner: OpNode, block: OpBlock | None, seen: list[OpBlock]
 ) -> tuple[tuple[Descriptor, ...], int | None]:
     """The descriptors from `block` on, and the one to which the last links back."""
-    blocks: dict[Block, int] = {}
+    blocks: dict[OpBlock, int] = {}
     while block is not None and block not in blocks and not _is_end(block):
         blocks[block] = len(blocks)
         last = block.ops[-1] if block.ops else owner
         if last.name not in ("aie.next_bd", "aie.end"):
             raise last.error("needs `aie.next_bd` or `aie.end` to end the descriptor's block")
-        block = last.get("dest", Block) if last.name == "aie.next_bd" else None
+        block = last.get("dest", OpBlock) if last.name == "aie.next_bd" else None
     if not blocks:
         raise owner.error("has no descriptor")
     seen += blocks
     return tuple(_descriptor(owner, each) for each in blocks), blocks.get(block) if block else None
 
 
-def _descriptor(owner: Node, block: Block) -> Descriptor:
-    transfers: list[Node] = []
+def _descriptor(owner: OpNode, block: OpBlock) -> Descriptor:
+    transfers: list[OpNode] = []
     locks: dict[bool, UseLock] = {}  # by whether it is the release
     packet = None
     for op in block.ops:
@@ -177,7 +179,7 @@ def _descriptor(owner: Node, block: Block) -> Descriptor:
     return descriptor if packet is None else replace(descriptor, packet=packet)
 
 
-def _transfer(op: Node, acquire: UseLock | None, release: UseLock | None) -> Descriptor:
+def _transfer(op: OpNode, acquire: UseLock | None, release: UseLock | None) -> Descriptor:
     memory, id = op.get("buffer", Memory), op.get("bd_id", int, None)
     if id is not None and id < 0:
         raise op.error(f"has the id {id}; ids start at 0")

@@ -22,7 +22,7 @@ from aiesim.mlir.parsing.flows import (
     read_flows,
 )
 from aiesim.mlir.parsing.kernels import is_kernel, read_kernel
-from aiesim.mlir.parsing.nodes import Node
+from aiesim.mlir.parsing.nodes import OpNode
 from aiesim.mlir.parsing.objectfifos import lower_objectfifos
 from aiesim.mlir.parsing.placement import place_tiles
 from aiesim.mlir.parsing.records import check_record
@@ -55,13 +55,13 @@ class Setting:
     columns: int  # that the file may use: `npu1_1col` has one
     tensors: list[DramTensor]
     foreign: bool
-    functions: list[Node]  # outside any `aie.device`
+    functions: list[OpNode]  # outside any `aie.device`
     externals: UserKernels
     stock: StockOptions
     numbers: Numbers
 
 
-def named(ops: list[Node], *names: str) -> list[Node]:
+def named(ops: list[OpNode], *names: str) -> list[OpNode]:
     return [op for op in ops if op.name in names]
 
 
@@ -69,13 +69,13 @@ def named(ops: list[Node], *names: str) -> list[Node]:
 class Configuration:
     """A device is read once, however often the host loads it, and its stages share `stage`."""
 
-    op: Node
+    op: OpNode
     setting: Setting
     builder: StageBuilder
     switches: Switches
     stage: Stage  # with no sequence and no labels
 
-    def stage_with(self, sequence: Sequence[HostOp], labelled: Sequence[Node]) -> Stage:
+    def stage_with(self, sequence: Sequence[HostOp], labelled: Sequence[OpNode]) -> Stage:
         """Each label comes from the first of the `labelled` ops that has it, or from the device."""
         owners, stage = [*labelled, self.op], self.stage
         if self.switches.rules:
@@ -94,11 +94,11 @@ class Configuration:
         )
 
 
-def device_name(op: Node) -> str:
+def device_name(op: OpNode) -> str:
     return op.get("sym_name", str, "main")
 
 
-def read_configuration(op: Node, setting: Setting) -> Configuration:
+def read_configuration(op: OpNode, setting: Setting) -> Configuration:
     ops = op.body().ops
     for each in ops:
         if each.name not in _KNOWN:
@@ -160,7 +160,7 @@ def read_configuration(op: Node, setting: Setting) -> Configuration:
     return Configuration(op, setting, stage, switches, loaded)
 
 
-def _packed_in_sequence(ops: list[Node], stock: StockOptions) -> set[Tile]:
+def _packed_in_sequence(ops: list[OpNode], stock: StockOptions) -> set[Tile]:
     return {
         op.check(op.results[0], Tile, "its result")
         for op in named(ops, "aie.tile", "aie.logical_tile")
@@ -168,11 +168,11 @@ def _packed_in_sequence(ops: list[Node], stock: StockOptions) -> set[Tile]:
     }
 
 
-def _names(ops: list[Node], others: set[str]) -> Names:
+def _names(ops: list[OpNode], others: set[str]) -> Names:
     return Names(others | {op.get("sym_name", str, "") for op in ops})
 
 
-def _read_memories(ops: list[Node], stage: StageBuilder, tensors: list[DramTensor]) -> None:
+def _read_memories(ops: list[OpNode], stage: StageBuilder, tensors: list[DramTensor]) -> None:
     for op in named(ops, "aie.buffer"):
         stage.add_buffer(op, op.get("tile", Tile))
     for op in named(ops, "aie.lock"):
@@ -184,7 +184,7 @@ def _read_memories(ops: list[Node], stage: StageBuilder, tensors: list[DramTenso
         op.results[0].meaning = declared_memory(op, op.results[0].type, tensor)
 
 
-def _read_symbols(ops: list[Node], stage: StageBuilder) -> None:
+def _read_symbols(ops: list[OpNode], stage: StageBuilder) -> None:
     for op in named(ops, "func.func"):
         declare(op, stage.functions, op)
         op.ignore("function_type", "sym_visibility", "arg_attrs", "llvm.emit_c_interface")
@@ -229,7 +229,7 @@ def _without_idle_receivers(
                 yield op
 
 
-def _labels(owners: list[Node], stage: StageBuilder) -> StageLabels:
+def _labels(owners: list[OpNode], stage: StageBuilder) -> StageLabels:
     keys = {field.name: f"aiesim.{field.name}" for field in fields(StageLabels)}
     given: dict[str, object] = {}
     op = owners[-1]

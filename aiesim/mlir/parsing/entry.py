@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from aiesim.errors import RefusedError
 from aiesim.mlir.parsing.device import named
-from aiesim.mlir.parsing.nodes import Node
+from aiesim.mlir.parsing.nodes import OpNode
 from aiesim.mlir.parsing.sequence import sequences_of
 
 _DEFAULT = "main:sequence"  # what a device and a sequence are called if the text gives no names
 
 
-def choose_sequence(devices: dict[str, Node], wanted: str | None) -> tuple[Node, Node]:
+def choose_sequence(devices: dict[str, OpNode], wanted: str | None) -> tuple[OpNode, OpNode]:
     """A device and one of its sequences. `wanted` is `device:sequence`, as in XRT, or one half."""
     entries = {
         f"{name}:{sequence_name}": (device, sequence)
@@ -37,13 +37,13 @@ def choose_sequence(devices: dict[str, Node], wanted: str | None) -> tuple[Node,
     return entries[names[0]]
 
 
-def configures(devices: dict[str, Node]) -> list[Node]:
+def configures(devices: dict[str, OpNode]) -> list[OpNode]:
     """Every `aiex.configure` of the file."""
     sequences = [op for device in devices.values() for op in sequences_of(device).values()]
     return [op for sequence in sequences for op in sequence.walk() if op.name == "aiex.configure"]
 
 
-def _called(devices: dict[str, Node]) -> set[str]:
+def _called(devices: dict[str, OpNode]) -> set[str]:
     return {
         f"{configure.get('symbol', str)}:{run.get('sequence', str)}"
         for configure in configures(devices)

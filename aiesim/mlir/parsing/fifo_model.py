@@ -8,7 +8,7 @@ from itertools import pairwise
 from aiesim.device.model import Tile
 from aiesim.dtypes import DType
 from aiesim.mlir.parsing.descriptors import read_dims, read_padding
-from aiesim.mlir.parsing.nodes import Dense, Node
+from aiesim.mlir.parsing.nodes import Dense, OpNode
 from aiesim.mlir.parsing.stage import declare, look_up
 from aiesim.mlir.spelling import MemRef
 from aiesim.program.fabric import Channel, Stride
@@ -20,7 +20,7 @@ _ANY_CHANNEL = -1
 
 @dataclass
 class Fifo:
-    op: Node
+    op: OpNode
     name: str
     producer: Tile
     consumers: list[Tile]
@@ -42,15 +42,15 @@ class Fifo:
 
 
 @dataclass(frozen=True)
-class Link:
-    op: Node
+class FifoLink:
+    op: OpNode
     ins: list[Fifo]
     outs: list[Fifo]
     tile: Tile
     offsets: list[int]  # where each part of a join or a split starts
 
 
-def read_fifos(ops: list[Node]) -> tuple[list[Fifo], list[Link]]:
+def read_fifos(ops: list[OpNode]) -> tuple[list[Fifo], list[FifoLink]]:
     fifos: dict[str, Fifo] = {}
     for op in ops:
         if op.name == "aie.objectfifo":
@@ -62,7 +62,7 @@ def read_fifos(ops: list[Node]) -> tuple[list[Fifo], list[Link]]:
     return list(fifos.values()), links
 
 
-def _fifo(op: Node) -> Fifo:
+def _fifo(op: OpNode) -> Fifo:
     producer, consumers = op.get("producer", Tile), op.items("consumers", Tile)
     if not consumers or len(set(consumers)) != len(consumers):
         raise op.error("needs at least one consumer, and each on a tile of its own")
@@ -102,14 +102,14 @@ def _fifo(op: Node) -> Fifo:
     )
 
 
-def _from_stream(op: Node, dims: list[object]) -> tuple[Stride, ...]:
+def _from_stream(op: OpNode, dims: list[object]) -> tuple[Stride, ...]:
     records = (op.check(dim, dict, "a dimension") for dim in dims)
     return tuple(
         Stride(*op.record(each, "dimensionsFromStream", "size", "stride")) for each in records
     )
 
 
-def _channels(op: Node, producer: Tile, consumers: list[Tile]) -> list[Channel]:
+def _channels(op: OpNode, producer: Tile, consumers: list[Tile]) -> list[Channel]:
     numbers = op.items("cons_dma_channels", int) or [_ANY_CHANNEL] * len(consumers)
     if len(numbers) != len(consumers):
         raise op.error("needs one entry of `cons_dma_channels` for each consumer")
@@ -117,7 +117,7 @@ def _channels(op: Node, producer: Tile, consumers: list[Tile]) -> list[Channel]:
     return [source, *(Channel(tile, "S2MM", n) for tile, n in zip(consumers, numbers, strict=True))]
 
 
-def _link(op: Node, fifos: dict[str, Fifo]) -> Link:
+def _link(op: OpNode, fifos: dict[str, Fifo]) -> FifoLink:
     ins, outs = (
         [look_up(op, name, fifos, "object FIFO") for name in op.items(key, str)]
         for key in ("ins", "outs")
@@ -145,4 +145,4 @@ def _link(op: Node, fifos: dict[str, Fifo]) -> Link:
     bounds = [-1, *offsets, whole.type.elements]
     if len(offsets) != len(parts) or any(a >= b for a, b in pairwise(bounds)):
         raise op.error(f"needs {len(parts)} rising offsets below {whole.type.elements:,}")
-    return Link(op, ins, outs, tile, offsets)
+    return FifoLink(op, ins, outs, tile, offsets)

@@ -9,7 +9,7 @@ from functools import cache
 from itertools import pairwise
 
 from aiesim.device.model import Tile
-from aiesim.mlir.parsing.nodes import Node
+from aiesim.mlir.parsing.nodes import OpNode
 from aiesim.mlir.parsing.stage import UNASSIGNED, StageBuilder, take_channel
 from aiesim.program.fabric import Cascade, Channel, Direction, Flow, TokenRoute
 
@@ -22,7 +22,7 @@ TRACE_NOTE = (
 )
 
 
-def read_flows(stage: StageBuilder, ops: list[Node]) -> None:
+def read_flows(stage: StageBuilder, ops: list[OpNode]) -> None:
     """Circuit flows from one source are one flow, and a packet flow is one for each source."""
     circuits: dict[Channel, int] = {}
     flows = stage.flows
@@ -41,7 +41,7 @@ def read_flows(stage: StageBuilder, ops: list[Node]) -> None:
             )
 
 
-def read_cascades(ops: list[Node]) -> tuple[Cascade, ...]:
+def read_cascades(ops: list[OpNode]) -> tuple[Cascade, ...]:
     """Once lowered, a cascade is two neighbours whose directions face each other."""
     cascades = [
         Cascade(op.get("source", Tile), op.get("dest", Tile), line=op.line)
@@ -60,18 +60,18 @@ def read_cascades(ops: list[Node]) -> tuple[Cascade, ...]:
     return tuple(cascades)
 
 
-def read_bundle(op: Node, end: str, modelled: Container[str]) -> str:
+def read_bundle(op: OpNode, end: str, modelled: Container[str]) -> str:
     if (bundle := op.get(f"{end}_bundle", str)) not in modelled:
         raise op.error(f"connects a `{bundle}` port; only streams between DMAs are modelled")
     return bundle
 
 
-def _channel(op: Node, end: str, direction: Direction) -> Channel:
+def _channel(op: OpNode, end: str, direction: Direction) -> Channel:
     read_bundle(op, end, ["DMA"])
     return Channel(op.get(end, Tile), direction, op.get(f"{end}_channel", int))
 
 
-def _read_packet_flow(stage: StageBuilder, op: Node) -> None:
+def _read_packet_flow(stage: StageBuilder, op: OpNode) -> None:
     ports = [port for port in op.body().ops if port.name != "aie.end"]
     for port in ports:
         if port.name not in ("aie.packet_source", "aie.packet_dest"):
@@ -103,7 +103,7 @@ def _read_packet_flow(stage: StageBuilder, op: Node) -> None:
         stage.flows += [Flow(origin, ends, packet, links, line=op.line) for origin in origins]
 
 
-def _sender(port: Node) -> Channel:
+def _sender(port: OpNode) -> Channel:
     """A control port that answers reads has no channel until `connect_answers` lends it one."""
     if port.get("source_bundle", str) not in CONTROL_BUNDLES:
         return _channel(port, "source", "MM2S")
@@ -121,13 +121,13 @@ def connect_answers(stage: StageBuilder) -> None:
             stage.flows[index] = replace(flow, source=channel)
 
 
-def _read_trace_flow(stage: StageBuilder, op: Node, targets: list[Node]) -> None:
+def _read_trace_flow(stage: StageBuilder, op: OpNode, targets: list[OpNode]) -> None:
     op.discard()
     stage.trace_channels.update(_channel(port, "dest", "S2MM") for port in targets)
     stage.note(TRACE_NOTE)
 
 
-def _links(op: Node) -> tuple[tuple[Tile, Tile], ...]:
+def _links(op: OpNode) -> tuple[tuple[Tile, Tile], ...]:
     links: list[tuple[Tile, Tile]] = []
     for path in filter(str.strip, op.get("aiesim.route", str, "").split(";")):
         places = [_ROUTE.fullmatch(place) for place in path.split(">")]

@@ -11,7 +11,7 @@ from aiesim.mlir.parsing.control_packets import ControlPackets
 from aiesim.mlir.parsing.device import Configuration
 from aiesim.mlir.parsing.flows import TRACE_NOTE
 from aiesim.mlir.parsing.host_tasks import HostTasks
-from aiesim.mlir.parsing.nodes import Node
+from aiesim.mlir.parsing.nodes import OpNode
 from aiesim.mlir.parsing.registers import REGISTER_OPS, Registers
 from aiesim.mlir.parsing.stage import LockName, look_up, read_channel
 from aiesim.mlir.register_map import WORD
@@ -31,7 +31,7 @@ class LoadedDevice:
         self._control = ControlPackets(configuration, self._registers, tasks.taken)
         self._early_tokens: Counter[Channel] = Counter()  # of control packets, which take no time
         self._words: dict[tuple[str, int], int | None] = {}  # what the host has left in buffers
-        self._readers: dict[str, Callable[[Node], HostOp | Iterable[HostOp] | None]] = {
+        self._readers: dict[str, Callable[[OpNode], HostOp | Iterable[HostOp] | None]] = {
             **tasks.readers,
             **dict.fromkeys(
                 REGISTER_OPS, lambda op: self._registers.write(op, tasks.scope.globals)
@@ -43,8 +43,8 @@ class LoadedDevice:
             "aiex.core_reset": lambda op: RestartCore(op.get("tile", Tile), line=op.line),
             "aiex.dma_channel_reset": self._reset_channel,
             "aiex.dma_channel_reset_for": self._reset_fifo,
-            "aiex.npu.preempt": Node.discard,  # there is no other program to yield to
-            "aiex.npu.create_scratchpad": Node.discard,
+            "aiex.npu.preempt": OpNode.discard,  # there is no other program to yield to
+            "aiex.npu.create_scratchpad": OpNode.discard,
             scratchpad.UPDATE: self._update,
             scratchpad.SYNC: lambda op: scratchpad.sync(stage, op),
         }
@@ -53,14 +53,14 @@ class LoadedDevice:
         """Says in which device the sequence's symbols are looked up from now on."""
         self._tasks.scope = scope.builder
 
-    def read(self, op: Node) -> Iterator[HostOp]:
+    def read(self, op: OpNode) -> Iterator[HostOp]:
         if op.name not in self._readers:
             raise op.unsupported("in the host's sequence")
         steps = self._readers[op.name](op) or ()
         for step in steps if isinstance(steps, Iterable) else [steps]:
             yield from self._carried_out(op, step)
 
-    def _carried_out(self, op: Node, step: HostOp) -> Iterator[HostOp]:
+    def _carried_out(self, op: OpNode, step: HostOp) -> Iterator[HostOp]:
         match step:
             case Task() | Await() if step.channel in self._stage.trace_channels:
                 return
@@ -77,14 +77,14 @@ class LoadedDevice:
                 self._words[step.buffer, step.word] = step.value if step.mask == WORD else None
         yield step
 
-    def _trace(self, op: Node) -> None:
+    def _trace(self, op: OpNode) -> None:
         op.discard()
         self._stage.note(TRACE_NOTE)
 
-    def _reset_channel(self, op: Node) -> HostOp:
+    def _reset_channel(self, op: OpNode) -> HostOp:
         return self._registers.reset(op, read_channel(op, op.get("tile", Tile)))
 
-    def _reset_fifo(self, op: Node) -> Iterator[HostOp]:
+    def _reset_fifo(self, op: OpNode) -> Iterator[HostOp]:
         """Stops the channels of an object FIFO, and gives them and their locks a fresh start."""
         channels = look_up(
             op, op.get("fifo", str), self._stage.fifo_channels, "streamed object FIFO"
@@ -97,7 +97,7 @@ class LoadedDevice:
                 yield SetLock(lock.name, lock.initial, line=op.line)
         yield from tasks
 
-    def _update(self, op: Node) -> list[HostOp]:
+    def _update(self, op: OpNode) -> list[HostOp]:
         """The firmware adds to a 48-bit address in two words, and clears its lowest two bits."""
         delta, address = op.get("delta", int), op.get("address", int)
         name = op.get("buffer", str, None)
@@ -112,7 +112,7 @@ class LoadedDevice:
             WriteWord(name, address + 1, high & ~0xFFFF | total >> 32 & 0xFFFF, line=op.line),
         ]
 
-    def _known_word(self, op: Node, name: str, word: int) -> int:
+    def _known_word(self, op: OpNode, name: str, word: int) -> int:
         stage = self.configuration.stage
         buffer = look_up(op, name, {each.name: each for each in stage.buffers}, "buffer")
         initial = int.from_bytes((buffer.initial or b"")[4 * word :][:4], "little")
@@ -130,7 +130,7 @@ class LoadedDevice:
         return value & WORD
 
 
-def _sync(op: Node) -> Await:
+def _sync(op: OpNode) -> Await:
     if op.get("direction", int) not in (0, 1):
         raise op.error("needs the direction 0 (S2MM) or 1 (MM2S)")
     for key in ("column_num", "row_num"):
@@ -141,10 +141,10 @@ def _sync(op: Node) -> Await:
     return Await(channel, line=op.line)
 
 
-def _write_parameter(op: Node) -> WriteWord:
+def _write_parameter(op: OpNode) -> WriteWord:
     buffer, word = op.get("buffer", str), op.get("index", int)
     return WriteWord(buffer, word, op.get("value", int), line=op.line)
 
 
-def _set_lock(op: Node) -> SetLock:
+def _set_lock(op: OpNode) -> SetLock:
     return SetLock(op.get("lock", LockName).name, op.get("value", int), line=op.line)

@@ -16,7 +16,7 @@ from aiesim.mlir.parsing.descriptors import (
     read_sizes_and_strides,
     refuse_shim_padding,
 )
-from aiesim.mlir.parsing.nodes import Node
+from aiesim.mlir.parsing.nodes import OpNode
 from aiesim.mlir.parsing.stage import (
     Memory,
     ShimPort,
@@ -47,7 +47,7 @@ class HostTasks:
         for task in stage.tasks:
             self.taken[task.channel.tile].update(descriptor.id for descriptor in task.chain)
         self.writers: dict[tuple[Tile, int], _Handle] = {}  # the last to write each descriptor
-        self.readers: dict[str, Callable[[Node], HostOp | None]] = {
+        self.readers: dict[str, Callable[[OpNode], HostOp | None]] = {
             "aiex.npu.dma_memcpy_nd": self._memcpy,
             "aiex.npu.dma_wait": lambda op: Await(self._port(op, "symbol").channel, line=op.line),
             "aiex.dma_configure_task": lambda op: self._configure(op, op),
@@ -59,13 +59,13 @@ class HostTasks:
             "aiex.dma_free_task": self._free,
         }
 
-    def _port(self, op: Node, key: str) -> ShimPort:
+    def _port(self, op: OpNode, key: str) -> ShimPort:
         kind = "object FIFO with an end on a shim, or `aie.shim_dma_allocation`"
         name = op.get(key, str)
         owner = self.scope if name in self.scope.shim_ports else self.stage
         return look_up(op, name, owner.shim_ports, kind)
 
-    def _memcpy(self, op: Node) -> Task:
+    def _memcpy(self, op: OpNode) -> Task:
         """The outermost size repeats the transfer, each time one outermost stride further on."""
         port, offsets = self._port(op, "metadata"), op.items("offsets", int)
         pattern = read_sizes_and_strides(op)
@@ -91,7 +91,7 @@ class HostTasks:
         self.descriptors.add(task)
         return task
 
-    def _configure(self, op: Node, descriptors: Node) -> None:
+    def _configure(self, op: OpNode, descriptors: OpNode) -> None:
         if "tile" in op.fields:
             port = ShimPort(read_channel(op, op.get("tile", Tile)), read_packet(op))
         else:
@@ -110,14 +110,14 @@ class HostTasks:
         self.writers.update(((tile, descriptor.id), handle) for descriptor in handle.task.chain)
         self.descriptors.add(handle.task)
 
-    def _start_chain(self, op: Node) -> Task:
+    def _start_chain(self, op: OpNode) -> Task:
         chain = look_up(op, op.get("chain", str), self.scope.chains, "`aie.bd_chain`")
         arguments = [each.meaning for each in op.operands if each is not op.fields.get("tile")]
         op.bind(chain.regions[0][0].args if chain.regions[0] else [], arguments)
         self._configure(op, chain)
         return self._start(op, op.check(op.results[0], _Handle, "its result"))
 
-    def _start(self, op: Node, handle: _Handle) -> Task:
+    def _start(self, op: OpNode, handle: _Handle) -> Task:
         for descriptor in handle.task.chain:
             writer = self.writers[handle.task.channel.tile, descriptor.id]
             if writer is not handle:
@@ -127,7 +127,7 @@ class HostTasks:
                 )
         return handle.task
 
-    def _await(self, op: Node) -> Await:
+    def _await(self, op: OpNode) -> Await:
         task = op.get("task", _Handle).task
         if not task.issue_token:
             raise op.error(
@@ -136,7 +136,7 @@ class HostTasks:
         self._free(op)
         return Await(task.channel, line=op.line)
 
-    def _free(self, op: Node) -> None:
+    def _free(self, op: OpNode) -> None:
         handle = op.get("task", _Handle)
         if handle.holds_descriptors:
             self.taken[handle.task.channel.tile] -= {d.id for d in handle.task.chain}

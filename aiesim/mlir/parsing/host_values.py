@@ -8,7 +8,7 @@ from dataclasses import replace
 from math import prod
 
 from aiesim.mlir.parsing.cores import PREDICATES
-from aiesim.mlir.parsing.nodes import Node
+from aiesim.mlir.parsing.nodes import OpNode
 from aiesim.mlir.parsing.stage import Memory
 from aiesim.mlir.parsing.subviews import shape_and_element, window
 from aiesim.mlir.spelling import row_major
@@ -33,7 +33,7 @@ _ARITHMETIC: dict[str, Callable[..., int]] = {
 }
 
 
-def calculate(op: Node) -> None:
+def calculate(op: OpNode) -> None:
     """Does arithmetic on whole numbers from 0 up, for which signs and widths make no difference."""
     name = op.name.removeprefix("arith.")
     function = _ARITHMETIC.get(name)
@@ -51,7 +51,7 @@ def calculate(op: Node) -> None:
     op.results[0].meaning = result
 
 
-def view(op: Node) -> None:
+def view(op: OpNode) -> None:
     """Follows a memref op to a contiguous part of a tensor, as mlir-aie's address patch does."""
     op.ignore("alignment")
     memory = op.check(op.operands[0], Memory, "its source")
@@ -67,7 +67,7 @@ def view(op: Node) -> None:
         result.meaning = replace(memory, elements=prod(shape_and_element(op, result)[0]))
 
 
-def _subview_offset(op: Node) -> int:
+def _subview_offset(op: OpNode) -> int:
     shape, _ = shape_and_element(op, op.operands[0])
     offsets, sizes, steps = _window(op)
     if not len(shape) == len(offsets) == len(sizes) or any(
@@ -84,5 +84,5 @@ def _subview_offset(op: Node) -> int:
     return sum(map(operator.mul, offsets, strides))
 
 
-def _window(op: Node) -> list[list[int]]:
+def _window(op: OpNode) -> list[list[int]]:
     return window(op, (op.check(operand, int, "each operand") for operand in op.operands[1:]))

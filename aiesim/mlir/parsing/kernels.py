@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, get_args
 from aiesim.device.model import Instruction
 from aiesim.dtypes import DType, Rounding
 from aiesim.mlir.parsing.kernel_blocks import block_dims, outer_loops
-from aiesim.mlir.parsing.nodes import IndexMap, Node, Value
+from aiesim.mlir.parsing.nodes import IndexMap, OpNode, Value
 from aiesim.mlir.parsing.records import read_record
-from aiesim.mlir.parsing.steps import Body, StepReader
+from aiesim.mlir.parsing.steps import GenericBody, StepReader
 from aiesim.mlir.scalars import cascade_helper, finishing_steps
 from aiesim.mlir.spelling import MemRef, strided
 from aiesim.ops import OPS
@@ -30,35 +30,35 @@ class _Array(NamedTuple):
     outer: tuple[tuple[int, int], ...] = ()  # the dims that an `scf.for` walks, and which one
 
 
-class _Operand(NamedTuple):
+class _LinalgOperand(NamedTuple):
     array: _Array
     dtype: DType
     digits: dict[int, Stride]  # by loop, in the loops' order
 
 
 class _Generic(NamedTuple):
-    op: Node
+    op: OpNode
     sizes: list[int]
-    inputs: list[_Operand]
-    outputs: list[_Operand]
+    inputs: list[_LinalgOperand]
+    outputs: list[_LinalgOperand]
 
 
-def is_kernel(function: Node) -> bool:
+def is_kernel(function: OpNode) -> bool:
     return any(op.name == "linalg.generic" for op in function.walk())
 
 
-def read_kernel(function: Node, functions: dict[str, Node]) -> Kernel:
+def read_kernel(function: OpNode, functions: dict[str, OpNode]) -> Kernel:
     return _KernelReader(function, functions).kernel()
 
 
-def check_cast(op: Node) -> None:
+def check_cast(op: OpNode) -> None:
     """A `memref.reinterpret_cast` of a buffer must leave its start where it is."""
     if op.items("static_offsets", int) != [0]:
         raise op.error("is supported only with offset 0 and static sizes and strides")
     _read_cast(op)
 
 
-def _read_cast(op: Node) -> tuple[MemRef, int]:
+def _read_cast(op: OpNode) -> tuple[MemRef, int]:
     """A `memref.reinterpret_cast` must say what its type says, and stay inside its source."""
     source, target = op.operands[0].type, op.results[0].type
     offsets, sizes, strides = (
@@ -79,7 +79,7 @@ def _read_cast(op: Node) -> tuple[MemRef, int]:
 
 
 class _KernelReader:
-    def __init__(self, function: Node, functions: dict[str, Node]) -> None:
+    def __init__(self, function: OpNode, functions: dict[str, OpNode]) -> None:
         self.function = function
         rounding: Any = "nearest_even"
         if "aiesim.rounding" in function.fields:
@@ -129,7 +129,7 @@ class _KernelReader:
             return self._product(kernel, main, operands)
         return kernel
 
-    def _read(self, op: Node) -> None:
+    def _read(self, op: OpNode) -> None:
         if op.name == "linalg.generic":
             self.generics.append(self._generic(op))
         elif op.name == "memref.reinterpret_cast" and op.operands[0] in self.arrays:
@@ -154,12 +154,12 @@ class _KernelReader:
         else:
             raise op.unsupported("here in a kernel")
 
-    def _array(self, op: Node, value: Value) -> _Array:
+    def _array(self, op: OpNode, value: Value) -> _Array:
         if value not in self.arrays:
             raise op.error(f"uses %{value.name}, which is not a parameter of the kernel")
         return self.arrays[value]
 
-    def _generic(self, op: Node) -> _Generic:
+    def _generic(self, op: OpNode) -> _Generic:
         maps, loops = op.items("indexing_maps", IndexMap), len(op.items("iterator_types", str))
         if len(maps) != len(op.operands) or op.results:
             raise op.error("needs memref operands, and one indexing map for each")
@@ -173,7 +173,7 @@ class _KernelReader:
         inputs = op.items("operandSegmentSizes", int)[0]
         return _Generic(op, sizes, operands[:inputs], operands[inputs:])
 
-    def _operand(self, op: Node, value: Value, map: IndexMap, loops: int) -> _Operand:
+    def _operand(self, op: OpNode, value: Value, map: IndexMap, loops: int) -> _LinalgOperand:
         array = self._array(op, value)
         type, dims = array.type, [loop for loop in map.results if loop is not None]
         if map.dims != loops or len(map.results) != len(type.shape):
@@ -192,25 +192,25 @@ class _KernelReader:
                 raise op.error(f"must take loop {loop} of %{value.name} from its `scf.for`")
         if walked:
             raise op.error(f"has %{value.name} move with an `scf.for` along another loop")
-        return _Operand(array, op.dtype(type.element), digits)
+        return _LinalgOperand(array, op.dtype(type.element), digits)
 
-    def _body(self, generic: _Generic, inputs: int) -> Body:
+    def _body(self, generic: _Generic, inputs: int) -> GenericBody:
         types = [operand.dtype for operand in generic.inputs + generic.outputs]
         return self.steps.body(generic.op, types, inputs)
 
-    def _parameter(self, operand: _Operand, generic: _Generic) -> Parameter:
+    def _parameter(self, operand: _LinalgOperand, generic: _Generic) -> Parameter:
         digits, array = operand.digits, operand.array
         strides = (digits[at].stride if at in digits else 0 for at in range(len(generic.sizes)))
         return Parameter(operand.dtype, tuple(strides), array.offset, array.root in self.streams)
 
-    def _check_iterators(self, main: _Generic, totals: list[_Operand]) -> None:
+    def _check_iterators(self, main: _Generic, totals: list[_LinalgOperand]) -> None:
         for loop, kind in enumerate(main.op.items("iterator_types", str)):
             reduces = any(not self._parameter(total, main).strides[loop] for total in totals)
             if main.sizes[loop] > 1 and reduces == ("parallel" in kind):
                 needed = "reduction" if reduces else "parallel"
                 raise main.op.error(f'needs the iterator type "{needed}" for loop {loop}')
 
-    def _check_order(self, op: Node, operands: list[_Operand], inputs: int) -> None:
+    def _check_order(self, op: OpNode, operands: list[_LinalgOperand], inputs: int) -> None:
         roots = [operand.array.root for operand in operands]
         ways = {root: "get" if at < inputs else "put" for at, root in enumerate(roots)}
         passed = [root for root in roots if root not in self.streams]
@@ -218,8 +218,8 @@ class _KernelReader:
             raise op.error("must use each parameter of its function once, and in order")
 
     def _output(
-        self, main: _Generic, number: int, body: Body, endings: list[_Generic]
-    ) -> tuple[_Operand, Output]:
+        self, main: _Generic, number: int, body: GenericBody, endings: list[_Generic]
+    ) -> tuple[_LinalgOperand, Output]:
         """An output, and the operand that it ends in. Takes its ending off the list."""
         total, value, combiner = main.outputs[number], body.results[number], body.combiners[number]
         root = total.array.root
@@ -249,7 +249,7 @@ class _KernelReader:
                 return target, output
         raise ending.op.error("ends a sum, so its body must be c + sum, converted to c's type")
 
-    def _product(self, kernel: Kernel, main: _Generic, operands: list[_Operand]) -> Kernel:
+    def _product(self, kernel: Kernel, main: _Generic, operands: list[_LinalgOperand]) -> Kernel:
         instruction = read_record(self.function, "aiesim.instruction", Instruction)
         if min(*instruction.shape, *instruction.unroll, instruction.issues) < 1:
             raise self.function.error("needs positive numbers in `aiesim.instruction`")
@@ -276,7 +276,7 @@ class _KernelReader:
             instruction=instruction,
         )
 
-    def _roles(self, main: _Generic, operands: list[_Operand]) -> list[Role | None]:
+    def _roles(self, main: _Generic, operands: list[_LinalgOperand]) -> list[Role | None]:
         """Without `aiesim.roles`, a loop's role follows from which of A, B and C have it."""
         loops = range(len(main.sizes))
         uses: list[Any] = [tuple(loop in each.digits for each in operands) for loop in loops]

@@ -22,7 +22,7 @@ from aiesim.mlir.parsing.arguments import (
 )
 from aiesim.mlir.parsing.device import Setting, device_name, named
 from aiesim.mlir.parsing.entry import choose_sequence, configures
-from aiesim.mlir.parsing.nodes import Node, refuse_unread
+from aiesim.mlir.parsing.nodes import OpNode, refuse_unread
 from aiesim.mlir.parsing.records import check_record
 from aiesim.mlir.parsing.scratchpad import PARAMETER, substitute_parameters
 from aiesim.mlir.parsing.sequence import SequenceReader
@@ -88,7 +88,7 @@ def _refuse_outlined_cores(text: str, source: str) -> None:
 
 
 def _read_module(
-    module: Node,
+    module: OpNode,
     override: Device | None,
     externals: UserKernels,
     stock: StockOptions,
@@ -138,15 +138,15 @@ def _read_module(
     return Program(device, tuple(tensors), steps, foreign, reloads=reader.reloads, switch=switch)
 
 
-def _devices_by_name(ops: list[Node]) -> dict[str, Node]:
-    devices: dict[str, Node] = {}
+def _devices_by_name(ops: list[OpNode]) -> dict[str, OpNode]:
+    devices: dict[str, OpNode] = {}
     for op in ops:
         if devices.setdefault(device_name(op), op) is not op:
             raise op.error(f"is the second to be called @{device_name(op)}; give each its own name")
     return devices
 
 
-def _read_device(module: Node, ops: list[Node], override: Device | None) -> tuple[Device, int]:
+def _read_device(module: OpNode, ops: list[OpNode], override: Device | None) -> tuple[Device, int]:
     """The device, and how many of its columns the file may use."""
     names = [_OLD_NAMES.get(name := op.get("device", str), name) for op in ops]
     described = module.get("aiesim.device", dict, None)
@@ -174,13 +174,13 @@ def _read_device(module: Node, ops: list[Node], override: Device | None) -> tupl
     return devices[0], min(columns, int(partition[2])) if partition else columns
 
 
-def _declared_tensors(module: Node) -> list[DramTensor]:
+def _declared_tensors(module: OpNode) -> list[DramTensor]:
     records = module.items("aiesim.tensors", dict)
     tensors = [check_record(module, "aiesim.tensors", record, DramTensor) for record in records]
     return [replace(tensor, line=module.line) for tensor in tensors]
 
 
-def _steps(module: Node, stages: list[Stage]) -> tuple[Stage | HostCopy, ...]:
+def _steps(module: OpNode, stages: list[Stage]) -> tuple[Stage | HostCopy, ...]:
     steps: list[tuple[float, Stage | HostCopy]] = list(enumerate(stages))
     for record in module.items("aiesim.host_steps", dict):
         step = check_record(module, "aiesim.host_steps", record, _HostStep)

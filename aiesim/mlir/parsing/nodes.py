@@ -40,9 +40,9 @@ Value = SsaValue  # the name that the kernels' reader still uses
 
 
 @dataclass(eq=False, slots=True)
-class Block:
+class OpBlock:
     args: list[SsaValue] = field(default_factory=list)
-    ops: list[Node] = field(default_factory=list)
+    ops: list[OpNode] = field(default_factory=list)
 
 
 class Dense(NamedTuple):
@@ -59,15 +59,15 @@ class IndexMap(NamedTuple):
 
 
 @dataclass(eq=False, slots=True)
-class Node:
+class OpNode:
     """An op. `fields` has its attributes and, for the ops that we define, its named operands."""
 
     name: str
     line: int
     operands: list[SsaValue] = field(default_factory=list)
     results: list[SsaValue] = field(default_factory=list)
-    regions: list[list[Block]] = field(default_factory=list)
-    successors: list[Block] = field(default_factory=list)
+    regions: list[list[OpBlock]] = field(default_factory=list)
+    successors: list[OpBlock] = field(default_factory=list)
     fields: dict[str, Any] = field(default_factory=dict)
     read: set[str] = field(default_factory=set)
 
@@ -140,14 +140,14 @@ class Node:
             raise self.error(f"has elements of type {element}; use one of {', '.join(DTYPES)}")
         return found
 
-    def body(self, region: int = 0) -> Block:
+    def body(self, region: int = 0) -> OpBlock:
         """The only block of a region."""
         blocks = self.regions[region] if region < len(self.regions) else []
         if len(blocks) > 1:
             raise self.error("must have a single block")
-        return blocks[0] if blocks else Block()
+        return blocks[0] if blocks else OpBlock()
 
-    def walk(self) -> Iterator[Node]:
+    def walk(self) -> Iterator[OpNode]:
         yield self
         for region in self.regions:
             for block in region:
@@ -166,7 +166,7 @@ class Node:
             value.meaning = meaning
 
 
-def refuse_unread(root: Node) -> None:
+def refuse_unread(root: OpNode) -> None:
     """Nothing is skipped: a field that no reader asked for is one that we do not model."""
     for node in root.walk():
         for key in sorted(node.fields.keys() - node.read):

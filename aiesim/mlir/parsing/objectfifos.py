@@ -14,8 +14,8 @@ from aiesim.device.model import Tile
 from aiesim.mlir.parsing.addresses import spill
 from aiesim.mlir.parsing.cursors import ACQUIRE, End, Ends, Port
 from aiesim.mlir.parsing.descriptors import as_compiled, padded_with
-from aiesim.mlir.parsing.fifo_model import Fifo, Link, read_fifos
-from aiesim.mlir.parsing.nodes import Node
+from aiesim.mlir.parsing.fifo_model import Fifo, FifoLink, read_fifos
+from aiesim.mlir.parsing.nodes import OpNode
 from aiesim.mlir.parsing.stage import (
     UNASSIGNED,
     ShimPort,
@@ -54,7 +54,9 @@ class _Ring:
     repeat: int = 1  # how often each object is read before it is free
 
 
-def lower_objectfifos(stage: StageBuilder, ops: list[Node], cores: dict[Tile, list[Node]]) -> Ends:
+def lower_objectfifos(
+    stage: StageBuilder, ops: list[OpNode], cores: dict[Tile, list[OpNode]]
+) -> Ends:
     """Adds the FIFOs among `ops` to the stage. `cores` has the code of each core."""
     fifos, links = read_fifos(ops)
     if fifos and stage.device.binary_locks:
@@ -72,11 +74,11 @@ def lower_objectfifos(stage: StageBuilder, ops: list[Node], cores: dict[Tile, li
 @dataclass
 class _Lowering:
     stage: StageBuilder
-    cores: dict[Tile, list[Node]]
+    cores: dict[Tile, list[OpNode]]
     ends: Ends = field(default_factory=dict)
     linked: dict[Port, _Ring] = field(default_factory=dict)
 
-    def link(self, link: Link) -> None:
+    def link(self, link: FifoLink) -> None:
         """The buffers belong to the FIFO with the larger objects."""
         first_in, first_out = link.ins[0], link.outs[0]
         if self.stage.device.kind(link.tile) == "shim":

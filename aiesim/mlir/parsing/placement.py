@@ -6,14 +6,14 @@ from collections import Counter
 from statistics import fmean
 
 from aiesim.device.model import Device, Tile
-from aiesim.mlir.parsing.nodes import Node, SsaValue
+from aiesim.mlir.parsing.nodes import OpNode, SsaValue
 from aiesim.mlir.parsing.stage import StageBuilder
 
 _KINDS = {"CoreTile": "core", "MemTile": "mem", "ShimNOCTile": "shim"}  # in the order of placing
 _UNPLACED = "?"
 
 
-def place_tiles(ops: list[Node], stage: StageBuilder) -> None:
+def place_tiles(ops: list[OpNode], stage: StageBuilder) -> None:
     """Gives each tile op its Tile."""
     device, columns = stage.device, stage.columns
     for op in ops:
@@ -36,14 +36,14 @@ def place_tiles(ops: list[Node], stage: StageBuilder) -> None:
             stage.note("aiesim placed the logical tiles; AMD's placer may choose other places")
 
 
-def _is_free(op: Node) -> bool:
+def _is_free(op: OpNode) -> bool:
     return _UNPLACED in (op.fields["col"], op.fields["row"])
 
 
 class _Placer:
     """Cores fill columns in order. Other tiles go near the tiles that they exchange data with."""
 
-    def __init__(self, device: Device, columns: int, ops: list[Node]) -> None:
+    def __init__(self, device: Device, columns: int, ops: list[OpNode]) -> None:
         self.device = device
         self.grid = [Tile(col, row) for col in range(columns) for row in range(device.rows)]
         self.tiles = [op.results[0] for op in ops if op.name in ("aie.tile", "aie.logical_tile")]
@@ -55,7 +55,7 @@ class _Placer:
             if op.name in ("aie.objectfifo", "aie.flow")
         ]
 
-    def place(self, op: Node) -> Tile:
+    def place(self, op: OpNode) -> Tile:
         value, kind = op.results[0], _KINDS[op.choice("kind", _KINDS)]
         wanted = [
             None if op.get(key, object) == _UNPLACED else op.get(key, int) for key in ("col", "row")

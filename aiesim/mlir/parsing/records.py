@@ -8,16 +8,16 @@ from typing import Any, TypeVar, cast
 
 from pydantic import TypeAdapter, ValidationError
 
-from aiesim.mlir.parsing.nodes import Node
+from aiesim.mlir.parsing.nodes import OpNode
 
 T = TypeVar("T")
 
 
-def read_record(op: Node, key: str, model: type[T]) -> T:
+def read_record(op: OpNode, key: str, model: type[T]) -> T:
     return check_record(op, key, op.get(key, dict), model)
 
 
-def check_record(op: Node, key: str, data: object, model: type[T]) -> T:
+def check_record(op: OpNode, key: str, data: object, model: type[T]) -> T:
     try:
         record: T = _adapter(cast(Hashable, model)).validate_python(data, extra="forbid")
         return record

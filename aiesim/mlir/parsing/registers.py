@@ -10,7 +10,7 @@ from aiesim.mlir.parsing.addresses import buffer_at, lock_at
 from aiesim.mlir.parsing.descriptor_table import ADDRESS_WORD, DescriptorTable
 from aiesim.mlir.parsing.device import Configuration
 from aiesim.mlir.parsing.flows import TRACE_NOTE
-from aiesim.mlir.parsing.nodes import Dense, Node
+from aiesim.mlir.parsing.nodes import Dense, OpNode
 from aiesim.mlir.parsing.stage import Memory, look_up, read_channel
 from aiesim.mlir.register_map import REGISTER_MAPS, WORD
 from aiesim.program.fabric import Channel
@@ -35,7 +35,7 @@ class Registers:
             self.descriptors.started(task)
         self._held: set[Tile] = set()  # cores in reset
 
-    def write(self, op: Node, globals: dict[str, Node]) -> Iterator[HostOp]:
+    def write(self, op: OpNode, globals: dict[str, OpNode]) -> Iterator[HostOp]:
         if self.stage.device.binary_locks:
             raise op.unsupported(f"on {self.stage.device.name}")
         match op.name.rpartition(".")[2]:
@@ -59,14 +59,16 @@ class Registers:
                 repeats, token = op.get("repeat_count", int), op.get("issue_token", bool)
                 yield from self._push(op, channel, op.get("bd_id", int), repeats, token)
 
-    def _store(self, op: Node, word: int, value: int, mask: int = WORD) -> Iterator[HostOp]:
+    def _store(self, op: OpNode, word: int, value: int, mask: int = WORD) -> Iterator[HostOp]:
         address, buffer = op.get("address", int), op.get("buffer", str, None)
         if buffer is not None:
             yield WriteWord(buffer, address + word, value & WORD, mask & WORD, line=op.line)
         else:
             yield from self.store(op, *place_of(op, address + 4 * word), value & WORD, mask & WORD)
 
-    def store(self, op: Node, tile: Tile, address: int, value: int, mask: int) -> Iterator[HostOp]:
+    def store(
+        self, op: OpNode, tile: Tile, address: int, value: int, mask: int
+    ) -> Iterator[HostOp]:
         """What a write of one word to an address of a tile does."""
         kind = self.stage.kind(op, tile)
         layout = REGISTER_MAPS[kind]
@@ -102,7 +104,7 @@ class Registers:
         exists = id in range(self.stage.device.spec(tile).dma.descriptors)
         return (id, byte // 4) if exists and byte // 4 < layout.descriptor_words else None
 
-    def shim_descriptor(self, op: Node, address: int) -> tuple[Tile, int]:
+    def shim_descriptor(self, op: OpNode, address: int) -> tuple[Tile, int]:
         """The shim and the descriptor whose address register is at `address`."""
         tile, address = place_of(op, address)
         where = self.descriptor_at(tile, address) if self.stage.kind(op, tile) == "shim" else None
@@ -110,11 +112,11 @@ class Registers:
             raise op.error("is supported only on the address of a shim's descriptor")
         return tile, where[0]
 
-    def reset(self, op: Node, channel: Channel) -> ResetChannel:
+    def reset(self, op: OpNode, channel: Channel) -> ResetChannel:
         self.descriptors.stopped(channel)
         return ResetChannel(channel, line=op.line)
 
-    def _control_core(self, op: Node, tile: Tile, value: int, mask: int) -> Iterator[HostOp]:
+    def _control_core(self, op: OpNode, tile: Tile, value: int, mask: int) -> Iterator[HostOp]:
         """A core starts again as its reset is lifted, so a later enable changes nothing."""
         if value & mask & bits.RESET:
             self._held.add(tile)
@@ -124,12 +126,14 @@ class Registers:
         elif tile not in self._held and mask & ~value & bits.CORE_ENABLE:
             raise op.error(f"halts core {tile}, and only a reset of a core is modelled")
 
-    def _push(self, op: Node, channel: Channel, id: int, repeats: int, token: bool) -> list[HostOp]:
+    def _push(
+        self, op: OpNode, channel: Channel, id: int, repeats: int, token: bool
+    ) -> list[HostOp]:
         if channel in self.stage.trace_channels:
             return []
         return [self.descriptors.task(op, channel, id, repeats, token)]
 
-    def _patch(self, op: Node) -> None:
+    def _patch(self, op: OpNode) -> None:
         tile, id = self.shim_descriptor(op, op.get("addr", int))
         index, byte = op.get("arg_idx", int), op.get("arg_plus", int)
         if index in range(len(self.arguments)):
@@ -139,7 +143,7 @@ class Registers:
             raise op.error(f"uses argument {index}, and the sequence has {len(self.arguments)}")
 
 
-def place_of(op: Node, address: int) -> tuple[Tile, int]:
+def place_of(op: OpNode, address: int) -> tuple[Tile, int]:
     """The tile is in the address's high bits, unless the op names it."""
     tile, within = bits.place(address)
     return Tile(op.get("column", int, tile.col), op.get("row", int, tile.row)), within

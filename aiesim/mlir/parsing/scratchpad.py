@@ -14,7 +14,7 @@ from aiesim.arrays import numpy_dtype
 from aiesim.device.model import Tile
 from aiesim.dtypes import DType
 from aiesim.mlir.parsing.arguments import Numbers
-from aiesim.mlir.parsing.nodes import Node
+from aiesim.mlir.parsing.nodes import OpNode
 from aiesim.mlir.parsing.stage import UNASSIGNED, StageBuilder, declare, look_up
 from aiesim.program.fabric import Lock, UseLock
 from aiesim.program.model import SetLock
@@ -31,15 +31,15 @@ _UPDATES: dict[str, Callable[[int, int], int]] = {
 }
 
 
-def substitute_parameters(module: Node, numbers: Numbers) -> None:
+def substitute_parameters(module: OpNode, numbers: Numbers) -> None:
     """Puts the user's values in the place of each parameter and entry of the scratchpad."""
-    declared: dict[str, Node] = {}
+    declared: dict[str, OpNode] = {}
     for op in module.body().ops:
         if op.name == PARAMETER:
             declare(op, declared, op)
             op.discard()
 
-    def value(op: Node, key: str) -> float:
+    def value(op: OpNode, key: str) -> float:
         name = op.get(key, str)
         parameter = look_up(op, name, declared, f"`{PARAMETER}`")
         return numbers.get(parameter, parameter.get("type", str), name)
@@ -55,7 +55,7 @@ def substitute_parameters(module: Node, numbers: Numbers) -> None:
             op.fields["offset_parameter"] = value(op, "offset_parameter")
 
 
-def _as_read(op: Node, value: float) -> float:
+def _as_read(op: OpNode, value: float) -> float:
     op.ignore("buffer")
     type = op.results[0].type
     if type == "bf16":
@@ -67,7 +67,7 @@ def _as_read(op: Node, value: float) -> float:
     return value
 
 
-def wait_for_parameters(stage: StageBuilder, core: Node) -> tuple[UseLock, ...]:
+def wait_for_parameters(stage: StageBuilder, core: OpNode) -> tuple[UseLock, ...]:
     """The statements that mlir-aie puts before the code of a core that reads a parameter."""
     if not core.get(_PREAMBLE, bool, any(op.name == READ for op in core.walk())):
         return ()
@@ -77,11 +77,11 @@ def wait_for_parameters(stage: StageBuilder, core: Node) -> tuple[UseLock, ...]:
     return (UseLock(name, "acquire", 1, line=core.line),)
 
 
-def syncs_at_start(sequence: Node) -> bool:
+def syncs_at_start(sequence: OpNode) -> bool:
     if _PREAMBLE in sequence.fields:
         return sequence.get(_PREAMBLE, bool)
     return all(op.name != SYNC for op in sequence.body().ops)
 
 
-def sync(stage: StageBuilder, op: Node) -> Iterator[SetLock]:
+def sync(stage: StageBuilder, op: OpNode) -> Iterator[SetLock]:
     return (SetLock(name, 1, line=op.line) for name in stage.parameter_locks)

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, TypeVar, get_args
 
 from aiesim.device.model import Device, Tile
 from aiesim.errors import CapacityError
-from aiesim.mlir.parsing.nodes import Dense, Node
+from aiesim.mlir.parsing.nodes import Dense, OpNode
 from aiesim.mlir.spelling import LOCK_ACTIONS, Names
 from aiesim.program.fabric import (
     Buffer,
@@ -73,11 +73,11 @@ class StageBuilder:
     control_ports: dict[tuple[Channel, int], Tile] = field(default_factory=dict)  # by packet id
     control_answers: dict[tuple[Tile, int], Channel] = field(default_factory=dict)  # their senders
     fifo_channels: dict[str, list[Channel]] = field(default_factory=dict)
-    chains: dict[str, Node] = field(default_factory=dict)
+    chains: dict[str, OpNode] = field(default_factory=dict)
     tasks: list[Task] = field(default_factory=list)
     kernels: dict[str, AnyKernel] = field(default_factory=dict)
-    functions: dict[str, Node] = field(default_factory=dict)
-    globals: dict[str, Node] = field(default_factory=dict)
+    functions: dict[str, OpNode] = field(default_factory=dict)
+    globals: dict[str, OpNode] = field(default_factory=dict)
     shim_ports: dict[str, ShimPort] = field(default_factory=dict)
     allocations: dict[str, Allocation] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -86,7 +86,7 @@ class StageBuilder:
         if text not in self.notes:
             self.notes.append(text)
 
-    def kind(self, op: Node, tile: Tile) -> str:
+    def kind(self, op: OpNode, tile: Tile) -> str:
         """The kind of a tile that an op names by numbers."""
         if not self.device.contains(tile):
             raise op.error(f"names tile {tile}, which {self.device.name} does not have")
@@ -98,7 +98,7 @@ class StageBuilder:
         used |= {port.channel for port in self.shim_ports.values()}
         return used | {source for source, _ in self.control_ports}
 
-    def add_buffer(self, op: Node, tile: Tile) -> None:
+    def add_buffer(self, op: OpNode, tile: Tile) -> None:
         result = op.results[0]
         type, dtype = op.memref(result.type)
         name = op.get("sym_name", str, None) or self.buffer_names.fresh(result.name)
@@ -111,7 +111,7 @@ class StageBuilder:
         self.buffers.append(replace(buffer, initial=_initial(op, buffer)))
         result.meaning = Memory(name, type.elements)
 
-    def read_lock(self, op: Node) -> None:
+    def read_lock(self, op: OpNode) -> None:
         name = op.get("sym_name", str, None) or self.lock_names.fresh(op.results[0].name)
         id, initial = op.get("lockID", int, None), op.get("init", int, 0)
         if id is not None and id < 0:
@@ -170,31 +170,31 @@ def take_channel(tile: Tile, direction: Direction, taken: set[Channel]) -> Chann
     return channel
 
 
-def look_up(op: Node, name: str, named: dict[str, T], kind: str) -> T:
+def look_up(op: OpNode, name: str, named: dict[str, T], kind: str) -> T:
     if name not in named:
         raise op.error(f"names @{name}, and there is no such {kind}")
     return named[name]
 
 
-def declare(op: Node, named: dict[str, T], item: T) -> None:
+def declare(op: OpNode, named: dict[str, T], item: T) -> None:
     name = op.get("sym_name", str)
     if name in named:
         raise op.error(f"defines @{name} a second time")
     named[name] = item
 
 
-def read_channel(op: Node, tile: Tile) -> Channel:
+def read_channel(op: OpNode, tile: Tile) -> Channel:
     return Channel(tile, op.choice("direction", get_args(Direction)), op.get("channel", int))
 
 
-def read_use_lock(op: Node) -> UseLock:
+def read_use_lock(op: OpNode) -> UseLock:
     actions: dict[str, Any] = {spelled: action for action, spelled in LOCK_ACTIONS.items()}
     action = actions[op.choice("action", actions)]
     op.require("blocking", "Blocking", "an acquire that does not wait is not modelled")
     return UseLock(op.get("lock", LockName).name, action, op.get("value", int, 1), line=op.line)
 
 
-def initial_bytes(op: Node, dense: Dense, buffer: Buffer) -> bytes:
+def initial_bytes(op: OpNode, dense: Dense, buffer: Buffer) -> bytes:
     data = dense.data
     if buffer.dtype.bits == 4:
         pairs = zip(data[::2], data[1::2] + b"\0", strict=False)
@@ -204,7 +204,7 @@ def initial_bytes(op: Node, dense: Dense, buffer: Buffer) -> bytes:
     return data
 
 
-def _initial(op: Node, buffer: Buffer) -> bytes | None:
+def _initial(op: OpNode, buffer: Buffer) -> bytes | None:
     if dense := op.get("initial_value", Dense, None):
         return initial_bytes(op, dense, buffer)
     digits = op.get("aiesim.initial_bytes", str, None)

@@ -7,14 +7,14 @@ from functools import cache
 from typing import Any, NamedTuple, get_args
 
 from aiesim.dtypes import DType
-from aiesim.mlir.parsing.nodes import Node, Value
+from aiesim.mlir.parsing.nodes import OpNode, Value
 from aiesim.mlir.parsing.syntax import parse_text
 from aiesim.mlir.scalars import Spelling, spell, step_name
 from aiesim.ops import OPS, Combiner
 from aiesim.program.kernels import Narrowing, Step
 
 
-class Body(NamedTuple):
+class GenericBody(NamedTuple):
     steps: tuple[Step, ...]
     results: tuple[int, ...]
     combiners: tuple[Combiner | None, ...]  # with which each result joins its output
@@ -22,13 +22,13 @@ class Body(NamedTuple):
 
 class StepReader:
     def __init__(
-        self, functions: Mapping[str, Node], narrowing: Narrowing, scalars: Sequence[Value]
+        self, functions: Mapping[str, OpNode], narrowing: Narrowing, scalars: Sequence[Value]
     ) -> None:
         self.functions = functions
         self.narrowing = narrowing
         self.scalars = scalars
 
-    def body(self, generic: Node, types: Sequence[DType], inputs: int) -> Body:
+    def body(self, generic: OpNode, types: Sequence[DType], inputs: int) -> GenericBody:
         """Steps may use the first `inputs` block arguments. The others can only be combined."""
         block = generic.body()
         if [generic.dtype(arg.type) for arg in block.args] != list(types):
@@ -42,7 +42,7 @@ class StepReader:
         combined: dict[Value, tuple[int, Any]] = {}
         steps = []
 
-        def number(op: Node, value: Value) -> int:
+        def number(op: OpNode, value: Value) -> int:
             if value not in numbers:
                 raise op.error(f"uses %{value.name}, which is not an input or an earlier step")
             return numbers[value]
@@ -63,9 +63,11 @@ class StepReader:
                 steps.append(step or self._step(op, tuple(number(op, x) for x in op.operands)))
                 numbers[result] = len(numbers)
         ends = [combined.get(value) or (number(last, value), None) for value in last.operands]
-        return Body(tuple(steps), tuple(end[0] for end in ends), tuple(end[1] for end in ends))
+        return GenericBody(
+            tuple(steps), tuple(end[0] for end in ends), tuple(end[1] for end in ends)
+        )
 
-    def check_helper(self, call: Node, helper: Spelling) -> None:
+    def check_helper(self, call: OpNode, helper: Spelling) -> None:
         if helper.name not in self.functions:
             raise call.error(f"names @{helper.name}, and there is no such function")
         if _outline(self.functions[helper.name]) != _expected_outline(helper.definition):
@@ -73,7 +75,7 @@ class StepReader:
                 f"@{helper.name} is built into the cores, and cannot be edited"
             )
 
-    def _position(self, op: Node, loops: Mapping[Value, int]) -> Step | None:
+    def _position(self, op: OpNode, loops: Mapping[Value, int]) -> Step | None:
         """The step for a cast of a loop's index or of a scalar parameter."""
         if op.name in ("arith.index_cast", "arith.bitcast"):
             source, dtype = op.operands[0], op.dtype(op.results[0].type)
@@ -83,7 +85,7 @@ class StepReader:
                 return Step("scalar", dtype, constant=self.scalars.index(source))
         return None
 
-    def _step(self, op: Node, args: tuple[int, ...]) -> Step:
+    def _step(self, op: OpNode, args: tuple[int, ...]) -> Step:
         spelled = op.get("callee", str) if op.name == "func.call" else op.name
         if op.name == "arith.constant":
             return Step("constant", op.dtype(op.results[0].type), constant=op.fields["value"])
@@ -113,7 +115,7 @@ def _expected_outline(definition: tuple[str, ...]) -> list[object]:
     return _outline(parse_text("\n".join(definition), "<built in>").body().ops[0])
 
 
-def _outline(function: Node) -> list[object]:
+def _outline(function: OpNode) -> list[object]:
     """Everything about a function but the names of its values."""
     nodes = list(function.walk())
     values = [*function.body().args, *(result for node in nodes for result in node.results)]

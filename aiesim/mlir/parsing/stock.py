@@ -10,7 +10,7 @@ from math import isqrt, prod
 from aiesim.device.instructions import select_instruction
 from aiesim.device.model import Device, Instruction
 from aiesim.dtypes import DType
-from aiesim.mlir.parsing.nodes import Node
+from aiesim.mlir.parsing.nodes import OpNode
 from aiesim.mlir.spelling import MemRef
 from aiesim.mlir.stock_options import StockOptions
 from aiesim.mlir.text import TextError
@@ -31,7 +31,7 @@ _VECTOR_BITS = 512  # in passThrough.cc and scale.cc
 
 @dataclass
 class StockCall:
-    op: Node
+    op: OpNode
     name: str
     args: tuple[Value, ...]
     device: Device

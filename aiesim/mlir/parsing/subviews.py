@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import TypeVar
 
-from aiesim.mlir.parsing.nodes import Node, SsaValue
+from aiesim.mlir.parsing.nodes import OpNode, SsaValue
 
 T = TypeVar("T")
 
@@ -14,7 +14,7 @@ _DYNAMIC = -(2**63)  # MLIR's mark for an entry that an operand gives
 _MEMREF = re.compile(r"memref<((?:\d+x)*)(\w+)")
 
 
-def window(op: Node, operands: Iterable[T]) -> list[list[int | T]]:
+def window(op: OpNode, operands: Iterable[T]) -> list[list[int | T]]:
     """The op's offsets, sizes and strides, of which `operands` are those that are not static."""
     dynamic = iter(operands)
     lists = [op.items(f"static_{key}", int) for key in ("offsets", "sizes", "strides")]
@@ -23,7 +23,7 @@ def window(op: Node, operands: Iterable[T]) -> list[list[int | T]]:
     return [[next(dynamic, -1) if n == _DYNAMIC else n for n in entries] for entries in lists]
 
 
-def shape_and_element(op: Node, value: SsaValue) -> tuple[tuple[int, ...], str]:
+def shape_and_element(op: OpNode, value: SsaValue) -> tuple[tuple[int, ...], str]:
     """They are read from the text of the type, because a MemRef has no offset."""
     match = _MEMREF.match(str(value.type))
     if match is None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from aiesim.device.model import Tile
 from aiesim.mlir.parsing.flows import CONTROL_BUNDLES, TRACE_NOTE, read_bundle
-from aiesim.mlir.parsing.nodes import Node, SsaValue
+from aiesim.mlir.parsing.nodes import OpNode, SsaValue
 from aiesim.mlir.parsing.stage import StageBuilder
 from aiesim.program.fabric import Channel, Flow, TokenRoute
 
@@ -31,7 +31,7 @@ class _Port(NamedTuple):
 class _Rule:
     """A way through a switch, for a circuit or for the packets whose id matches under a mask."""
 
-    op: Node
+    op: OpNode
     outputs: list[_Port]
     match: tuple[int, int] | None = None  # mask, value
 
@@ -47,7 +47,7 @@ class _Trace:
 class Switches:
     """The ways through all of a device's switches, by the port at which they start."""
 
-    def __init__(self, ops: list[Node]) -> None:
+    def __init__(self, ops: list[OpNode]) -> None:
         self.rules: dict[_Port, list[_Rule]] = {}
         for switch in ops:
             _read_switch(switch, self.rules)
@@ -85,10 +85,10 @@ class Switches:
                     stage.token_routes.append(TokenRoute(*route, line=rule.op.line))
 
 
-def _read_switch(switch: Node, rules: dict[_Port, list[_Rule]]) -> None:
+def _read_switch(switch: OpNode, rules: dict[_Port, list[_Rule]]) -> None:
     tile, ops = switch.get("tile", Tile), switch.body().ops
 
-    def port(op: Node, end: str) -> _Port:
+    def port(op: OpNode, end: str) -> _Port:
         bundle = read_bundle(op, end, (*_NEIGHBOURS, *CONTROL_BUNDLES, "Trace", "DMA"))
         return _Port(tile, switch.name == "aie.shim_mux", bundle, op.get(f"{end}_channel", int))
 
@@ -139,7 +139,7 @@ def _trace(rules: dict[_Port, list[_Rule]], source: _Port, packet: int | None) -
     return trace
 
 
-def _across(op: Node, output: _Port) -> _Port:
+def _across(op: OpNode, output: _Port) -> _Port:
     """The input at the other end of an output's wire."""
     tile = output.tile
     if output.bundle not in _NEIGHBOURS:

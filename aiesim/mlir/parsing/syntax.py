@@ -17,8 +17,8 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind, StringLiteral
 from aiesim.mlir.located import LocatedParser
 from aiesim.mlir.parsing.dialect import AIE_TYPES, OPS, FormatOp, ObjectFifoType
 from aiesim.mlir.parsing.formats import FORMATS
-from aiesim.mlir.parsing.nodes import Block, Dense, IndexMap, Node, SsaValue
-from aiesim.mlir.parsing.vectors import Lanes
+from aiesim.mlir.parsing.nodes import Dense, IndexMap, OpBlock, OpNode, SsaValue
+from aiesim.mlir.parsing.vectors import VectorValue
 from aiesim.mlir.spelling import MemRef, Type, from_ssa_name, row_major
 from aiesim.mlir.text import TextError
 from aiesim.program.source import refusals_in
@@ -36,8 +36,8 @@ _PLAIN_DICTIONARY = re.compile(r'\{[^{}"/\n]*\}')
 _INTEGER_LIMIT = 1 << 64
 
 
-def parse_text(text: str, source: str) -> Node:
-    parser = _Parser(text, source)
+def parse_text(text: str, source: str) -> OpNode:
+    parser = _ModuleParser(text, source)
     module = parser.read()
     with refusals_in(source):
         return _Converter(parser, budget=1000 + 4 * len(text)).node(module, 1)
@@ -64,7 +64,7 @@ class _Scopes(dict[str, tuple[ir.SSAValue, ...]]):
         return self
 
 
-class _Parser(LocatedParser):
+class _ModuleParser(LocatedParser):
     def __init__(self, text: str, source: str) -> None:
         super().__init__(_context().clone(), text, source)
         self.names: dict[ir.SSAValue, str] = {}
@@ -124,17 +124,17 @@ class _Parser(LocatedParser):
 
 
 class _Converter:
-    def __init__(self, parser: _Parser, budget: int) -> None:
+    def __init__(self, parser: _ModuleParser, budget: int) -> None:
         self.parser = parser
         self.budget = budget  # aliases of aliases can spell a huge attribute in a few lines
         self.values: dict[ir.SSAValue, SsaValue] = {}
-        self.blocks: dict[ir.Block, Block] = {}
+        self.blocks: dict[ir.Block, OpBlock] = {}
         self.types: dict[int, Type] = {}  # by the identity of xDSL's type, which its value keeps
         self.line = 1
 
-    def node(self, op: ir.Operation, outer_line: int) -> Node:
+    def node(self, op: ir.Operation, outer_line: int) -> OpNode:
         self.line = self.parser.lines.get(op, outer_line)
-        node = Node(op.name, self.line)
+        node = OpNode(op.name, self.line)
         given = op.fields if isinstance(op, FormatOp) else op.properties | op.attributes
         node.fields = {
             key: self._plain(value)
@@ -151,7 +151,9 @@ class _Converter:
             node.ignore(*(key for key, item in node.fields.items() if isinstance(item, SsaValue)))
         if op.name == "arith.constant":
             value = node.get("value", object)
-            node.results[0].meaning = Lanes(tuple(value)) if isinstance(value, list) else value
+            node.results[0].meaning = (
+                VectorValue(tuple(value)) if isinstance(value, list) else value
+            )
         for region in op.regions:
             node.regions.append([self._block(block) for block in region.blocks])
             for block in region.blocks:
@@ -159,8 +161,8 @@ class _Converter:
                 self.blocks[block].ops = [self.node(inner, node.line) for inner in block.ops]
         return node
 
-    def _block(self, block: ir.Block) -> Block:
-        return self.blocks.setdefault(block, Block())
+    def _block(self, block: ir.Block) -> OpBlock:
+        return self.blocks.setdefault(block, OpBlock())
 
     def _value(self, value: ir.SSAValue) -> SsaValue:
         if value not in self.values:
