@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import NamedTuple
 
+from aiesim.cpp.printing import print_kernels
 from aiesim.device.model import Device, Tile
 from aiesim.dtypes import DType
 from aiesim.errors import CapacityError
@@ -20,7 +21,6 @@ from aiesim.program.fabric import Buffer
 from aiesim.program.kernels import Kernel
 from aiesim.program.model import Core, Program, Stage
 from aiesim.program.program_size import program_bytes
-from aiesim.vector.printing import print_kernels
 from codegen.export.linkage import with_stages
 
 MARGIN = 2

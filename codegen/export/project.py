@@ -15,13 +15,13 @@ import numpy as np
 import yaml
 
 from aiesim.arrays import Array, numpy_dtype
+from aiesim.cpp.printing import print_kernels
 from aiesim.device.loading import chip_of, load_device
 from aiesim.device.model import Device
 from aiesim.errors import RefusedError
 from aiesim.mlir.spelling import RELEASE
 from aiesim.program.model import DramTensor, HostCopy, Program
 from aiesim.simulation import simulate
-from aiesim.vector.printing import print_kernels
 from codegen.compiled import Compiled
 from codegen.design.model import Design
 from codegen.export import margins

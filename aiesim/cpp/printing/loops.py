@@ -6,14 +6,14 @@ from collections import Counter as Tally
 from dataclasses import replace
 from math import prod
 
+from aiesim.cpp.printing import text
+from aiesim.cpp.printing.access import Counter, Site, load, store
+from aiesim.cpp.printing.steps import applied, expression, position
 from aiesim.dtypes import DType
 from aiesim.ops import OPS
 from aiesim.program.kernels import Output, Step
 from aiesim.vector.loop import VectorLoop
 from aiesim.vector.patterns import CASCADE_BITS, MOST_VECTOR_BITS
-from aiesim.vector.printing import text
-from aiesim.vector.printing.access import Counter, Site, load, store
-from aiesim.vector.printing.steps import applied, expression, position
 
 _LONGEST_INLINED = 60  # characters
 _REDUCERS = {"add": "aie::reduce_add", "maximum": "aie::reduce_max", "minimum": "aie::reduce_min"}

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from aiesim.cpp.printing import text
+from aiesim.cpp.printing.access import Site
 from aiesim.dtypes import WORD_BITS, DType
 from aiesim.ops import find_op
 from aiesim.program.kernels import Kernel, Parameter, Step
-from aiesim.vector.printing import text
-from aiesim.vector.printing.access import Site
 
 _WIDE_PRODUCT = "wide::{}({{0}}, {{1}})"
 

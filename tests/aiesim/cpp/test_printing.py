@@ -8,13 +8,13 @@ import pytest
 
 from aiesim import KernelHarness
 from aiesim.cost import kernel_cost
+from aiesim.cpp.printing import print_kernels
 from aiesim.device.instructions import select_instruction
 from aiesim.device.loading import load_device
 from aiesim.dtypes import DType
 from aiesim.ops import OPS
 from aiesim.program.builders import StepBuilder
 from aiesim.program.kernels import Kernel, Loop, Output, Parameter, Step
-from aiesim.vector.printing import print_kernels
 from tests.aiesim.cores import rig
 from tests.aiesim.cores.test_loop_nests import random_map, random_product
 from tests.aiesim.cost.test_kernel_cost import convolution, matmul

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import NamedTuple
 
+from aiesim.cpp.printing import text
 from aiesim.dtypes import WORD_BITS, DType
 from aiesim.program.fabric import Stride
 from aiesim.program.kernels import Parameter
 from aiesim.vector.patterns import Pattern, pattern_of
-from aiesim.vector.printing import text
 
 
 class Counter(NamedTuple):

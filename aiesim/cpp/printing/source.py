@@ -9,16 +9,16 @@ from functools import cache
 from importlib.resources import files
 
 from aiesim.cost import chosen_loop, kernel_cost
+from aiesim.cpp.printing import text
+from aiesim.cpp.printing.loops import loop_lines, streams
+from aiesim.cpp.printing.products import product_lines
+from aiesim.cpp.printing.steps import parameter_names
 from aiesim.device.model import Device
 from aiesim.ops.table import INTRINSICS
 from aiesim.program.kernels import Kernel
 from aiesim.vector.loop import VectorLoop, vector_loop, without_instruction
 from aiesim.vector.matrix import MatrixLoop
 from aiesim.vector.patterns import CASCADE_BITS
-from aiesim.vector.printing import text
-from aiesim.vector.printing.loops import loop_lines, streams
-from aiesim.vector.printing.products import product_lines
-from aiesim.vector.printing.steps import parameter_names
 
 _COLUMNS = 100
 _HEAD = """\

@@ -6,12 +6,12 @@ from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
+from aiesim.cpp.printing import text
+from aiesim.cpp.printing.access import Counter, Site, in_words, load, store
+from aiesim.cpp.printing.steps import expression
 from aiesim.dtypes import DType
 from aiesim.program.kernels import Kernel, Parameter, Role
 from aiesim.vector.matrix import MatrixLoop, register_blocks
-from aiesim.vector.printing import text
-from aiesim.vector.printing.access import Counter, Site, in_words, load, store
-from aiesim.vector.printing.steps import expression
 from aiesim.vector.selection import is_mask, select
 
 _ACCUMULATORS = {DType.F32: "accfloat", DType.I32: "acc32", DType.I64: "acc64"}
