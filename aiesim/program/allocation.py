@@ -25,7 +25,7 @@ class _Request(NamedTuple):
     group: int
 
 
-class _Block(NamedTuple):
+class _AddressRange(NamedTuple):
     start: int
     end: int
     group: int
@@ -88,9 +88,11 @@ def _layout(
     memory: MemorySpec, stack: int, requests: tuple[_Request, ...], spread: bool
 ) -> tuple[int, ...] | None:
     """Addresses for one tile. An array's tiles are mostly alike, so this is rarely run twice."""
-    fixed = [_Block(0, stack, _STACK)]
+    fixed = [_AddressRange(0, stack, _STACK)]
     fixed += [
-        _Block(r.address, r.address + r.bytes, r.group) for r in requests if r.address is not None
+        _AddressRange(r.address, r.address + r.bytes, r.group)
+        for r in requests
+        if r.address is not None
     ]
     loose = {index: request for index, request in enumerate(requests) if request.address is None}
     largest_first = dict(sorted(loose.items(), key=lambda item: -item[1].bytes))
@@ -109,37 +111,42 @@ def _layout(
 
 
 def _pack(
-    memory: MemorySpec, fixed: list[_Block], loose: dict[int, _Request], from_top: int | None = None
-) -> dict[int, _Block] | None:
+    memory: MemorySpec,
+    fixed: list[_AddressRange],
+    loose: dict[int, _Request],
+    from_top: int | None = None,
+) -> dict[int, _AddressRange] | None:
     """First fit from address 0, but for one group that may be packed down from the top."""
-    layout: dict[int, _Block] = {}
+    layout: dict[int, _AddressRange] = {}
     for index, request in loose.items():
         size = _aligned(memory, request.bytes)
         gaps = [gap for gap in _gaps(memory, [*fixed, *layout.values()]) if len(gap) >= size]
         if not gaps:
             return None
         start = gaps[-1].stop - size if request.group == from_top else gaps[0].start
-        layout[index] = _Block(start, start + size, request.group)
+        layout[index] = _AddressRange(start, start + size, request.group)
     return layout
 
 
 def _spread(
-    memory: MemorySpec, fixed: list[_Block], loose: dict[int, _Request]
-) -> dict[int, _Block] | None:
+    memory: MemorySpec, fixed: list[_AddressRange], loose: dict[int, _Request]
+) -> dict[int, _AddressRange] | None:
     """Places each logical buffer in one piece, where it shares and touches the fewest banks."""
-    layout: dict[int, _Block] = {}
+    layout: dict[int, _AddressRange] = {}
     for group in dict.fromkeys(request.group for request in loose.values()):
         sizes = {i: _aligned(memory, r.bytes) for i, r in loose.items() if r.group == group}
         start = _best_start(memory, [*fixed, *layout.values()], group, sum(sizes.values()))
         if start is None:
             return None
         for index, size in sizes.items():
-            layout[index] = _Block(start, start + size, group)
+            layout[index] = _AddressRange(start, start + size, group)
             start += size
     return layout
 
 
-def _best_start(memory: MemorySpec, taken: list[_Block], group: int, size: int) -> int | None:
+def _best_start(
+    memory: MemorySpec, taken: list[_AddressRange], group: int, size: int
+) -> int | None:
     bank_starts = [_aligned(memory, b * memory.bytes // memory.banks) for b in range(memory.banks)]
     starts = [
         start
@@ -149,13 +156,13 @@ def _best_start(memory: MemorySpec, taken: list[_Block], group: int, size: int) 
     ]
 
     def cost(start: int) -> tuple[tuple[int, int], int, int]:
-        block = _Block(start, start + size, group)
+        block = _AddressRange(start, start + size, group)
         return _sharing(memory, [*taken, block]), len(_banks(memory, block)), start
 
     return min(starts, key=cost, default=None)
 
 
-def _sharing(memory: MemorySpec, blocks: Iterable[_Block]) -> tuple[int, int]:
+def _sharing(memory: MemorySpec, blocks: Iterable[_AddressRange]) -> tuple[int, int]:
     """The banks that the two operands share, and those that any two logical buffers share."""
     tenants: dict[int, set[int]] = defaultdict(set)
     for block in blocks:
@@ -166,15 +173,15 @@ def _sharing(memory: MemorySpec, blocks: Iterable[_Block]) -> tuple[int, int]:
     return pairs.count(_OPERANDS), len(pairs)
 
 
-def _banks(memory: MemorySpec, block: _Block) -> range:
+def _banks(memory: MemorySpec, block: _AddressRange) -> range:
     first, last = (at * memory.banks // memory.bytes for at in (block.start, block.end - 1))
     return range(first, min(last + 1, memory.banks))
 
 
-def _gaps(memory: MemorySpec, taken: Iterable[_Block]) -> list[range]:
+def _gaps(memory: MemorySpec, taken: Iterable[_AddressRange]) -> list[range]:
     """The free ranges, trimmed to the alignment."""
     gaps, cursor = [], 0
-    for start, end, _ in sorted([*taken, _Block(memory.bytes, memory.bytes, _STACK)]):
+    for start, end, _ in sorted([*taken, _AddressRange(memory.bytes, memory.bytes, _STACK)]):
         stop = min(start, memory.bytes) // memory.alignment_bytes * memory.alignment_bytes
         if stop > cursor:
             gaps.append(range(cursor, stop))

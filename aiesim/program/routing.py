@@ -75,7 +75,7 @@ def _trees(
     return tuple(flow.links for flow in routed)
 
 
-class _Load:
+class _LinkLoad:
     """What crosses one link."""
 
     __slots__ = ("circuits", "families", "history", "streams")
@@ -106,8 +106,8 @@ class _Router:
         self.flows = list(flows)
         self.movable = [index for index, flow in enumerate(flows) if not flow.links]
         self.families = families(flows)
-        self.loads: dict[Link, _Load] = defaultdict(_Load)
-        self.ways: dict[Tile, list[tuple[Tile, int, _Load]]] = {}
+        self.loads: dict[Link, _LinkLoad] = defaultdict(_LinkLoad)
+        self.ways: dict[Tile, list[tuple[Tile, int, _LinkLoad]]] = {}
         self.overfull_cost = _OVERFULL_COST
         for index in range(len(flows)):
             self._count(index, +1)
@@ -163,7 +163,7 @@ class _Router:
             "stream ports",
         )
 
-    def _cost(self, flow: Flow, family: Channel, ports: int, load: _Load) -> int:
+    def _cost(self, flow: Flow, family: Channel, ports: int, load: _LinkLoad) -> int:
         cost = _HOP_COST + load.history
         if flow.packet is not None and family not in load.families:
             cost += _NEW_PORT_COST
@@ -173,7 +173,7 @@ class _Router:
             excess = load.ports_shared(flow) - ports
         return cost + max(0, excess) * self.overfull_cost
 
-    def _ways_from(self, tile: Tile) -> list[tuple[Tile, int, _Load]]:
+    def _ways_from(self, tile: Tile) -> list[tuple[Tile, int, _LinkLoad]]:
         if tile not in self.ways:
             exits = self.network.exits(tile)
             self.ways[tile] = [(to, ports, self.loads[tile, to]) for to, ports in exits.items()]

@@ -20,7 +20,7 @@ class _Dimension(NamedTuple):
     padding: tuple[int, int]
 
 
-class Pattern:
+class PatternChecks:
     """The checks of one descriptor that do not depend on where it starts."""
 
     def __init__(self, descriptor: Descriptor, dtype: DType, dma: DmaSpec, who: str) -> None:

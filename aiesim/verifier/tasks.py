@@ -11,7 +11,7 @@ from aiesim.device.model import Tile
 from aiesim.dtypes import DType
 from aiesim.program.fabric import Channel, Descriptor, Task
 from aiesim.program.model import ResetChannel
-from aiesim.verifier.patterns import Pattern
+from aiesim.verifier.patterns import PatternChecks
 from aiesim.verifier.scope import Scope, also_at, check_reach, look_up, refusal
 
 
@@ -195,7 +195,7 @@ class _TaskChecker:
     def _check_pattern(self, tile: Tile, d: Descriptor, dtype: DType, who: str) -> int:
         key = tile.row, dtype, d.length, d.dims, d.iteration, d.padding
         if key not in self.spans:
-            pattern = Pattern(d, dtype, self.scope.device.spec(tile).dma, who)
+            pattern = PatternChecks(d, dtype, self.scope.device.spec(tile).dma, who)
             pattern.check()
             self.spans[key] = pattern.span
         return self.spans[key]

@@ -34,10 +34,10 @@ def streams(loop: VectorLoop, number: int) -> bool:
 
 
 def loop_lines(loop: VectorLoop, names: list[str], vector_bits: int) -> list[str]:
-    return _Writer(loop, names).level(0, Site(loop.width, vector_bits, (), loop.across))
+    return _LoopWriter(loop, names).level(0, Site(loop.width, vector_bits, (), loop.across))
 
 
-class _Writer:
+class _LoopWriter:
     def __init__(self, loop: VectorLoop, parameters: list[str]) -> None:
         self.loop, self.kernel, self.steps = loop, loop.kernel, loop.steps
         self.parameters = parameters

@@ -69,10 +69,10 @@ def _axis(kernel: Kernel, role: Role, points: int) -> _Axis:
 
 
 def product_lines(loop: MatrixLoop, names: list[str], vector_bits: int) -> list[str]:
-    return _Writer(loop, names, vector_bits).lines()
+    return _ProductWriter(loop, names, vector_bits).lines()
 
 
-class _Writer:
+class _ProductWriter:
     def __init__(self, loop: MatrixLoop, parameters: list[str], vector_bits: int) -> None:
         self.loop, self.kernel, self.instruction = loop, loop.kernel, loop.instruction
         self.parameters, self.vector_bits = parameters, vector_bits

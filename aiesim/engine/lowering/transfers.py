@@ -78,9 +78,9 @@ class Transfers:
         self.descriptor_sources: list[Descriptor] = []
         self._receivers = Rows(t.Receiver)
         self._port_uses: list[int] = []
-        self._ports: dict[tuple[Any, ...], int] = {}
+        self._ports: dict[str, int] = {}
         self._prices: list[tuple[int, ...]] = []
-        self._price_numbers: dict[object, int] = {}
+        self._price_numbers: dict[tuple[Any, ...], int] = {}
         self._holds: Counter[Channel] = Counter()  # the most words that wait before a receiver
         self._first_writes: dict[tuple[Tile, int], int] = {}
         self._slots: dict[tuple[Tile, int], int] = {}  # the row that each id was last written with

@@ -8,7 +8,7 @@ from aiesim.dtypes import DType
 from aiesim.errors import RefusedError
 from aiesim.mlir.printing.inference import value_types
 from aiesim.mlir.printing.kernels import parameter_types, reinterpret_cast
-from aiesim.mlir.printing.scope import Region, Scope, braced, label
+from aiesim.mlir.printing.scope import Region, SymbolTable, braced, label
 from aiesim.mlir.spelling import MemRef, Type, attributes, i32, ssa_name, symbol
 from aiesim.program.code import (
     FOREVER,
@@ -34,7 +34,10 @@ _CASCADE_BITS = 512
 
 
 def core_lines(
-    scope: Scope, core: Core, kernels: Mapping[str, AnyKernel], signatures: dict[str, list[Type]]
+    scope: SymbolTable,
+    core: Core,
+    kernels: Mapping[str, AnyKernel],
+    signatures: dict[str, list[Type]],
 ) -> list[str]:
     """The `aie.core`. A kernel's first call settles its entry in `signatures`."""
     writer = _CoreWriter(scope, core, kernels, signatures)
@@ -47,7 +50,7 @@ def core_lines(
 class _CoreWriter:
     def __init__(
         self,
-        scope: Scope,
+        scope: SymbolTable,
         core: Core,
         kernels: Mapping[str, AnyKernel],
         signatures: dict[str, list[Type]],

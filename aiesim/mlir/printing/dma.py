@@ -9,7 +9,7 @@ from dataclasses import replace
 from aiesim.device.model import Device, Tile
 from aiesim.mlir.patterns import fold_iteration
 from aiesim.mlir.printing.registers import RegisterWriter
-from aiesim.mlir.printing.scope import Region, Scope, braced, label
+from aiesim.mlir.printing.scope import Region, SymbolTable, braced, label
 from aiesim.mlir.register_map import CORE_CONTROL, CORE_ENABLE, WORD
 from aiesim.mlir.spelling import DMA_OPS, MemRef, Verbatim, attributes, i32, symbol
 from aiesim.program.fabric import Channel, Descriptor, Flow, Task, TokenRoute
@@ -17,7 +17,7 @@ from aiesim.program.model import Await, HostOp, ResetChannel, RestartCore, SetLo
 from aiesim.program.nibbles import in_bytes
 
 
-def flow_lines(scope: Scope, flow: Flow) -> list[str]:
+def flow_lines(scope: SymbolTable, flow: Flow) -> list[str]:
     def port(channel: Channel) -> str:
         return f"{scope.tile(channel.tile)}, DMA : {channel.number}"
 
@@ -30,7 +30,7 @@ def flow_lines(scope: Scope, flow: Flow) -> list[str]:
     return braced(f"aie.packet_flow({flow.packet})", ports, route)
 
 
-def token_route_lines(scope: Scope, route: TokenRoute) -> list[str]:
+def token_route_lines(scope: SymbolTable, route: TokenRoute) -> list[str]:
     ports = [
         f"aie.packet_source<{scope.tile(route.tile)}, TileControl : 0>",
         f"aie.packet_dest<{scope.tile(route.shim)}, South : 0>",
@@ -50,7 +50,7 @@ def _route(links: Sequence[tuple[Tile, Tile]]) -> str:
     return "; ".join(" > ".join(f"{tile.col},{tile.row}" for tile in path) for path in paths)
 
 
-def static_task_lines(scope: Scope, device: Device, tasks: Sequence[Task]) -> Iterator[str]:
+def static_task_lines(scope: SymbolTable, device: Device, tasks: Sequence[Task]) -> Iterator[str]:
     """One op for each tile. Tasks are numbered if that changes their order."""
     by_tile: dict[Tile, list[int]] = defaultdict(list)
     for index, task in enumerate(tasks):
@@ -139,7 +139,11 @@ class _ChainWriter:
 
 
 def sequence_lines(
-    scope: Scope, device: Device, stage: Stage, parameters: Sequence[str], name: str | None = None
+    scope: SymbolTable,
+    device: Device,
+    stage: Stage,
+    parameters: Sequence[str],
+    name: str | None = None,
 ) -> list[str]:
     """Writes a stage's host sequence. One with a `name` is for the driver to run."""
     writer = _SequenceWriter(scope, RegisterWriter(device, stage, is_driven=name is not None))
@@ -153,7 +157,7 @@ def sequence_lines(
 class _SequenceWriter(_ChainWriter):
     """AMD's compiler wants a task awaited or freed before its descriptors are used again."""
 
-    def __init__(self, scope: Scope, registers: RegisterWriter) -> None:
+    def __init__(self, scope: SymbolTable, registers: RegisterWriter) -> None:
         super().__init__(Region(scope), scope.tensors)
         self._registers = registers
         self._tasks = 0

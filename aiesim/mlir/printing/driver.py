@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 
-from aiesim.mlir.printing.scope import Scope, braced, tensor_type, tile_line
+from aiesim.mlir.printing.scope import SymbolTable, braced, tensor_type, tile_line
 from aiesim.mlir.spelling import Names, Verbatim, attributes, symbol
 from aiesim.program.labels import StageLabels
 from aiesim.program.model import DramTensor, Program, Stage
@@ -50,7 +50,7 @@ class Driver:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._tensors = {tensor.name: tensor for tensor in program.tensors}
-        self._scope = Scope(Stage(DRIVER), program.tensors, set())
+        self._scope = SymbolTable(Stage(DRIVER), program.tensors, set())
         self.starts: list[tuple[str, str, tuple[str, ...]]] = []  # device, sequence and tensors
         self._runs: list[tuple[PrintedDevice, Stage, str]] = []
         symbols, stages = Names({DRIVER, EMPTY}), program.stages

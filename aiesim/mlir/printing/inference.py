@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from aiesim.mlir.printing.scope import Scope
+from aiesim.mlir.printing.scope import SymbolTable
 from aiesim.mlir.spelling import MemRef, Type
 from aiesim.program.code import (
     BufferRef,
@@ -34,7 +34,7 @@ def variables(body: Sequence[Statement]) -> Iterator[Var]:
                 yield from statement.results
 
 
-def value_types(body: Sequence[Statement], scope: Scope) -> dict[Var, Type]:
+def value_types(body: Sequence[Statement], scope: SymbolTable) -> dict[Var, Type]:
     """Each variable takes the type of what defines it or, if that is only numbers, of a use."""
     types: dict[Var, Type] = {}
     statements = list(walk(body))

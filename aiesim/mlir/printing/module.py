@@ -16,7 +16,7 @@ from aiesim.mlir.printing.dma import (
 from aiesim.mlir.printing.driver import Driver, PrintedDevice, label_attributes
 from aiesim.mlir.printing.inference import variables
 from aiesim.mlir.printing.kernels import kernel_lines, parameter_types
-from aiesim.mlir.printing.scope import Scope, braced, tile_line
+from aiesim.mlir.printing.scope import SymbolTable, braced, tile_line
 from aiesim.mlir.spelling import (
     FORMAT_VERSION,
     RELEASE,
@@ -113,13 +113,13 @@ def _driven_lines(program: Program, device: PrintedDevice) -> list[str]:
     return _device_lines(program, device.stage, device.name, scope, sequences)
 
 
-def _scope(program: Program, stage: Stage) -> Scope:
+def _scope(program: Program, stage: Stage) -> SymbolTable:
     taken = {variable.name for core in stage.cores for variable in variables(core.body)}
-    return Scope(stage, program.tensors, taken)
+    return SymbolTable(stage, program.tensors, taken)
 
 
 def _device_lines(
-    program: Program, stage: Stage, name: str, scope: Scope, sequences: list[list[str]]
+    program: Program, stage: Stage, name: str, scope: SymbolTable, sequences: list[list[str]]
 ) -> list[str]:
     kernels = {kernel.name: kernel for kernel in stage.kernels}
     signatures: dict[str, list[Type]] = {}
@@ -148,7 +148,7 @@ def _device_lines(
     return braced(f"aie.device({program.device.mlir_name}) {symbol(name)}", body)
 
 
-def _buffer_line(scope: Scope, buffer: Buffer) -> str:
+def _buffer_line(scope: SymbolTable, buffer: Buffer) -> str:
     value, type = scope.buffer(buffer.name)
     entries: dict[str, object] = {
         "sym_name": buffer.name,
@@ -165,7 +165,7 @@ def _buffer_line(scope: Scope, buffer: Buffer) -> str:
     return f"{value} = aie.buffer({scope.tile(buffer.tile)}){attributes(entries)} : {type}{initial}"
 
 
-def _lock_lines(scope: Scope, stage: Stage) -> Iterator[str]:
+def _lock_lines(scope: SymbolTable, stage: Stage) -> Iterator[str]:
     for lock in stage.locks:
         entries = attributes({"sym_name": lock.name, "init": i32(lock.initial)})
         yield f"{scope.lock(lock.name)} = aie.lock({scope.tile(lock.tile)}, {lock.id}){entries}"

@@ -55,7 +55,7 @@ def tile_line(routes: Iterable[TokenRoute], tile: Tile, name: str) -> str:
     return f"{name} = aie.tile({tile.col}, {tile.row}){attributes({'controller_id': controller})}"
 
 
-class Scope:
+class SymbolTable:
     def __init__(self, stage: Stage, tensors: Sequence[DramTensor], variables: set[str]) -> None:
         self.names = Names({ssa_name(name) for name in variables})
         self.tiles: dict[Tile, str] = {}
@@ -91,7 +91,7 @@ class Scope:
 class Region:
     """The local names of a core, a DMA or a host sequence, with its constants at the top."""
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: SymbolTable) -> None:
         self.scope = scope
         self._constants: dict[str, str] = {}
         self._names = Names()
