@@ -70,6 +70,16 @@ def program_text(program: Program, pass_name: str) -> str:
     return "\n".join(lines)
 
 
+def loads_text(program: Program) -> str:
+    """Which stages run on each configuration that the host loads."""
+    lines = []
+    for stage in program.stages:
+        if not stage.continues:
+            lines.append(f"load {len(stage.cores)} cores")
+        lines.append(f"  run {stage.name}")
+    return "\n".join(lines)
+
+
 def _indented(title: str, lines: Iterable[str]) -> list[str]:
     return [title, *(f"  {line}" for line in lines)]
 

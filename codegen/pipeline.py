@@ -29,6 +29,7 @@ from codegen.mapping.planning import mapping_passes
 from codegen.mapping.settings import check_names
 from codegen.schedule import Schedule
 from codegen.search.chains import choose
+from codegen.sharing.configurations import share_configurations
 from codegen.workload.model import Reduce, Workload
 
 Dump = Callable[[str, str], None]
@@ -90,8 +91,14 @@ def compile_choices(graph: Graph, choices: Sequence[Choice], dump: Dump | None =
         program = program_pass(program)
         if dump:
             dump(program_pass.__name__, dumping.program_text(program, program_pass.__name__))
-    results = tuple(stage_results(plans))
-    return Compiled(program, dict(_reductions(plans)), partial(locate, plans), plans, results)
+    shifts = [0] * len(plans)
+    if graph.schedule.passes.share:
+        program, shifts = share_configurations(program)
+        if dump:
+            dump("share_configurations", dumping.loads_text(program))
+    results = tuple(stage_results(plans, program.stages))
+    locator = partial(locate, plans, shifts)
+    return Compiled(program, dict(_reductions(plans)), locator, plans, results)
 
 
 def _reductions(plans: Sequence[Plan]) -> Iterator[tuple[tuple[str, Reduce], Reduction]]:

@@ -38,6 +38,7 @@ class Passes:
     privatize: bool = True
     fold_broadcast: bool = True
     assign_layouts: bool = True
+    share: bool = True
 
 
 @dataclass(frozen=True)

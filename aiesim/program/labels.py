@@ -51,5 +51,5 @@ class StageLabels:
     allocations: tuple[Allocation, ...] = ()
     loops: tuple[LoopLabel, ...] = ()
     conversions: tuple[str, ...] = ()  # layout conversions that cost core or host time
-    idle_cores: tuple[Tile, ...] = ()  # asked for, and left without work
+    idle_cores: tuple[Tile, ...] = ()  # asked for or configured, and left without work
     notes: tuple[str, ...] = ()  # decisions that a user should know of

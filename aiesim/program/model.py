@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from aiesim.device.model import Device, Tile
@@ -141,3 +142,9 @@ class Program:
     @property
     def stages(self) -> tuple[Stage, ...]:
         return tuple(step for step in self.steps if isinstance(step, Stage))
+
+    def with_stages(self, stages: Iterable[Stage]) -> Program:
+        """Puts other stages in the places of these, between the same host steps."""
+        others = iter(stages)
+        steps = [next(others) if isinstance(step, Stage) else step for step in self.steps]
+        return replace(self, steps=tuple(steps))

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Hashable, Mapping, Sequence
 from dataclasses import replace
 
 from aiesim.program.fabric import Task
-from aiesim.program.model import HostOp, Stage
+from aiesim.program.model import HostOp, Program, Stage
 
 
 def configuration(stage: Stage) -> tuple[object, ...]:
@@ -34,6 +34,33 @@ def number_configurations(stages: Sequence[Stage]) -> list[int]:
     return numbers
 
 
+def number_repeats(program: Program) -> list[int]:
+    """Gives each stage the index of the first that does the same, perhaps to other tensors.
+
+    What holds for the one holds for the other, as their tensors agree in type and in length.
+    """
+    stages = program.stages
+    types = {tensor.name: (tensor.view.dtype, tensor.elements) for tensor in program.tensors}
+    firsts: dict[Hashable, list[int]] = {}
+    numbers = []
+    for index, number in enumerate(number_configurations(stages)):
+        own = stages[index].sequence
+        used = tensors_used(own, types)
+        alike = firsts.setdefault((number, len(own), *map(types.get, used)), [])
+        same = (at for at in alike if with_operands(stages[at].sequence, used, types) == own)
+        numbers.append(next(same, index))
+        if numbers[-1] == index:
+            alike.append(index)
+    return numbers
+
+
+def with_operands(
+    sequence: Sequence[HostOp], others: Sequence[str], tensors: Container[str]
+) -> tuple[HostOp, ...]:
+    """Gives a sequence with `others` in the place of the tensors that it moves, in their order."""
+    return on_tensors(sequence, dict(zip(tensors_used(sequence, tensors), others, strict=True)))
+
+
 def tensors_used(sequence: Sequence[HostOp], tensors: Container[str]) -> list[str]:
     """Lists the tensors that a sequence moves, in the order in which it first does."""
     names = (d.buffer for op in sequence if isinstance(op, Task) for d in op.chain)
@@ -42,6 +69,7 @@ def tensors_used(sequence: Sequence[HostOp], tensors: Container[str]) -> list[st
 
 def on_tensors(sequence: Sequence[HostOp], renamed: Mapping[str, str]) -> tuple[HostOp, ...]:
     """Gives the same sequence with other tensors in the place of some."""
+    renamed = {old: new for old, new in renamed.items() if old != new}
 
     def moved(task: Task) -> Task:
         if not any(d.buffer in renamed for d in task.chain):

@@ -16,6 +16,7 @@ from aiesim.program.kernels import View
 from aiesim.program.model import Await, DramTensor, HostCopy, Program, Stage
 from aiesim.program.nibbles import with_byte_buffers
 from aiesim.program.routing import route_stage
+from aiesim.program.sharing import number_repeats, on_tensors, tensors_used, with_operands
 from aiesim.program.toolchain import MATMUL_STACK_BYTES, is_ryzen, token_route
 from codegen.graph.model import Graph
 from codegen.lowering.channels import assign_descriptors
@@ -25,6 +26,7 @@ from codegen.lowering.labels.stage import stage_labels
 from codegen.lowering.packets import order_packet_ids
 from codegen.lowering.rings import lay_out_storage
 from codegen.lowering.scripts import flows
+from codegen.lowering.twins import find_twins
 from codegen.mapping.body import body_of
 from codegen.mapping.indexing import only
 from codegen.mapping.plan import OUTPUTS, Backing, Local, Plan
@@ -46,7 +48,8 @@ def assign_dma(plans: Sequence[Plan]) -> Program:
     ordered = [backings[name] for name in interface] + [
         e for e in in_dram if e.name not in interface
     ]
-    steps = tuple(step for plan in plans for step in _steps(plan))
+    stages = zip(plans, _stages(plans), strict=True)
+    steps = tuple(step for plan, stage in stages for step in _steps(plan, stage))
     tensors = tuple(_dram_tensor(graph, backing) for backing in ordered)
     return Program(graph.device, tensors, steps, switch=graph.schedule.switch)
 
@@ -82,18 +85,41 @@ def routed(device: Device, stage: Stage) -> Stage:
 
 
 def _with_stages(program: Program, change: Callable[[Stage], Stage]) -> Program:
-    steps = (change(step) if isinstance(step, Stage) else step for step in program.steps)
-    return replace(program, steps=tuple(steps))
+    """Changes every stage. One that repeats an earlier stage takes over that one's change."""
+    tensors = {tensor.name for tensor in program.tensors}
+    changed: list[Stage] = []
+    for stage, first in zip(program.stages, number_repeats(program), strict=True):
+        if first == len(changed):
+            changed.append(change(stage))
+            continue
+        model, operands = changed[first], tensors_used(stage.sequence, tensors)
+        sequence = with_operands(model.sequence, operands, tensors)
+        changed.append(replace(model, name=stage.name, labels=stage.labels, sequence=sequence))
+    return program.with_stages(changed)
 
 
-def _steps(plan: Plan) -> Iterator[Stage | HostCopy]:
+def _stages(plans: Sequence[Plan]) -> Iterator[Stage]:
+    """Lowers the first of each set of equal plans. The others run its stage on their tensors."""
+    lowered: dict[int, tuple[Stage, int]] = {}
+    for plan, twin in zip(plans, find_twins(plans), strict=True):
+        if twin.first not in lowered:
+            lowered[twin.first] = _stage(plan)
+        stage, period = lowered[twin.first]
+        sequence = on_tensors(stage.sequence, twin.tensors)
+        yield replace(
+            stage, name=plan.group.name, sequence=sequence, labels=stage_labels(plan, period)
+        )
+
+
+def _steps(plan: Plan, stage: Stage) -> Iterator[Stage | HostCopy]:
     copied = [local for local in plan.locals if local.origin]
     yield from (_copy(plan, local) for local in copied if local.fifo != OUTPUTS)
-    yield with_byte_buffers(_stage(plan))
+    yield stage
     yield from (_copy(plan, local) for local in copied if local.fifo == OUTPUTS)
 
 
-def _stage(plan: Plan) -> Stage:
+def _stage(plan: Plan) -> tuple[Stage, int]:
+    """Gives a stage without its labels, and the k steps between two deliveries to its epilogue."""
     storage, calls = lay_out_storage(plan), body_of(plan)
     channels = assign_descriptors(plan, storage)
     if is_ryzen(plan.device) and channels.leads_cores(plan):
@@ -107,7 +133,7 @@ def _stage(plan: Plan) -> Stage:
     awaited = {op.channel.tile for op in sequence if isinstance(op, Await)}
     # AMD's compiler routes only the tokens of shims by itself.
     unrouted = sorted(tile for tile in awaited if tile.row > 0 and is_ryzen(plan.device))
-    return Stage(
+    stage = Stage(
         plan.group.name,
         buffers=tuple(storage.buffers),
         locks=tuple(lock for locks in storage.locks.values() for lock in locks),
@@ -116,10 +142,10 @@ def _stage(plan: Plan) -> Stage:
         kernels=tuple(dict.fromkeys(call.kernel for call in calls.all)),
         cores=tuple(cores),
         sequence=sequence,
-        labels=stage_labels(plan, channels.period),
         cascades=tuple(Cascade(*ends) for ends in plan.tiling.cascades.items()),
         token_routes=tuple(map(token_route, unrouted)),
     )
+    return with_byte_buffers(stage), channels.period
 
 
 def _copy(plan: Plan, local: Local) -> HostCopy:

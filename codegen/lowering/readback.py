@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from aiesim.arrays import Array, numpy_dtype
+from aiesim.program.model import Stage
 from codegen.compiled import StageResult
 from codegen.graph.model import Graph, Product, products_in, value_of
-from codegen.lowering.rings import resident_buffer
 from codegen.mapping.plan import OUTPUTS, Local, Plan
 from codegen.workload.model import Expr, Tensor, children
 
@@ -19,9 +19,9 @@ if TYPE_CHECKING:
     from aiesim.cores.datapath import Datapath
 
 
-def stage_results(plans: Sequence[Plan]) -> Iterator[StageResult]:
+def stage_results(plans: Sequence[Plan], stages: Sequence[Stage]) -> Iterator[StageResult]:
     graph, parts = plans[0].graph, _written_parts(plans)
-    for stage, plan in enumerate(plans):
+    for index, (plan, stage) in enumerate(zip(plans, stages, strict=True)):
         for local in plan.locals:
             if local.fifo != OUTPUTS or not local.backing:
                 continue
@@ -33,7 +33,7 @@ def stage_results(plans: Sequence[Plan]) -> Iterator[StageResult]:
                 tensor = Tensor(name, graph.written.dims_of(value), local.dtype, value=value)
             else:
                 continue
-            yield StageResult(tensor, stage, partial(_read, plan, local, tensor), owner)
+            yield StageResult(tensor, index, partial(_read, plan, stage, local, tensor), owner)
 
 
 def _written_parts(plans: Sequence[Plan]) -> dict[str, tuple[str, Expr]]:
@@ -48,15 +48,17 @@ def _written_parts(plans: Sequence[Plan]) -> dict[str, tuple[str, Expr]]:
     return parts
 
 
-def _read(plan: Plan, local: Local, written: Tensor, memory: Datapath) -> Array:
+def _read(plan: Plan, stage: Stage, local: Local, written: Tensor, memory: Datapath) -> Array:
     assert local.backing
     tensor = plan.graph.workload.tensors[written.name]
     if local.is_on_chip:
-        return _as_written(_gathered(plan, local, tensor, memory), tensor, written, plan.graph)
-    return _as_written(memory.dram(local.backing.name), tensor, written, plan.graph)
+        array = _gathered(plan, stage, local, tensor, memory)
+    else:
+        array = memory.dram(local.backing.name)
+    return _as_written(array, tensor, written, plan.graph)
 
 
-def _gathered(plan: Plan, local: Local, tensor: Tensor, memory: Datapath) -> Array:
+def _gathered(plan: Plan, stage: Stage, local: Local, tensor: Tensor, memory: Datapath) -> Array:
     """Each column's mem tile holds the rows that its cores made."""
     assert local.backing
     layout, shape = local.backing.layout, plan.graph.workload.shape(tensor)
@@ -64,12 +66,16 @@ def _gathered(plan: Plan, local: Local, tensor: Tensor, memory: Datapath) -> Arr
     offsets = np.zeros(shape, np.intp)
     for (dim, size, step), stride in zip(layout.digits, layout.strides, strict=True):
         offsets += index.get(dim, 0) // step % size * stride
+    # A stage that shares its configuration may have another stage's names for its buffers.
+    names = {
+        each.tile: each.name for each in stage.buffers if each.address == local.backing.l2_address
+    }
     result = np.zeros(shape, numpy_dtype(tensor.dtype))
     for stream in (stream for stream in plan.streams if OUTPUTS in stream.parts):
         own, is_here = plan.tiling.cores[stream.cores[0]], np.ones(shape, bool)
         for dim, size, step in plan.tiling.columns:
             is_here &= index[dim] // step % size == own.get(dim, 0) // step % size
-        elements = memory.buffer(resident_buffer(local, stream.channel.tile))
+        elements = memory.buffer(names[stream.channel.tile])
         if tensor.dtype.bits == 4:
             elements = np.stack([elements & 15, elements >> 4], 1).ravel().view(result.dtype)
         result[is_here] = elements[offsets[is_here]]

@@ -10,9 +10,11 @@ from codegen.mapping.plan import Plan
 
 
 def locate(
-    plans: Sequence[Plan], name: str, index: tuple[int, ...]
+    plans: Sequence[Plan], shifts: Sequence[int], name: str, index: tuple[int, ...]
 ) -> tuple[tuple[int, int], Tile]:
-    plan = next(plan for plan in plans if name in (tensor.name for tensor in plan.group.outputs))
+    """`shifts` says how many columns east of its plan each stage came to lie."""
+    stages = zip(plans, shifts, strict=True)
+    plan, shift = next((p, s) for p, s in stages if name in p.group.results(None))
     graph, tiling = plan.graph, plan.tiling
     written = dict(zip(graph.written.tensors[name].dims, index, strict=True))
     corner = {}
@@ -33,4 +35,5 @@ def locate(
         return all(corner.get(e.dim, 0) - own.get(e.dim, 0) in e.starts for e in tiling.block_loops)
 
     finishing = (core for core in tiling.cores if core not in tiling.cascades)
-    return (tile_number("M"), tile_number("N")), next(filter(computes, finishing))
+    col, row = next(filter(computes, finishing))
+    return (tile_number("M"), tile_number("N")), Tile(col + shift, row)

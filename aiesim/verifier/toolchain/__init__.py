@@ -6,7 +6,7 @@ The rules are those of mlir-aie at commit 3ca0193, and hold for Ryzen AI devices
 from __future__ import annotations
 
 from aiesim.program.model import Program
-from aiesim.program.sharing import number_configurations
+from aiesim.program.sharing import number_configurations, number_repeats
 from aiesim.program.toolchain import is_ryzen
 from aiesim.verifier.scope import Scope
 from aiesim.verifier.toolchain.configuration import configuration_findings, token_findings
@@ -22,10 +22,12 @@ def toolchain_findings(program: Program) -> tuple[str, ...]:
         return ()
     stages = program.stages
     by_rule: dict[str, list[tuple[str, Finding]]] = {}
-    for index, (stage, first) in enumerate(zip(stages, number_configurations(stages), strict=True)):
+    configurations = number_configurations(stages)
+    for index in dict.fromkeys(number_repeats(program)):
+        stage = stages[index]
         scope = Scope(program, stage)
         findings = [*descriptor_findings(scope, from_host=True), *token_findings(scope)]
-        if first == index:
+        if configurations[index] == index:
             findings += descriptor_findings(scope, from_host=False)
             findings += configuration_findings(scope)
         for finding in findings:

@@ -158,9 +158,10 @@ def test_every_pass_is_dumped():
     dumps = {}
     compile_design(load_design("matmul_bias"), dump=dumps.__setitem__)
     assert list(dumps) == [
-        *("name_operands", "fold_broadcast", "merge_dims", "fuse", "assign_layouts", "choose"),
-        *("tile", "pack", "privatize", "choose_depths", "connect"),
-        *("assign_dma", "allocate_buffers", "route_flows"),
+        *("name_operands", "name_slices", "fold_broadcast", "defer_scales", "merge_dims", "fuse"),
+        *("assign_layouts", "choose", "tile", "pack", "privatize", "choose_depths", "connect"),
+        *("skip_masked_steps", "assign_dma", "allocate_buffers", "route_flows"),
+        "share_configurations",
     ]
     assert "M: m; N: n; K: k" in dumps["fuse"]
     assert "A_local 1x1x8x16x4x8 bf16, depth 1" in dumps["pack"]

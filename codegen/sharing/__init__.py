@@ -1,0 +1,1 @@
+"""Letting stages keep one configuration of the array, so that no switch comes between them."""
