@@ -14,6 +14,7 @@ from aiesim.dtypes import DType
 from aiesim.engine.limits import check_memory
 from aiesim.errors import RefusedError
 from aiesim.program.model import Program
+from aiesim.report.model import Check
 from aiesim.simulation import Result, simulate_runs
 from codegen.compiled import Compiled
 from codegen.design.model import Design
@@ -33,6 +34,7 @@ class Run:
     result: Result
     design: Design  # with every size
     plans: Sequence[Plan] = field(repr=False)
+    stage_checks: Mapping[int, Check] = field(default_factory=dict, repr=False)  # by index
 
 
 class Temporaries:
@@ -89,14 +91,14 @@ def run_compiled(
             arrays = _complete_inputs(design, workload, given, seed + run, [] if run else warnings)
         return arrays
 
-    check, weak = None, tuple[str, ...]()
+    check, stage_checks, weak = None, dict[int, Check](), tuple[str, ...]()
     temporaries = Temporaries(compiled)
     options = {"timing_only": timing_only, "after_stage": temporaries.read, **simulate_options}
     for result in simulate_runs(compiled.program, inputs_of, **options):
         if timing_only:
             continue
         results = temporaries.arrays | result.outputs
-        check, weak = check_results(
+        check, stage_checks, weak = check_results(
             workload, compiled, design.schedule, arrays, results, options.get("threads")
         )
         if not check.passed:
@@ -106,7 +108,8 @@ def run_compiled(
     report = replace(
         result.report, check=check, warnings=(*warnings, *result.report.warnings, *weak)
     )
-    return Run(compiled.program, arrays, replace(result, report=report), design, compiled.plans)
+    result = replace(result, report=report)
+    return Run(compiled.program, arrays, result, design, compiled.plans, stage_checks)
 
 
 def narrowed(name: str, array: Array, dtype: DType, warnings: list[str]) -> Array:

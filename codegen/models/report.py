@@ -2,32 +2,17 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from aiesim.report.model import Check, HostStep, Report, StageReport
 from codegen.design.model import Design
 from codegen.models.comparison import OutputComparison
+from codegen.models.layers import LayerReport
 
 SCHEMA = 1
-
-
-@dataclass(frozen=True)
-class LayerReport:
-    """One stage of a design, and the nodes of the model that it computes."""
-
-    name: str  # of its first product, or else of its first node
-    ops: tuple[str, ...]
-    design: int  # index into ModelReport.designs
-    stage: int  # index into that design's stages
-    figures: StageReport
-    host_steps: tuple[HostStep, ...]  # copies that the host makes for it, which are timed
-
-    @property
-    def time_us(self) -> float:
-        """Its cycles, the switch before it, and its host steps."""
-        return (self.figures.time_us or 0) + sum(step.time_us for step in self.host_steps)
 
 
 @dataclass(frozen=True)
@@ -58,11 +43,15 @@ class ModelReport:
 
     @property
     def bound(self) -> str:
-        """What limits the designs that take the most time."""
-        times: dict[str, float] = {}
-        for report in self.reports:
-            times[report.bound] = times.get(report.bound, 0) + report.time_us
-        return max(times, key=times.__getitem__)
+        """What limits the layers that take the most time."""
+        return next(iter(self.time_by(lambda layer: str(layer.figures.bound))))
+
+    def time_by(self, group_of: Callable[[LayerReport], str]) -> dict[str, float]:
+        """The microseconds of each group of layers, the slowest group first."""
+        times: dict[str, float] = defaultdict(float)
+        for layer in self.layers:
+            times[group_of(layer)] += layer.time_us
+        return dict(sorted(times.items(), key=lambda entry: -entry[1]))
 
     @property
     def check(self) -> Check | None:
@@ -70,7 +59,12 @@ class ModelReport:
         checks = [report.check for report in self.reports if report.check]
         if not checks:
             return None
-        failures = (*(each.failure for each in checks), *(each.failure for each in self.outputs))
+        failed = (each for each in self.layers if each.check and each.check.failure)
+        failures = (
+            *(f"layer {each.name}, {each.check.failure}" for each in failed if each.check),
+            *(each.failure for each in checks),
+            *(each.failure for each in self.outputs),
+        )
         failure = next(filter(None, failures), None)
         largest = max(checks, key=lambda check: check.max_abs_error)
         return Check(failure is None, largest.max_abs_error, failure, largest.allowed_error)
@@ -87,29 +81,34 @@ class ModelReport:
             **{key: self.total(key) for key in ("cycles", "time_us", "dispatch_us", "macs")},
             "utilization": self.utilization,
             "bound": self.bound,
+            "time_us_by_kind": self.time_by(lambda layer: layer.kind),
             "energy_uj": self.total("energy_uj") if has_energy else None,
             "traffic": dict(traffic),
             "check": self.check and asdict(self.check),
             "outputs": [asdict(output) for output in self.outputs],
             "warnings": list(self.warnings),
-            "layers": [self._row(layer) for layer in self.layers],
+            "layers": [_row(layer) for layer in self.layers],
             "untimed": [asdict(node) for node in self.untimed],
             "designs": [design.to_dict() for design in self.designs],
         }
 
-    def _row(self, layer: LayerReport) -> dict[str, Any]:
-        stage, check = layer.figures, self.reports[layer.design].check
-        return {
-            "name": layer.name,
-            "ops": list(layer.ops),
-            "design": layer.design,
-            "stage": layer.stage,
-            "cycles": stage.cycles,
-            "time_us": layer.time_us,
-            "macs": stage.macs,
-            "utilization": stage.utilization,
-            "bound": stage.bound,
-            "verdict": f"Bound by {stage.bound}.",
-            "host_steps": [asdict(step) for step in layer.host_steps],
-            "check": check and asdict(check),
-        }
+
+def _row(layer: LayerReport) -> dict[str, Any]:
+    stage = layer.figures
+    switch = stage.reconfiguration_us / layer.time_us
+    return {
+        "name": layer.name,
+        "kind": layer.kind,
+        "ops": list(layer.ops),
+        "design": layer.design,
+        "stage": layer.stage,
+        "cycles": stage.cycles,
+        "time_us": layer.time_us,
+        "switch_us": stage.reconfiguration_us,
+        "macs": stage.macs,
+        "utilization": stage.utilization,
+        "bound": stage.bound,
+        "verdict": f"Bound by {stage.bound}; the switch to it is {switch:.0%} of its time.",
+        "host_steps": [asdict(step) for step in layer.host_steps],
+        "check": layer.check and asdict(layer.check),
+    }

@@ -25,7 +25,8 @@ from codegen.frontends.onnx.inputs import complete_inputs
 from codegen.frontends.onnx.model import load_model, node_name, operator
 from codegen.frontends.onnx.translation import Segment, Translator
 from codegen.models.comparison import compare_outputs
-from codegen.models.report import HostNode, LayerReport, ModelReport
+from codegen.models.layers import LayerReport, layers_of
+from codegen.models.report import HostNode, ModelReport
 from codegen.pipeline import compile_design
 from codegen.running import Run, narrowed, run_compiled
 
@@ -71,7 +72,7 @@ def run_model(
         given = {} if timing_only else segment.inputs
         given = {e: narrowed(e, given[e], spec.inputs[e].dtype, warnings) for e in given}
         run = run_compiled(design, compiled, given, timing_only=timing_only, **simulate_options)
-        layers += _layers(len(runs), segment, compiled, run.result.report)
+        layers += layers_of(run, len(runs), segment.nodes)
         runs.append(run)
         warnings += run.result.report.warnings
         workload = design.workload()
@@ -91,35 +92,6 @@ def run_model(
     untimed = tuple(HostNode(node_name(node), node.op_type) for node in translator.hosted)
     report = ModelReport(designs, reports, tuple(layers), untimed, compared, (*warnings, *skipped))
     return ModelRun(outputs, report, tuple(runs))
-
-
-def _layers(
-    design: int, segment: Segment, compiled: Compiled, report: Report
-) -> Iterator[LayerReport]:
-    """A tensor that several stages compute for themselves counts for the first of them."""
-    unclaimed = dict(segment.nodes)
-    for at, (plan, steps) in enumerate(zip(compiled.plans, _copies(compiled, report), strict=True)):
-        names = [name for name in unclaimed if name in plan.group.computed]
-        nodes = [node for name in names for node in unclaimed.pop(name)]
-        products = (
-            e for e in nodes if any(kind in e.op_type for kind in ("MatMul", "Gemm", "Conv"))
-        )
-        first = next(products, nodes[0] if nodes else None)
-        name = report.stages[at].name if first is None else node_name(first)
-        ops = tuple(node.op_type for node in nodes)
-        yield LayerReport(name, ops, design, at, report.stages[at], tuple(steps))
-
-
-def _copies(compiled: Compiled, report: Report) -> list[list[HostStep]]:
-    """For each stage, the host's copies before it. The last stage also has those after it."""
-    timed = iter(report.host_steps)
-    found: list[list[HostStep]] = [[]]
-    for step in compiled.program.steps:
-        if isinstance(step, HostCopy):
-            found[-1].append(next(timed))
-        else:
-            found.append([])
-    return [*found[:-2], found[-2] + found[-1]]
 
 
 def _untimed_work(translator: Translator, on_array: int) -> list[str]:

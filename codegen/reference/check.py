@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
@@ -27,6 +28,12 @@ _WIDEST = 0.04  # of a typical element: bounds that are further apart are loose
 _MOST_LOOSE = 0.25  # of a tensor; well under a half, as relu makes half of the elements exact
 
 
+class Findings(NamedTuple):
+    check: Check  # with the first failure of any stage, and the largest error of the outputs
+    stages: dict[int, Check]  # of what each stage made, by its index
+    warnings: tuple[str, ...]  # one for each result that the reference cannot pin down
+
+
 def check_results(
     workload: Workload,
     compiled: Compiled,
@@ -34,8 +41,8 @@ def check_results(
     inputs: Mapping[str, Array],
     results: Mapping[str, Array],
     threads: int | None = None,
-) -> tuple[Check, tuple[str, ...]]:
-    """The verdict, and a warning for each result that the reference cannot pin down.
+) -> Findings:
+    """Checks the results of a run against the workload as it was written.
 
     `results` holds the outputs, and the temporaries that stages left in memory. What follows from
     one is checked against it as it came, so bounds start afresh with each stage.
@@ -57,14 +64,21 @@ def check_results(
                     evaluation.each_block(pool, partial(compare, got, widest))
                 )
                 known[tensor.name] = Bounds.exactly(tensor.dtype, got)
-    failures = (_failure(name, tally, compiled) for name, tally in tallies.items())
-    failure = next(filter(None, failures), None)
-    error, allowed = max(tallies[name].largest for name in workload.outputs)
-    check = Check(failure is None, error, failure, allowed if math.isfinite(allowed) else None)
+    failures = {name: _failure(name, tally, compiled) for name, tally in tallies.items()}
+
+    def verdict(checked: Collection[str], measured: Collection[str]) -> Check:
+        failure = next(filter(None, map(failures.get, checked)), None)
+        error, allowed = max(tallies[name].largest for name in measured)
+        return Check(failure is None, error, failure, allowed if math.isfinite(allowed) else None)
+
+    made: dict[int, list[str]] = {}
+    for result in (each for each in compiled.results if each.tensor.name in tallies):
+        made.setdefault(result.stage, []).append(result.tensor.name)
+    stages = {stage: verdict(names, names) for stage, names in made.items()}
     warnings = [*filter(None, (_warning(name, tally, widest) for name, tally in tallies.items()))]
     if len(warnings) > _MOST_WARNINGS:
         warnings[_MOST_WARNINGS:] = [f"so it is with {len(warnings) - _MOST_WARNINGS} more tensors"]
-    return check, tuple(warnings)
+    return Findings(verdict(tallies, workload.outputs), stages, tuple(warnings))
 
 
 def _share_of_a_tile(reduction: Reduction) -> float:

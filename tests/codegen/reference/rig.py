@@ -70,8 +70,9 @@ class Case:
             for name, array in outputs.items()
         }
         schedule = Schedule(rounding=self.rounding, saturate=self.saturate, math=self.math)
-        check, self.warnings = check_results(self.workload, compiled, schedule, self.inputs, typed)
-        return check
+        found = check_results(self.workload, compiled, schedule, self.inputs, typed)
+        self.warnings = found.warnings
+        return found.check
 
     def passes(self, **outputs):
         return self.check(**outputs).passed

@@ -50,7 +50,7 @@ class Chain:
 
     def check(self, results):
         schedule = self.design.schedule
-        check, warnings = check_results(
+        check, _, warnings = check_results(
             self.workload, self.compiled, schedule, self.inputs, results
         )
         assert warnings == ()

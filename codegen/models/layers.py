@@ -1,0 +1,105 @@
+"""Says which nodes of a model each stage of its design computes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import onnx
+
+from aiesim.program.model import HostCopy
+from aiesim.report.model import Check, HostStep, StageReport
+from codegen.frontends.onnx.model import node_name
+from codegen.frontends.onnx.ops import moves
+from codegen.graph.model import users_of
+from codegen.mapping.plan import Plan
+from codegen.running import Run
+
+Nodes = Sequence[onnx.NodeProto]
+
+# A layer is of the first kind of which it has an operator, by a part of the operator's name.
+_KINDS = {
+    "attention": ("Attention",),
+    "convolution": ("Conv",),
+    "matrix product": ("MatMul", "Gemm"),
+    "softmax": ("Softmax",),
+    "norm": ("Normalization",),
+    "pooling": ("Pool",),
+    "reduction": ("Reduce",),
+    "quantisation": ("QuantizeLinear",),
+}
+
+
+@dataclass(frozen=True)
+class LayerReport:
+    """One stage of a design, and the nodes of the model that it computes."""
+
+    name: str  # of the node that gives it its kind, or else of its first node
+    kind: str
+    ops: tuple[str, ...]
+    design: int  # index into ModelReport.designs
+    stage: int  # index into that design's stages
+    figures: StageReport
+    host_steps: tuple[HostStep, ...]  # copies that the host makes for it, which are timed
+    check: Check | None
+
+    @property
+    def time_us(self) -> float:
+        """The time of its cycles, of the switch before it, and of its host steps."""
+        return (self.figures.time_us or 0) + sum(step.time_us for step in self.host_steps)
+
+
+def layers_of(run: Run, design: int, nodes: Mapping[str, Nodes]) -> Iterator[LayerReport]:
+    """`nodes` has those behind each tensor. They count for the first stage that computes it."""
+    unclaimed, report = dict(nodes), run.result.report
+    for at, (plan, steps) in enumerate(zip(run.plans, _host_steps(run), strict=True)):
+        names = [name for name in unclaimed if name in plan.group.computed]
+        own = [node for name in names for node in unclaimed.pop(name)]
+        if own:
+            name, kind = _described(own)
+        elif whole := nodes[_first_written(plan)]:
+            name, kind = _described(whole)
+            name += " (part)"
+        else:
+            name, kind = report.stages[at].name, "copy"
+        ops, check = tuple(node.op_type for node in own), run.stage_checks.get(at)
+        yield LayerReport(name, kind, ops, design, at, report.stages[at], tuple(steps), check)
+
+
+def _described(nodes: Nodes) -> tuple[str, str]:
+    """The name and the kind of a layer that computes these nodes."""
+    ops = [node.op_type for node in nodes]
+    for kind, parts in _KINDS.items():
+        for at, node in enumerate(nodes):
+            if not any(part in node.op_type for part in parts):
+                continue
+            if kind == "matrix product" and _has_product_after_softmax(ops[at:]):
+                return node_name(node), "attention"
+            is_norm = kind == "reduction" and "ReduceMean" in ops and "Sqrt" in ops
+            return node_name(node), "norm" if is_norm else kind
+    return node_name(nodes[0]), "copy" if {*ops} <= {*moves.LOWERINGS} else "elementwise"
+
+
+def _has_product_after_softmax(ops: Sequence[str]) -> bool:
+    return "Softmax" in ops and "MatMul" in ops[ops.index("Softmax") :]
+
+
+def _first_written(plan: Plan) -> str:
+    """The tensor of the design for which a stage works, though it may compute only a part."""
+    graph, name = plan.graph, plan.group.outputs[0].name
+    users = users_of(graph.workload)
+    while name not in graph.written.tensors:
+        name = users[name][0].name
+    return name
+
+
+def _host_steps(run: Run) -> list[list[HostStep]]:
+    """For each stage, the host's copies before it. The last stage also has those after it."""
+    timed = iter(run.result.report.host_steps)
+    found: list[list[HostStep]] = [[]]
+    for step in run.program.steps:
+        if isinstance(step, HostCopy):
+            found[-1].append(next(timed))
+        else:
+            found.append([])
+    return [*found[:-2], found[-2] + found[-1]]
