@@ -107,23 +107,42 @@ def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
     """
     with ExitStack() as cleanup:
         started = cache(time.monotonic)  # at the first report, so that compiling does not count
-        bar = cache(lambda: cleanup.enter_context(_visible_bar(description)))
+        bar = cache(lambda: cleanup.enter_context(_visible_bar()))
 
         def report(done: float) -> None:
             if time.monotonic() - started() > _SECONDS_BEFORE_A_BAR and sys.stderr.isatty():
-                bar()(done)
+                bar()(description, done)
 
         yield report
 
 
 @contextmanager
-def _visible_bar(description: str) -> Iterator[Callable[[float], None]]:
+def progress_by_phase() -> Iterator[Callable[[str, float | None], None]]:
+    """Yields a function to call with what is being done, and its share done if that is known.
+
+    The bar appears only on a terminal.
+    """
+    if not sys.stderr.isatty():
+        yield lambda description, done: None
+        return
+    with _visible_bar() as show_phase:
+        yield show_phase
+
+
+@contextmanager
+def _visible_bar() -> Iterator[Callable[[str, float | None], None]]:
     from rich.markup import escape
     from rich.progress import Progress
 
+    def show_phase(description: str, done: float | None) -> None:
+        if [task.description for task in progress.tasks] != [escape(description)]:
+            for task in progress.task_ids:
+                progress.remove_task(task)
+            progress.add_task(escape(description), total=None if done is None else 1)
+        progress.update(progress.task_ids[0], completed=done)
+
     with Progress(console=_console(stderr=True), transient=True, redirect_stdout=False) as progress:
-        task = progress.add_task(escape(description), total=1)
-        yield lambda done: progress.update(task, completed=done)
+        yield show_phase
 
 
 def _console(*, stderr: bool = False) -> Console:

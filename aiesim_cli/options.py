@@ -15,7 +15,10 @@ if TYPE_CHECKING:
     from aiesim.arrays import Array
 
 DesignFile = Annotated[
-    str, typer.Argument(metavar="FILE", help="A design, an example's name, or a linalg file.")
+    str,
+    typer.Argument(
+        metavar="FILE", help="A design, an example's name, a linalg file or an ONNX model."
+    ),
 ]
 Settings = Annotated[
     list[str] | None,
@@ -28,6 +31,10 @@ Shapes = Annotated[
 DeviceName = Annotated[
     str | None,
     typer.Option("--device", metavar="DEVICE", help="Use this built-in device or device file."),
+]
+FloatType = Annotated[
+    str | None,
+    typer.Option("--dtype", metavar="TYPE", help="Run an ONNX model's floats in bf16, f16 or f32."),
 ]
 Machine = Annotated[
     str | None,
@@ -116,6 +123,13 @@ def is_same_file(first: str | Path, second: str | Path) -> bool:
         return Path(first).samefile(second)
     except OSError:
         return False
+
+
+def refuse_dtype_unless_model(dtype: str | None, path: Path) -> None:
+    from codegen.design.examples import ONNX_SUFFIXES
+
+    if dtype is not None and path.suffix.lower() not in ONNX_SUFFIXES:
+        raise RefusedError(f"--dtype is for ONNX models; {path} states its own types")
 
 
 def refuse_file_as_folder(out: Path | None) -> None:

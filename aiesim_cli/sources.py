@@ -19,14 +19,18 @@ def open_design(
     settings: Iterable[str] | None = None,
     device: str | None = None,
     shapes: Iterable[str] | None = None,
+    dtype: str | None = None,
 ) -> Design:
-    """The design in a file or an example, changed as --set, --device and --shape say."""
+    """The design in a file or an example, changed as --set, --device, --shape and --dtype say."""
     from codegen.design.examples import ONNX_SUFFIXES, find_file
     from codegen.design.loading import load_design
+    from codegen.design.onnx_models import check_overrides
 
-    changes = options.overrides(settings, device)
-    if find_file(file).suffix.lower() in ONNX_SUFFIXES:  # its sizes decide how it is translated
-        return load_design(file, {"shapes": options.shapes(shapes), **changes})
+    changes, path = options.overrides(settings, device), find_file(file)
+    options.refuse_dtype_unless_model(dtype, path)
+    if path.suffix.lower() in ONNX_SUFFIXES:  # its sizes decide how it is translated
+        check_overrides(changes)
+        return load_design(file, {"shapes": options.shapes(shapes), "dtype": dtype, **changes})
     return load_design(file, changes).with_shapes(options.shapes(shapes))
 
 

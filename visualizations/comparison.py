@@ -24,27 +24,29 @@ def comparison(a: Report, b: Report, names: tuple[str, str] = ("A", "B")) -> Ren
     runs = [("A", names[0], a), ("B", names[1], b)]
     return paragraphs(
         [
-            line(_outcome(a, b), "bold"),
+            line(outcome((a.time_us, a.macs), (b.time_us, b.macs)), "bold"),
             *(labelled(_introduction(*run)) for run in runs),
             tabulated(_differences(_choices(a), _choices(b))),
-            tabulated(_ratios("Time", _times(a), _times(b), duration)),
-            tabulated(_ratios("Work", _work(a), _work(b), "{:,}".format)),
-            tabulated(_ratios("Share of the cores' time", _shares(a), _shares(b), percent)),
-            tabulated(_ratios("Bytes", _bytes(a), _bytes(b), "{:,}".format)),
+            tabulated(ratios("Time", _times(a), _times(b), duration)),
+            tabulated(ratios("Work", _work(a), _work(b), "{:,}".format)),
+            tabulated(ratios("Share of the cores' time", _shares(a), _shares(b), percent)),
+            tabulated(ratios("Bytes", _bytes(a), _bytes(b), "{:,}".format)),
         ]
     )
 
 
-def _outcome(a: Report, b: Report) -> str:
-    if a.time_us == b.time_us:
-        outcome = f"A and B are predicted to take the same time, {duration(a.time_us)}"
+def outcome(a: tuple[float, int], b: tuple[float, int]) -> str:
+    """Which of two runs is faster, from each one's microseconds and MACs."""
+    (a_us, a_macs), (b_us, b_macs) = a, b
+    if a_us == b_us:
+        sentence = f"A and B are predicted to take the same time, {duration(a_us)}"
     else:
-        (fast, winner), (slow, loser) = sorted([(a.time_us, "A"), (b.time_us, "B")])
-        outcome = (
+        (fast, winner), (slow, loser) = sorted([(a_us, "A"), (b_us, "B")])
+        sentence = (
             f"{winner} is predicted to take {percent(1 - fast / slow)} less time than {loser}: "
             f"{duration(fast)} against {duration(slow)}"
         )
-    return outcome if a.macs == b.macs else f"{outcome}. They do different amounts of work."
+    return sentence if a_macs == b_macs else f"{sentence}. They do different amounts of work."
 
 
 def _introduction(label: str, name: str, report: Report) -> Iterator[tuple[str, str]]:
@@ -67,7 +69,7 @@ def _differences(a: Mapping[str, str], b: Mapping[str, str]) -> Table:
     return Table(("What differs", "A", "B"), rows, 3)
 
 
-def _ratios(
+def ratios(
     title: str, a: Mapping[str, Number], b: Mapping[str, Number], show: Callable[[Number], str]
 ) -> Table:
     rows: list[tuple[str, ...]] = []

@@ -1,6 +1,6 @@
 """The pictures in an `--out` folder."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from aiesim.documents.files import write_atomically
@@ -20,10 +20,12 @@ def write_views(
     *,
     name: str = "",
     values: Mapping[str, str] | None = None,
+    layers: Sequence[Mapping[str, object]] = (),
 ) -> list[str]:
     """Writes memory.png, traffic.png, report.html and, given a trace, trace.json.
 
     The page is headed by the design's `name`, and the `values` of the tensors that it computes.
+    In a model's design, `layers` has the row of the model's report for each stage.
     Returns what a user should be told: that the trace was cut, if it was.
     """
     notices = []
@@ -32,7 +34,7 @@ def write_views(
         files["trace.json"] = trace_json(report, trace := bounded(trace))
         if trace.cut_at_cycle is not None:
             notices.append(cut_notice(report, trace.cut_at_cycle))
-    files["report.html"] = report_html(report, program_text, notices, trace, name, values)
+    files["report.html"] = report_html(report, program_text, notices, trace, name, values, layers)
     files["memory.png"] = png(plot_memory(report))
     files["traffic.png"] = png(plot_traffic(report))
     for name, content in files.items():

@@ -17,6 +17,7 @@ def compile_file(
     settings: options.Settings = None,
     shapes: options.Shapes = None,
     device: options.DeviceName = None,
+    dtype: options.FloatType = None,
     dump_passes: Annotated[
         bool, typer.Option("--dump-passes", help="Print the result of each pass.")
     ] = False,
@@ -27,7 +28,7 @@ def compile_file(
     from codegen.pipeline import compile_design
 
     options.refuse_overwriting(file, output)
-    design = sources.open_design(file, settings, device, shapes)
+    design = sources.open_design(file, settings, device, shapes, dtype)
     text = print_program(compile_design(design, dump=_print_pass if dump_passes else None).program)
     if output is None:
         print(text, end="", flush=True)

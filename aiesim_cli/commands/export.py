@@ -17,6 +17,7 @@ def export(
     settings: options.Settings = None,
     shapes: options.Shapes = None,
     device: options.DeviceName = None,
+    dtype: options.FloatType = None,
     force: Annotated[
         bool, typer.Option("--force", help="Overwrite files that you have edited.")
     ] = False,
@@ -27,7 +28,7 @@ def export(
     if force:  # without it, only a file that an export wrote is ever replaced
         for name in ("design.yaml", "design.mlir"):
             options.refuse_overwriting(file, output / name)
-    design = sources.open_design(file, settings, device, shapes)
+    design = sources.open_design(file, settings, device, shapes, dtype)
     project = export_design(design, output, force=force)
     for note in project.notes:
         console.note(note)

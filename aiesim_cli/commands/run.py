@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import asdict, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -54,10 +54,7 @@ def run(
     settings: options.Settings = None,
     shapes: options.Shapes = None,
     device: options.DeviceName = None,
-    dtype: Annotated[
-        str | None,
-        typer.Option(metavar="TYPE", help="Run an ONNX model's float layers in bf16, f16 or f32."),
-    ] = None,
+    dtype: options.FloatType = None,
     timing_only: Annotated[
         bool, typer.Option("--timing-only", help="Predict the same time, and compute no values.")
     ] = False,
@@ -89,8 +86,7 @@ def run(
     path = find_file(file)
     options.refuse_file_as_folder(out)
     is_model = path.suffix.lower() in ONNX_SUFFIXES
-    if dtype is not None and not is_model:
-        raise RefusedError(f"--dtype is for ONNX models; {path} states its own types")
+    options.refuse_dtype_unless_model(dtype, path)
     files = kernels.kernel_files(kernel_files, kernel_flags, kernel_cycles)
     text = sources.mlir_aie_text(path)
     if files and not text:
@@ -138,7 +134,7 @@ def run(
         _print(result, as_json)
         if out is not None:
             with saving:
-                _save(out, path, program, result, path.stem, values)
+                _save(out, path, program, result, name=path.stem, values=values)
             console.note(f"\nWrote {out}; open {out / 'report.html'} in a browser.")
         check = result.report.check
     if check is not None and not check.passed:
@@ -185,14 +181,16 @@ def _run_model(
 ) -> Check | None:
     from aiesim.expectations import combined
 
-    with console.progress_bar("Simulating") as progress:
-        model = models.run(path, arrays, progress=progress, **how)
+    model = models.run(path, arrays, **how)
     check = combined(model.report.check, expected.check(model.outputs))
-    models.print_model(model.report, as_json)
+    report = model.report.to_dict() | {"check": check and asdict(check)}
+    models.print_model(report, as_json)
     if out is not None:
-        for folder, each in zip(models.save_model(out, model), model.runs, strict=True):
-            _save(folder, path, each.program, each.result, f"{path.stem}: {folder.name}", {})
-        console.note(f"\nWrote {out}, with a folder and a report.html for each design.")
+        folders = models.save_model(out, path.stem, report, model.outputs)
+        for index, (folder, each) in enumerate(zip(folders, model.runs, strict=True)):
+            layers = [layer for layer in report["layers"] if layer["design"] == index]
+            _save(folder, path, each.program, each.result, name=path.stem, layers=layers)
+        console.note(f"\nWrote {out}; open {out / 'report.html'} in a browser.")
     return check
 
 
@@ -205,9 +203,7 @@ def _print(result: Result, as_json: bool) -> None:
         console.show(summary(result.report))
 
 
-def _save(
-    out: Path, source: Path, program: Program, result: Result, name: str, values: dict[str, str]
-) -> None:
+def _save(out: Path, source: Path, program: Program, result: Result, **heading: Any) -> None:
     from aiesim.documents.files import write_atomically
     from aiesim.mlir.printing import print_program
     from aiesim.saving import save_outputs, save_report
@@ -218,5 +214,5 @@ def _save(
     save_outputs(out, result.outputs)
     if not options.is_same_file(source, out / "program.mlir"):  # keep what the user edited
         write_atomically(out / "program.mlir", text)
-    for notice in write_views(out, result.report, result.trace, text, name=name, values=values):
+    for notice in write_views(out, result.report, result.trace, text, **heading):
         console.note(notice)

@@ -30,6 +30,7 @@ def sweep(
     settings: options.Settings = None,
     shapes: options.Shapes = None,
     device: options.DeviceName = None,
+    dtype: options.FloatType = None,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on the Dask cluster at this address.")
     ] = None,
@@ -62,7 +63,7 @@ def sweep(
     if budget is not None and not tune:
         raise RefusedError("--budget limits the tuning of each point; add --tune")
     options.refuse_file_as_folder(out)
-    design = sources.open_design(file, settings, device, shapes)
+    design = sources.open_design(file, settings, device, shapes, dtype)
     lists, fixed = _lists(vary), options.overrides(settings, device)
     axes = [axis.strip() for axis in pareto.split(",")]
     check_axes(axes, lists)

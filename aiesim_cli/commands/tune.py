@@ -42,6 +42,7 @@ def tune(
     settings: options.Settings = None,
     shapes: options.Shapes = None,
     device: options.DeviceName = None,
+    dtype: options.FloatType = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Search for the schedule with the least predicted time, or energy."""
@@ -50,7 +51,7 @@ def tune(
     options.refuse_overwriting(file, output)
     if output is not None and output.is_dir():
         raise RefusedError(f"-o {output}: is a folder; give a file, such as best.yaml")
-    design = sources.open_design(file, settings, device, shapes)
+    design = sources.open_design(file, settings, device, shapes, dtype)
     keys = [key for item in keep or () for key in item.split(",")]
     with console.progress_bar("Tuning") as progress:
         tuning = tuner.tune(

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from aiesim.report.model import Check, HostStep, Report, StageReport
+from aiesim.report.model import Check, Report
 from codegen.design.model import Design
 from codegen.models.comparison import OutputComparison
 from codegen.models.layers import LayerReport

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -15,15 +16,12 @@ from numpy.typing import ArrayLike
 
 from aiesim.arrays import Array
 from aiesim.errors import RefusedError
-from aiesim.program.model import HostCopy
-from aiesim.report.model import HostStep, Report
-from codegen.compiled import Compiled
 from codegen.design.examples import find_file
 from codegen.design.model import translated_design
 from codegen.design.onnx_models import check_overrides, float_type, nothing_to_run
 from codegen.frontends.onnx.inputs import complete_inputs
 from codegen.frontends.onnx.model import load_model, node_name, operator
-from codegen.frontends.onnx.translation import Segment, Translator
+from codegen.frontends.onnx.translation import Translator
 from codegen.models.comparison import compare_outputs
 from codegen.models.layers import LayerReport, layers_of
 from codegen.models.report import HostNode, ModelReport
@@ -51,15 +49,18 @@ def run_model(
     overrides: Mapping[str, object] | None = None,
     timing_only: bool = False,
     seed: int = 0,
+    progress: Callable[[str, float | None], None] = lambda phase, done: None,
     **simulate_options: Any,
 ) -> ModelRun:
     """Run an ONNX model, with every node that the array can take on the array.
 
     `dtype` is the type of float operands and of what stages store, by default the model's own.
     `overrides` set the device and the schedule. Inputs that are not given are seeded random values.
+    `progress` is called with what is being done and, if that is known, the share of it done.
     """
     check_overrides(overrides := overrides or {})
     narrow, file = float_type(dtype), find_file(path)
+    progress("Translating", None)
     model = load_model(file)
     arrays, warnings = complete_inputs(model, inputs or {}, shapes or {}, seed)
     translator = Translator(model, arrays, narrow)
@@ -67,11 +68,15 @@ def run_model(
     layers: list[LayerReport] = []
     elements = 0
     while segment := translator.next_segment():
+        part = f" part {len(runs) + 1}" if runs else ""
+        progress(f"Generating{part}", None)
         design = translated_design(segment.translation, str(file), overrides)
         compiled, spec = compile_design(design), design.spec
         given = {} if timing_only else segment.inputs
         given = {e: narrowed(e, given[e], spec.inputs[e].dtype, warnings) for e in given}
-        run = run_compiled(design, compiled, given, timing_only=timing_only, **simulate_options)
+        options = {"timing_only": timing_only, **simulate_options}
+        simulating = partial(_simulating, progress, part)
+        run = run_compiled(design, compiled, given, progress=simulating, **options)
         layers += layers_of(run, len(runs), segment.nodes)
         runs.append(run)
         warnings += run.result.report.warnings
@@ -88,10 +93,16 @@ def run_model(
     designs, reports = tuple(e.design for e in runs), tuple(e.result.report for e in runs)
     warnings += _untimed_work(translator, elements)
     outputs = {} if timing_only else {name: _output(name, translator) for name in model.outputs}
+    progress("Comparing with onnxruntime", None)
     compared, skipped = compare_outputs(model, designs, arrays, outputs) if outputs else ((), ())
     untimed = tuple(HostNode(node_name(node), node.op_type) for node in translator.hosted)
     report = ModelReport(designs, reports, tuple(layers), untimed, compared, (*warnings, *skipped))
     return ModelRun(outputs, report, tuple(runs))
+
+
+def _simulating(progress: Callable[[str, float | None], None], part: str, done: float) -> None:
+    """The check follows the simulation's last report."""
+    progress(*((f"Simulating{part}", done) if done < 1 else (f"Checking{part}", None)))
 
 
 def _untimed_work(translator: Translator, on_array: int) -> list[str]:

@@ -23,12 +23,13 @@ def report_html(
     trace: Trace | None = None,
     name: str = "",
     values: Mapping[str, str] | None = None,
+    layers: Sequence[Mapping[str, object]] = (),
 ) -> str:
     """The report as one page, which needs no other file and no network."""
     code, parts = program_text or "", by_stage(report)
     splits = [stalls.group_splits(part) for part in parts]
     colours = stalls.lasting_colours(splits)
-    page = _environment().get_template("report.html")
+    page = environment().get_template("report.html")
     return page.render(
         report=report,
         parts=parts,
@@ -36,6 +37,7 @@ def report_html(
         reason_colours=colours,
         name=name,
         values=values or {},
+        layers=layers,
         notices=notices,
         traced=trace is not None,
         code="\n".join(code.split("\n", FIRST_CODE_LINES)[:FIRST_CODE_LINES]),
@@ -57,7 +59,7 @@ def round_ticks(highest: float, most: int) -> list[float]:
 
 
 @cache
-def _environment() -> Environment:
+def environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("visualizations.page"),
         autoescape=True,

@@ -189,7 +189,7 @@ def test_weights_beside_the_model():
 def test_the_commands(cli):
     status, out, _ = cli("run", "onnx_classifier", "--dtype", "bf16")
     assert status == 0
-    assert all(text in out for text in ("Gemm Gelu", "Softmax", "Total", "onnxruntime"))
+    assert all(text in out for text in ("matrix product", "Slowest layers", "onnxruntime"))
     model = onnx.load(save(*PLAIN))
     model.graph.output[0].name = model.graph.node[0].output[0] = "../[bold]y"
     onnx.save(model, "m.onnx")
@@ -202,7 +202,7 @@ def test_the_commands(cli):
         == report["cycles"]
     )
     assert cli("compile", *given).out == Path("out/design0/program.mlir").read_text()
-    assert "bf16" in cli("compile", *given, "--set", "dtype=bf16").out
+    assert "bf16" in cli("compile", *given, "--dtype", "bf16").out
     assert cli("compare", "out", "out").status == 0
     assert cli("tune", *given).status == 0
     assert cli("sweep", *given, "--vary", "device.clock_mhz=500", "--out", "swept").status == 0
