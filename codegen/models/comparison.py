@@ -10,7 +10,7 @@ import numpy as np
 from aiesim.arrays import Array
 from aiesim.dtypes import DType
 from codegen.design.model import Design
-from codegen.frontends.onnx.host import open_session
+from codegen.frontends.onnx.host import run_whole
 from codegen.frontends.onnx.model import Model, first_lines, operator
 from codegen.frontends.onnx.tensors import is_float
 
@@ -18,7 +18,6 @@ from codegen.frontends.onnx.tensors import is_float
 # significant bits is commonly held to: that of bf16, or of a quantised value that lands on the
 # other side of a step.
 _ALLOWED_BY_BITS = {24: 1e-4, 11: 1e-2, 8: 5e-2}
-_INTEGER_PRODUCTS = ("MatMulInteger", "ConvInteger", "QLinearMatMul", "QLinearConv")
 _QUANTISERS = ("QuantizeLinear", "DynamicQuantizeLinear", "QLinearMatMul", "QLinearConv")
 
 
@@ -55,15 +54,13 @@ def compare_outputs(
     """The comparisons or, if onnxruntime cannot run the model, a warning."""
     kinds = {operator(node) for node in model.nodes}
     try:
-        session = open_session(model.source, not kinds.isdisjoint(_INTEGER_PRODUCTS))
-        theirs = session.run(list(outputs), dict(inputs))
+        theirs = dict(zip(model.outputs, run_whole(model, inputs), strict=True))
     except MemoryError:
         raise
     except Exception as error:  # onnxruntime's errors share no base class
         return (), (f"the outputs are not compared, as onnxruntime fails: {first_lines(error)}",)
     bits = min(map(_significant_bits, designs)) if kinds.isdisjoint(_QUANTISERS) else 8
-    pairs = zip(outputs.items(), theirs, strict=True)
-    return tuple(_compared(*ours, other, _ALLOWED_BY_BITS[bits]) for ours, other in pairs), ()
+    return tuple(_compared(e, outputs[e], theirs[e], _ALLOWED_BY_BITS[bits]) for e in outputs), ()
 
 
 def _significant_bits(design: Design) -> int:

@@ -8,7 +8,7 @@ from math import prod
 import numpy as np
 
 from aiesim.arrays import Array
-from codegen.reference.blocks import Window
+from codegen.reference.blocks import BlockSpans
 from codegen.reference.bounds import Bounds
 from codegen.workload.model import Affine
 
@@ -33,7 +33,7 @@ class Axes:
         missing = tuple(set(range(self.rank)) - set(self.of(dims)))
         return bounds.map(lambda array: np.expand_dims(array.transpose(order), missing))
 
-    def within(self, bounds: Bounds, window: Window) -> Bounds:
+    def within(self, bounds: Bounds, window: BlockSpans) -> Bounds:
         sizes = zip(self.dims, bounds.value.shape, strict=False)
         spans = tuple(window.get(dim, _ALL) if size > 1 else _ALL for dim, size in sizes)
         return bounds.map(lambda array: array[spans])
@@ -45,7 +45,7 @@ class Axes:
             shape[axis] = self.sizes[dim]
         return bounds.map(lambda array: np.broadcast_to(array, shape))
 
-    def positions(self, subscript: Affine, window: Window) -> Array:
+    def positions(self, subscript: Affine, window: BlockSpans) -> Array:
         total: Array = np.full((1,) * self.rank, subscript.constant)
         for dim, factor in subscript.terms:
             span = range(self.sizes[dim])[window.get(dim, _ALL)]
@@ -53,7 +53,9 @@ class Axes:
             total = total + factor * np.arange(span.start, span.stop).reshape(shape)
         return total
 
-    def inside(self, subscripts: Sequence[Affine], shape: Sequence[int], window: Window) -> Array:
+    def inside(
+        self, subscripts: Sequence[Affine], shape: Sequence[int], window: BlockSpans
+    ) -> Array:
         """Where subscripts are within the edges of a tensor of this shape."""
         mask: Array = np.ones((1,) * self.rank, bool)
         for subscript, size in zip(subscripts, shape, strict=True):
@@ -63,7 +65,7 @@ class Axes:
         return mask
 
     def gathered(
-        self, source: Bounds, subscripts: Sequence[Affine], shape: Sequence[int], window: Window
+        self, source: Bounds, subscripts: Sequence[Affine], shape: Sequence[int], window: BlockSpans
     ) -> Bounds:
         """The elements at the subscripts, and 0 beyond the edges of `shape`."""
         spans = zip(subscripts, source.value.shape, strict=True)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from itertools import product
 from math import prod
 
-Window = Mapping[str, slice]  # the part of each dim that is split; the other dims are whole
+BlockSpans = Mapping[str, slice]  # the part of each dim that is split; the other dims are whole
 
 _BLOCK_ELEMENTS = 2**17
 _BLOCK_SIDE = 4096
@@ -18,7 +18,7 @@ def split(
     result: Collection[str],
     whole: Collection[str],
     intermediates: Iterable[Collection[str]],
-) -> list[Window]:
+) -> list[BlockSpans]:
     """Blocks over the dims of `result`, small enough for the dims of each intermediate.
 
     They are nearly cubes, as those read the fewest operand elements.

@@ -9,7 +9,7 @@ import numpy as np
 
 from aiesim.arrays import Array
 from codegen.reference.bounds import Bounds
-from codegen.reference.evaluation import Block
+from codegen.reference.evaluation import BlockIndex
 
 
 class Tally(NamedTuple):
@@ -21,7 +21,7 @@ class Tally(NamedTuple):
     first: tuple[tuple[int, ...], str] | None  # a wrong element's index, and what is wrong with it
 
 
-def compare(result: Array, widest: float, block: Block, expected: Bounds) -> Tally:
+def compare(result: Array, widest: float, block: BlockIndex, expected: Bounds) -> Tally:
     got = np.atleast_1d(result)[block].astype(expected.value.dtype, copy=False)
     expected = expected.map(lambda array: np.broadcast_to(array, got.shape))
     right = (expected.low <= got) & (got <= expected.high)

@@ -16,7 +16,7 @@ from aiesim.ops.model import working_type
 from aiesim.program.kernels import Narrowing
 from codegen.compiled import Reduction
 from codegen.reference.axes import Axes
-from codegen.reference.blocks import Window, split
+from codegen.reference.blocks import BlockSpans, split
 from codegen.reference.bounds import Bounds, convert
 from codegen.reference.operations import apply, extreme, perhaps_rounded
 from codegen.reference.products import contract
@@ -40,7 +40,7 @@ from codegen.workload.model import (
 )
 from codegen.workload.scope import softmax_of
 
-Block = tuple[slice, ...]
+BlockIndex = tuple[slice, ...]
 T = TypeVar("T")
 
 
@@ -49,7 +49,7 @@ class _Place:
     """Where a node is evaluated: in which tensor's value, and for which elements."""
 
     owner: str
-    window: Window
+    window: BlockSpans
     shared: dict[object, Bounds] = field(default_factory=dict)  # the block's nodes that recur
 
 
@@ -86,12 +86,12 @@ class Evaluation:
         self.windows = split(workload.sizes, own, reduced, sorted(held))
         self._kept: dict[object, Bounds] = {}
 
-    def each_block(self, pool: Executor, use: Callable[[Block, Bounds], T]) -> Iterator[T]:
+    def each_block(self, pool: Executor, use: Callable[[BlockIndex, Bounds], T]) -> Iterator[T]:
         """Applies `use` to each piece of the tensor, which is one element wide where it repeats."""
         rank = max(len(self.shape), 1)
 
         @np.errstate(all="ignore")
-        def work(window: Window) -> T:
+        def work(window: BlockSpans) -> T:
             value = self._evaluate(self.expr, _Place(self.tensor.name, window))
             value = convert(value, self.tensor.dtype, self.narrowing)
             block = tuple(window.get(dim, slice(None)) for dim in self.tensor.dims)
@@ -181,7 +181,7 @@ class Evaluation:
             return self.axes.gathered(source, ref.subscripts, shape, place.window)
         return self.axes.within(self.axes.aligned(source, tensor.dims), place.window)
 
-    def _inside(self, expr: Expr, window: Window) -> Array:
+    def _inside(self, expr: Expr, window: BlockSpans) -> Array:
         """Where no tensor that is read elementwise has a subscript beyond its edge."""
         inside: Array = np.ones((1,) * self.axes.rank, bool)
         pending, seen = [expr], set[Expr]()
@@ -240,7 +240,8 @@ class Evaluation:
             inside = replace(place, owner=side.name)
         narrowed = dtype, self.narrowing.rounding, reduction is not None and reduction.bfp16
         if dtype.is_float and self._is_softmax(value):
-            return rounded_before_division(*self._softmax(value, inside), *narrowed), []
+            weights, axes = self._softmax(value, inside)
+            return rounded_before_division(weights, axes, *narrowed), []
         if scaled_along:
             rest, scale = split_scale(value, scaled_along, self.workload)
             if isinstance(rest, Apply) and rest.op == "exp":  # a softmax that is spelt out

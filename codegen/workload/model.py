@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Literal
 
 from aiesim.dtypes import DType
 from aiesim.ops import OPS
-
-Combiner = Literal["add", "maximum", "minimum"]
+from aiesim.ops.model import Combiner
 
 
 @dataclass(frozen=True, eq=False)

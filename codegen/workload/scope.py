@@ -9,10 +9,10 @@ from math import prod
 from aiesim.dtypes import DType
 from aiesim.errors import RefusedError
 from aiesim.ops import OPS
+from aiesim.ops.model import Combiner
 from codegen.workload.model import (
     Affine,
     Apply,
-    Combiner,
     Expr,
     Index,
     Number,

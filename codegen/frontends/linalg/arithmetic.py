@@ -17,7 +17,7 @@ from aiesim.arrays import numpy_dtype
 from aiesim.dtypes import DType
 from aiesim.ops import OPS
 from codegen.frontends import idioms
-from codegen.frontends.linalg.tensors import Tensors, Term, UnsupportedError, unfinished
+from codegen.frontends.linalg.tensors import LinalgTensors, Term, UnsupportedError, unfinished
 from codegen.workload.model import Apply, Expr, Number, Ref, children
 from codegen.workload.scope import call
 
@@ -122,7 +122,7 @@ def _right_bits(name: str, args: Sequence[Term]) -> int:
 
 
 class Arithmetic:
-    def __init__(self, tensors: Tensors) -> None:
+    def __init__(self, tensors: LinalgTensors) -> None:
         self.tensors = tensors
 
     def apply(self, name: str, args: Sequence[Term]) -> Term:

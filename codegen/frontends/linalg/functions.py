@@ -12,7 +12,7 @@ from xdsl.utils.exceptions import DiagnosticException
 from aiesim.dtypes import DType
 from aiesim.mlir.text import TextError
 from codegen.frontends.linalg.arithmetic import FUNCTIONS, LOGIC, Arithmetic, constant
-from codegen.frontends.linalg.loops import CONTRACTIONS, LoopNest, loop_nest
+from codegen.frontends.linalg.loops import CONTRACTIONS, LinalgNest, loop_nest
 from codegen.frontends.linalg.meanings import (
     Meaning,
     SameSize,
@@ -39,7 +39,7 @@ from codegen.frontends.linalg.syntax import (
     option,
     word,
 )
-from codegen.frontends.linalg.tensors import Dim, Tensors, Term, UnsupportedError, Value
+from codegen.frontends.linalg.tensors import Dim, LinalgTensors, LinalgValue, Term, UnsupportedError
 from codegen.workload.model import Expr, tree_size
 from codegen.workload.scope import call
 
@@ -51,20 +51,20 @@ _MOST_NODES = 1000
 _MOVES = {"fill", "copy", "broadcast", "transpose"}
 _BY_ATTRIBUTE = {"elementwise", "elemwise_unary", "elemwise_binary"}
 
-Scope = dict[SSAValue, Meaning]
+Bindings = dict[SSAValue, Meaning]
 
 
 class Interpreter:
     def __init__(self, parser: LinalgParser, functions: Mapping[str, func.FuncOp]) -> None:
         self.parser = parser
         self.functions = functions
-        self.tensors = Tensors()
+        self.tensors = LinalgTensors()
         self.math = Arithmetic(self.tensors)
         self.operations = self.depth = 0
         self.positions: list[Expr | None] = []  # along the loops whose body is being run
         self.asserted: list[tuple[Operation, SameSize]] = []
 
-    def run(self, function: func.FuncOp) -> list[Value]:
+    def run(self, function: func.FuncOp) -> list[LinalgValue]:
         """The function's results, in terms of the inputs arg0, arg1 and so on."""
         self.tensors.line = self.parser.lines.get(function)
         try:
@@ -85,7 +85,9 @@ class Interpreter:
         reason = str(error).strip().splitlines()[0]
         return TextError(f"`{op.name}`: {reason}", self.parser.lines.get(op), self.parser.source)
 
-    def run_block(self, block: Block, arguments: Sequence[Meaning], outer: Scope) -> list[Meaning]:
+    def run_block(
+        self, block: Block, arguments: Sequence[Meaning], outer: Bindings
+    ) -> list[Meaning]:
         if len(arguments) != len(block.args):
             raise UnsupportedError(f"its body takes {len(block.args)} values, not {len(arguments)}")
         scope = outer | dict(zip(block.args, arguments, strict=True))
@@ -106,7 +108,7 @@ class Interpreter:
         raise UnsupportedError("its body does not end in a return or a yield")
 
     def kept_small(self, result: SSAValue, meaning: Meaning) -> Meaning:
-        if not isinstance(meaning, Value):
+        if not isinstance(meaning, LinalgValue):
             return meaning
         nodes = tree_size(meaning.term.expr)
         if nodes > _MOST_NODES:
@@ -115,7 +117,7 @@ class Interpreter:
             return replace(meaning, term=self.math.shared(meaning.term))
         return meaning
 
-    def run_op(self, op: Operation, operands: list[Meaning], scope: Scope) -> Sequence[Meaning]:
+    def run_op(self, op: Operation, operands: list[Meaning], scope: Bindings) -> Sequence[Meaning]:
         self.operations += 1
         if self.operations > MAX_OPERATIONS:
             raise UnsupportedError(f"the function runs more than {MAX_OPERATIONS:,} operations")
@@ -130,7 +132,7 @@ class Interpreter:
             position = dict(enumerate(self.positions)).get(number_option(op, "dim"))
             if position is None:
                 raise UnsupportedError("it must name a loop around it whose axis is not collapsed")
-            return [Value((), Term(position, DType.I32))]
+            return [LinalgValue((), Term(position, DType.I32))]
         op.verify(verify_nested_ops=False)
         if isinstance(op, arith.ConstantOp):
             return [constant_op(self.tensors, op)]
@@ -138,20 +140,24 @@ class Interpreter:
             raise UnsupportedError("an f64 may only be a constant that is then narrowed")
         if op.dialect_name() == "tensor":
             return [tensor_op(self.tensors, op, operands)]
-        if any(isinstance(each, Value) for each in operands):  # a position meets a constant index
+        if any(
+            isinstance(each, LinalgValue) for each in operands
+        ):  # a position meets a constant index
             operands = [
-                Value((), constant(each, DType.I32)) if isinstance(each, int) else each
+                LinalgValue((), constant(each, DType.I32)) if isinstance(each, int) else each
                 for each in operands
             ]
-        if isinstance(op, cf.AssertOp) or not all(isinstance(each, Value) for each in operands):
+        if isinstance(op, cf.AssertOp) or not all(
+            isinstance(each, LinalgValue) for each in operands
+        ):
             return self.on_sizes(op, operands)
         if op.dialect_name() not in ("arith", "math") or len(op.results) != 1:
             raise UnsupportedError("this operation is not supported")
         values = as_values(operands)
         rank = max(len(value.axes) for value in values)
         if rank == 0:
-            return [Value((), self.scalar(op, [value.term for value in values]))]
-        values.append(Value(tuple(Dim(None) for _ in range(rank)), undefined(DType.F32)))
+            return [LinalgValue((), self.scalar(op, [value.term for value in values]))]
+        values.append(LinalgValue(tuple(Dim(None) for _ in range(rank)), undefined(DType.F32)))
         nest = loop_nest(op, [len(value.axes) for value in values])
         return run_nest(self.math, nest, values, 1, lambda terms, _: [self.scalar(op, terms[:-1])])
 
@@ -199,7 +205,9 @@ class Interpreter:
             return self.math.compare(str(op.predicate), *terms)
         return self.math.apply(name, terms)
 
-    def structured(self, op: StructuredOp, operands: list[Value], scope: Scope) -> list[Value]:
+    def structured(
+        self, op: StructuredOp, operands: list[LinalgValue], scope: Bindings
+    ) -> list[LinalgValue]:
         name, outs = op.name.removeprefix("linalg."), len(op.results)
         if name == "softmax":
             axis = number_option(op, "dimension")
@@ -224,7 +232,9 @@ class Interpreter:
                 return [self.named(op, name, terms[:-1], terms[-1])]
             block, self.positions = _only_block(op), positions
             taken = terms[: len(block.args)] if name == "map" else terms  # its outs are optional
-            yielded = as_values(self.run_block(block, [Value((), term) for term in taken], scope))
+            yielded = as_values(
+                self.run_block(block, [LinalgValue((), term) for term in taken], scope)
+            )
             self.tensors.line, self.positions = self.parser.lines.get(op), []
             types = [each.type for each in block.last_op.operands] if block.last_op else []
             if types != [element_type(result.type) for result in op.results]:
@@ -250,7 +260,7 @@ class Interpreter:
         return self.math.apply(name, [out, *ins] if op.name == "linalg.reduce" else ins)
 
 
-def _is_read(op: StructuredOp, nest: LoopNest, at: int) -> bool:
+def _is_read(op: StructuredOp, nest: LinalgNest, at: int) -> bool:
     if op.name == "linalg.generic" and at < len(_only_block(op).args):
         return _only_block(op).args[at].first_use is not None
     return bool(nest.summed) or at < len(op.operands) - len(op.results)

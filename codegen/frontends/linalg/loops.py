@@ -37,13 +37,13 @@ CONTRACTIONS = {
 
 
 @dataclass(frozen=True)
-class LoopNest:
+class LinalgNest:
     indexings: list[Indexing]  # of the operands, the outs last
     count: int
     summed: frozenset[int]
 
 
-def loop_nest(op: Operation, ranks: list[int]) -> LoopNest:
+def loop_nest(op: Operation, ranks: list[int]) -> LinalgNest:
     indexings = _indexings(op, ranks)
     if [len(indexing) for indexing in indexings] != ranks:
         raise UnsupportedError("the ranks of its operands do not fit its loops")
@@ -57,7 +57,7 @@ def loop_nest(op: Operation, ranks: list[int]) -> LoopNest:
     for loop, kind in enumerate(option(op, "iterator_types") or ()):
         if loop not in used or (word(kind) == "reduction") != (loop in summed):
             raise UnsupportedError(f"loop d{loop} is {word(kind)}, which its maps contradict")
-    return LoopNest(indexings, max(used, default=-1) + 1, summed)
+    return LinalgNest(indexings, max(used, default=-1) + 1, summed)
 
 
 def _indexings(op: Operation, ranks: list[int]) -> list[Indexing]:

@@ -17,7 +17,14 @@ from aiesim.dtypes import TENSOR_DTYPES, DType
 from codegen.frontends.linalg.arithmetic import constant
 from codegen.frontends.linalg.reshapes import Groups, cast_axes, collapse_axes, expand_axes
 from codegen.frontends.linalg.slices import concatenated, sliced
-from codegen.frontends.linalg.tensors import UNDEFINED, Dim, Tensors, Term, UnsupportedError, Value
+from codegen.frontends.linalg.tensors import (
+    UNDEFINED,
+    Dim,
+    LinalgTensors,
+    LinalgValue,
+    Term,
+    UnsupportedError,
+)
 from codegen.workload.model import Apply, Number
 from codegen.workload.scope import call
 
@@ -38,7 +45,7 @@ class SameSize:
 
 
 # What an SSA value stands for. An index is a number, or the size of a dim.
-Meaning = Value | Dim | int | SameSize
+Meaning = LinalgValue | Dim | int | SameSize
 
 
 def same_size(operands: Sequence[Meaning]) -> SameSize:
@@ -49,25 +56,27 @@ def same_size(operands: Sequence[Meaning]) -> SameSize:
     raise UnsupportedError("a size may be compared only with another, or with a constant index")
 
 
-def tensor_op(tensors: Tensors, op: Operation, operands: list[Meaning]) -> Meaning:
+def tensor_op(tensors: LinalgTensors, op: Operation, operands: list[Meaning]) -> Meaning:
     result = op.results[0].type if op.results else None
     if isinstance(op, tensor.EmptyOp):
-        return Value(new_axes(op.tensor.type, operands), undefined(scalar_dtype_of(op.tensor.type)))
+        return LinalgValue(
+            new_axes(op.tensor.type, operands), undefined(scalar_dtype_of(op.tensor.type))
+        )
     if isinstance(op, tensor.ConcatOp):
         return concatenated(tensors, as_values(operands), op.dim.value.data)
     source = as_values(operands[:1])[0] if operands else None
     if source and isinstance(op, tensor.DimOp) and operands[1] in range(len(source.axes)):
         return dict[Meaning, Dim](enumerate(source.axes))[operands[1]]
     if source and isinstance(op, tensor.SplatOp):
-        return Value(new_axes(op.result.type, operands[1:]), source.term)
+        return LinalgValue(new_axes(op.result.type, operands[1:]), source.term)
     if source and isinstance(op, tensor.ExtractOp) and all(a.root.size == 1 for a in source.axes):
-        return Value((), source.term)
+        return LinalgValue((), source.term)
     if source and result and isinstance(op, tensor.CastOp):
-        return Value(cast_axes(source.axes, new_axes(result)), source.term)
+        return LinalgValue(cast_axes(source.axes, new_axes(result)), source.term)
     if source and isinstance(op, tensor.CollapseShapeOp):
-        return Value(collapse_axes(source.axes, _groups(op)), source.term)
+        return LinalgValue(collapse_axes(source.axes, _groups(op)), source.term)
     if source and result and isinstance(op, tensor.ExpandShapeOp):
-        return Value(expand_axes(source.axes, new_axes(result), _groups(op)), source.term)
+        return LinalgValue(expand_axes(source.axes, new_axes(result), _groups(op)), source.term)
     if source and isinstance(op, tensor.ExtractSliceOp):
         dynamic = iter(operands[1:])
         offsets, sizes, strides = (
@@ -88,18 +97,18 @@ def _groups(op: tensor.CollapseShapeOp | tensor.ExpandShapeOp) -> Groups:
     return [[axis.value.data for axis in group] for group in op.reassociation]
 
 
-def constant_op(tensors: Tensors, op: arith.ConstantOp) -> Meaning:
+def constant_op(tensors: LinalgTensors, op: arith.ConstantOp) -> Meaning:
     value: Any = op.value
     if isinstance(op.result.type, builtin.IndexType):
         return int(value.value.data)
     # torch-mlir writes a Python float as an f64, and narrows it where it is used.
     dtype = DType.F32 if op.result.type == builtin.f64 else scalar_dtype_of(op.result.type)
     if isinstance(value, builtin.IntegerAttr | builtin.FloatAttr):
-        return Value((), constant(_truth(value.value.data, op.result.type), dtype))
+        return LinalgValue((), constant(_truth(value.value.data, op.result.type), dtype))
     axes = new_axes(op.result.type)
     if isinstance(value, builtin.DenseIntOrFPElementsAttr) and value.is_splat():
         element = _truth(next(iter(value.iter_values())), op.result.type)
-        return Value(axes, constant(element, dtype))
+        return LinalgValue(axes, constant(element, dtype))
     elements = _truth(_elements(value, op.result.type), op.result.type)
     shape = [axis.size or 0 for axis in axes]
     if elements.size != prod(shape):
@@ -108,15 +117,15 @@ def constant_op(tensors: Tensors, op: arith.ConstantOp) -> Meaning:
         raise UnsupportedError("an i64 constant must fit an i32")
     held = DType.U8 if is_condition(op.result.type) else DType.I32 if dtype is DType.I64 else dtype
     stored = tensors.constant(elements.reshape(shape), axes, held)
-    return Value(stored.axes, Term(stored.term.expr, dtype, whole=dtype is DType.I64))
+    return LinalgValue(stored.axes, Term(stored.term.expr, dtype, whole=dtype is DType.I64))
 
 
-def argument(tensors: Tensors, name: str, type_: Attribute) -> Value:
+def argument(tensors: LinalgTensors, name: str, type_: Attribute) -> LinalgValue:
     """A mask is an input of bytes, each true unless it is 0."""
     if not is_condition(type_):
         return tensors.argument(name, new_axes(type_), dtype_of(type_))
     mask = tensors.argument(name, new_axes(type_), DType.U8)
-    return Value(mask.axes, Term(call("not_equal", mask.term.expr, Number(0)), DType.I32))
+    return LinalgValue(mask.axes, Term(call("not_equal", mask.term.expr, Number(0)), DType.I32))
 
 
 def _truth(value: Any, type_: Attribute) -> Any:
@@ -187,8 +196,8 @@ def undefined(dtype: DType) -> Term:
     return Term(Apply(UNDEFINED, ()), dtype)
 
 
-def as_values(meanings: Sequence[Meaning]) -> list[Value]:
-    values = [meaning for meaning in meanings if isinstance(meaning, Value)]
+def as_values(meanings: Sequence[Meaning]) -> list[LinalgValue]:
+    values = [meaning for meaning in meanings if isinstance(meaning, LinalgValue)]
     if len(values) < len(meanings):
         raise UnsupportedError("an index may only give the size of a tensor")
     return values

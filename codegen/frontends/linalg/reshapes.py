@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 
-from codegen.frontends.linalg.loops import LoopNest
-from codegen.frontends.linalg.tensors import Dim, Tensors, UnsupportedError, Value
+from codegen.frontends.linalg.loops import LinalgNest
+from codegen.frontends.linalg.tensors import Dim, LinalgTensors, LinalgValue, UnsupportedError
 
 Groups = Sequence[Sequence[int]]  # for each axis of the lower rank, those of the higher
 
@@ -44,8 +44,8 @@ def expand_axes(old: Sequence[Dim], new: Sequence[Dim], groups: Groups) -> tuple
 
 
 def split_loops(
-    tensors: Tensors, nest: LoopNest, operands: Sequence[Value]
-) -> tuple[LoopNest, list[Value], list[range]]:
+    tensors: LinalgTensors, nest: LinalgNest, operands: Sequence[LinalgValue]
+) -> tuple[LinalgNest, list[LinalgValue], list[range]]:
     """The nest and its operands with no collapsed axis, and the loops that each loop became."""
     counts = [1] * nest.count
     for operand, indexing in zip(operands, nest.indexings, strict=True):
@@ -61,17 +61,17 @@ def split_loops(
         indexings.append(tuple(loop for span in spans for loop in span))
         values.append(replace(operand, axes=tuple(axes)))
     summed = frozenset(part for loop in nest.summed for part in became[loop])
-    return LoopNest(indexings, sum(counts), summed), values, became
+    return LinalgNest(indexings, sum(counts), summed), values, became
 
 
-def joined_again(result: Value, spans: Sequence[int]) -> Value:
+def joined_again(result: LinalgValue, spans: Sequence[int]) -> LinalgValue:
     """A result of a nest whose loops were split, with one axis for each span of its axes."""
     axes = iter(result.axes)
     groups = [[next(axes) for _ in range(span)] for span in spans]
     return replace(result, axes=tuple(_joined(group) for group in groups))
 
 
-def _split(tensors: Tensors, operand: Value, axis: Dim, count: int) -> Sequence[Dim]:
+def _split(tensors: LinalgTensors, operand: LinalgValue, axis: Dim, count: int) -> Sequence[Dim]:
     parts = _parts(axis)
     if len(parts) == count:
         return parts

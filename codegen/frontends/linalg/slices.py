@@ -8,19 +8,21 @@ from functools import reduce
 
 from codegen.frontends.linalg.tensors import (
     Dim,
-    Tensors,
+    LinalgTensors,
+    LinalgValue,
     Term,
     UnsupportedError,
-    Value,
     kept_apart,
 )
 from codegen.workload.model import Affine, Expr, Number, Ref
 from codegen.workload.scope import call
 
-Span = tuple[object, object, object]  # the offset, the size and the stride along one axis
+SliceSpan = tuple[object, object, object]  # the offset, the size and the stride along one axis
 
 
-def sliced(tensors: Tensors, source: Value, spans: Sequence[Span], shape: Sequence[int]) -> Value:
+def sliced(
+    tensors: LinalgTensors, source: LinalgValue, spans: Sequence[SliceSpan], shape: Sequence[int]
+) -> LinalgValue:
     """`shape` is that of the result, which may leave out axes of size 1."""
     axes, positions = [], {}
     for axis, (offset, size, stride) in zip(source.axes, spans, strict=True):
@@ -41,10 +43,12 @@ def sliced(tensors: Tensors, source: Value, spans: Sequence[Span], shape: Sequen
             del axes[at]
     if len(axes) != len(shape):
         raise UnsupportedError("its sizes do not give the shape of its result")
-    return Value(tuple(axes), replace(source.term, expr=_read(tensors, source.term, positions)))
+    return LinalgValue(
+        tuple(axes), replace(source.term, expr=_read(tensors, source.term, positions))
+    )
 
 
-def concatenated(tensors: Tensors, pieces: Sequence[Value], at: int) -> Value:
+def concatenated(tensors: LinalgTensors, pieces: Sequence[LinalgValue], at: int) -> LinalgValue:
     """Each piece is 0 beyond its own edges, so the whole is their sum."""
     along = Dim(sum(_size(piece.axes[at]) for piece in pieces))
     axes = kept_apart(along if i == at else Dim(None) for i in range(len(pieces[0].axes)))
@@ -57,10 +61,12 @@ def concatenated(tensors: Tensors, pieces: Sequence[Value], at: int) -> Value:
         start += _size(own)
     dtype = pieces[0].term.dtype
     total = reduce(lambda x, y: call("add", x, y), terms)
-    return Value(axes, Term(tensors.define(total, dtype, axes), dtype))
+    return LinalgValue(axes, Term(tensors.define(total, dtype, axes), dtype))
 
 
-def _beside(tensors: Tensors, piece: Value, axes: Sequence[Dim], at: int) -> Value:
+def _beside(
+    tensors: LinalgTensors, piece: LinalgValue, axes: Sequence[Dim], at: int
+) -> LinalgValue:
     """The piece, or else a copy of it, with the dims `axes` on each axis but one."""
     for i, (axis, own) in enumerate(zip(axes, piece.axes, strict=True)):
         if own.parts:
@@ -78,7 +84,7 @@ def _size(axis: Dim) -> int:
     return axis.root.size
 
 
-def _read(tensors: Tensors, term: Term, positions: Mapping[Dim, Affine]) -> Expr:
+def _read(tensors: LinalgTensors, term: Term, positions: Mapping[Dim, Affine]) -> Expr:
     expr = term.expr
     if isinstance(expr, Number) or not any(dim in positions for dim in tensors.dims_of(expr)):
         return expr

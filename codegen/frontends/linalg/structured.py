@@ -6,33 +6,34 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import inf
 
+from aiesim.ops.model import Combiner
 from codegen.frontends import idioms
 from codegen.frontends.linalg.arithmetic import Arithmetic
-from codegen.frontends.linalg.loops import Indexing, LoopNest
+from codegen.frontends.linalg.loops import Indexing, LinalgNest
 from codegen.frontends.linalg.reshapes import joined_again, split_loops
 from codegen.frontends.linalg.tensors import (
     ACCUMULATOR,
     UNSUPPORTED_REDUCTION,
     Dim,
-    Tensors,
+    LinalgTensors,
+    LinalgValue,
     Term,
     UnsupportedError,
-    Value,
     kept_apart,
 )
-from codegen.workload.model import Apply, Combiner, Expr, Index, Reduce
+from codegen.workload.model import Apply, Expr, Index, Reduce
 from codegen.workload.scope import call, softmax
 
 # From an element of each operand, and the position along each loop, to one of each result. A loop
 # over a collapsed axis has no position.
-Body = Callable[[list[Term], list[Expr | None]], list[Term]]
+NestBody = Callable[[list[Term], list[Expr | None]], list[Term]]
 
 _COMBINERS: tuple[Combiner, ...] = ("add", "maximum", "minimum")
 
 
 def run_nest(
-    math: Arithmetic, nest: LoopNest, operands: Sequence[Value], outs: int, body: Body
-) -> list[Value]:
+    math: Arithmetic, nest: LinalgNest, operands: Sequence[LinalgValue], outs: int, body: NestBody
+) -> list[LinalgValue]:
     """Operands that the body does not read must not hold a tensor: they only give sizes."""
     split, operands, became = split_loops(math.tensors, nest, operands)
     loops = kept_apart(Dim(None) for _ in range(split.count))
@@ -46,21 +47,21 @@ def run_nest(
     ]
 
 
-def softmax_along(tensors: Tensors, x: Value, at: int) -> Value:
+def softmax_along(tensors: LinalgTensors, x: LinalgValue, at: int) -> LinalgValue:
     over = x.axes[at].parts or (x.axes[at],)
     expr = softmax(tensors.spread(x.term.expr, over), [tensors.key(dim) for dim in over])
     dims = [part for axis in x.axes for part in axis.parts or (axis,)]
-    return Value(x.axes, Term(tensors.define(expr, x.term.dtype, dims), x.term.dtype))
+    return LinalgValue(x.axes, Term(tensors.define(expr, x.term.dtype, dims), x.term.dtype))
 
 
 def _run(
     math: Arithmetic,
-    nest: LoopNest,
+    nest: LinalgNest,
     loops: Sequence[Dim],
-    operands: Sequence[Value],
+    operands: Sequence[LinalgValue],
     outs: int,
     body: Callable[[list[Term]], list[Term]],
-) -> list[Value]:
+) -> list[LinalgValue]:
     tensors = math.tensors
     # What is computed goes first, so that where something must be copied, it is an input.
     terms = [operand.term for operand in operands]
@@ -71,19 +72,21 @@ def _run(
     axes = [tuple(Dim(1) if i is None else loops[i] for i in each) for each in nest.indexings]
     if not nest.summed:
         results = zip(axes[-outs:], body(terms), strict=True)
-        return [Value(dims, math.rounded(term)) for dims, term in results]
+        return [LinalgValue(dims, math.rounded(term)) for dims, term in results]
 
     _name_roles(nest, loops)
     ins = [_stored_broadcast(tensors, *pair) for pair in zip(terms[:-outs], axes, strict=False)]
     so_far = [replace(term, expr=Apply(ACCUMULATOR, ())) for term in terms[-outs:]]
     summed = [loops[loop].root for loop in sorted(nest.summed)]
     return [
-        Value(dims, _reduced(tensors, start, step, dims, summed))
+        LinalgValue(dims, _reduced(tensors, start, step, dims, summed))
         for dims, start, step in zip(axes[-outs:], terms[-outs:], body(ins + so_far), strict=True)
     ]
 
 
-def _line_up(tensors: Tensors, operand: Value, indexing: Indexing, loops: Sequence[Dim]) -> Term:
+def _line_up(
+    tensors: LinalgTensors, operand: LinalgValue, indexing: Indexing, loops: Sequence[Dim]
+) -> Term:
     varying = tensors.dims_of(operand.term.expr)
     pairs = [
         (axis, axis.root in varying, at) for axis, at in zip(operand.axes, indexing, strict=True)
@@ -99,7 +102,7 @@ def _line_up(tensors: Tensors, operand: Value, indexing: Indexing, loops: Sequen
     return operand.term
 
 
-def _stored_broadcast(tensors: Tensors, term: Term, axes: Sequence[Dim]) -> Term:
+def _stored_broadcast(tensors: LinalgTensors, term: Term, axes: Sequence[Dim]) -> Term:
     """A broadcast operand stays a tensor, and `passes.fold_broadcast` decides if it is stored."""
     varying = tensors.dims_of(term.expr)
     if not varying or all(axis.root in varying or axis.root.size == 1 for axis in axes):
@@ -108,7 +111,7 @@ def _stored_broadcast(tensors: Tensors, term: Term, axes: Sequence[Dim]) -> Term
 
 
 def _reduced(
-    tensors: Tensors, start: Term, step: Term, dims: Sequence[Dim], over: list[Dim]
+    tensors: LinalgTensors, start: Term, step: Term, dims: Sequence[Dim], over: list[Dim]
 ) -> Term:
     """The result of taking `step` from `start`, for every index of `over`.
 
@@ -128,7 +131,7 @@ def _reduced(
     return Term(tensors.define(total, start.dtype, dims), start.dtype)
 
 
-def _name_roles(nest: LoopNest, loops: Sequence[Dim]) -> None:
+def _name_roles(nest: LinalgNest, loops: Sequence[Dim]) -> None:
     """Dims are named after their role in the first contraction that has them."""
     for at, loop in enumerate(loops):
         left, right = at in nest.indexings[0], any(at in each for each in nest.indexings[1:-1])

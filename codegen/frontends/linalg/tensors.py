@@ -88,7 +88,7 @@ class Term:
 
 
 @dataclass(frozen=True)
-class Value:
+class LinalgValue:
     """A tensor, or with no axes a scalar. It is constant along axes that its term lacks."""
 
     axes: tuple[Dim, ...]
@@ -96,7 +96,7 @@ class Value:
 
 
 @dataclass
-class Stored:
+class StoredTensor:
     """An input, or a tensor that has a value."""
 
     dims: tuple[Dim, ...]
@@ -108,11 +108,11 @@ class Stored:
     elements: Array | None = None  # of a constant
 
 
-class Tensors:
+class LinalgTensors:
     """Until every dim has its name, an expression refers to one by its `key`."""
 
     def __init__(self) -> None:
-        self.stored: dict[str, Stored] = {}
+        self.stored: dict[str, StoredTensor] = {}
         self.line: int | None = None  # of the op that is being translated
         self._converted: dict[tuple[Expr, DType], Ref] = {}
         self.dims: dict[str, Dim] = {}
@@ -121,7 +121,7 @@ class Tensors:
         self.dims[key := str(id(dim))] = dim
         return key
 
-    def constant(self, elements: Array, axes: Sequence[Dim], dtype: DType) -> Value:
+    def constant(self, elements: Array, axes: Sequence[Dim], dtype: DType) -> LinalgValue:
         value = self.argument(name := self._fresh_name("constant"), axes, dtype)
         self.stored[name].elements = elements
         return value
@@ -133,10 +133,12 @@ class Tensors:
             return expr
         return self.define(expr, self.type_of(expr), list(dict.fromkeys([*varying, *roots])))
 
-    def argument(self, name: str, axes: Sequence[Dim], dtype: DType) -> Value:
+    def argument(self, name: str, axes: Sequence[Dim], dtype: DType) -> LinalgValue:
         dims = kept_apart(axes)
-        self.stored[name] = Stored(dims, dtype, self.line, name, sign_known=dtype is not DType.I8)
-        return Value(dims, Term(Ref(name), dtype))
+        self.stored[name] = StoredTensor(
+            dims, dtype, self.line, name, sign_known=dtype is not DType.I8
+        )
+        return LinalgValue(dims, Term(Ref(name), dtype))
 
     def convert(self, expr: Expr, dtype: DType) -> Ref:
         """The one temporary that holds an elementwise expression as a `dtype`."""
@@ -150,7 +152,7 @@ class Tensors:
         if dtype is DType.I64:
             raise UnsupportedError("a tensor cannot hold an i64")
         name = self._fresh_name("t")
-        self.stored[name] = Stored(kept_apart(dims), dtype, self.line, name, expr)
+        self.stored[name] = StoredTensor(kept_apart(dims), dtype, self.line, name, expr)
         return Ref(name)
 
     def dims_of(self, expr: Expr) -> tuple[Dim, ...]:
@@ -175,7 +177,7 @@ class Tensors:
             return DType.I32
         return OPS[expr.op].signature([self.type_of(arg) for arg in expr.args]).result
 
-    def copy(self, value: Value) -> Value:
+    def copy(self, value: LinalgValue) -> LinalgValue:
         """The same value over new dims, with a copy of every tensor that it depends on."""
         dims: dict[Dim, Dim] = {}
 
@@ -197,7 +199,7 @@ class Tensors:
                 # A summed dim must stay apart from the dims of the sum.
                 renewed({*self.dims_of(tensor.value), *(dim.root for dim in tensor.dims)})
         expr = renamed(value.term.expr, names, renewed_key)
-        return Value(renewed(value.axes), replace(value.term, expr=expr))
+        return LinalgValue(renewed(value.axes), replace(value.term, expr=expr))
 
     def needed_by(self, exprs: Iterable[Expr]) -> list[str]:
         """The tensors that expressions depend on, each after those that it uses."""

@@ -12,7 +12,13 @@ from aiesim.errors import RefusedError
 from aiesim.mlir.text import TextError
 from codegen.frontends.linalg.functions import Interpreter
 from codegen.frontends.linalg.syntax import LinalgParser
-from codegen.frontends.linalg.tensors import Dim, Tensors, UnsupportedError, Value, renamed
+from codegen.frontends.linalg.tensors import (
+    Dim,
+    LinalgTensors,
+    LinalgValue,
+    UnsupportedError,
+    renamed,
+)
 from codegen.frontends.translation import Translation
 from codegen.workload.builder import Builder
 from codegen.workload.model import Ref
@@ -55,7 +61,7 @@ def _entry(functions: dict[str, func.FuncOp], asked: object, source: str) -> fun
 
 
 class _Writer:
-    def __init__(self, tensors: Tensors, results: list[Value], source: str) -> None:
+    def __init__(self, tensors: LinalgTensors, results: list[LinalgValue], source: str) -> None:
         if not results:
             raise UnsupportedError("the function returns nothing; aiesim takes linalg on tensors")
         self.tensors, self.source = tensors, source
@@ -94,7 +100,7 @@ class _Writer:
         unread = tuple(sorted(arguments - set(builder.tensors)))
         return Translation(builder, places, constants, unread, self._warnings())
 
-    def _store(self, result: Value) -> str:
+    def _store(self, result: LinalgValue) -> str:
         """The tensor that holds a result: the one that it names, if that will do."""
         if any(axis.parts for axis in result.axes):
             raise UnsupportedError("a result has a collapsed axis; return it expanded again")

@@ -1,4 +1,4 @@
-"""Runs one node on the host, in onnxruntime."""
+"""Runs one node, or a whole model, on the host, in onnxruntime."""
 
 from __future__ import annotations
 
@@ -10,39 +10,56 @@ import onnx
 import onnxruntime  # type: ignore[import-untyped]
 from onnx import helper
 
+from aiesim.arrays import Array
 from aiesim.errors import RefusedError
 from codegen.frontends.onnx.model import (
     Model,
+    described,
     first_lines,
     names_read,
     node_name,
     operator,
-    to_array,
+    with_inputs,
 )
 
 _SILENT = 4  # of onnxruntime's log levels; whatever goes wrong is raised as well
 _FIRST_IR_VERSION_WITH_PLAIN_INITIALIZERS = 4
+_INTEGER_PRODUCTS = ("MatMulInteger", "ConvInteger", "QLinearMatMul", "QLinearConv")
 
 
-def open_session(model: str | bytes, has_integer_products: bool = False) -> Any:
-    """A session that runs each node as it is written, with none fused into a rougher form.
+def run_whole(model: Model, inputs: Mapping[str, Array]) -> list[Any]:
+    """The outputs that onnxruntime computes for a model.
 
-    Without VNNI, onnxruntime saturates pairs of u8 x i8 products unless it may rewrite the weights.
+    Without VNNI, it saturates pairs of u8 x i8 products unless it may rewrite their weights. So
+    those are given to it as constants, and all other weights as inputs, which it reads in place.
     """
+    is_integer = any(operator(node) in _INTEGER_PRODUCTS for node in model.nodes)
+    signed = {name for name, each in model.mapped.items() if is_integer and each.dtype == np.int8}
+    fed = {name: each for name, each in model.mapped.items() if name not in signed}
+    proto = with_inputs(model.proto, fed)
+    proto.graph.initializer.extend(onnx.numpy_helper.from_array(model.mapped[e], e) for e in signed)
+    outputs: list[Any] = _session(proto, is_integer).run(None, {**fed, **inputs})
+    return outputs
+
+
+def _session(model: onnx.ModelProto, may_rewrite: bool = False) -> Any:
+    """By default a session runs each node as it is written, and fuses none into a rougher form."""
     options, levels = onnxruntime.SessionOptions(), onnxruntime.GraphOptimizationLevel
     options.log_severity_level = _SILENT
     options.intra_op_num_threads = 1
+    options.enable_cpu_mem_arena = False  # an arena would keep its peak for as long as any output
     options.graph_optimization_level = levels.ORT_DISABLE_ALL
-    if has_integer_products:
+    if may_rewrite:
         options.graph_optimization_level = levels.ORT_ENABLE_EXTENDED
         options.add_session_config_entry("session.x64quantprecision", "1")
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    providers = ["CPUExecutionProvider"]
+    return onnxruntime.InferenceSession(model.SerializeToString(), options, providers=providers)
 
 
 def run_on_host(node: onnx.NodeProto, values: Mapping[str, Any], model: Model) -> dict[str, Any]:
     outputs = [name for name in node.output if name]
     if operator(node) == "Constant" and node.attribute[0].name == "value":
-        return {outputs[0]: to_array(node.attribute[0].t, model.path)}
+        return {outputs[0]: onnx.numpy_helper.to_array(node.attribute[0].t)}
     feeds = {name: values[name] for name in names_read(node) if name in values}
     try:
         graph = helper.make_graph(
@@ -53,10 +70,10 @@ def run_on_host(node: onnx.NodeProto, values: Mapping[str, Any], model: Model) -
         )
         alone = helper.make_model(
             graph,
-            ir_version=max(model.ir_version, _FIRST_IR_VERSION_WITH_PLAIN_INITIALIZERS),
+            ir_version=max(model.proto.ir_version, _FIRST_IR_VERSION_WITH_PLAIN_INITIALIZERS),
             opset_imports=[helper.make_opsetid(*entry) for entry in model.opsets.items()],
         )
-        results = open_session(alone.SerializeToString()).run(None, feeds)
+        results = _session(alone).run(None, feeds)
     except MemoryError:
         raise
     except Exception as error:  # onnxruntime's errors share no base class
@@ -69,7 +86,6 @@ def run_on_host(node: onnx.NodeProto, values: Mapping[str, Any], model: Model) -
 
 def _described(name: str, value: Any) -> onnx.ValueInfoProto:
     if isinstance(value, np.ndarray):
-        element = helper.np_dtype_to_tensor_dtype(value.dtype)
-        return helper.make_tensor_value_info(name, element, value.shape)
+        return described(name, value)
     element = helper.np_dtype_to_tensor_dtype(value[0].dtype if value else np.dtype(np.float32))
     return helper.make_tensor_sequence_value_info(name, element, None)

@@ -2,83 +2,70 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import onnx
 import onnx.inliner
-from onnx.external_data_helper import ExternalDataInfo, uses_external_data
+from onnx.external_data_helper import load_external_data_for_model
 
 from aiesim.arrays import Array
 from aiesim.documents.files import read_text
 from aiesim.errors import RefusedError
+from codegen.frontends.onnx.weights import read_binary
 
 MAX_TEXT_BYTES = 64_000_000
 
 
 @dataclass(frozen=True)
 class Model:
-    """Weights that lie in files beside the model are mapped, and are read when they are used."""
+    """Large weights are mapped from disk, and are read when they are used."""
 
     path: Path
-    source: str | bytes  # the whole model, as onnxruntime takes it
+    proto: onnx.ModelProto  # without the initializers that are mapped
+    mapped: dict[str, Array]
+    initializers: dict[str, Array]  # all of them
     nodes: tuple[onnx.NodeProto, ...]
     inputs: tuple[onnx.ValueInfoProto, ...]
     outputs: tuple[str, ...]
-    initializers: dict[str, Array]
     opsets: dict[str, int]
-    ir_version: int
 
 
 def load_model(path: Path) -> Model:
     """The model is checked, and its functions are inlined."""
     text = read_text(path, MAX_TEXT_BYTES) if path.suffix.lower() == ".onnxtxt" else None
     try:
-        if text is None:
-            onnx.checker.check_model(path)
-            model = onnx.load(path, "protobuf", load_external_data=False)
-        else:
-            onnx.checker.check_model(model := onnx.parser.parse_model(text))
-        source = str(path) if text is None else model.SerializeToString()
-        model = onnx.inliner.inline_local_functions(model) if model.functions else model
+        proto, mapped = read_binary(path) if text is None else (onnx.parser.parse_model(text), {})
+        load_external_data_for_model(proto, str(path.parent))  # that of nodes and of branches
+        onnx.checker.check_model(with_inputs(proto, mapped))
+        proto = onnx.inliner.inline_local_functions(proto) if proto.functions else proto
+        held = {each.name: onnx.numpy_helper.to_array(each) for each in proto.graph.initializer}
+    except (RefusedError, MemoryError):
+        raise
     except Exception as error:  # protobuf, the parser and the checker share no base class
         raise RefusedError(f"{path}: is not a valid ONNX model: {first_lines(error)}") from None
-    graph = model.graph
+    graph = proto.graph
     if graph.sparse_initializer:
         raise RefusedError(f"{path}: has sparse initializers, which are not supported")
-    opsets = {entry.domain: entry.version for entry in model.opset_import}
+    opsets = {entry.domain: entry.version for entry in proto.opset_import}
     opsets.setdefault("", opsets.pop("ai.onnx", 1))  # two names for the standard operators
-    # Any part of a message keeps all of it in memory, weights included, so these are copies.
-    return Model(
-        path,
-        source,
-        tuple(map(copy.deepcopy, graph.node)),
-        tuple(map(copy.deepcopy, graph.input)),
-        tuple(entry.name for entry in graph.output),
-        {entry.name: to_array(entry, path) for entry in graph.initializer},
-        opsets,
-        model.ir_version,
-    )
+    nodes, inputs, outputs = (*graph.node,), (*graph.input,), (*(e.name for e in graph.output),)
+    return Model(path, proto, mapped, held | mapped, nodes, inputs, outputs, opsets)
 
 
-def to_array(tensor: onnx.TensorProto, path: Path) -> Array:
-    """The elements of a tensor of the model at `path`."""
-    try:
-        element = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)
-        is_packed = element.name in ("int4", "uint4", "int2", "uint2", "float4_e2m1fn")
-        if is_packed or not uses_external_data(tensor) or 0 in tensor.dims:
-            return onnx.numpy_helper.to_array(tensor, str(path.parent))
-        place = ExternalDataInfo(tensor)  # the checker has made sure that it is in the folder
-        file, shape = path.parent / place.location, tuple(tensor.dims)
-        return np.asarray(np.memmap(file, element, "r", place.offset or 0, shape or 1)).reshape(
-            shape
-        )
-    except (ValueError, TypeError, KeyError, OSError) as error:
-        problem = f"the elements of {tensor.name} cannot be read: {first_lines(error)}"
-        raise RefusedError(f"{path}: {problem}. Is a file cut short?") from None
+def with_inputs(proto: onnx.ModelProto, arrays: Mapping[str, Array]) -> onnx.ModelProto:
+    """A copy of a model that also takes these arrays as inputs, which spares copying them."""
+    result = onnx.ModelProto()
+    result.CopyFrom(proto)
+    declared = {entry.name for entry in proto.graph.input}
+    result.graph.input.extend(described(e, arrays[e]) for e in arrays if e not in declared)
+    return result
+
+
+def described(name: str, array: Array) -> onnx.ValueInfoProto:
+    element = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+    return onnx.helper.make_tensor_value_info(name, element, array.shape)
 
 
 def first_lines(error: Exception) -> str:

@@ -10,15 +10,15 @@ from typing import Any
 import onnx
 
 from aiesim.arrays import Array
-from codegen.frontends.onnx.tensors import HostArray, Tensors
-from codegen.frontends.onnx.values import NotOnArray, Value
+from codegen.frontends.onnx.tensors import HostArray, OnnxTensors
+from codegen.frontends.onnx.values import NotOnArray, OnnxValue
 
 
 @dataclass(frozen=True)
-class Node:
+class OnnxNode:
     proto: onnx.NodeProto
     opset: int
-    tensors: Tensors
+    tensors: OnnxTensors
     on_host: Mapping[str, Any]
     constants: Collection[str]  # those values on the host that no input of the model affects
 
@@ -33,7 +33,7 @@ class Node:
     def has(self, at: int) -> bool:
         return at < len(self.proto.input) and bool(self.proto.input[at])
 
-    def value(self, at: int) -> Value:
+    def value(self, at: int) -> OnnxValue:
         name = self.proto.input[at]
         if name in self.tensors.values:
             return self.tensors.values[name]
@@ -41,10 +41,10 @@ class Node:
             raise NotOnArray
         return self.tensors.of_array(HostArray(name, self.on_host[name], name in self.constants))
 
-    def values(self) -> list[Value]:
+    def values(self) -> list[OnnxValue]:
         return [self.value(at) for at in range(len(self.proto.input))]
 
-    def optional(self, at: int) -> Value | None:
+    def optional(self, at: int) -> OnnxValue | None:
         return self.value(at) if self.has(at) else None
 
     def is_constant(self, at: int) -> bool:
@@ -66,7 +66,7 @@ class Node:
             raise NotOnArray
 
 
-Lowering = Callable[[Node], Value | Sequence[Value]]
+Lowering = Callable[[OnnxNode], OnnxValue | Sequence[OnnxValue]]
 
 
 def axis_number(axis: int, rank: int) -> int:

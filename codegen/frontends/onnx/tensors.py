@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from aiesim.arrays import Array, numpy_dtype
 from aiesim.dtypes import TENSOR_DTYPES, DType
 from aiesim.errors import RefusedError
-from codegen.frontends.onnx.values import Axis, Dims, NotOnArray, Value, joined
+from codegen.frontends.onnx.values import AxisDims, DimSizes, NotOnArray, OnnxValue, joined
 from codegen.workload.builder import Builder
 from codegen.workload.model import Affine, Expr, Number, Reduce, Ref, factors, rewrite, walk
 
@@ -34,14 +34,14 @@ def is_float(element: np.dtype[Any]) -> bool:
     return element == np.float64 or (element in DTYPES and DTYPES[element].is_float)
 
 
-class Tensors:
+class OnnxTensors:
     """`float_type`, if there is one, is the type of float operands and of what is stored."""
 
     def __init__(self, float_type: DType | None) -> None:
         self.float_type = float_type
-        self.dims = Dims()
+        self.dims = DimSizes()
         self.builder = Builder(self.dims.sizes)  # type: ignore[arg-type]
-        self.values: dict[str, Value] = {}  # by their names in the model
+        self.values: dict[str, OnnxValue] = {}  # by their names in the model
         self.making = ""  # the name of the value whose node is being translated
         self.holds: dict[str, str] = {}  # for each tensor that is defined, the name of its value
         # An array stands in expressions under a name of its own, until its dims are settled. It
@@ -60,11 +60,11 @@ class Tensors:
             raise NotOnArray
         return DTYPES.get(element) or _HELD_AS[element]
 
-    def stored_type(self, value: Value) -> DType:
+    def stored_type(self, value: OnnxValue) -> DType:
         own = self.dtype_of(value.element)
         return self.float_type or own if own.is_float else own
 
-    def of_array(self, source: HostArray) -> Value:
+    def of_array(self, source: HostArray) -> OnnxValue:
         """A constant with one element is a number, so that it costs no transfer."""
         array, dtype = source.elements, self.dtype_of(source.elements.dtype)
         axes = self.dims.new(array.shape)
@@ -75,23 +75,25 @@ class Tensors:
                 number = (
                     float(str(np.float32(array.item()))) if dtype.is_float else int(array.item())
                 )
-            return Value(axes, Number(number), array.dtype)
-        return Value(axes, self._standing_for(source, joined(axes), dtype), array.dtype)
+            return OnnxValue(axes, Number(number), array.dtype)
+        return OnnxValue(axes, self._standing_for(source, joined(axes), dtype), array.dtype)
 
-    def constant(self, elements: ArrayLike, purpose: str) -> Value:
+    def constant(self, elements: ArrayLike, purpose: str) -> OnnxValue:
         """An array that was worked out for the node that is being translated."""
         return self.of_array(HostArray(f"{self.making}_{purpose}", np.asarray(elements), True))
 
-    def elements(self, expr: Expr) -> tuple[Array, Axis] | None:
+    def elements(self, expr: Expr) -> tuple[Array, AxisDims] | None:
         """The elements and the dims of an expression that only reads a constant, if it does."""
         source = self.arrays.get(expr.name) if isinstance(expr, Ref) else None
         return self._viewed(expr, source) if source and source.is_constant else None
 
-    def constant_over(self, elements: Array, dims: Axis, purpose: str, dtype: DType) -> Ref:
+    def constant_over(self, elements: Array, dims: AxisDims, purpose: str, dtype: DType) -> Ref:
         source = HostArray(f"{self.making}_{purpose}", elements, True)
         return self._standing_for(source, dims, dtype)
 
-    def lined_up(self, operands: Sequence[tuple[Value, Axis]], taken: Collection[str]) -> Axis:
+    def lined_up(
+        self, operands: Sequence[tuple[OnnxValue, AxisDims]], taken: Collection[str]
+    ) -> AxisDims:
         """The dims of a loop over an axis of each operand. Those of stored tensors come first."""
         sizes = {self.dims.size(axis) for _, axis in operands} - {1}
         if len(sizes) > 1:
@@ -99,16 +101,16 @@ class Tensors:
         ordered = sorted(operands, key=lambda each: not {*each[1]} & self._settled(each[0].expr))
         return self.dims.common([axis for _, axis in ordered if axis], taken)
 
-    def broadcast(self, values: Sequence[Value]) -> tuple[tuple[Axis, ...], list[Expr]]:
+    def broadcast(self, values: Sequence[OnnxValue]) -> tuple[tuple[AxisDims, ...], list[Expr]]:
         """The axes of an elementwise result, and each value's expression over them."""
         costly_first = sorted(values, key=lambda value: not has_product(value.expr))
-        axes: list[Axis] = []
+        axes: list[AxisDims] = []
         for at in range(-max(len(value.axes) for value in values), 0):
             present = [(value, value.axes[at]) for value in costly_first if len(value.axes) >= -at]
             axes.append(self.lined_up(present, joined(axes)))
         return tuple(axes), [self.dims.placed(value, axes) for value in values]
 
-    def operand(self, value: Value, along: Sequence[Axis]) -> Value:
+    def operand(self, value: OnnxValue, along: Sequence[AxisDims]) -> OnnxValue:
         """The value as a plain read, in the type of operands, that varies along some axes."""
         expr, dtype = value.expr, self.stored_type(value)
         if not isinstance(expr, Ref) or not self.varies(expr, along):
@@ -122,10 +124,10 @@ class Tensors:
         )
         return value.with_expr(replace(expr, name=narrow.name))
 
-    def varies(self, expr: Expr, axes: Sequence[Axis]) -> bool:
+    def varies(self, expr: Expr, axes: Sequence[AxisDims]) -> bool:
         return {*joined(axes)} <= {*self.builder.dims_of(expr)}
 
-    def stored(self, value: Value, dtype: DType | None = None) -> Value:
+    def stored(self, value: OnnxValue, dtype: DType | None = None) -> OnnxValue:
         """The value as a temporary, which those who read it later read too."""
         names = [name for name, each in self.values.items() if each is value]
         label = names[0] if names else self.making
@@ -148,13 +150,13 @@ class Tensors:
         self.builder.outputs += [name] if name not in self.builder.outputs else []
         return name
 
-    def _define(self, label: str, dims: Axis, dtype: DType, expr: Expr) -> str:
+    def _define(self, label: str, dims: AxisDims, dtype: DType, expr: Expr) -> str:
         value = rewrite(expr, self._settle)
         name = self.builder.temporary(self._fresh_name(label), dims, dtype, value).name
         self.holds[name] = label
         return name
 
-    def _memory_order(self, value: Value) -> Axis:
+    def _memory_order(self, value: OnnxValue) -> AxisDims:
         """That of the product or the tensor that gives it most of its dims, whatever its axes."""
         nodes = [node for node in walk(value.expr) if isinstance(node, Ref | Reduce)]
         own = [(*(d for d in self.builder.dims_of(node) if d in value.dims),) for node in nodes]
@@ -172,7 +174,7 @@ class Tensors:
             if d in self.builder.tensors[e.name].dims
         }
 
-    def _standing_for(self, source: HostArray, dims: Axis, dtype: DType) -> Ref:
+    def _standing_for(self, source: HostArray, dims: AxisDims, dtype: DType) -> Ref:
         name = self.builder.input(f"array {len(self.arrays)}", dims, dtype).name
         self.arrays[name] = source._replace(
             elements=source.elements.reshape(self.dims.sizes_of(dims))
@@ -195,7 +197,7 @@ class Tensors:
         name = self._inputs_made[key]
         return Ref(name) if viewed else self.builder.element(name, node.subscripts)
 
-    def _viewed(self, ref: Expr, source: HostArray) -> tuple[Array, Axis] | None:
+    def _viewed(self, ref: Expr, source: HostArray) -> tuple[Array, AxisDims] | None:
         """The elements that are read, as an array of their own, if the host need do no work.
 
         A constant may be cut ahead of time. An array that comes at run time may only be reshaped.

@@ -20,10 +20,10 @@ from aiesim.dtypes import DType
 from aiesim.errors import RefusedError
 from codegen.frontends.onnx.host import run_on_host
 from codegen.frontends.onnx.model import Model, names_read, node_name, operator
-from codegen.frontends.onnx.node import Node
+from codegen.frontends.onnx.node import OnnxNode
 from codegen.frontends.onnx.ops import LOWERINGS, elementwise, moves, reductions
-from codegen.frontends.onnx.tensors import Tensors, has_product, is_float
-from codegen.frontends.onnx.values import NotOnArray, Value, reduced_dims
+from codegen.frontends.onnx.tensors import OnnxTensors, has_product, is_float
+from codegen.frontends.onnx.values import NotOnArray, OnnxValue, reduced_dims
 from codegen.frontends.translation import Translation
 from codegen.workload.model import Ref, tree_size, walk
 
@@ -33,7 +33,7 @@ _CHEAP_EXPRESSION = 8
 _KEEP_WEIGHTS_QUANTISED = ("MatMul", "Gemm", "Conv", "Transpose", "Reshape")
 
 
-class Result(NamedTuple):
+class ReturnedValue(NamedTuple):
     """A value of the model that a workload returns."""
 
     tensor: str
@@ -47,7 +47,7 @@ class Segment:
 
     translation: Translation
     inputs: dict[str, Array]  # those that are not constants
-    results: dict[str, Result]  # by their names in the model
+    results: dict[str, ReturnedValue]  # by their names in the model
     nodes: dict[str, list[onnx.NodeProto]]  # for each tensor that is defined, what it computes
 
 
@@ -69,7 +69,7 @@ class Translator:
     def next_segment(self) -> Segment | None:
         """Runs the host's nodes as far as they go. None says that every output is on the host."""
         while self.waiting:
-            tensors, lowered = Tensors(self.float_type), set[int]()
+            tensors, lowered = OnnxTensors(self.float_type), set[int]()
             self.waiting = [at for at in self.waiting if not self._take(at, tensors, lowered)]
             later = (name for at in self.waiting for name in names_read(self.model.nodes[at]))
             needed = dict.fromkeys((*self.model.outputs, *later))
@@ -77,13 +77,13 @@ class Translator:
                 return self._segment(tensors, lowered, wanted)
         return None
 
-    def _take(self, at: int, tensors: Tensors, lowered: set[int]) -> bool:
+    def _take(self, at: int, tensors: OnnxTensors, lowered: set[int]) -> bool:
         """Folds a node, gives it to the array or runs it on the host, unless it must wait."""
         proto = self.model.nodes[at]
         read = [name for name in names_read(proto) if name in self.makers or name in self.on_host]
         if not all(name in self.on_host or name in tensors.values for name in read):
             return False
-        node = Node(proto, self.model.opsets[""], tensors, self.on_host, self.constants)
+        node = OnnxNode(proto, self.model.opsets[""], tensors, self.on_host, self.constants)
         kind, is_on_host = operator(proto), all(name in self.on_host for name in read)
         is_constant = all(name in self.constants for name in read)
         try:
@@ -111,7 +111,7 @@ class Translator:
             self.hosted.append(proto)
         return True
 
-    def _free_on_host(self, node: Node) -> Array | None:
+    def _free_on_host(self, node: OnnxNode) -> Array | None:
         """The result of a node that asks for a shape, or reshapes an array of the host's."""
         kind = operator(node.proto)
         if kind not in ("Shape", "Size", *moves.RESHAPES):
@@ -137,7 +137,7 @@ class Translator:
         is_output = proto.output[0] in self.model.outputs
         return is_output or not all(operator(each) in _KEEP_WEIGHTS_QUANTISED for each in readers)
 
-    def _is_indexing(self, node: Node, read: Iterable[str]) -> bool:
+    def _is_indexing(self, node: OnnxNode, read: Iterable[str]) -> bool:
         """Work on the host's 64-bit integers and truth values mostly leads to a look-up."""
         arrays = [self.on_host.get(name) for name in read]
         if not all(isinstance(e, np.ndarray) and e.dtype in (np.int64, np.bool_) for e in arrays):
@@ -145,16 +145,18 @@ class Translator:
         is_cast = operator(node.proto) == "Cast"
         return not (is_cast and is_float(onnx.helper.tensor_dtype_to_np_dtype(node.options["to"])))
 
-    def _lower(self, node: Node) -> None:
+    def _lower(self, node: OnnxNode) -> None:
         tensors, outputs = node.tensors, node.proto.output
         tensors.making = outputs[0]
         made = LOWERINGS[operator(node.proto)](node)
-        for name, value in zip(outputs, [made] if isinstance(made, Value) else made, strict=False):
+        for name, value in zip(
+            outputs, [made] if isinstance(made, OnnxValue) else made, strict=False
+        ):
             tensors.values[name] = value
             if self._is_worth_storing(name, value):
                 tensors.stored(value)
 
-    def _is_worth_storing(self, name: str, value: Value) -> bool:
+    def _is_worth_storing(self, name: str, value: OnnxValue) -> bool:
         """Otherwise each reader computes the value for itself."""
         size = tree_size(value.expr)
         tensors = {node for node in walk(value.expr) if isinstance(node, Ref)}
@@ -180,11 +182,13 @@ class Translator:
         is_light = all(operator(self.model.nodes[at]) in light for at in ahead)
         return len(readers) < 2 or (len(ahead) == 1 and is_light)
 
-    def _segment(self, tensors: Tensors, lowered: set[int], wanted: list[str]) -> Segment:
+    def _segment(self, tensors: OnnxTensors, lowered: set[int], wanted: list[str]) -> Segment:
         results = {}
         for name in wanted:
             tensors.making, value = name, tensors.values[name]
-            results[name] = Result(tensors.returned(name), tensors.dims.shape(value), value.element)
+            results[name] = ReturnedValue(
+                tensors.returned(name), tensors.dims.shape(value), value.element
+            )
         needed = [tensor.name for tensor in tensors.builder.needed()]
         nodes = {e: self._claimed(tensors.holds[e], lowered) for e in needed if e in tensors.holds}
         arrays = {name: tensors.inputs[name] for name in needed if name in tensors.inputs}

@@ -23,7 +23,7 @@ from codegen.workload.scope import call
 
 # The dims that make up an axis, outermost first. It has several after a reshape that joins axes,
 # and none if its size is 1.
-Axis = tuple[str, ...]
+AxisDims = tuple[str, ...]
 
 
 class NotOnArray(Exception):
@@ -31,10 +31,10 @@ class NotOnArray(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Value:
+class OnnxValue:
     """Every tensor in `expr` has its subscripts written out. It need not vary along all axes."""
 
-    axes: tuple[Axis, ...]
+    axes: tuple[AxisDims, ...]
     expr: Expr
     element: np.dtype[Any]  # its type in the model
 
@@ -42,11 +42,11 @@ class Value:
     def dims(self) -> tuple[str, ...]:
         return joined(self.axes)
 
-    def with_expr(self, expr: Expr) -> Value:
+    def with_expr(self, expr: Expr) -> OnnxValue:
         return replace(self, expr=expr)
 
 
-def joined(axes: Iterable[Axis]) -> Axis:
+def joined(axes: Iterable[AxisDims]) -> AxisDims:
     return tuple(dim for axis in axes for dim in axis)
 
 
@@ -83,7 +83,7 @@ def position_of(subscript: Affine) -> Expr:
     return reduce(lambda x, y: call("add", x, y), terms)
 
 
-class Dims:
+class DimSizes:
     """Names dims after their sizes: d384, and d384_2 where a value needs a second one."""
 
     def __init__(self) -> None:
@@ -92,15 +92,15 @@ class Dims:
     def sizes_of(self, dims: Iterable[str]) -> list[int]:
         return [self.sizes[dim] for dim in dims]
 
-    def size(self, axis: Axis) -> int:
+    def size(self, axis: AxisDims) -> int:
         return prod(self.sizes_of(axis))
 
-    def shape(self, value: Value) -> tuple[int, ...]:
+    def shape(self, value: OnnxValue) -> tuple[int, ...]:
         return tuple(map(self.size, value.axes))
 
-    def new(self, sizes: Iterable[int], taken: Collection[str] = ()) -> tuple[Axis, ...]:
+    def new(self, sizes: Iterable[int], taken: Collection[str] = ()) -> tuple[AxisDims, ...]:
         """An axis of each size, none with a dim that is `taken`."""
-        axes: list[Axis] = []
+        axes: list[AxisDims] = []
         for size in sizes:
             if size < 1:
                 raise NotOnArray
@@ -110,12 +110,12 @@ class Dims:
             axes.append((name,) if size > 1 else ())
         return tuple(axes)
 
-    def position(self, axis: Axis) -> Affine:
+    def position(self, axis: AxisDims) -> Affine:
         """The index along an axis, from those along its dims."""
         terms = ((dim, self.size(axis[at + 1 :])) for at, dim in enumerate(axis))
         return Affine(tuple(terms))
 
-    def common(self, axes: Sequence[Axis], taken: Collection[str]) -> Axis:
+    def common(self, axes: Sequence[AxisDims], taken: Collection[str]) -> AxisDims:
         """An axis that each of these can be split into. It is the first of them that will do."""
         steps = sorted({1, *(step for axis in axes for step in self._steps(axis))})
         if any(larger % smaller for smaller, larger in pairwise(steps)):
@@ -124,7 +124,7 @@ class Dims:
         fitting = (axis for axis in axes if len(axis) == len(sizes) and not {*axis} & {*taken})
         return next(fitting, None) or joined(self.new(sizes, taken))
 
-    def placed(self, value: Value, axes: Sequence[Axis]) -> Expr:
+    def placed(self, value: OnnxValue, axes: Sequence[AxisDims]) -> Expr:
         """The value's expression over `axes`, which line up with its own from the right."""
         positions: dict[str, Affine] = {}
         for own, target in zip(value.axes[::-1], axes[::-1], strict=False):
@@ -132,7 +132,7 @@ class Dims:
             positions |= dict(zip(own, map(self.position, splits), strict=True))
         return self.moved(value, positions)
 
-    def moved(self, value: Value, positions: Mapping[str, Affine]) -> Expr:
+    def moved(self, value: OnnxValue, positions: Mapping[str, Affine]) -> Expr:
         """As `substituted`, but a reduced dim makes way if a new position names it."""
         reduced, kept = reduced_dims(value.expr), {*value.dims} - {*positions}
         named = {dim for position in positions.values() for dim in position.dims}
@@ -141,20 +141,20 @@ class Dims:
         renames = {dim: self.position(axis) for dim, axis in zip(in_the_way, others, strict=True)}
         return substituted(value.expr, {**positions, **renames})
 
-    def reshaped(self, value: Value, shape: Sequence[int]) -> Value:
+    def reshaped(self, value: OnnxValue, shape: Sequence[int]) -> OnnxValue:
         """No element moves: dims are split where the new axes part, and then grouped."""
         old = value.dims
         if prod(shape) != self.size(old):
             raise NotOnArray
         pieces = self.common([old, joined(self.new(shape))], ())
-        fine: Axis = ()
+        fine: AxisDims = ()
         for dim, split in zip(old, self._grouped(pieces, self.sizes_of(old)), strict=True):
             is_split = len(split) > 1
             fine += joined(self.new(self.sizes_of(split), {*old, *fine})) if is_split else (dim,)
         expr = self.placed(replace(value, axes=(old,)), [fine])
-        return Value(self._grouped(fine, shape), expr, value.element)
+        return OnnxValue(self._grouped(fine, shape), expr, value.element)
 
-    def _grouped(self, dims: Axis, sizes: Iterable[int]) -> tuple[Axis, ...]:
+    def _grouped(self, dims: AxisDims, sizes: Iterable[int]) -> tuple[AxisDims, ...]:
         """Consecutive dims as axes of these sizes."""
         axes = []
         for size in sizes:
@@ -163,5 +163,5 @@ class Dims:
             dims = dims[length:]
         return tuple(axes)
 
-    def _steps(self, axis: Axis) -> list[int]:
+    def _steps(self, axis: AxisDims) -> list[int]:
         return list(accumulate(self.sizes_of(axis[::-1]), mul))

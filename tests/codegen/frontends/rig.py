@@ -8,7 +8,7 @@ import onnx
 
 from aiesim.arrays import numpy_dtype
 from codegen.design.model import translated_design
-from codegen.frontends.onnx.host import open_session
+from codegen.frontends.onnx.host import run_whole
 from codegen.frontends.onnx.inputs import complete_inputs
 from codegen.frontends.onnx.model import load_model
 from codegen.frontends.onnx.translation import Translator
@@ -45,8 +45,7 @@ def meaning(path, dtype=None):
         for name, (tensor, shape, element) in segment.results.items():
             translator.on_host[name] = made[tensor].reshape(shape).astype(element)
     ours = [translator.on_host[name] for name in model.outputs]
-    has_integer_products = any("QLinear" in node.op_type for node in model.nodes)
-    theirs = open_session(model.source, has_integer_products).run(None, inputs)
+    theirs = run_whole(model, inputs)
     return ours, theirs, designs, [node.op_type for node in translator.hosted]
 
 

@@ -182,7 +182,9 @@ def test_weights_beside_the_model():
     run = run_model("folder/m.onnx", {"a": np.ones((4, 8))}, overrides=ONE_CORE)
     assert (run.outputs["y"] == 2).all()
     Path("folder/w").write_bytes(bytes(100))
-    with pytest.raises(RefusedError, match="exceeds available data"):
+    with pytest.raises(
+        RefusedError, match="w is cut short: it has 100 bytes, and b ends at byte 256"
+    ):
         run_model("folder/m.onnx", **SIZED)
 
 

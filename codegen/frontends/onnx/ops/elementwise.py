@@ -13,9 +13,9 @@ import onnx
 
 from aiesim.dtypes import DType
 from codegen.frontends import idioms
-from codegen.frontends.onnx.node import Lowering, Node
-from codegen.frontends.onnx.tensors import Tensors, is_float
-from codegen.frontends.onnx.values import NotOnArray, Value
+from codegen.frontends.onnx.node import Lowering, OnnxNode
+from codegen.frontends.onnx.tensors import OnnxTensors, is_float
+from codegen.frontends.onnx.values import NotOnArray, OnnxValue
 from codegen.workload.model import Apply, Expr, Number
 from codegen.workload.scope import call
 
@@ -38,26 +38,26 @@ _WRAPS = ("add", "sub", "mul", "neg", "abs")  # in a narrow integer, which the a
 
 
 def combined(
-    tensors: Tensors,
+    tensors: OnnxTensors,
     build: Callable[..., Expr],
-    *values: Value,
+    *values: OnnxValue,
     element: np.dtype[Any] | None = None,
-) -> Value:
+) -> OnnxValue:
     """A function of values that broadcast. Its type is that of the first, unless one is given."""
     axes, exprs = tensors.broadcast(values)
     element = values[0].element if element is None else element
-    return Value(axes, _simplified(build(*exprs), element), element)
+    return OnnxValue(axes, _simplified(build(*exprs), element), element)
 
 
-def applied(tensors: Tensors, op: str, *values: Value) -> Value:
+def applied(tensors: OnnxTensors, op: str, *values: OnnxValue) -> OnnxValue:
     return combined(tensors, partial(call, op), *values)
 
 
-def scaled(value: Value, factor: float) -> Value:
+def scaled(value: OnnxValue, factor: float) -> OnnxValue:
     return value if factor == 1 else value.with_expr(call("mul", value.expr, Number(factor)))
 
 
-def floats(node: Node, count: int | None = None) -> list[Value]:
+def floats(node: OnnxNode, count: int | None = None) -> list[OnnxValue]:
     values = node.values() if count is None else [node.value(at) for at in range(count)]
     if not all(is_float(value.element) for value in values):
         raise NotOnArray
@@ -73,7 +73,7 @@ def _simplified(expr: Expr, element: np.dtype[Any]) -> Expr:
     return idioms.recognised(expr, is_narrow=element.itemsize == 2)
 
 
-def _table_op(op: str, element: np.dtype[Any] | None, node: Node) -> Value:
+def _table_op(op: str, element: np.dtype[Any] | None, node: OnnxNode) -> OnnxValue:
     if "axis" in node.options:  # before opset 7, it steers the broadcast
         raise NotOnArray
     values = floats(node) if node.proto.op_type in _ON_FLOATS else node.values()
@@ -91,14 +91,14 @@ def _table_op(op: str, element: np.dtype[Any] | None, node: Node) -> Value:
 def _function(build: Callable[..., Expr], **defaults: object) -> Lowering:
     """A function of floats, and then of the attributes that are named."""
 
-    def lowering(node: Node) -> Value:
+    def lowering(node: OnnxNode) -> OnnxValue:
         options = {name: node.options.get(name, default) for name, default in defaults.items()}
         return combined(node.tensors, partial(build, **options), *floats(node))
 
     return lowering
 
 
-def _cast(node: Node) -> Value:
+def _cast(node: OnnxNode) -> OnnxValue:
     x, tensors = node.value(0), node.tensors
     if node.has(1):
         element = node.value(1).element
@@ -120,7 +120,7 @@ def _cast(node: Node) -> Value:
     return result if x.element == BOOL else tensors.stored(result)
 
 
-def _clip(node: Node) -> Value:
+def _clip(node: OnnxNode) -> OnnxValue:
     result = node.value(0)
     for at, name, op in ((1, "min", "maximum"), (2, "max", "minimum")):
         bound = node.optional(at)
@@ -130,7 +130,7 @@ def _clip(node: Node) -> Value:
     return result
 
 
-def _power(node: Node) -> Value:
+def _power(node: OnnxNode) -> OnnxValue:
     (x,), exponent = floats(node, 1), node.value(1)
     power = idioms.power(x.expr, exponent.expr)
     if power is None:
@@ -138,12 +138,12 @@ def _power(node: Node) -> Value:
     return combined(node.tensors, lambda y, _: y, x.with_expr(power), exponent)
 
 
-def _where(node: Node) -> Value:
+def _where(node: OnnxNode) -> OnnxValue:
     values = node.values()
     return combined(node.tensors, partial(call, "where"), *values, element=values[1].element)
 
 
-def _not(node: Node) -> Value:
+def _not(node: OnnxNode) -> OnnxValue:
     return node.value(0).with_expr(call("equal", node.value(0).expr, Number(0)))
 
 

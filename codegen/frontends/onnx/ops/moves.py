@@ -10,16 +10,23 @@ from math import prod
 
 import numpy as np
 
-from codegen.frontends.onnx.node import Lowering, Node, axis_number
-from codegen.frontends.onnx.tensors import Tensors
-from codegen.frontends.onnx.values import Axis, NotOnArray, Value, joined, position_of, reduced_dims
+from codegen.frontends.onnx.node import Lowering, OnnxNode, axis_number
+from codegen.frontends.onnx.tensors import OnnxTensors
+from codegen.frontends.onnx.values import (
+    AxisDims,
+    NotOnArray,
+    OnnxValue,
+    joined,
+    position_of,
+    reduced_dims,
+)
 from codegen.workload.model import Affine, Expr, Number, Ref
 from codegen.workload.scope import call
 
 RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity")
 
 
-def new_shape(node: Node, old: Sequence[int]) -> list[int]:
+def new_shape(node: OnnxNode, old: Sequence[int]) -> list[int]:
     """The shape that one of `RESHAPES` gives."""
     kind, rank = node.proto.op_type, len(old)
     if kind == "Identity":
@@ -44,18 +51,18 @@ def new_shape(node: Node, old: Sequence[int]) -> list[int]:
     return [prod(old) // max(known, 1) if size == -1 else size for size in shape]
 
 
-def transposed(value: Value, order: Sequence[int]) -> Value:
+def transposed(value: OnnxValue, order: Sequence[int]) -> OnnxValue:
     if sorted(order) != list(range(len(value.axes))):
         raise NotOnArray
     return replace(value, axes=tuple(value.axes[at] for at in order))
 
 
-def swapped(value: Value) -> Value:
+def swapped(value: OnnxValue) -> OnnxValue:
     """With its last two axes exchanged."""
     return replace(value, axes=(*value.axes[:-2], value.axes[-1], value.axes[-2]))
 
 
-def with_edges(tensors: Tensors, value: Value, axes: Sequence[int]) -> Value:
+def with_edges(tensors: OnnxTensors, value: OnnxValue, axes: Sequence[int]) -> OnnxValue:
     """The value as a read of a tensor that ends where these axes do, and is 0 beyond."""
     expr, dims = value.expr, [only_dim(value.axes[at]) for at in axes]
     if isinstance(expr, Ref) and expr.subscripts is not None:
@@ -66,14 +73,14 @@ def with_edges(tensors: Tensors, value: Value, axes: Sequence[int]) -> Value:
     return tensors.stored(value)
 
 
-def only_dim(axis: Axis) -> str:
+def only_dim(axis: AxisDims) -> str:
     """A subscript cannot step along an axis that was joined from several, or has no dim."""
     if len(axis) != 1:
         raise NotOnArray
     return axis[0]
 
 
-def sliced(tensors: Tensors, value: Value, spans: Mapping[int, range]) -> Value:
+def sliced(tensors: OnnxTensors, value: OnnxValue, spans: Mapping[int, range]) -> OnnxValue:
     """The positions `spans` along some axes. Any beyond an edge need a value `with_edges`."""
     shape = tensors.dims.shape(value)
     spans = {at: span for at, span in spans.items() if span != range(shape[at])}
@@ -84,39 +91,39 @@ def sliced(tensors: Tensors, value: Value, spans: Mapping[int, range]) -> Value:
     for at, span in spans.items():
         (axes[at],) = tensors.dims.new([len(span)], joined(axes))
         positions[dims[at]] = tensors.dims.position(axes[at]) * span.step + span.start
-    return Value(tuple(axes), tensors.dims.moved(value, positions), value.element)
+    return OnnxValue(tuple(axes), tensors.dims.moved(value, positions), value.element)
 
 
-def _reshape(node: Node) -> Value:
+def _reshape(node: OnnxNode) -> OnnxValue:
     x, dims = node.value(0), node.tensors.dims
     return dims.reshaped(x, new_shape(node, dims.shape(x)))
 
 
-def _dropout(node: Node) -> Value:
+def _dropout(node: OnnxNode) -> OnnxValue:
     node.only_first_output()
     if node.has(2) and node.array(2).any():
         raise NotOnArray
     return replace(node.value(0))
 
 
-def _transpose(node: Node) -> Value:
+def _transpose(node: OnnxNode) -> OnnxValue:
     x = node.value(0)
     return transposed(x, node.options.get("perm", range(len(x.axes))[::-1]))
 
 
-def _expand(node: Node) -> Value:
+def _expand(node: OnnxNode) -> OnnxValue:
     x, dims = node.value(0), node.tensors.dims
     try:
         shape = np.broadcast_shapes(dims.shape(x), tuple(node.array(1).tolist()))
     except ValueError:
         raise NotOnArray from None
-    axes: list[Axis] = [*[()] * (len(shape) - len(x.axes)), *x.axes]
+    axes: list[AxisDims] = [*[()] * (len(shape) - len(x.axes)), *x.axes]
     for at, size in enumerate(shape):
         axes[at] = axes[at] or dims.new([size], {*joined(axes), *reduced_dims(x.expr)})[0]
     return replace(x, axes=tuple(axes))
 
 
-def _slice(node: Node) -> Value:
+def _slice(node: OnnxNode) -> OnnxValue:
     x = node.value(0)
     starts, ends = node.integers(1, "starts") or [], node.integers(2, "ends") or []
     axes = node.integers(3, "axes") or range(len(starts))
@@ -130,7 +137,7 @@ def _slice(node: Node) -> Value:
     return sliced(node.tensors, x, spans)
 
 
-def _split(node: Node) -> list[Value]:
+def _split(node: OnnxNode) -> list[OnnxValue]:
     x, count = node.value(0), len(node.proto.output)
     at = axis_number(node.options.get("axis", 0), len(x.axes))
     size = node.tensors.dims.size(x.axes[at])
@@ -142,7 +149,7 @@ def _split(node: Node) -> list[Value]:
     return [sliced(node.tensors, x, {at: span}) for span in spans]
 
 
-def _gather(node: Node) -> Value:
+def _gather(node: OnnxNode) -> OnnxValue:
     """A look-up at one constant position is a slice. Any other is the host's."""
     if not node.is_constant(1) or node.array(1).size != 1:
         raise NotOnArray
@@ -153,7 +160,7 @@ def _gather(node: Node) -> Value:
     return replace(result, axes=(*result.axes[:at], *[()] * index.ndim, *result.axes[at + 1 :]))
 
 
-def _padded(tensors: Tensors, value: Value, spans: Mapping[int, range]) -> Value:
+def _padded(tensors: OnnxTensors, value: OnnxValue, spans: Mapping[int, range]) -> OnnxValue:
     """Zeros around a value. Along an axis of size 1 they come from a mask, as it has no dim."""
     shape = tensors.dims.shape(value)
     spans = {at: span for at, span in spans.items() if span != range(shape[at])}
@@ -163,11 +170,11 @@ def _padded(tensors: Tensors, value: Value, spans: Mapping[int, range]) -> Value
         (axis,) = tensors.dims.new([len(spans[at])], {*value.dims, *reduced_dims(value.expr)})
         here = call("equal", position_of(tensors.dims.position(axis) + spans[at].start), Number(0))
         expr = call("where", here, value.expr, Number(0))
-        value = Value((*value.axes[:at], axis, *value.axes[at + 1 :]), expr, value.element)
+        value = OnnxValue((*value.axes[:at], axis, *value.axes[at + 1 :]), expr, value.element)
     return value
 
 
-def _pad(node: Node) -> Value:
+def _pad(node: OnnxNode) -> OnnxValue:
     """The result is stored, as a maximum over it would otherwise leave its zeros out."""
     x, pads = node.value(0), node.integers(1, "pads") or []
     shape = node.tensors.dims.shape(x)
@@ -179,7 +186,7 @@ def _pad(node: Node) -> Value:
     return node.tensors.stored(_padded(node.tensors, x, spans)) if any(pads) else replace(x)
 
 
-def _concat(node: Node) -> Value:
+def _concat(node: OnnxNode) -> OnnxValue:
     """Each piece is padded to the whole, which is then their sum."""
     tensors, pieces = node.tensors, node.values()
     at = axis_number(node.options["axis"], len(pieces[0].axes))
@@ -190,7 +197,7 @@ def _concat(node: Node) -> Value:
     spans = ({at: range(-start, total - start)} for start in starts)
     axes, terms = tensors.broadcast(list(map(partial(_padded, tensors), pieces, spans)))
     whole: Expr = reduce(partial(call, "add"), terms)
-    return tensors.stored(Value(axes, whole, pieces[0].element))
+    return tensors.stored(OnnxValue(axes, whole, pieces[0].element))
 
 
 LOWERINGS: dict[str, Lowering] = {

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from aiesim.dtypes import DType
-from codegen.frontends.onnx.tensors import Tensors, is_float
-from codegen.frontends.onnx.values import Axis, NotOnArray, Value, joined
+from codegen.frontends.onnx.tensors import OnnxTensors, is_float
+from codegen.frontends.onnx.values import AxisDims, NotOnArray, OnnxValue, joined
 from codegen.workload.model import Apply, Expr, Ref, product
 from codegen.workload.scope import call
 
@@ -28,7 +28,7 @@ class Quantised(NamedTuple):
         return centred if self.scale is None else call("mul", centred, self.scale)
 
 
-def quantised(tensors: Tensors, expr: Expr) -> Quantised | None:
+def quantised(tensors: OnnxTensors, expr: Expr) -> Quantised | None:
     scale = zero = None
     if isinstance(expr, Apply) and expr.op == "mul":
         expr, scale = expr.args
@@ -41,11 +41,11 @@ def quantised(tensors: Tensors, expr: Expr) -> Quantised | None:
 
 
 def operands(
-    tensors: Tensors,
-    a: tuple[Value, Sequence[Axis]],
-    b: tuple[Value, Sequence[Axis]],
+    tensors: OnnxTensors,
+    a: tuple[OnnxValue, Sequence[AxisDims]],
+    b: tuple[OnnxValue, Sequence[AxisDims]],
     is_padded: bool = False,
-) -> tuple[Value, Value]:
+) -> tuple[OnnxValue, OnnxValue]:
     """Each operand comes with the axes that the product runs along.
 
     Two quantised ones stay integers if their scales can be taken out of the sum. The zero point of
@@ -63,7 +63,7 @@ def operands(
     return _centred(tensors, a[0], left), _centred(tensors, b[0], right)
 
 
-def summed(tensors: Tensors, lhs: Expr, rhs: Expr, over: Axis) -> Expr:
+def summed(tensors: OnnxTensors, lhs: Expr, rhs: Expr, over: AxisDims) -> Expr:
     """The product of what `operands` gave, once their dims line up."""
 
     def total(x: Expr, y: Expr) -> Expr:
@@ -85,7 +85,9 @@ def summed(tensors: Tensors, lhs: Expr, rhs: Expr, over: Axis) -> Expr:
     return reduce(partial(call, "mul"), scales, result)
 
 
-def _integer_operand(tensors: Tensors, value: Value, along: Sequence[Axis]) -> Quantised | None:
+def _integer_operand(
+    tensors: OnnxTensors, value: OnnxValue, along: Sequence[AxisDims]
+) -> Quantised | None:
     found = quantised(tensors, value.expr)
     if found is None or not tensors.varies(found.integers, along):
         return None
@@ -93,7 +95,7 @@ def _integer_operand(tensors: Tensors, value: Value, along: Sequence[Axis]) -> Q
     return None if {*joined(along)} & {*varying} else found
 
 
-def _centred(tensors: Tensors, value: Value, parts: Quantised) -> Value:
+def _centred(tensors: OnnxTensors, value: OnnxValue, parts: Quantised) -> OnnxValue:
     """An 8-bit integer less its zero point fits i16, for which there are instructions."""
     if parts.zero is None:
         return value

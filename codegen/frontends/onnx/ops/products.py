@@ -6,18 +6,18 @@ from dataclasses import replace
 from functools import partial
 from math import inf
 
-from codegen.frontends.onnx.node import Lowering, Node
+from codegen.frontends.onnx.node import Lowering, OnnxNode
 from codegen.frontends.onnx.ops.elementwise import BOOL, applied, combined, floats, scaled
 from codegen.frontends.onnx.ops.moves import swapped, transposed
 from codegen.frontends.onnx.ops.operands import operands, summed
 from codegen.frontends.onnx.ops.reductions import softmax
-from codegen.frontends.onnx.tensors import Tensors
-from codegen.frontends.onnx.values import Axis, NotOnArray, Value, joined, position_of
+from codegen.frontends.onnx.tensors import OnnxTensors
+from codegen.frontends.onnx.values import AxisDims, NotOnArray, OnnxValue, joined, position_of
 from codegen.workload.model import Expr, Number
 from codegen.workload.scope import call
 
 
-def matmul(tensors: Tensors, a: Value, b: Value) -> Value:
+def matmul(tensors: OnnxTensors, a: OnnxValue, b: OnnxValue) -> OnnxValue:
     """As NumPy's: a vector is a row or a column, and leading axes broadcast."""
     if not (a.axes and b.axes):
         raise NotOnArray
@@ -28,7 +28,7 @@ def matmul(tensors: Tensors, a: Value, b: Value) -> Value:
     a, b = operands(tensors, (a, [a.axes[-1]]), (b, [inner]))
     a = a if has_rows else replace(a, axes=((), *a.axes))
     b = b if has_columns else replace(b, axes=(*b.axes, ()))
-    loops: list[Axis] = []
+    loops: list[AxisDims] = []
     for at in range(-max(len(a.axes), len(b.axes)), -2):
         present = [(side, side.axes[at]) for side in (a, b) if len(side.axes) >= -at]
         loops.append(tensors.lined_up(present, joined(loops)))
@@ -37,17 +37,17 @@ def matmul(tensors: Tensors, a: Value, b: Value) -> Value:
     *batch, m, k, n = loops
     lhs, rhs = tensors.dims.placed(a, [*batch, m, k]), tensors.dims.placed(b, [*batch, k, n])
     axes = (*batch, *[m] * has_rows, *[n] * has_columns)
-    return Value(axes, summed(tensors, lhs, rhs, k), a.element)
+    return OnnxValue(axes, summed(tensors, lhs, rhs, k), a.element)
 
 
-def _matmul(node: Node) -> Value:
+def _matmul(node: OnnxNode) -> OnnxValue:
     a, b = node.values()
     if a.element != b.element:
         raise NotOnArray
     return matmul(node.tensors, a, b)
 
 
-def _gemm(node: Node) -> Value:
+def _gemm(node: OnnxNode) -> OnnxValue:
     (a, b), options = floats(node, 2), node.options
     if (len(a.axes), len(b.axes)) != (2, 2):
         raise NotOnArray
@@ -58,7 +58,7 @@ def _gemm(node: Node) -> Value:
     return applied(node.tensors, "add", result, scaled(node.value(2), options.get("beta", 1)))
 
 
-def _attention(node: Node) -> Value:
+def _attention(node: OnnxNode) -> OnnxValue:
     """Without a cache. Heads that share their keys and values get an axis of their own."""
     node.only_first_output()
     tensors, options = node.tensors, node.options
@@ -73,7 +73,7 @@ def _attention(node: Node) -> Value:
         raise NotOnArray
     (batch, heads, rows, width), groups = tensors.dims.shape(q), tensors.dims.size(k.axes[1])
 
-    def grouped(value: Value) -> Value:
+    def grouped(value: OnnxValue) -> OnnxValue:
         *outer, own, height, length = (1, 1, 1, 1, *tensors.dims.shape(value))[-4:]
         split = (groups, own // groups) if own >= groups else (1, 1)
         return tensors.dims.reshaped(value, (*outer, *split, height, length))
@@ -95,7 +95,7 @@ def _attention(node: Node) -> Value:
     return replace(result, axes=(*result.axes[:2], joined(result.axes[2:])))
 
 
-def _in_heads(tensors: Tensors, value: Value, heads: int) -> Value:
+def _in_heads(tensors: OnnxTensors, value: OnnxValue, heads: int) -> OnnxValue:
     *outer, size = tensors.dims.shape(value)
     split = tensors.dims.reshaped(value, (*outer, heads, size // max(heads, 1)))
     return transposed(split, (0, 2, 1, 3))

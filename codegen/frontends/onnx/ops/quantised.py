@@ -13,15 +13,15 @@ import onnx
 
 from aiesim.arrays import Array
 from aiesim.dtypes import DType
-from codegen.frontends.onnx.node import Lowering, Node, axis_number
+from codegen.frontends.onnx.node import Lowering, OnnxNode, axis_number
 from codegen.frontends.onnx.ops.elementwise import F32, I32, applied, combined, floats
 from codegen.frontends.onnx.ops.moves import swapped
 from codegen.frontends.onnx.ops.operands import Quantised
 from codegen.frontends.onnx.ops.products import matmul
 from codegen.frontends.onnx.ops.reductions import per_channel, rows_of
 from codegen.frontends.onnx.ops.windows import convolved
-from codegen.frontends.onnx.tensors import DTYPES, HostArray, Tensors, is_float
-from codegen.frontends.onnx.values import NotOnArray, Value
+from codegen.frontends.onnx.tensors import DTYPES, HostArray, OnnxTensors, is_float
+from codegen.frontends.onnx.values import NotOnArray, OnnxValue
 from codegen.workload.model import Apply, Expr, Number, Ref
 from codegen.workload.scope import call
 
@@ -35,7 +35,7 @@ def _narrow_type(element: np.dtype[Any]) -> DType:
     return DTYPES[element]
 
 
-def _along(parameter: Value, axis: int, rank: int) -> Value:
+def _along(parameter: OnnxValue, axis: int, rank: int) -> OnnxValue:
     """A scale or a zero point, which is a scalar, or a vector along one of `rank` axes."""
     if not parameter.dims:
         return replace(parameter, axes=())
@@ -44,7 +44,7 @@ def _along(parameter: Value, axis: int, rank: int) -> Value:
     return replace(parameter, axes=(*parameter.axes, *[()] * (rank - 1 - axis_number(axis, rank))))
 
 
-def _centred(node: Node, at: int, zero_at: int, axis: int) -> Value:
+def _centred(node: OnnxNode, at: int, zero_at: int, axis: int) -> OnnxValue:
     """An input less its zero point. Constant weights are centred ahead of time."""
     tensors, x = node.tensors, node.value(at)
     if x.element != I32:
@@ -66,18 +66,18 @@ def _centred(node: Node, at: int, zero_at: int, axis: int) -> Value:
     return x if zero is None or zero.expr == Number(0) else applied(tensors, "sub", x, zero)
 
 
-def _broadcastable(tensors: Tensors, zero: Value, points: Array) -> Array:
+def _broadcastable(tensors: OnnxTensors, zero: OnnxValue, points: Array) -> Array:
     return points.reshape(tensors.dims.shape(zero)) if zero.dims else points.flat[:1]
 
 
-def _dequantised(node: Node, at: int, axis: int) -> Value:
+def _dequantised(node: OnnxNode, at: int, axis: int) -> OnnxValue:
     """From the node's integers at `at`, and the scale and the zero point that follow them."""
     centred, scale = _centred(node, at, at + 2, axis), node.value(at + 1)
     scale = _along(scale, axis, len(centred.axes))
     return combined(node.tensors, partial(call, "mul"), centred, scale, element=scale.element)
 
 
-def _quantised(tensors: Tensors, x: Value, scale: Value, zero: Value) -> Value:
+def _quantised(tensors: OnnxTensors, x: OnnxValue, scale: OnnxValue, zero: OnnxValue) -> OnnxValue:
     """An i8 whose zero point is -128, as after a ReLU, is held as a u8, whose zero point is 0."""
     dtype = _narrow_type(zero.element)
     is_shifted = dtype is DType.I8 and zero.expr == Number(-_SIGN)
@@ -93,7 +93,7 @@ def _quantised(tensors: Tensors, x: Value, scale: Value, zero: Value) -> Value:
     return result.with_expr(call("sub", result.expr, Number(_SIGN))) if is_shifted else result
 
 
-def _in_blocks(node: Node, x: Value, parameter: Value) -> tuple[Value, Value]:
+def _in_blocks(node: OnnxNode, x: OnnxValue, parameter: OnnxValue) -> tuple[OnnxValue, OnnxValue]:
     """Both with the quantised axis split into blocks, and the elements of a block."""
     dims, size = node.tensors.dims, node.options["block_size"]
     at = axis_number(node.options.get("axis", 1), len(x.axes))
@@ -102,7 +102,7 @@ def _in_blocks(node: Node, x: Value, parameter: Value) -> tuple[Value, Value]:
     return dims.reshaped(x, (*outer, size, *inner)), dims.reshaped(parameter, (*outer, 1, *inner))
 
 
-def _dequantize_linear(node: Node) -> Value:
+def _dequantize_linear(node: OnnxNode) -> OnnxValue:
     tensors = node.tensors
     if node.options.get("output_dtype"):
         raise NotOnArray
@@ -116,56 +116,58 @@ def _dequantize_linear(node: Node) -> Value:
     return tensors.dims.reshaped(real, tensors.dims.shape(node.value(0)))
 
 
-def _quantize_linear(node: Node) -> Value:
+def _quantize_linear(node: OnnxNode) -> OnnxValue:
     (x, scale), options = floats(node, 2), node.options
     if options.get("block_size"):
         raise NotOnArray
     code = options.get("output_dtype") or onnx.TensorProto.UINT8
-    zero = node.optional(2) or Value((), Number(0), onnx.helper.tensor_dtype_to_np_dtype(code))
+    zero = node.optional(2) or OnnxValue((), Number(0), onnx.helper.tensor_dtype_to_np_dtype(code))
     axis, rank = options.get("axis", 1), len(x.axes)
     return _quantised(node.tensors, x, _along(scale, axis, rank), _along(zero, axis, rank))
 
 
-def _dynamic_quantize_linear(node: Node) -> list[Value]:
+def _dynamic_quantize_linear(node: OnnxNode) -> list[OnnxValue]:
     tensors, (x,) = node.tensors, floats(node)
     x, over = rows_of(tensors, x, range(len(x.axes)))
     if not over:
         raise NotOnArray
     low, high = (
         tensors.stored(
-            Value((), call(op, tensors.builder.reduce(op, x.expr, over), Number(0.0)), F32),
+            OnnxValue((), call(op, tensors.builder.reduce(op, x.expr, over), Number(0.0)), F32),
             DType.F32,
         ).expr
         for op in ("minimum", "maximum")
     )
     step = call("div", call("sub", high, low), Number(255.0))
-    scale = Value((), call("where", call("equal", high, low), Number(1.0), step), F32)
+    scale = OnnxValue((), call("where", call("equal", high, low), Number(1.0), step), F32)
     scale = tensors.stored(scale, DType.F32)
-    zero = tensors.stored(Value((), call("round", call("div", call("neg", low), scale.expr)), U8))
+    zero = tensors.stored(
+        OnnxValue((), call("round", call("div", call("neg", low), scale.expr)), U8)
+    )
     return [_quantised(tensors, x, scale, zero), scale, zero]
 
 
-def _matmul_integer(node: Node) -> Value:
+def _matmul_integer(node: OnnxNode) -> OnnxValue:
     rows = -2 if len(node.value(0).axes) > 1 else -1
     product = matmul(node.tensors, _centred(node, 0, 2, rows), _centred(node, 1, 3, -1))
     return replace(product, element=I32)
 
 
-def _conv_integer(node: Node) -> Value:
+def _conv_integer(node: OnnxNode) -> OnnxValue:
     return replace(convolved(node, _centred(node, 0, 2, 1), _centred(node, 1, 3, 0)), element=I32)
 
 
-def _qlinear(node: Node, compute: Callable[[Node], Value]) -> Value:
+def _qlinear(node: OnnxNode, compute: Callable[[OnnxNode], OnnxValue]) -> OnnxValue:
     real = compute(node)
     scale, zero = (_along(node.value(at), -2, len(real.axes)) for at in (6, 7))
     return _quantised(node.tensors, real, scale, zero)
 
 
-def _qlinear_product(node: Node) -> Value:
+def _qlinear_product(node: OnnxNode) -> OnnxValue:
     return matmul(node.tensors, _dequantised(node, 0, -2), _dequantised(node, 3, -1))
 
 
-def _qlinear_convolution(node: Node) -> Value:
+def _qlinear_convolution(node: OnnxNode) -> OnnxValue:
     tensors = node.tensors
     result = convolved(node, _dequantised(node, 0, 1), _dequantised(node, 3, 0))
     if not node.has(8):
@@ -178,14 +180,14 @@ def _qlinear_convolution(node: Node) -> Value:
     return applied(tensors, "add", result, per_channel(bias, len(result.axes)))
 
 
-def _matmul_n_bits(node: Node) -> Value:
+def _matmul_n_bits(node: OnnxNode) -> OnnxValue:
     """Weights [n, blocks, elements] of 4 or 8 bits. Each block has a scale and a zero point."""
     tensors, options, (x,) = node.tensors, node.options, floats(node, 1)
     n, k, size, bits = options["N"], options["K"], options["block_size"], options.get("bits", 4)
     if bits not in (4, 8) or k % size or node.has(4) or not all(map(node.is_constant, (1, 2))):
         raise NotOnArray
 
-    def blocks(at: int, length: int) -> Value:
+    def blocks(at: int, length: int) -> OnnxValue:
         array, count = node.array(at), k // size * length
         if array.size % n or (array.dtype == U8 and not node.is_constant(at)):
             raise NotOnArray

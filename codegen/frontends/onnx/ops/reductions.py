@@ -9,25 +9,25 @@ from functools import partial
 import numpy as np
 
 from aiesim.arrays import Array
-from codegen.frontends.onnx.node import Lowering, Node, axis_number
+from codegen.frontends.onnx.node import Lowering, OnnxNode, axis_number
 from codegen.frontends.onnx.ops.elementwise import I32, applied, floats
-from codegen.frontends.onnx.tensors import Tensors, has_product, is_float
-from codegen.frontends.onnx.values import Axis, NotOnArray, Value, joined
+from codegen.frontends.onnx.tensors import OnnxTensors, has_product, is_float
+from codegen.frontends.onnx.values import AxisDims, NotOnArray, OnnxValue, joined
 from codegen.workload.model import Apply, Expr, Number, Reduce, factors, product
 from codegen.workload.scope import Scope, call
 
-Reducer = Callable[[Scope, Expr, Axis], Expr]
+Reducer = Callable[[Scope, Expr, AxisDims], Expr]
 
 
-def _sum(scope: Scope, x: Expr, over: Axis) -> Expr:
+def _sum(scope: Scope, x: Expr, over: AxisDims) -> Expr:
     return scope.reduce("add", x, over)
 
 
-def _mean(scope: Scope, x: Expr, over: Axis) -> Expr:
+def _mean(scope: Scope, x: Expr, over: AxisDims) -> Expr:
     return scope.mean(x, over)
 
 
-def _largest(scope: Scope, x: Expr, over: Axis) -> Expr:
+def _largest(scope: Scope, x: Expr, over: AxisDims) -> Expr:
     return scope.reduce("maximum", x, over)
 
 
@@ -54,8 +54,8 @@ _REDUCTIONS: dict[str, tuple[Callable[[Expr], Expr], Reducer, Callable[[Expr], E
 
 
 def rows_of(
-    tensors: Tensors, x: Value, axes: Iterable[int], with_products: bool = False
-) -> tuple[Value, Axis]:
+    tensors: OnnxTensors, x: OnnxValue, axes: Iterable[int], with_products: bool = False
+) -> tuple[OnnxValue, AxisDims]:
     """A value that can be reduced along some axes, and their dims."""
     along = [x.axes[at] for at in sorted({axis_number(axis, len(x.axes)) for axis in axes})]
     if not tensors.varies(x.expr, along) or (has_product(x.expr) and not with_products):
@@ -63,7 +63,7 @@ def rows_of(
     return x, joined(along)
 
 
-def softmax(tensors: Tensors, x: Value, axes: Iterable[int]) -> Value:
+def softmax(tensors: OnnxTensors, x: OnnxValue, axes: Iterable[int]) -> OnnxValue:
     """A product before it stays in the value, so that attention is one expression."""
     x, over = rows_of(tensors, x, axes, with_products=True)
     if not over:
@@ -71,7 +71,7 @@ def softmax(tensors: Tensors, x: Value, axes: Iterable[int]) -> Value:
     return x.with_expr(tensors.builder.softmax(x.expr, over))
 
 
-def _reduce(node: Node) -> Value:
+def _reduce(node: OnnxNode) -> OnnxValue:
     x, kind = node.value(0), node.proto.op_type
     before, reducer, after = _REDUCTIONS[kind]
     is_exact = kind in ("ReduceMax", "ReduceMin") or (kind, x.element) == ("ReduceSum", I32)
@@ -83,22 +83,22 @@ def _reduce(node: Node) -> Value:
     expr = after(reducer(node.tensors.builder, before(x.expr), over) if over else before(x.expr))
     gone, keeps = {axis % len(x.axes) for axis in axes}, node.options.get("keepdims", 1)
     kept = [() if at in gone else axis for at, axis in enumerate(x.axes) if keeps or at not in gone]
-    return Value(tuple(kept), expr, x.element)
+    return OnnxValue(tuple(kept), expr, x.element)
 
 
-def _softmax_axes(node: Node, rank: int) -> Iterable[int]:
+def _softmax_axes(node: OnnxNode, rank: int) -> Iterable[int]:
     """Before opset 13, all axes from the one that is named count as one."""
     if node.opset >= 13:
         return [node.options.get("axis", -1)]
     return range(axis_number(node.options.get("axis", 1), rank), rank)
 
 
-def _softmax(node: Node) -> Value:
+def _softmax(node: OnnxNode) -> OnnxValue:
     (x,) = floats(node)
     return softmax(node.tensors, x, _softmax_axes(node, len(x.axes)))
 
 
-def _log_softmax(node: Node) -> Value:
+def _log_softmax(node: OnnxNode) -> OnnxValue:
     (x,), scope = floats(node), node.tensors.builder
     x, over = rows_of(node.tensors, x, _softmax_axes(node, len(x.axes)))
     if not over:
@@ -107,7 +107,9 @@ def _log_softmax(node: Node) -> Value:
     return x.with_expr(call("sub", gaps, call("log", _sum(scope, call("exp", gaps), over))))
 
 
-def _norm(node: Node, function: Callable[[Expr, Axis, Expr], Expr], first: int) -> Value:
+def _norm(
+    node: OnnxNode, function: Callable[[Expr, AxisDims, Expr], Expr], first: int
+) -> OnnxValue:
     """The node's first input, normalised over its axes from `first` on."""
     node.only_first_output()
     (x,) = floats(node, 1)
@@ -118,19 +120,21 @@ def _norm(node: Node, function: Callable[[Expr, Axis, Expr], Expr], first: int) 
     return x.with_expr(function(x.expr, over, epsilon))
 
 
-def _weighted(tensors: Tensors, x: Value, scale: Value, bias: Value | None) -> Value:
+def _weighted(
+    tensors: OnnxTensors, x: OnnxValue, scale: OnnxValue, bias: OnnxValue | None
+) -> OnnxValue:
     x = applied(tensors, "mul", x, scale)
     return x if bias is None else applied(tensors, "add", x, bias)
 
 
-def per_channel(value: Value, rank: int) -> Value:
+def per_channel(value: OnnxValue, rank: int) -> OnnxValue:
     """A vector along the second of `rank` axes."""
     if len(value.axes) != 1:
         raise NotOnArray
     return replace(value, axes=(*value.axes, *[()] * (rank - 2)))
 
 
-def _layer_norm(node: Node, is_centred: bool = True) -> Value:
+def _layer_norm(node: OnnxNode, is_centred: bool = True) -> OnnxValue:
     scope = node.tensors.builder
     x = _norm(
         node, scope.layer_norm if is_centred else scope.rms_norm, node.options.get("axis", -1)
@@ -138,12 +142,12 @@ def _layer_norm(node: Node, is_centred: bool = True) -> Value:
     return _weighted(node.tensors, x, node.value(1), node.optional(2))
 
 
-def _instance_norm(node: Node) -> Value:
+def _instance_norm(node: OnnxNode) -> OnnxValue:
     x = _norm(node, node.tensors.builder.layer_norm, 2)
     return _weighted(node.tensors, x, *(per_channel(node.value(at), len(x.axes)) for at in (1, 2)))
 
 
-def _batch_norm(node: Node) -> Value:
+def _batch_norm(node: OnnxNode) -> OnnxValue:
     """With constant statistics it is a scale and a shift, which go into the product before it."""
     node.only_first_output()
     if node.options.get("training_mode") or not node.options.get("spatial", 1):
@@ -171,7 +175,9 @@ def _batch_norm(node: Node) -> Value:
     return applied(tensors, "add", folded or applied(tensors, "mul", x, scale), bias)
 
 
-def _without_bias(tensors: Tensors, x: Value, factor: Array, shift: Array) -> tuple[Value, Array]:
+def _without_bias(
+    tensors: OnnxTensors, x: OnnxValue, factor: Array, shift: Array
+) -> tuple[OnnxValue, Array]:
     """(y + bias) * factor + shift is y * factor + a shift that has the bias in it."""
     match x.expr:
         case Apply("add", (y, bias)) if (found := tensors.elements(bias)) and found[1] == x.axes[1]:
@@ -179,7 +185,7 @@ def _without_bias(tensors: Tensors, x: Value, factor: Array, shift: Array) -> tu
     return x, shift
 
 
-def _in_weights(tensors: Tensors, x: Value, factor: Array) -> Value | None:
+def _in_weights(tensors: OnnxTensors, x: OnnxValue, factor: Array) -> OnnxValue | None:
     """A product with constant weights, with a factor for each channel multiplied into those."""
     sides, channels = factors(x.expr), x.axes[1]
     found = sides and tensors.elements(sides[1])

@@ -10,17 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from aiesim.arrays import Array, numpy_dtype
-from codegen.frontends.onnx.node import Lowering, Node
+from aiesim.ops.model import Combiner
+from codegen.frontends.onnx.node import Lowering, OnnxNode
 from codegen.frontends.onnx.ops.elementwise import applied, floats, scaled
 from codegen.frontends.onnx.ops.moves import only_dim, with_edges
 from codegen.frontends.onnx.ops.operands import Quantised, operands, quantised, summed
 from codegen.frontends.onnx.ops.reductions import per_channel
-from codegen.frontends.onnx.tensors import Tensors
-from codegen.frontends.onnx.values import Axis, NotOnArray, Value, joined
-from codegen.workload.model import Affine, Combiner, Expr, Number
+from codegen.frontends.onnx.tensors import OnnxTensors
+from codegen.frontends.onnx.values import AxisDims, NotOnArray, OnnxValue, joined
+from codegen.workload.model import Affine, Expr, Number
 
 
-class Window(NamedTuple):
+class SlidingWindow(NamedTuple):
     """How a window slides along one axis."""
 
     size: int  # of the input
@@ -42,7 +43,7 @@ class Window(NamedTuple):
         return bool(self.before > 0 or self.positions[-1, -1] >= self.size)
 
 
-def windows(node: Node, sizes: Sequence[int], taps: Sequence[int]) -> list[Window]:
+def windows(node: OnnxNode, sizes: Sequence[int], taps: Sequence[int]) -> list[SlidingWindow]:
     options, rank = node.options, len(sizes)
     strides, dilations = (options.get(name) or [1] * rank for name in ("strides", "dilations"))
     pads, mode = options.get("pads") or [0] * 2 * rank, options.get("auto_pad", "NOTSET")
@@ -64,19 +65,19 @@ def windows(node: Node, sizes: Sequence[int], taps: Sequence[int]) -> list[Windo
             count += 1
         if count < 1:
             raise NotOnArray
-        found.append(Window(size, taps[at], stride, dilations[at], before, after, count))
+        found.append(SlidingWindow(size, taps[at], stride, dilations[at], before, after, count))
     return found
 
 
 def _slid(
-    tensors: Tensors, x: Value, slides: Sequence[Window]
-) -> tuple[Expr, list[Axis], list[Axis]]:
+    tensors: OnnxTensors, x: OnnxValue, slides: Sequence[SlidingWindow]
+) -> tuple[Expr, list[AxisDims], list[AxisDims]]:
     """The element under each tap at each place, for the last axes of `x`; the places; the taps.
 
     Where there are as many places as elements they share a dim, so that a residual lines up.
     """
-    places: list[Axis] = []
-    taps: list[Axis] = []
+    places: list[AxisDims] = []
+    taps: list[AxisDims] = []
     positions: dict[str, Affine] = {}
     for axis, window in zip(x.axes[-len(slides) :], slides, strict=True):
         used = (*x.dims, *joined(places), *joined(taps))
@@ -89,16 +90,16 @@ def _slid(
     return tensors.dims.moved(x, positions), places, taps
 
 
-def _padded_axes(x: Value, slides: Sequence[Window]) -> list[int]:
+def _padded_axes(x: OnnxValue, slides: Sequence[SlidingWindow]) -> list[int]:
     first = len(x.axes) - len(slides)
     return [first + at for at, window in enumerate(slides) if window.is_padded]
 
 
-def _integers(tensors: Tensors, x: Value, parts: Quantised) -> Value:
-    return Value(x.axes, parts.integers, numpy_dtype(tensors.builder.type_of(parts.integers)))
+def _integers(tensors: OnnxTensors, x: OnnxValue, parts: Quantised) -> OnnxValue:
+    return OnnxValue(x.axes, parts.integers, numpy_dtype(tensors.builder.type_of(parts.integers)))
 
 
-def convolved(node: Node, x: Value, weights: Value) -> Value:
+def convolved(node: OnnxNode, x: OnnxValue, weights: OnnxValue) -> OnnxValue:
     """x[n, c, ...] with weights[o, c, ...]. Channels are split into groups and those of a group."""
     tensors, dims, groups = node.tensors, node.tensors.dims, node.options.get("group", 1)
     if len(x.axes) != len(weights.axes) or len(x.axes) < 3:
@@ -117,7 +118,7 @@ def convolved(node: Node, x: Value, weights: Value) -> Value:
     x = dims.reshaped(x, (batch, groups, depth, *sizes))
     weights = dims.reshaped(weights, (groups, filters // groups, depth, *kernel))
 
-    loops: list[Axis] = [x.axes[0]]
+    loops: list[AxisDims] = [x.axes[0]]
     for at in (1, 2):
         sides = [(x, x.axes[at]), (weights, weights.axes[2 * at - 2])]
         loops.append(tensors.lined_up(sides, joined([*loops, *x.axes[3:]])))
@@ -131,10 +132,10 @@ def convolved(node: Node, x: Value, weights: Value) -> Value:
     if padded and not joined([*taps, inner]):
         raise NotOnArray  # with no sum around them, a maximum would leave the zeros out
     expr = summed(tensors, lhs, rhs, joined([*taps, inner]))
-    return Value((rows, group + own, *places), expr, x.element)
+    return OnnxValue((rows, group + own, *places), expr, x.element)
 
 
-def _conv(node: Node) -> Value:
+def _conv(node: OnnxNode) -> OnnxValue:
     x, weights = floats(node, 2)
     result = convolved(node, x, weights)
     if not node.has(2):
@@ -142,18 +143,18 @@ def _conv(node: Node) -> Value:
     return applied(node.tensors, "add", result, per_channel(node.value(2), len(result.axes)))
 
 
-def _max_pool(node: Node) -> Value:
+def _max_pool(node: OnnxNode) -> OnnxValue:
     """The largest of some quantised values is the one with the largest integer."""
     node.only_first_output()
     x = node.value(0)
     match parts := quantised(node.tensors, x.expr):
         case Quantised(_, None | Number(), Number(scale)) if scale > 0:
             largest = _pooled(node, _integers(node.tensors, x, parts), "maximum")[0]
-            return Value(largest.axes, parts._replace(integers=largest.expr).expr, x.element)
+            return OnnxValue(largest.axes, parts._replace(integers=largest.expr).expr, x.element)
     return _pooled(node, x, "maximum")[0]
 
 
-def _pooled(node: Node, x: Value, op: Combiner) -> tuple[Value, list[Window]]:
+def _pooled(node: OnnxNode, x: OnnxValue, op: Combiner) -> tuple[OnnxValue, list[SlidingWindow]]:
     tensors = node.tensors
     slides = windows(node, tensors.dims.shape(x)[2:], node.options["kernel_shape"])
     x = with_edges(tensors, tensors.operand(x, x.axes[2:]), _padded_axes(x, slides))
@@ -162,10 +163,10 @@ def _pooled(node: Node, x: Value, op: Combiner) -> tuple[Value, list[Window]]:
     if not over and _padded_axes(x, slides):
         raise NotOnArray
     total = tensors.builder.reduce(op, under, over) if over else under
-    return Value((*x.axes[:2], *places), total, x.element), slides
+    return OnnxValue((*x.axes[:2], *places), total, x.element), slides
 
 
-def _average_pool(node: Node) -> Value:
+def _average_pool(node: OnnxNode) -> OnnxValue:
     tensors, (result, slides) = node.tensors, _pooled(node, floats(node)[0], "add")
     counts = reduce(np.multiply.outer, (_counted(node, window) for window in slides))
     if counts.min() == counts.max():
@@ -173,7 +174,7 @@ def _average_pool(node: Node) -> Value:
     return applied(tensors, "mul", result, tensors.constant(1 / counts.astype(np.float32), "share"))
 
 
-def _counted(node: Node, window: Window) -> Array:
+def _counted(node: OnnxNode, window: SlidingWindow) -> Array:
     """How many taps an average counts at each place."""
     before, after = (
         (window.before, window.after) if node.options.get("count_include_pad") else (0, 0)
