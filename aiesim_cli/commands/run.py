@@ -183,7 +183,8 @@ def _run_model(
 
     model = models.run(path, arrays, **how)
     check = combined(model.report.check, expected.check(model.outputs))
-    report = model.report.to_dict() | {"check": check and asdict(check)}
+    report = model.report.to_dict()
+    report["check"] = check and asdict(check)
     models.print_model(report, as_json)
     if out is not None:
         folders = models.save_model(out, path.stem, report, model.outputs)
