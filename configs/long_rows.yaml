@@ -1,5 +1,5 @@
 # Weights stored [n, k], fetched in long DRAM rows with l2_k and shuffled in the cores.
-device: npu1
+device: npu2
 workload:
   dims: {m: 512, n: 512, k: 1024}
   inputs:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import reduce
+from itertools import pairwise
 from typing import NamedTuple
 
 from aiesim.dtypes import DType
@@ -85,6 +86,12 @@ def _products_taking(operand: Tensor, users: list[Tensor]) -> list[Product]:
     has_range = operand.dtype in (DType.BF16, DType.F32)
     only_products = operand.name not in reached(values, {})
     return products if is_alike and is_wide and has_range and only_products else []
+
+
+def _nest(first: Product, second: Product) -> bool:
+    """Whether one instruction's blocks of results divide, or are made of, the other's operands."""
+    sizes = (*first.instruction.shape, *second.instruction.shape)
+    return all(larger % smaller == 0 for smaller, larger in pairwise(sorted(sizes)))
 
 
 def _factors(expr: Expr, op: str = "mul") -> Iterator[_Factor]:
@@ -172,7 +179,8 @@ class _Deferral:
         products = {each for name in names for each in products_in(value_of(tiles[name]))}
         is_short = [self.graph.volume(each.over) <= _LONGEST_HEAD for each in products] == [True]
         is_plain = not any(is_reduction(tiles[name]) for name in names)
-        return names if is_short and is_plain and len({*self.products}) == 1 else []
+        fits = len({*self.products}) == 1 and all(_nest(e, self.products[0]) for e in products)
+        return names if is_short and is_plain and fits else []
 
     def _are_private(self, names: list[str]) -> bool:
         """Whether the operand is all that anything else sees of these temporaries."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 from aiesim.device.instructions import select_instruction
 from aiesim.dtypes import DType
@@ -62,12 +62,15 @@ class _Namer:
         value = self._lower(value_of(self.owner), self.owner.dtype if narrow else None)
         if not narrow and self._wraps(value):
             value = rewrite(value, _keep_low_word)
-        self.workload.tensors[self.owner.name] = replace(self.owner, value=self._one_shape(value))
+        value = self._one_shape(value, {*self.owner.dims})
+        self.workload.tensors[self.owner.name] = replace(self.owner, value=value)
 
     def _lower(self, expr: Expr, stored: DType | None) -> Expr:
         if (expr, stored) not in self.lowered:
             result = expr
-            if isinstance(expr, Apply):
+            if isinstance(expr, Reduce) and stored and not {*expr.over}.isdisjoint(self.owner.dims):
+                result = self._lower(expr, None)  # a norm's sum is no part of the output
+            elif isinstance(expr, Apply):
                 result = replace(expr, args=tuple(self._lower(arg, stored) for arg in expr.args))
             elif isinstance(expr, Reduce) and not self._is_for_instruction(expr, stored):
                 result = self._name(replace(expr, body=self._body(expr)), _NOUNS[expr.op])
@@ -135,17 +138,16 @@ class _Namer:
         a, b = (max(map(abs, self._type(side).limits)) for side in (expr.lhs, expr.rhs))
         return a * b * self.graph.volume(expr.over) <= DType.I32.limits[1]
 
-    def _one_shape(self, value: Expr) -> Expr:
-        """Move out the products that cannot share a loop nest with the last one."""
-        products = products_in(value)
+    def _one_shape(self, value: Expr, dims: set[str]) -> Expr:
+        """Moves out the products that cannot share a loop nest with the result and the last one."""
+        shape = partial(signature, workload=self.workload)
+        spared = (each for each in products_in(value) if dims.isdisjoint(each.over))
+        kept = [shape(each) for each in spared][-1:]
 
         def move_out(expr: Expr) -> Expr:
-            if isinstance(expr, Product) and shape(expr) != shape(products[-1]):
+            if isinstance(expr, Product) and shape(expr) not in kept:
                 return self._name(expr, "term")
             return expr
-
-        def shape(product: Product) -> object:
-            return signature(product, self.workload)
 
         return rewrite(value, move_out)
 
@@ -153,9 +155,9 @@ class _Namer:
         if isinstance(expr, Ref):
             return expr
         if expr not in self.names:
-            value, tensors = self._one_shape(expr), self.workload.tensors
+            dims, tensors = self.workload.dims_of(expr), self.workload.tensors
+            value = self._one_shape(expr, {*dims})
             name = fresh_name(f"{self.owner.name}_{purpose}", self.graph.workload.tensors | tensors)
-            dims = self.workload.dims_of(value)
             tensors[name] = Tensor(name, dims, dtype or self._type(value), value=value)
             self.names[expr] = Ref(name)
         return self.names[expr]

@@ -8,10 +8,10 @@ from math import prod
 from aiesim.device.model import MemorySpec
 from aiesim.dtypes import DType
 from aiesim.ops import OPS
-from codegen.graph.model import Graph, Group, reduction_of, value_of
+from codegen.graph.model import Graph, Group, products_in, reached, reduction_of, value_of
 from codegen.graph.repeating import is_worth_repeating
 from codegen.graph.words import word_extents
-from codegen.workload.model import Apply, Expr, Tensor, walk
+from codegen.workload.model import Apply, Expr, Ref, Tensor, walk
 
 # Beside a longer row, an operand's tile is so thin that the streams cannot keep a core busy.
 _LONGEST_ROW_OF_RESULTS = 256
@@ -34,7 +34,7 @@ def must_be_stored(graph: Graph, group: Group) -> Iterator[str]:
             yield from (each.name for loop in loops for each in group.tile_reductions(loop))
         return
     if not fits_beside_product(graph, _rows(group, None)):
-        yield from (each.name for each in group.tile_reductions(None))
+        yield from _normed_inputs(graph, group) or (e.name for e in group.tile_reductions(None))
     for _, name in group.operands:
         if name in group.computed and not _suits_its_products(graph, group, name):
             reductions = (each.name for each in group.tile_reductions(name))
@@ -53,6 +53,25 @@ def kept_term(graph: Graph, group: Group, operand: str | None) -> Expr | None:
         if _is_costly(term) and any(term in walk(value) for value in users):
             return term
     return None
+
+
+def _normed_inputs(graph: Graph, group: Group) -> list[str]:
+    """The temporaries, such as a residual's norm, that bring reductions into an epilogue.
+
+    To store one of them takes a single stage, where each of its reductions would take its own.
+    """
+    computed, rows = group.computed, _rows(group, None)
+    reductions = {each.name for each in group.tile_reductions(None)}
+    summed = {name for name, tensor in computed.items() if products_in(value_of(tensor))}
+    found: list[str] = []
+    inside: set[str] = set()
+    for name in (each for each in group.reached(None) if each in computed):
+        behind = {*reached([Ref(name)], computed)}
+        is_norm = rows <= {*computed[name].dims} and behind & reductions and not behind & summed
+        if is_norm and name not in inside and graph.is_temporary(name):
+            found.append(name)
+            inside |= behind
+    return found
 
 
 def _is_costly(expr: Expr) -> bool:

@@ -60,14 +60,8 @@ def deliver(plan: Plan, use: Use, backing: Backing, copy: str, is_output: bool) 
         ):
             return Delivery(order, order != wanted, backing, addressing)
         has_rows = not is_output and len(tensor.dims) > 1 and backing.form == "dense"
-        if (
-            has_rows
-            and not has_no_room
-            and (rows := skewed(backing.layout, tensor.dtype, plan.tiling))
-        ):
-            order = rows.layout.order_within(with_windows(wanted, rows.windows))
-            if rows.skews and _deliverable(plan, use, order, rows):
-                return Delivery(order, True, backing, rows)
+        if has_rows and not has_no_room and (delivery := _of_skewed_rows(plan, use, backing)):
+            return delivery
     packed = Backing(copy, use.tensor, tiled, "tiles")
     return Delivery(wanted, False, packed, Addressing(tiled), backing)
 
@@ -87,6 +81,20 @@ def with_whole_rows(digits: Digits, dtype: DType) -> Layout:
 
 def _can_pack(plan: Plan) -> bool:
     return plan.device.mem_rows > 0 and not filler(plan.device, DType.I32, 1)
+
+
+def _of_skewed_rows(plan: Plan, use: Use, backing: Backing) -> Delivery | None:
+    """Rows that split words come from the word before them, if a kernel can allow for that."""
+    wanted, dtype = wanted_order(plan, use), plan.graph.workload.tensors[use.tensor].dtype
+    rows = skewed(backing.layout, dtype, plan.tiling)
+    if not rows or not rows.skews:
+        return None
+    try:
+        cut(wanted, (Digit(digit.dim, 2, digit.size) for digit, _ in rows.skews))
+    except MisalignedError:
+        return None
+    order = rows.layout.order_within(with_windows(wanted, rows.windows))
+    return Delivery(order, True, backing, rows) if _deliverable(plan, use, order, rows) else None
 
 
 def _of_slice(plan: Plan, use: Use, backing: Backing, copy: str) -> Delivery:

@@ -68,6 +68,10 @@ def addressings(
     """
     needed = _windowed_axes(sliced, tiling.sizes)
     strides = {axis: source.stride(Digit(axis.dim, 2)) for axis in sliced.axes}
+    # A dim of size 1 has no stride. Any will do, as all its other positions are beyond the edge.
+    is_lone = not any(strides.values())
+    strides |= {e: round_up(source.span, dtype.per_word) for e in needed if not strides[e]}
+    strides |= {sliced.axes[-1]: 1} if is_lone else {}
     yield _addressing(strides, needed, dtype, tiling)
     splitting = [axis for axis, stride in strides.items() if stride % dtype.per_word]
     for count in range(1, len(splitting) + 1):

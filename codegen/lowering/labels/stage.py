@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from math import prod
 from typing import Any
 
 from aiesim.device.model import Tile
 from aiesim.program.labels import StageLabels
-from codegen.graph.model import Product
+from codegen.graph.model import Product, value_of
 from codegen.graph.roles import roles_in, written_roles
 from codegen.lowering.labels.loops import loop_nest
 from codegen.lowering.labels.notes import conversions, notes
@@ -17,11 +18,12 @@ from codegen.mapping.indexing import volume
 from codegen.mapping.plan import Plan
 from codegen.mapping.settings import mapping_of
 from codegen.mapping.tile import first_column
+from codegen.workload.model import factors
 
 
 def stage_labels(plan: Plan, period: int) -> StageLabels:
     return StageLabels(
-        macs=sum(_macs(plan, product) for product in plan.group.all_products),
+        macs=sum(_macs(plan, product) for product in plan.group.all_products) or _vector_macs(plan),
         roles={**written_roles(plan.graph.written)},
         schedule=_schedule_keys(plan),
         tensors={local.name: tensor_label(plan, local) for local in plan.locals if local.backing},
@@ -38,6 +40,12 @@ def _macs(plan: Plan, product: Product) -> int:
     roles, tiling = roles_in(plan.graph, plan.group, product), plan.tiling
     macs = plan.graph.volume(dim for dims in roles.values() for dim in dims)
     return macs * plan.total_steps // (tiling.block_count * tiling.steps)
+
+
+def _vector_macs(plan: Plan) -> int:
+    """The multiplies of the dot products and depthwise ones, which take no matrix instruction."""
+    sums = (value_of(plan.group.computed[name]) for name in plan.group.running)
+    return sum(map(bool, map(factors, sums))) * prod(plan.tiling.sizes.values())
 
 
 def _schedule_keys(plan: Plan) -> dict[str, Any]:

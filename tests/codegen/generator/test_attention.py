@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.codegen.generator.rig import checked, design, timing_of, wide
+from tests.codegen.generator.strategies import INVENTED
 from tests.codegen.generator.test_reductions import softmax
 
 CAUSAL = "where(index(s) <= index(t), (Q @ K) * 0.125, -inf)"
@@ -65,3 +66,9 @@ def test_decode_splits_the_keys_over_cores_and_reads_each_input_once(s):
     report = run.result.report
     assert (report.stages[0].cores, len(run.program.stages[0].cascades)) == (16, 12)
     assert report.traffic.l3_to_l2 == 4 * 64 * 2 * (4 + 2 * 1024)
+
+
+def test_an_instruction_whose_sizes_do_not_nest_stores_the_scores():
+    inputs = "Q[t d] bf16", "K[d s] bf16", "V[e s] bf16"
+    sizes, result = {"t": 4, "d": 16, "s": 7, "e": 24}, "O[t e] bf16 = softmax(Q @ K, s) @ V"
+    assert len(checked(design(sizes, *inputs, result, device=INVENTED)).program.stages) == 2

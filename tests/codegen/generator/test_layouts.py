@@ -38,7 +38,7 @@ def test_the_example_loses_all_its_conversions_and_some_cycles():
 
 def test_one_conversion_of_the_sum_replaces_one_for_each_transposed_tensor():
     operands = "A[m k] bf16", "B[k n] bf16"
-    transposed = "R[n m] i8", "S[n m] i8", "T[n m] i8", "C[n m] bf16 = A @ B + R * S + T"
+    transposed = "R[n m] bf16", "S[n m] bf16", "T[n m] bf16", "C[n m] bf16 = A @ B + R * S + T"
     report = report_of(design(dict.fromkeys("mnk", 32), *operands, *transposed, tile=(16, 16, 16)))
     assert report.stages[0].conversions == (
         "a core converts C_sum between the packed order and row-major",

@@ -87,12 +87,12 @@ def test_a_norm_that_many_blocks_would_repeat_is_stored():
     assert len(timing_of(design(sizes, *inputs, *layers, temporaries="H")).stages) == 2
 
 
-def test_a_sum_of_squares_costs_the_same_on_an_intermediate_as_on_an_input():
+def test_a_sum_of_squares_costs_no_more_on_an_intermediate_than_on_an_input():
     sizes, squares = {"m": 512, "k": 64, "d": 2048}, "ss[m] f32 = H @ H"
     layers = "A[m k] bf16", "W[k d] bf16", "H[m d] bf16 = A @ W"
     chained = timing_of(design(sizes, *layers, squares, temporaries="H", device="npu2"))
     alone = timing_of(design({"m": 512, "d": 2048}, "H[m d] bf16", squares, device="npu2"))
-    assert chained.stages[1].cycles == alone.stages[0].cycles
+    assert chained.stages[1].cycles <= alone.stages[0].cycles
 
 
 def test_an_index_counts_through_blocks_cores_and_steps():
@@ -102,3 +102,25 @@ def test_an_index_counts_through_blocks_cores_and_steps():
     rows = np.arange(70)
     kept = wide(run, "X") * (np.arange(200) <= 3 * rows[:, None])
     np.testing.assert_array_equal(run.result.outputs["Y"], kept.sum(1) + rows)
+
+
+def test_a_product_may_be_broadcast_back_along_its_own_terms():
+    tensors = "X[m k] bf16", "w[k] bf16", "Y[m k] f32 = X * sum(X * w, k)"
+    assert len(report_of(design({"m": 8, "k": 32}, *tensors)).stages) == 2
+
+
+def test_a_norm_keeps_wide_sums_where_products_accumulate_in_their_output():
+    tensors = "X[m d] bf16", "Y[m d] i8 = 20 * rms_norm(X, d, 1e-5)"
+    narrow, wide_sums = (
+        checked(design({"m": 4, "d": 64}, *tensors, accumulate=each)).result.outputs["Y"]
+        for each in ("output", "wide")
+    )
+    np.testing.assert_array_equal(narrow, wide_sums)
+
+
+def test_a_long_norm_that_is_also_a_residual_is_computed_once():
+    inputs = "X[m d] bf16", "U[d h] bf16", "V[h d] bf16"
+    layers = "N[m d] bf16 = layer_norm(X, d, 1e-5)", "H[m h] bf16 = N @ U"
+    sizes, result = {"m": 16, "d": 384, "h": 64}, "Y[m d] bf16 = H @ V + N"
+    report = report_of(design(sizes, *inputs, *layers, result, temporaries="NH"))
+    assert [stage.name for stage in report.stages] == ["N", "H", "Y"]

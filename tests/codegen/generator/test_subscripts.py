@@ -140,3 +140,9 @@ def test_an_array_without_mem_tiles_refuses_subscripts_with_a_way_out():
     shifted = design({"t": 64}, "X[t] f32", "Y[t] f32 = X[t - 1]", device="vc1902")
     with pytest.raises(RefusedError, match=r"cannot follow the subscripts of X.*use npu1"):
         generate(shifted)
+
+
+@pytest.mark.parametrize("channels", [1, 2])
+def test_a_window_may_slide_along_a_dim_of_one(channels):
+    tensors = "X[c w] bf16", "W[c r] bf16", "Y[h] f32 = X[c, 2*h + r] @ W"
+    checked(design({"c": channels, "w": 1, "h": 4, "r": 2}, *tensors))

@@ -6,6 +6,7 @@ from aiesim.ops import OPS
 from tests.codegen.generator.strategies import machines, sizes, small_sizes, tensors
 
 FLOATS = ["bf16", "bf16", "f16", "f32"]
+MACHINES = machines()
 
 
 class Drawing:
@@ -53,10 +54,10 @@ class Drawing:
                 value = f" {op.symbol} ".join(args) if op.arity == 2 else op.symbol + args[0]
         return value
 
-    def design(self, dims, value, dtypes=None):
+    def design(self, dims, value, dtypes=None, machines=MACHINES):
         last = self.define(dims, value, dtypes)
         outputs = {last: self.definitions.pop(last)}
-        machine = self.draw(machines())
+        machine = self.draw(machines)
         machine["schedule"]["math"] = self.pick("exact", "exact", "fast")
         workload = {"dims": self.dims, "inputs": self.inputs, "outputs": outputs}
         return {**machine, "workload": workload | {"temporaries": self.definitions}}
@@ -124,7 +125,11 @@ def windows(draw):
         )
     order = (drawing.inputs | drawing.definitions)[source]["dims"]
     read = f"{source}[{', '.join(position if dim == 'w' else dim for dim in order)}]"
+    with_mem_tiles = MACHINES.filter(lambda machine: machine["device"] != "vc1902")
     if kind == "product":
-        return drawing.design("ho", drawing.steps(f"{read} @ {drawing.input('rco')}", "ho", most=1))
+        value = drawing.steps(f"{read} @ {drawing.input('rco')}", "ho", most=1)
+        return drawing.design("ho", value, machines=with_mem_tiles)
     value = drawing.steps(read, "hc", most=1)
-    return drawing.design("hc", value if kind == "map" else f"{kind}({value}, r)")
+    return drawing.design(
+        "hc", value if kind == "map" else f"{kind}({value}, r)", machines=with_mem_tiles
+    )
