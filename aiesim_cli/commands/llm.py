@@ -57,7 +57,7 @@ def llm(
         str, typer.Option("--device", metavar="DEVICE", help="A built-in device or a device file.")
     ] = "ryzen-ai-350",
     math: Annotated[
-        Math, typer.Option(help="fast takes the chip's approximations, and bfp16 for the prompt.")
+        Math, typer.Option(help="fast takes the chip's approximations, and bfp16 for a q4 prompt.")
     ] = Math.FAST,
     out: Annotated[
         Path | None,

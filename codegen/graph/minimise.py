@@ -29,24 +29,33 @@ def minimise(
 
     The work is exponential only in how tangled the graph is, and dataflow graphs are nearly trees.
     """
-    live = list(terms)
-    remaining = list(domains)
-    eliminated: list[tuple[Variable, list[CostTerm[Variable]]]] = []
+    live: dict[Variable, list[CostTerm[Variable]]] = {variable: [] for variable in domains}
+    for term in terms:
+        for variable in term.variables:
+            live[variable].append(term)
 
     def neighbours(variable: Variable) -> tuple[Variable, ...]:
-        around = (other for term in live if variable in term.variables for other in term.variables)
+        around = (other for term in live[variable] for other in term.variables)
         return tuple(other for other in dict.fromkeys(around) if other != variable)
 
+    def table_size(variable: Variable) -> int:
+        return prod(len(domains[other]) for other in neighbours(variable))
+
+    remaining = {variable: table_size(variable) for variable in domains}
+    eliminated: list[tuple[Variable, list[CostTerm[Variable]]]] = []
     while remaining:
-        variable = min(remaining, key=lambda v: prod(len(domains[n]) for n in neighbours(v)))
-        remaining.remove(variable)
-        others = neighbours(variable)
-        touching = [term for term in live if variable in term.variables]
+        variable = min(remaining, key=remaining.__getitem__)
+        del remaining[variable]
+        others, touching = neighbours(variable), live[variable]
         costs = {
             options: _best(variable, domains, touching, dict(zip(others, options, strict=True)))[0]
             for options in product(*(domains[other] for other in others))
         }
-        live = [term for term in live if variable not in term.variables] + [CostTerm(others, costs)]
+        merged = CostTerm(others, costs)
+        for other in others:
+            live[other] = [term for term in live[other] if variable not in term.variables]
+            live[other].append(merged)
+            remaining[other] = table_size(other)
         eliminated.append((variable, touching))
 
     choice: dict[Variable, str] = {}

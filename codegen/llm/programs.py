@@ -24,10 +24,12 @@ class Deployment:
     math: Literal["exact", "fast"] = "fast"
 
     def prefill(self, tokens: int) -> tuple[Transformer, Program]:
-        """A prompt is bound by its products, so fast math takes bfp16 where the device has it."""
+        """A prompt is bound by its products. Beside 4-bit weights, bfp16 adds little error."""
         has_bfp16 = any(instruction.bfp16 for instruction in self.device.core.instructions)
         built = network.prefill(self.config, self.weights, tokens)
-        return built, self._compile(built, bfp16=has_bfp16 and self.math == "fast")
+        return built, self._compile(
+            built, bfp16=has_bfp16 and (self.weights, self.math) == ("q4", "fast")
+        )
 
     def decode(self, cached: int) -> tuple[Transformer, Program]:
         built = network.decode(self.config, self.weights, cached)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import ChainMap, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from aiesim.errors import CapacityError
@@ -26,28 +27,30 @@ def pack_all(plans: Sequence[Plan]) -> list[Plan]:
     H[m, h], read with s = 8    ->    H[h/8, m, 8]: strips, which are A's packed order for any tile
     """
     graph = plans[0].graph
-    moved = {graph.source_of(name) for plan in plans for name in _moved_names(plan.group)}
-    tensors = (tensor for name, tensor in graph.workload.tensors.items() if name in moved)
+    using: dict[str, dict[int, Plan]] = defaultdict(dict)
+    for at, plan in enumerate(plans):
+        for name in _moved_names(plan.group):
+            using[graph.source_of(name)][at] = plan
+    tensors = (tensor for name, tensor in graph.workload.tensors.items() if name in using)
     backings = {tensor.name: written_backing(graph, tensor) for tensor in tensors}
-    packed = [pack(plan, backings) for plan in plans]
-    resident = sorted(
-        {name for plan in plans for name in plan.choice.on_chip}, key=[*backings].index
-    )
-    for name in backings:
+    packed = {at: pack(plan, backings) for at, plan in enumerate(plans)}
+    on_chip = {name for plan in plans for name in plan.choice.on_chip}
+    resident = [name for name in backings if name in on_chip]
+    for name, written in backings.items():
         is_prepacked = name in graph.schedule.prepacked and name not in graph.sliced
         if not (graph.is_free(name) or is_prepacked):
             continue
-        users = _users(packed, name)
-        for backing in _better_backings(backings[name], users, resident):
-            trial = {**backings, name: backing}
-            using = {plan.group.name for plan, _ in users}
-            repacked = [pack(plan, trial) if plan.group.name in using else plan for plan in packed]
-            if _extra_work(_users(repacked, name)) <= _extra_work(users):
-                backings, packed = trial, repacked
+        users = _users((packed[at] for at in using[name]), name)
+        for backing in _better_backings(written, users, resident):
+            trial = ChainMap({name: backing}, backings)
+            repacked = {at: pack(plan, trial) for at, plan in using[name].items()}
+            if _extra_work(better := _users(repacked.values(), name)) <= _extra_work(users):
+                backings[name], users = backing, better
+                packed |= repacked
                 break
-        if name in resident and not all(local.is_on_chip for _, local in _users(packed, name)):
+        if name in resident and not all(local.is_on_chip for _, local in users):
             raise CapacityError(f"DMAs cannot move {name} in whole words", "on-chip layout")
-    return _with_margins(packed)
+    return _with_margins([*packed.values()])
 
 
 def written_backing(graph: Graph, tensor: Tensor) -> Backing:
@@ -94,7 +97,7 @@ def _with_margins(plans: list[Plan]) -> list[Plan]:
     return [with_room(plan) for plan in plans] if margins else plans
 
 
-def _users(plans: Sequence[Plan], name: str) -> _Users:
+def _users(plans: Iterable[Plan], name: str) -> _Users:
     moved = ((plan, local) for plan in plans for local in plan.locals)
     return [
         (plan, local) for plan, local in moved if local.backing and local.backing.tensor == name
