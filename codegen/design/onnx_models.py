@@ -10,9 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from aiesim.device.loading import load_device
+from aiesim.device.model import Device
+from aiesim.documents.model import Document
 from aiesim.dtypes import DType
 from aiesim.errors import RefusedError
+from codegen.design.format import DEFAULT_DEVICE
 from codegen.design.model import Design, translated_design
+from codegen.design.overrides import apply_overrides
 
 _FLOATS = (DType.BF16, DType.F16, DType.F32)
 
@@ -32,9 +37,9 @@ def load_onnx(path: Path, overrides: dict[str, Any]) -> Design:
     dtype, shapes = float_type(overrides.pop("dtype", None)), overrides.pop("shapes", {})
     if not isinstance(shapes, Mapping):
         raise RefusedError("shapes must give each input's name a shape; use --shape x=1x3x224x224")
-    check_overrides(overrides)
+    device = model_device(overrides)
     model = load_model(path)
-    translator = Translator(model, complete_inputs(model, {}, shapes, seed=0)[0], dtype)
+    translator = Translator(model, complete_inputs(model, {}, shapes, seed=0)[0], dtype, device)
     segment = translator.next_segment()
     if segment is None:
         raise nothing_to_run(path)
@@ -42,9 +47,13 @@ def load_onnx(path: Path, overrides: dict[str, Any]) -> Design:
     translator.on_host |= {e: np.zeros(r.shape, r.element) for e, r in segment.results.items()}
     if translator.next_segment():
         between = translator.hosted[before:]
-        cause = f"node {node_name(between[0])} ({operator(between[0])})" if between else "a reshape"
+        cause = (
+            f"node {node_name(between[0])} ({operator(between[0])}) runs on the host"
+            if between
+            else "the host must give a tensor other axes"
+        )
         raise RefusedError(
-            f"{path}: is several designs, as {cause} runs on the host between two parts of it. "
+            f"{path}: is several designs, as {cause} between two parts of it. "
             "`aiesim run --out DIR` writes each as DIR/design0/design.yaml and so on"
         )
     return translated_design(segment.translation, str(path), overrides)
@@ -63,6 +72,14 @@ def float_type(name: object) -> DType | None:
     raise RefusedError(
         f"--dtype {name}: choose from {', '.join(_FLOATS)}. To run in integers, quantise the model"
     )
+
+
+def model_device(overrides: Mapping[str, object]) -> Device:
+    """The device that a model runs on, which decides what is left to the host."""
+    check_overrides(overrides)
+    own = {key: value for key, value in overrides.items() if key.partition(".")[0] == "device"}
+    document = apply_overrides(Document({"device": DEFAULT_DEVICE}, ""), own)
+    return load_device(document.part("device"))
 
 
 def check_overrides(overrides: Mapping[str, object]) -> None:

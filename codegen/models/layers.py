@@ -57,7 +57,7 @@ def layers_of(run: Run, design: int, nodes: Mapping[str, Nodes]) -> Iterator[Lay
         own = [node for name in names for node in unclaimed.pop(name)]
         if own:
             name, kind = _described(own)
-        elif whole := nodes[_first_written(plan)]:
+        elif whole := _served(plan, nodes):
             name, kind = _described(whole)
             name += " (part)"
         else:
@@ -84,13 +84,16 @@ def _has_product_after_softmax(ops: Sequence[str]) -> bool:
     return "Softmax" in ops and "MatMul" in ops[ops.index("Softmax") :]
 
 
-def _first_written(plan: Plan) -> str:
-    """The tensor of the design for which a stage works, though it may compute only a part."""
+def _served(plan: Plan, nodes: Mapping[str, Nodes]) -> Nodes:
+    """The nodes for which a stage works, though it computes only a part of one."""
     graph, name = plan.graph, plan.group.outputs[0].name
     users = users_of(graph.workload)
-    while name not in graph.written.tensors:
-        name = users[name][0].name
-    return name
+    while not nodes.get(name):
+        views = [name, *(each for each in graph.slices if graph.source_of(each) == name)]
+        if not (readers := [user for each in views for user in users.get(each, ())]):
+            return ()
+        name = readers[0].name
+    return nodes[name]
 
 
 def _host_steps(run: Run) -> list[list[HostStep]]:

@@ -25,6 +25,13 @@ from codegen.frontends.onnx.model import (
 _SILENT = 4  # of onnxruntime's log levels; whatever goes wrong is raised as well
 _FIRST_IR_VERSION_WITH_PLAIN_INITIALIZERS = 4
 _INTEGER_PRODUCTS = ("MatMulInteger", "ConvInteger", "QLinearMatMul", "QLinearConv")
+# onnxruntime takes no arrays of these types, and has few kernels for them.
+_WIDER = {
+    onnx.TensorProto.BFLOAT16: onnx.TensorProto.FLOAT,
+    onnx.TensorProto.INT4: onnx.TensorProto.INT8,
+    onnx.TensorProto.UINT4: onnx.TensorProto.UINT8,
+}
+_numpy_type = helper.tensor_dtype_to_np_dtype
 
 
 def run_whole(model: Model, inputs: Mapping[str, Array]) -> list[Any]:
@@ -57,23 +64,22 @@ def _session(model: onnx.ModelProto, may_rewrite: bool = False) -> Any:
 
 
 def run_on_host(node: onnx.NodeProto, values: Mapping[str, Any], model: Model) -> dict[str, Any]:
-    outputs = [name for name in node.output if name]
+    """The node's results, by name."""
     if operator(node) == "Constant" and node.attribute[0].name == "value":
-        return {outputs[0]: onnx.numpy_helper.to_array(node.attribute[0].t)}
+        return {node.output[0]: onnx.numpy_helper.to_array(node.attribute[0].t)}
     feeds = {name: values[name] for name in names_read(node) if name in values}
     try:
-        graph = helper.make_graph(
-            [node],
-            "node",
-            [_described(name, value) for name, value in feeds.items()],
-            [helper.make_empty_tensor_value_info(name) for name in outputs],
-        )
-        alone = helper.make_model(
-            graph,
-            ir_version=max(model.proto.ir_version, _FIRST_IR_VERSION_WITH_PLAIN_INITIALIZERS),
-            opset_imports=[helper.make_opsetid(*entry) for entry in model.opsets.items()],
-        )
-        results = _session(alone).run(None, feeds)
+        alone = _alone(node, feeds, model)
+        inferred = onnx.shape_inference.infer_shapes(alone).graph.output
+        types = {each.name: each.type.tensor_type.elem_type for each in inferred}
+        narrow = {name: code for name, code in types.items() if code in _WIDER}
+        feeds = {name: _widened(value) for name, value in feeds.items()}
+        wide = _alone(node, feeds, model)
+        for output in (each for each in wide.graph.output if each.name in narrow):
+            name, output.name = output.name, f"{output.name} widened"
+            cast = helper.make_node("Cast", [name], [output.name], to=_WIDER[narrow[name]])
+            wide.graph.node.append(cast)
+        results = dict(zip(types, _session(wide).run(None, feeds), strict=True))
     except MemoryError:
         raise
     except Exception as error:  # onnxruntime's errors share no base class
@@ -81,7 +87,26 @@ def run_on_host(node: onnx.NodeProto, values: Mapping[str, Any], model: Model) -
             f"node {node_name(node)} ({operator(node)}) cannot run on the array, nor in "
             f"onnxruntime: {first_lines(error)}"
         ) from None
-    return dict(zip(outputs, results, strict=True))
+    return results | {e: results[e].astype(_numpy_type(code)) for e, code in narrow.items()}
+
+
+def _alone(node: onnx.NodeProto, feeds: Mapping[str, Any], model: Model) -> onnx.ModelProto:
+    graph = helper.make_graph(
+        [node],
+        "node",
+        [_described(name, value) for name, value in feeds.items()],
+        [helper.make_empty_tensor_value_info(name) for name in node.output if name],
+    )
+    return helper.make_model(
+        graph,
+        ir_version=max(model.proto.ir_version, _FIRST_IR_VERSION_WITH_PLAIN_INITIALIZERS),
+        opset_imports=[helper.make_opsetid(*entry) for entry in model.opsets.items()],
+    )
+
+
+def _widened(value: Any) -> Any:
+    code = isinstance(value, np.ndarray) and helper.np_dtype_to_tensor_dtype(value.dtype)
+    return value.astype(_numpy_type(_WIDER[code])) if code in _WIDER else value
 
 
 def _described(name: str, value: Any) -> onnx.ValueInfoProto:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 from typing import Any, NamedTuple
@@ -14,7 +14,6 @@ from numpy.typing import ArrayLike
 
 from aiesim.arrays import Array, numpy_dtype
 from aiesim.dtypes import TENSOR_DTYPES, DType
-from aiesim.errors import RefusedError
 from codegen.frontends.onnx.values import AxisDims, DimSizes, NotOnArray, OnnxValue, joined
 from codegen.workload.builder import Builder
 from codegen.workload.model import Affine, Expr, Number, Reduce, Ref, factors, rewrite, walk
@@ -34,16 +33,24 @@ def is_float(element: np.dtype[Any]) -> bool:
     return element == np.float64 or (element in DTYPES and DTYPES[element].is_float)
 
 
+def f32_number(value: float) -> Number:
+    """The shortest decimal that stands for the nearest f32."""
+    with np.errstate(over="ignore"):
+        return Number(float(str(np.float32(value))))
+
+
 class OnnxTensors:
     """`float_type`, if there is one, is the type of float operands and of what is stored."""
 
-    def __init__(self, float_type: DType | None) -> None:
+    def __init__(self, float_type: DType | None, follows_subscripts: bool) -> None:
         self.float_type = float_type
+        self.follows_subscripts = follows_subscripts  # whether the device's DMAs can
         self.dims = DimSizes()
         self.builder = Builder(self.dims.sizes)  # type: ignore[arg-type]
         self.values: dict[str, OnnxValue] = {}  # by their names in the model
         self.making = ""  # the name of the value whose node is being translated
         self.holds: dict[str, str] = {}  # for each tensor that is defined, the name of its value
+        self.operands: set[str] = set()  # those tensors that only prepare a node's operand
         # An array stands in expressions under a name of its own, until its dims are settled. It
         # then becomes an input, and one more for each other way in which it is read.
         self.arrays: dict[str, HostArray] = {}
@@ -51,10 +58,7 @@ class OnnxTensors:
         self._inputs_made: dict[object, str] = {}
 
     def dtype_of(self, element: np.dtype[Any]) -> DType:
-        if element == np.float64:
-            if self.float_type is None:
-                problem = "the array cannot compute in float64; choose a type with --dtype"
-                raise RefusedError(problem)
+        if element == np.float64 and self.float_type is not None:
             return DType.F32
         if element not in DTYPES and element not in _HELD_AS:
             raise NotOnArray
@@ -71,11 +75,8 @@ class OnnxTensors:
         if array.dtype == np.int64 and (array != array.astype(np.int32)).any():
             raise NotOnArray
         if source.is_constant and array.size == 1 and array.item() == array.item():
-            with np.errstate(over="ignore"):
-                number = (
-                    float(str(np.float32(array.item()))) if dtype.is_float else int(array.item())
-                )
-            return OnnxValue(axes, Number(number), array.dtype)
+            number = f32_number(array.item()) if dtype.is_float else Number(int(array.item()))
+            return OnnxValue(axes, number, array.dtype)
         return OnnxValue(axes, self._standing_for(source, joined(axes), dtype), array.dtype)
 
     def constant(self, elements: ArrayLike, purpose: str) -> OnnxValue:
@@ -103,12 +104,23 @@ class OnnxTensors:
 
     def broadcast(self, values: Sequence[OnnxValue]) -> tuple[tuple[AxisDims, ...], list[Expr]]:
         """The axes of an elementwise result, and each value's expression over them."""
+        values = self._with_one_loop_nest(values)
         costly_first = sorted(values, key=lambda value: not has_product(value.expr))
         axes: list[AxisDims] = []
         for at in range(-max(len(value.axes) for value in values), 0):
             present = [(value, value.axes[at]) for value in costly_first if len(value.axes) >= -at]
             axes.append(self.lined_up(present, joined(axes)))
         return tuple(axes), [self.dims.placed(value, axes) for value in values]
+
+    def _with_one_loop_nest(self, values: Sequence[OnnxValue]) -> list[OnnxValue]:
+        """A stage has products of one depth, so of a block and its shortcut the first is stored."""
+        depths = [
+            {tuple(self.dims.sizes_of(each.over)) for each in _products(value.expr)}
+            for value in values
+        ]
+        last = next(filter(None, reversed(depths)), None)
+        pairs = zip(values, depths, strict=True)
+        return [self.stored(value) if own and own != last else value for value, own in pairs]
 
     def operand(self, value: OnnxValue, along: Sequence[AxisDims]) -> OnnxValue:
         """The value as a plain read, in the type of operands, that varies along some axes."""
@@ -150,6 +162,11 @@ class OnnxTensors:
         self.builder.outputs += [name] if name not in self.builder.outputs else []
         return name
 
+    def check_readable(self, value: OnnxValue) -> None:
+        """Raises NotOnArray now if the value could not be stored later."""
+        if not self.follows_subscripts:
+            rewrite(value.expr, self._settle)
+
     def _define(self, label: str, dims: AxisDims, dtype: DType, expr: Expr) -> str:
         value = rewrite(expr, self._settle)
         name = self.builder.temporary(self._fresh_name(label), dims, dtype, value).name
@@ -186,7 +203,7 @@ class OnnxTensors:
         if not isinstance(node, Ref) or node.subscripts is None:
             return node
         if (source := self.arrays.get(node.name)) is None:
-            return self.builder.element(node.name, node.subscripts)
+            return self._element(node.name, node.subscripts)
         tensor, viewed = self.builder.tensors[node.name], self._viewed(node, source)
         elements, dims = viewed or (source.elements, tensor.dims)
         key = source.label, elements.ctypes.data, elements.strides, dims, tensor.dtype
@@ -195,7 +212,13 @@ class OnnxTensors:
             self.builder.input(name, dims, tensor.dtype)
             self.inputs[name] = source._replace(elements=elements)
         name = self._inputs_made[key]
-        return Ref(name) if viewed else self.builder.element(name, node.subscripts)
+        return Ref(name) if viewed else self._element(name, node.subscripts)
+
+    def _element(self, name: str, subscripts: Sequence[Affine]) -> Ref:
+        ref = self.builder.element(name, subscripts)
+        if ref.subscripts and not self.follows_subscripts:
+            raise NotOnArray
+        return ref
 
     def _viewed(self, ref: Expr, source: HostArray) -> tuple[Array, AxisDims] | None:
         """The elements that are read, as an array of their own, if the host need do no work.
@@ -234,4 +257,9 @@ class OnnxTensors:
 
 def has_product(expr: Expr) -> bool:
     """Whether an expression has a product of two tensors, which is too dear to compute twice."""
-    return any((sides := factors(node)) and sides[0] != sides[1] for node in walk(expr))
+    return any(_products(expr))
+
+
+def _products(expr: Expr) -> Iterator[Reduce]:
+    sums = (node for node in walk(expr) if isinstance(node, Reduce))
+    return (node for node in sums if (sides := factors(node)) and sides[0] != sides[1])

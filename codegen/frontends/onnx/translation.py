@@ -16,6 +16,7 @@ import numpy as np
 import onnx
 
 from aiesim.arrays import Array
+from aiesim.device.model import Device
 from aiesim.dtypes import DType
 from aiesim.errors import RefusedError
 from codegen.frontends.onnx.host import run_on_host
@@ -30,7 +31,8 @@ from codegen.workload.model import Ref, tree_size, walk
 _LONGEST_IDIOM = 12  # in nodes: enough for a norm or a gelu that is spelt out
 _LARGEST_EXPRESSION = 160  # in operations and operands, written out
 _CHEAP_EXPRESSION = 8
-_KEEP_WEIGHTS_QUANTISED = ("MatMul", "Gemm", "Conv", "Transpose", "Reshape")
+_PRODUCTS = ("MatMul", "Gemm", "Conv")
+_KEEP_WEIGHTS_QUANTISED = (*_PRODUCTS, "Transpose", "Reshape")
 
 
 class ReturnedValue(NamedTuple):
@@ -54,8 +56,10 @@ class Segment:
 class Translator:
     """Gives a model's segments in turn. Each one's results must be in `on_host` before the next."""
 
-    def __init__(self, model: Model, inputs: Mapping[str, Array], float_type: DType | None) -> None:
-        self.model, self.float_type = model, float_type
+    def __init__(
+        self, model: Model, inputs: Mapping[str, Array], float_type: DType | None, device: Device
+    ) -> None:
+        self.model, self.float_type, self.device = model, float_type, device
         self.on_host: dict[str, Any] = {**model.initializers, **inputs}
         self.constants = model.initializers.keys() - inputs.keys()
         self.hosted: list[onnx.NodeProto] = []  # the nodes that the host computes at run time
@@ -69,7 +73,8 @@ class Translator:
     def next_segment(self) -> Segment | None:
         """Runs the host's nodes as far as they go. None says that every output is on the host."""
         while self.waiting:
-            tensors, lowered = OnnxTensors(self.float_type), set[int]()
+            tensors = OnnxTensors(self.float_type, follows_subscripts=self.device.mem_rows > 0)
+            lowered = set[int]()
             self.waiting = [at for at in self.waiting if not self._take(at, tensors, lowered)]
             later = (name for at in self.waiting for name in names_read(self.model.nodes[at]))
             needed = dict.fromkeys((*self.model.outputs, *later))
@@ -104,12 +109,22 @@ class Translator:
             raise RefusedError(f"node {node_name(proto)} ({kind}): {error}") from None
         if not is_on_host:
             return False
+        if kind in _PRODUCTS and not is_constant:
+            self._refuse_float64(proto)
         self.on_host |= run_on_host(proto, self.on_host, self.model)
         if is_constant:
             self.constants |= {*proto.output}
         else:
             self.hosted.append(proto)
         return True
+
+    def _refuse_float64(self, proto: onnx.NodeProto) -> None:
+        """A product is what a user wants timed, so its type alone does not make it the host's."""
+        if self.float_type is None and self.on_host[proto.input[0]].dtype == np.float64:
+            raise RefusedError(
+                f"node {node_name(proto)} ({operator(proto)}): the array cannot compute in "
+                "float64; choose a type with --dtype"
+            )
 
     def _free_on_host(self, node: OnnxNode) -> Array | None:
         """The result of a node that asks for a shape, or reshapes an array of the host's."""
@@ -147,11 +162,15 @@ class Translator:
 
     def _lower(self, node: OnnxNode) -> None:
         tensors, outputs = node.tensors, node.proto.output
-        tensors.making = outputs[0]
+        tensors.making, before = outputs[0], len(tensors.holds)
         made = LOWERINGS[operator(node.proto)](node)
-        for name, value in zip(
-            outputs, [made] if isinstance(made, OnnxValue) else made, strict=False
-        ):
+        values = [made] if isinstance(made, OnnxValue) else made
+        for value in values:
+            tensors.check_readable(value)
+        if any(reduced_dims(value.expr) for value in values):  # the node's own work is yet to come
+            new = list(tensors.holds)[before:]
+            tensors.operands.update(name for name in new if tensors.holds[name] == outputs[0])
+        for name, value in zip(outputs, values, strict=False):
             tensors.values[name] = value
             if self._is_worth_storing(name, value):
                 tensors.stored(value)
@@ -190,7 +209,8 @@ class Translator:
                 tensors.returned(name), tensors.dims.shape(value), value.element
             )
         needed = [tensor.name for tensor in tensors.builder.needed()]
-        nodes = {e: self._claimed(tensors.holds[e], lowered) for e in needed if e in tensors.holds}
+        results_of_nodes = (e for e in needed if e in tensors.holds and e not in tensors.operands)
+        nodes = {name: self._claimed(tensors.holds[name], lowered) for name in results_of_nodes}
         arrays = {name: tensors.inputs[name] for name in needed if name in tensors.inputs}
         places = {name: f"{self.model.path}, {label}" for name, label in tensors.holds.items()}
         constants = {name: each.elements for name, each in arrays.items() if each.is_constant}

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 
 from aiesim.arrays import numpy_dtype
+from aiesim.device.loading import load_device
 from codegen.design.model import translated_design
 from codegen.frontends.onnx.host import run_whole
 from codegen.frontends.onnx.inputs import complete_inputs
@@ -38,7 +39,7 @@ def meaning(path, dtype=None):
     """A model's outputs by the reference and by onnxruntime, its designs and host nodes."""
     model = load_model(Path(path))
     inputs, _ = complete_inputs(model, {}, {}, seed=0)
-    translator, designs = Translator(model, inputs, dtype), []
+    translator, designs = Translator(model, inputs, dtype, load_device("npu1")), []
     while segment := translator.next_segment():
         designs.append(design := translated_design(segment.translation, path, {}))
         made = evaluated(design, {**design.constants, **segment.inputs})

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from aiesim.dtypes import DType
+from codegen.frontends.onnx.ops.scaling import rescaled
 from codegen.frontends.onnx.tensors import OnnxTensors, is_float
 from codegen.frontends.onnx.values import AxisDims, NotOnArray, OnnxValue, joined
-from codegen.workload.model import Apply, Expr, Ref, product
+from codegen.workload.model import Apply, Expr, Number, Ref, product
 from codegen.workload.scope import call
 
 
@@ -81,8 +81,10 @@ def summed(tensors: OnnxTensors, lhs: Expr, rhs: Expr, over: AxisDims) -> Expr:
         kept = tuple(dim for dim in dims if dim not in over)
         columns = tensors.constant_over(np.asarray(sums), kept, "sums", DType.I32)
         result = call("sub", result, call("mul", columns, left.zero))
-    scales = [scale for scale in (left.scale, right.scale) if scale is not None]
-    return reduce(partial(call, "mul"), scales, result)
+    result = result if right.scale is None else call("mul", result, right.scale)
+    if isinstance(left.scale, Number) and left.scale.value > 0:
+        return tensors.builder.as_float(rescaled(tensors, result, left.scale.value))
+    return result if left.scale is None else call("mul", result, left.scale)
 
 
 def _integer_operand(

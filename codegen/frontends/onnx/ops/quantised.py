@@ -16,9 +16,10 @@ from aiesim.dtypes import DType
 from codegen.frontends.onnx.node import Lowering, OnnxNode, axis_number
 from codegen.frontends.onnx.ops.elementwise import F32, I32, applied, combined, floats
 from codegen.frontends.onnx.ops.moves import swapped
-from codegen.frontends.onnx.ops.operands import Quantised
+from codegen.frontends.onnx.ops.operands import Quantised, quantised
 from codegen.frontends.onnx.ops.products import matmul
 from codegen.frontends.onnx.ops.reductions import per_channel, rows_of
+from codegen.frontends.onnx.ops.scaling import rescaled
 from codegen.frontends.onnx.ops.windows import convolved
 from codegen.frontends.onnx.tensors import DTYPES, HostArray, OnnxTensors, is_float
 from codegen.frontends.onnx.values import NotOnArray, OnnxValue
@@ -84,13 +85,29 @@ def _quantised(tensors: OnnxTensors, x: OnnxValue, scale: OnnxValue, zero: OnnxV
     held = DType.U8 if is_shifted else dtype
 
     def build(real: Expr, step: Expr, point: Expr) -> Expr:
-        whole: Expr = call("round", call("div", real, step))
-        whole = whole if is_shifted or point == Number(0) else call("add", whole, point)
+        point = Number(0) if is_shifted else point
+        match quantised(tensors, real):
+            case Quantised(Ref() as integers, old_point, old_step) if (
+                old_point or Number(0),
+                old_step,
+            ) == (point, step) and tensors.builder.type_of(integers) is held:
+                return integers  # quantised again as it was, as around a reshape
+        whole = _in_steps(tensors, real, step)
+        whole = whole if point == Number(0) else call("add", whole, point)
         least, most = map(Number, held.limits)
         return call("minimum", call("maximum", whole, least), most)
 
-    result = tensors.stored(combined(tensors, build, x, scale, zero, element=zero.element), held)
+    result = combined(tensors, build, x, scale, zero, element=zero.element)
+    result = result if isinstance(result.expr, Ref) else tensors.stored(result, held)
     return result.with_expr(call("sub", result.expr, Number(_SIGN))) if is_shifted else result
+
+
+def _in_steps(tensors: OnnxTensors, real: Expr, step: Expr) -> Expr:
+    """A tensor that is merely read is divided, so that its ties fall as the standard says."""
+    if isinstance(real, Ref) or not (isinstance(step, Number) and step.value > 0):
+        return call("round", call("div", real, step))
+    steps = rescaled(tensors, real, 1.0, over=step.value)
+    return call("round", steps) if tensors.builder.type_of(steps).is_float else steps
 
 
 def _in_blocks(node: OnnxNode, x: OnnxValue, parameter: OnnxValue) -> tuple[OnnxValue, OnnxValue]:

@@ -11,7 +11,7 @@ import numpy as np
 from aiesim.arrays import Array
 from codegen.frontends.onnx.node import Lowering, OnnxNode, axis_number
 from codegen.frontends.onnx.ops.elementwise import I32, applied, floats
-from codegen.frontends.onnx.tensors import OnnxTensors, has_product, is_float
+from codegen.frontends.onnx.tensors import OnnxTensors, f32_number, has_product, is_float
 from codegen.frontends.onnx.values import AxisDims, NotOnArray, OnnxValue, joined
 from codegen.workload.model import Apply, Expr, Number, Reduce, factors, product
 from codegen.workload.scope import Scope, call
@@ -116,7 +116,7 @@ def _norm(
     x, over = rows_of(node.tensors, x, range(axis_number(first, len(x.axes)), len(x.axes)))
     if not over:
         raise NotOnArray
-    epsilon = Number(float(str(np.float32(node.options.get("epsilon", 1e-5)))))
+    epsilon = f32_number(node.options.get("epsilon", 1e-5))
     return x.with_expr(function(x.expr, over, epsilon))
 
 
