@@ -77,6 +77,39 @@ def _split(
     return tuple(inner), [sum(shift) for shift in shifts]
 
 
+def joined(pieces: Iterable[Piece], dma: DmaSpec) -> list[Piece]:
+    """Makes one linear transfer of pieces that follow each other in memory, and take no lock."""
+    firsts: list[Piece] = []
+    lengths: list[int] = []
+    end = None  # the buffer, and the offset in it, at which the last transfer could go on
+    for piece in pieces:
+        length, longest = _linear_lengths(piece.access, dma.length_bits)
+        if (
+            length
+            and end == (piece.access.buffer, piece.offset)
+            and lengths[-1] + length <= longest
+        ):
+            lengths[-1] += length
+        else:
+            firsts.append(piece)
+            lengths.append(length)
+        end = (piece.access.buffer, piece.offset + length) if length else None
+    return [
+        first._replace(access=first.access._replace(pattern=(Stride(length, 1),)))
+        if length > first.access.elements
+        else first
+        for first, length in zip(firsts, lengths, strict=True)
+    ]
+
+
+@lru_cache(maxsize=1024)
+def _linear_lengths(access: TransferShape, length_bits: int) -> tuple[int, int]:
+    """Gives a transfer's elements, or 0 if it must stay apart, and the most that it could have."""
+    is_plain = access.acquire is access.release is access.packet is None
+    length = access.elements if is_plain and is_contiguous(access.pattern) else 0
+    return length, _elements(2**length_bits - 1, access.dtype)
+
+
 def _elements(words: int, dtype: DType) -> int:
     return words * WORD_BITS // dtype.bits
 

@@ -10,7 +10,7 @@ from aiesim.errors import CapacityError
 from aiesim.program.fabric import Channel, Stride, Task
 from aiesim.program.model import Await, HostOp
 from aiesim.program.toolchain import pattern_limits
-from codegen.lowering.descriptors import Piece, descriptor, legalise
+from codegen.lowering.descriptors import Piece, descriptor, joined, legalise
 from codegen.lowering.folding import Repetition, fold
 from codegen.lowering.moves import Script
 from codegen.lowering.rings import idle_lock
@@ -73,10 +73,10 @@ def _runs(plan: Plan, script: Script, ids: range, blocks: int) -> Iterator[Repet
         if len(pieces) <= len(ids):
             pending += _shifted(pieces, shifts, start)
             continue
-        yield from fold(pending, dma, len(ids))
+        yield from fold(joined(pending, dma), dma, len(ids))
         yield from (run._replace(chain=_shifted(run.chain, shifts, start)) for run in runs)
         pending = []
-    yield from fold(pending, dma, len(ids))
+    yield from fold(joined(pending, dma), dma, len(ids))
 
 
 def _shifted(pieces: Sequence[Piece], shifts: Mapping[str, int], start: int) -> list[Piece]:

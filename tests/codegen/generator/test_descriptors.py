@@ -10,7 +10,7 @@ from aiesim.device.loading import load_device
 from aiesim.dtypes import DType
 from aiesim.program.fabric import Stride, UseLock
 from aiesim.program.toolchain import PatternLimits
-from codegen.lowering.descriptors import legalise
+from codegen.lowering.descriptors import Piece, joined, legalise
 from codegen.lowering.folding import fold
 from codegen.lowering.moves import Move, TimeWindow, TransferShape
 
@@ -60,3 +60,11 @@ def test_a_move_keeps_its_addresses_and_its_locks(pattern, descriptors):
         assert access.elements < 2**DMA.length_bits
         assert all(1 <= stride <= 2**DMA.step_bits for _, stride in access.pattern)
         assert all(size < 2**DMA.wrap_bits for size, _ in access.pattern[1:])
+
+
+def test_neighbouring_runs_join_unless_one_takes_a_lock_or_the_length_runs_out():
+    plain = TransferShape("x", DType.I32, (Stride(50, 1),))
+    shapes = [plain, plain, plain, plain._replace(acquire=TAKE), plain, plain._replace(buffer="y")]
+    pieces = joined([Piece(shape, 50 * at, at) for at, shape in enumerate(shapes)], DMA)
+    found = [(piece.offset, piece.access.elements) for piece in pieces]
+    assert found == [(0, 100), (100, 50), (150, 50), (200, 50), (250, 50)]
