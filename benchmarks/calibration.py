@@ -35,7 +35,9 @@ _NEUTRAL_DRAM = {
     "page_open_ns": 5,
     "sibling_share": 0.5,
     "load_share": 0.25,
-    "turnaround_share": 1,
+    # Fitted to either stock machine alone, this comes out within 3% of 3 KB. So each takes it from
+    # the other, and its own rows, most of which have one of two strides, need not tell it.
+    "page_bytes": 3072,
 }
 
 # Where each fit starts: what the machine's own sources state, and round numbers for the rest.
@@ -77,9 +79,10 @@ STARTS: dict[str, dict[str, Any]] = {
 # A plain chip's kernel constants are not fitted. To estimate their error on a kernel that was not
 # traced, its traces are cross-validated from these: one cycle, or a count of partial products.
 _NEUTRAL_KERNEL = {
-    "issue": {"multiply_f32_cycles": 9, "multiply_i32_cycles": 4, "smooth_cycles": 1},
+    "issue": {"multiply_f32_cycles": 9, "smooth_cycles": 1},
     "latency": {"simple_cycles": 2, "scalar_function_cycles": 50},
     "table_unpipelined_share": 0.5,
+    "float_load_cycles": 1,
 }
 CHIPS = {chip: {"base": chip, "timing": {"kernel": _NEUTRAL_KERNEL}} for chip in ("npu1", "npu2")}
 

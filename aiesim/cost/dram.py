@@ -71,7 +71,9 @@ def price(
 
     bus_ns = asked.lines * dram.line_bytes / dram.gb_per_s
     # Writes are posted, so they never wait for a page.
-    opening_ns = 0 if write else asked.pages * dram.page_open_ns
+    unused = max(0, 1 - run / dram.line_bytes)
+    page_ns = dram.page_open_ns * (1 + dram.partial_line_share * unused)
+    opening_ns = 0 if write else asked.pages * page_ns
     switching_ns = 0 if write else asked.page_switches * dram.page_switch_ns
     request_ns = asked.requests * dram.request_ns + switching_ns
     # Long rows are served in batches, and each short one turns the bus round.

@@ -21,6 +21,7 @@ _ROW_BITS = 256  # elements that lie this far apart come from different loads
 
 
 def loop_price(core: CoreSpec, timing: KernelTiming, loop: VectorLoop) -> Price:
+    """Prices a call's loop as a tuned one, and adds what the machine's compiler loses."""
     each = [_counts(core, loop, value) for value in range(len(loop.steps))]
     counts = total(*zip(each, loop.repeats, strict=True))
     transfers = [0.0] * len(loop.kernel.parameters)
@@ -30,9 +31,11 @@ def loop_price(core: CoreSpec, timing: KernelTiming, loop: VectorLoop) -> Price:
             transfers[int(step.constant)] += found.get(step.op, 0) * repeats
             if _is_transposed(_pattern(core, loop, step)):  # such accesses go in pairs, to one bank
                 own_conflicts += found.get(step.op, 0) * repeats / 2
-    least = max(*transfers, _recurrence(timing, loop))  # a bank has one port
+    body = _body(loop, each)
+    inner = _pipelined(timing, loop, body)
+    least = max(*transfers, inner, _recurrence(timing, loop))  # a bank has one port
     cycles = loop_cycles(replace(timing, unpipelined_share=0, lanes_share=1), counts, least)
-    cycles += _lost_by_compiler(core, timing, loop, each)
+    cycles += _lost_by_compiler(core, timing, loop, _fill(timing, loop, body), inner)
     busiest = max(1, least, busiest_slot(timing, counts), cycles)
     meetings = tuple(
         (first, second, min(one * other / busiest, one, other))
@@ -42,27 +45,51 @@ def loop_price(core: CoreSpec, timing: KernelTiming, loop: VectorLoop) -> Price:
     return Price(cycles + _fill(timing, loop, each), counts, meetings, own_conflicts)
 
 
-def _lost_by_compiler(
-    core: CoreSpec, timing: KernelTiming, loop: VectorLoop, each: list[Counts]
-) -> float:
-    """What the innermost loop takes beyond a tuned one, on a machine whose kernels are not tuned.
-
-    Without software pipelining an iteration lasts as long as its longest chain of steps. Steps
-    that do not depend on each other still overlap, and work outside the loop costs no more.
-    """
+def _body(loop: VectorLoop, each: list[Counts]) -> list[Counts]:
+    """Keeps the counts of the steps that the innermost loop does on the data that it loads."""
     iterations = max(loop.repeats)
     on_data: list[bool] = []
     for value, step in enumerate(loop.steps):
         is_inner = loop.repeats[value] == iterations and step.op != "fold"
         reads = step.op == "load" or any(on_data[arg] for arg in step.args)
         on_data.append(is_inner and reads and not loop.is_uniform(value))
-    body = [counts if counted else {} for counts, counted in zip(each, on_data, strict=True)]
-    pipelined = busiest_slot(timing, total(*((counts, iterations) for counts in body)))
-    chain = _fill(timing, loop, body)
-    vectors = iterations * max(1, loop.width * _NARROW_LANE_BITS / core.vector_bits)
-    slower = pipelined + timing.unpipelined_share * max(0, vectors * chain - pipelined)
+    return [counts if counted else {} for counts, counted in zip(each, on_data, strict=True)]
+
+
+def _pipelined(timing: KernelTiming, loop: VectorLoop, body: list[Counts]) -> float:
+    """Gives the cycles of the innermost loop if its iterations overlap as far as they can."""
+    counts = total(*((counts, max(loop.repeats)) for counts in body))
+    computes_floats = any(
+        step.dtype.is_float and (own.get("multiply") or own.get("float_add"))
+        for step, own in zip(loop.steps, body, strict=True)
+    )
+    paced_loads = counts.get("load", 0) if computes_floats and counts.get("store") else 0
+    return max(busiest_slot(timing, counts), paced_loads * timing.float_load_cycles)
+
+
+def _lost_by_compiler(
+    core: CoreSpec, timing: KernelTiming, loop: VectorLoop, chain: float, pipelined: float
+) -> float:
+    """Gives what the innermost loop takes beyond a tuned one, where kernels are not tuned.
+
+    Without software pipelining an iteration lasts as long as its longest chain of steps. Steps
+    that do not depend on each other still overlap, and work outside the loop costs no more.
+    """
+    vectors = max(loop.repeats) * max(1, loop.width * _NARROW_LANE_BITS / core.vector_bits)
+    serial = vectors * chain / _points_in_one_iteration(loop)
+    slower = pipelined + timing.unpipelined_share * max(0, serial - pipelined)
     # The price has that chain once already, for filling the pipeline.
     return max(0, slower / timing.lanes_share - pipelined - timing.unpipelined_share * chain)
+
+
+def _points_in_one_iteration(loop: VectorLoop) -> int:
+    """Two points that read each other's operands, as a rotation's do, share their loads."""
+    kernel = loop.kernel
+    return prod(
+        2
+        for at in loop.outer
+        if kernel.loops[at].size == 2 and any(each.strides[at] < 0 for each in kernel.inputs)
+    )
 
 
 def _counts(core: CoreSpec, loop: VectorLoop, value: int) -> Counts:

@@ -42,6 +42,7 @@ class DramTiming:
     request_ns: float  # between two requests of a channel that is alone
     page_switch_ns: float  # more, for a read in another page than the one before
     page_open_ns: float  # for a descriptor's first read of a page; all channels queue for this
+    partial_line_share: float  # by which that is longer, for runs that use nothing of their line
     turnaround_share: float  # of a short row's bus time, in which the other direction cannot move
     duplex_share: float  # of `gb_per_s`, by which reads and writes together exceed it
     channel_gb_per_s: float  # that one channel can ask for, with no other traffic
@@ -100,6 +101,7 @@ class KernelTiming:
     issue: IssueTiming
     latency: LatencyTiming
     # How good the compiler's loops are. These apply to all kernels but matmuls.
+    float_load_cycles: float  # the least for each load, in a loop that computes and stores floats
     lanes_share: float  # of a vector's lanes, that its operations use
     unpipelined_share: float  # 0: iterations overlap fully; 1: each waits for the one before
     table_unpipelined_share: float  # the least of that, in a loop that reads tables

@@ -46,7 +46,7 @@ _OF_MATMULS = (
     Constant("timing.dram.page_open_ns", 1.3, 0.01, 10_000),
     Constant("timing.dram.sibling_share", 1.3, 0.001, 1),
     Constant("timing.dram.load_share", 1.3, 0.001, 1),
-    Constant("timing.dram.turnaround_share", 0.2, 0.001, 1),
+    Constant("timing.dram.partial_line_share", 1.3, 0, 1, offset=0.1),
 )
 _UNPIPELINED = Constant("timing.kernel.unpipelined_share", 2, 0, 1, offset=0.1)
 _LANES = Constant("timing.kernel.lanes_share", 1, 0.01, 1)
@@ -70,7 +70,7 @@ _OF_VECTOR_TRACES = (
     _LATENCY,
     _ROOT,
     Constant("timing.kernel.issue.multiply_f32_cycles", 1, 1, 1000),
-    Constant("timing.kernel.issue.multiply_i32_cycles", 1, 1, 1000),
+    Constant("timing.kernel.float_load_cycles", 1.3, 0, 100, offset=0.5),
     Constant("timing.kernel.table_unpipelined_share", 2, 0, 1, offset=0.1),
 )
 

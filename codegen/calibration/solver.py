@@ -18,6 +18,7 @@ _MOST_JACOBIANS = 5
 _STEPS_PER_JACOBIAN = 5
 _LEAST_GAIN = 0.005  # as a share of the loss
 _REWEIGHTINGS = 20
+_SWEEPS = 10  # over all constants, for each reweighting
 _MOST_VISITED = 5
 
 
@@ -73,14 +74,12 @@ def _jacobian(residuals: Callable[[Vector], Vector], point: Vector, most: Vector
 
 
 def _step(slopes: Vector, now: Vector, low: Vector, high: Vector) -> Vector:
-    """The best step of the linearised problem. What reaches a bound is held there."""
+    """Finds the best step of the linearised problem within the bounds, one constant at a time."""
     step = np.zeros(slopes.shape[1])
-    free = np.ones(len(step), dtype=bool)
     for _ in range(_REWEIGHTINGS):
-        weights = NOISE / np.hypot(now + slopes @ step, NOISE)
-        weighted = slopes[:, free].T * weights
-        normal = weighted @ slopes[:, free] + _DAMPING * np.eye(free.sum())
-        step[free] = np.linalg.solve(normal, -weighted @ (now + slopes[:, ~free] @ step[~free]))
-        free &= (low <= step) & (step <= high)
-        step = np.clip(step, low, high)
+        weighted = slopes.T * (NOISE / np.hypot(now + slopes @ step, NOISE))
+        normal, pull = weighted @ slopes + _DAMPING * np.eye(len(step)), weighted @ now
+        for at in list(range(len(step))) * _SWEEPS:
+            best = step[at] - (pull[at] + normal[at] @ step) / normal[at, at]
+            step[at] = min(max(best, low[at]), high[at])
     return step

@@ -5,13 +5,13 @@ base: npu2
 name: krackan-iron
 description: Krackan (npu2), taken to be at 1.8 GHz, IRON's kernels and runtime
 timing:
-  dram: {gb_per_s: 55.6, duplex_share: 0.27}
+  dram: {gb_per_s: 55.7, duplex_share: 0.269}
   host: {dispatch_us: 162.0, channel_dispatch_us: 1.8}
 calibration:
   machine: krackan-iron
   measurements: 5
-  mean_error_percent: 3.772
-  fingerprint: sha256-6b10947be6a7e390
+  mean_error_percent: 3.757
+  fingerprint: sha256-bdfdcc59093dbe83
   fitted:
   - {key: timing.dram.gb_per_s, start: 56.0}
   - {key: timing.host.dispatch_us, start: 163.0}
@@ -21,5 +21,5 @@ calibration:
   - work: operator
     dtypes: [bf16]
     measurements: 5
-    held_out_error_percent: 6.452
-  checksum: sha256-6bd78affe425b592
+    held_out_error_percent: 6.511
+  checksum: sha256-42bcae41f70ff055

@@ -120,6 +120,7 @@ timing:
     turnaround_share: 1
     sibling_share: 0.5
     load_share: 0.25
+    partial_line_share: 0           # only ryzen-ai-max-395's rows show any
     duplex_share: 1                 # SIL: a copy moves 28 GB/s each way
     channel_gb_per_s: 16            # npu2's; a stream of npu1 is slower than this
   host:
@@ -160,6 +161,7 @@ timing:
       simple_cycles: 2              # CALLS
       scalar_function_cycles: 150   # CALLS
       multiply_cycles: 6            # ISA
+    float_load_cycles: 0            # CALLS: an add runs at the rate of its stores
     lanes_share: 1
     unpipelined_share: 0            # a tuned loop
     table_unpipelined_share: 0.4    # CALLS

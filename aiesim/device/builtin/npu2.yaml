@@ -50,6 +50,7 @@ timing:
     block_cycles: 7                 # a vector load's latency (ISA); agrees with GEMM, table 3
     float_dependence_cycles: 3      # ISA
     bfp16_conversion_cycles: 2      # from the two bf16 kernels of GEMM, tables 1 and 3
+    float_load_cycles: 2            # CALLS: an add, a multiplication and a rotation all take this
     issue:
       multiply_f32_cycles: 32       # CALLS
       smooth_cycles: 2              # CALLS

@@ -5,18 +5,18 @@ base: npu2
 name: strix-air
 description: Strix (npu2), taken to be at 1.8 GHz, mlir-air's kernels
 timing:
-  dram: {gb_per_s: 55.5, duplex_share: 0.326}
-  host: {dispatch_us: 82.3}
+  dram: {gb_per_s: 55.5, duplex_share: 0.269}
+  host: {dispatch_us: 81.4}
   kernel:
-    issue: {smooth_cycles: 21.7}
-    latency: {simple_cycles: 2.19, scalar_function_cycles: 21.0}
-    lanes_share: 0.56
+    issue: {smooth_cycles: 21.1}
+    latency: {simple_cycles: 1.59, scalar_function_cycles: 25.6}
+    lanes_share: 0.53
     unpipelined_share: 1.0
 calibration:
   machine: strix-air
   measurements: 48
-  mean_error_percent: 16.499
-  fingerprint: sha256-52fd8ab9b1ec6eb4
+  mean_error_percent: 5.094
+  fingerprint: sha256-19cbea15936c5211
   fitted:
   - {key: timing.dram.gb_per_s, start: 56.0}
   - {key: timing.host.dispatch_us, start: 82.0}
@@ -31,5 +31,5 @@ calibration:
   - work: operator
     dtypes: [bf16]
     measurements: 48
-    held_out_error_percent: 23.35
-  checksum: sha256-d0b5cfbec67a0532
+    held_out_error_percent: 6.235
+  checksum: sha256-04e75dc69b1cce65

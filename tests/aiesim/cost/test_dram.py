@@ -103,3 +103,9 @@ def test_the_readers_of_one_shim_slow_each_other(other, cycles):
 def test_requests_are_slower_under_load():
     constants = {"request_ns": 10, "gb_per_s": 32, "load_share": 0.5}
     assert cycles_a_segment(constants, [READ, FAR_READ], rows(64, 1024)) == 640 + 0.5 * 2 * 128
+
+
+@pytest.mark.parametrize(("run", "cycles_a_page"), [(64, 10), (32, 12), (16, 13)])
+def test_a_page_opens_more_slowly_for_part_of_a_line(run, cycles_a_page):
+    constants = {"page_open_ns": 10, "partial_line_share": 0.4}
+    assert cycles_a_segment(constants, [READ], rows(run, 8192)) == 64 * cycles_a_page

@@ -1,5 +1,7 @@
 """What a kernel without a matrix instruction counts, and what that costs."""
 
+from dataclasses import replace
+
 import pytest
 
 from aiesim.cost import kernel_cost, kernel_operations
@@ -78,11 +80,12 @@ def test_a_reduction_keeps_its_partial_results_in_registers():
     assert counts["float_add"] == 16 * 6  # each row's 64 lanes halve six times
 
 
-def test_a_transposition_takes_shuffles_and_meets_itself_in_a_bank():
-    plain, transposing = (
-        kernel_cost(NPU1, kernel(None, (F32, s), to=F32)) for s in (WHOLE, TRANSPOSED)
+def test_a_transposition_takes_shuffles_and_a_gather_meets_itself_in_a_bank():
+    plain, transposing, gathering = (
+        kernel_cost(NPU1, kernel(None, (F32, s), to=F32)) for s in (WHOLE, TRANSPOSED, (3, 100))
     )
-    assert transposing.cycles > 2 * plain.cycles and transposing.conflict_cycles == 64
+    assert transposing.cycles > 2 * plain.cycles and transposing.conflict_cycles == 0
+    assert gathering.conflict_cycles == 1024 / 2
 
 
 def test_buffers_in_one_bank_take_turns():
@@ -91,6 +94,25 @@ def test_buffers_in_one_bank_take_turns():
         return kernel_cost(NPU1, kernel("neg", F32, to=F32), buffers).conflict_cycles
 
     assert (conflicts(0, 16384), conflicts(0, 4096)) == (0, 128)
+
+
+def test_loads_pace_a_loop_of_npu2_that_computes_and_stores_floats():
+    free = load_device({"base": "npu2", "timing": {"kernel": {"float_load_cycles": 0}}})
+    floats, integers = kernel("mul", BF16, BF16), kernel("mul", DType.I16, DType.I16, to=I32)
+    assert inside(NPU2, floats) - inside(free, floats) == 64 * 2 - 32
+    assert inside(NPU2, integers) == inside(free, integers)
+
+
+def test_without_pipelining_two_points_that_swap_operands_still_overlap():
+    def pairs(other):
+        add = kernel("add", BF16, BF16)
+        whole = Parameter(BF16, (512, 1))
+        output = replace(add.outputs[0], parameter=whole)
+        return replace(add, loops=(Loop(2), Loop(512)), inputs=(whole, other), outputs=(output,))
+
+    plain = load_device({"base": "npu2", "timing": {"kernel": {"unpipelined_share": 1}}})
+    swapped, straight = Parameter(BF16, (-512, 1), 512), Parameter(BF16, (512, 1))
+    assert 2 * inside(plain, pairs(swapped)) == inside(plain, pairs(straight))
 
 
 @pytest.mark.parametrize("change", [{"lanes_share": 0.5}, {"unpipelined_share": 0.5}])
