@@ -13,10 +13,7 @@ from itertools import product
 from math import hypot, prod
 
 from aiesim.cost.dram import steady_cycles
-from codegen.search.work import Transfer, Work, task_cycles
-
-# Around the kernels of one step: to choose the buffers, and to take and give their locks.
-_STEP_OPERATIONS = 10
+from codegen.search.work import Transfer, Work, step_overhead, task_cycles
 
 _Shares = list[tuple[Transfer, float]]  # how much of a block's worth of each is fetched
 
@@ -33,12 +30,10 @@ class _Estimate:
         self.output = next(each for each in work.transfers if each.is_output)
         self.inputs = [each for each in work.transfers if not each.is_output]
         self.operands = [each for each in self.inputs if each.is_operand]
-        core = self.timing.core
-        looping = _STEP_OPERATIONS * core.scalar_op_cycles + core.loop_iteration_cycles
         # A single buffer is refilled only once the core has let go of it.
         self.single = [each for each in self.operands if each.l1_depth == 1]
         refill = max((self._delivery(each) for each in self.single if each.each_step), default=0)
-        self.step = work.step + looping + refill
+        self.step = work.step + step_overhead(work.device) + refill
         self.finish = work.passing + work.after
         self.compute = work.before + work.steps * self.step + work.masking + self.finish
         self.drain = self._delivery(self.output)

@@ -2,53 +2,54 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import permutations
 
-from codegen.mapping.choice import ArrayAxis, Choice, Dims
-from codegen.mapping.indexing import Digit, volume
-from codegen.mapping.tiling import spread
-from codegen.search.space import Space, waste
-
-Move = Callable[[Choice], Choice]  # one that cannot be made gives the same choice back
+from codegen.mapping.choice import Choice
+from codegen.search.space import Block, Space, waste
 
 _MOST_DIMS_TRADED = 4
 _TOLERATED_WASTE = 1.02
+_WAYS = (1, -1)
 
 
-def moves(space: Space, spreads: Iterable[tuple[Dims, Dims]] = ()) -> list[Move]:
-    """The changes that most often pay come first. `spreads` are those worth another try."""
-    dims, ways = space.open_dims, (1, -1)
-    found: list[Move] = [partial(_refetch, space, way) for way in ways]
-    longest = sorted(dims, key=space.sizes.__getitem__)[-_MOST_DIMS_TRADED:]
-    found += [partial(_resize, space, False, {dim: 1}) for dim in dims]
-    found += [partial(_resize, space, False, {a: 1, b: -1}) for a, b in permutations(longest, 2)]
-    found += [partial(_resize, space, False, {dim: -1}) for dim in dims]
-    found += [partial(_respread, *spread) for spread in dict.fromkeys(spreads)]
-    found += [partial(replace, resident=sides, order=order) for sides, order in space.residencies]
-    found += [partial(_recount, space, axis, way) for way in (-1, 1) for axis in ("cols", "rows")]
-    found += [partial(replace, l2_depth=depth) for depth in space.l2_depths]
-    found += [partial(_resize, space, True, {dim: way}) for way in ways for dim in dims]
-    return found
+def neighbours(space: Space, choice: Choice) -> list[Choice]:
+    """Gives the choices with another block, array or way to feed the cores."""
+    blocks = (choice.extents | extents for extents in _other_extents(space, choice))
+    found = [space.resized(choice, block) for block in blocks if space.admits(block)]
+    counts = space.l2_steps(choice.extents)
+    found += [replace(choice, l2_steps=_next(counts, choice.l2_steps, way)) for way in _WAYS]
+    found += [replace(choice, resident=sides, order=order) for sides, order in space.residencies]
+    for name, axis, line in (("cols", choice.cols, space.cols), ("rows", choice.rows, space.rows)):
+        doublings = [length for length in line if length.bit_count() == 1 or length == line[-1]]
+        axes = (axis._replace(cores=_next(doublings, axis.cores, way)) for way in _WAYS)
+        found += [replace(choice, **{name: each}) for each in axes]
+    found += [replace(choice, l2_depth=depth) for depth in space.l2_depths]
+    return [each for each in dict.fromkeys(found) if each != choice]
 
 
-def halvings(space: Space) -> list[Move]:
-    """The moves that leave less to wait for at the start: smaller blocks, fewer cores."""
-    dims = [dim for dim in space.open_dims if dim in space.least.order][-_MOST_DIMS_TRADED:]
-    found: list[Move] = [
-        partial(_recount, space, e, -1) for e in ("rows", "cols") if space.is_loaded
-    ]
-    return found + [partial(_resize, space, False, {dim: -1}) for dim in dims]
+def halved(space: Space, choice: Choice) -> Choice | None:
+    """Gives the choice with its longest open side about half as long, if one can be shortened."""
+    if longer := [dim for dim in space.open_dims if choice.extents[dim] > space.units[dim]]:
+        dim = max(longer, key=choice.extents.__getitem__)
+        halves = (e for e in space.extents(dim, exact=True) if 2 * e <= choice.extents[dim])
+        return space.resized(choice, {dim: max(halves, default=space.units[dim])})
+    return None
 
 
-def cores_along(space: Space, choice: Choice) -> dict[str, int]:
-    """Over how many cores each dim lies."""
-    tiles = {dim: Digit(dim, -(-space.sizes[dim] // extent)) for dim, extent in choice.block}
-    columns = spread([tiles[dim] for dim in choice.cols.dims], choice.cols.cores)
-    dealt = columns + spread([tiles[dim] for dim in choice.rows.dims], choice.rows.cores, columns)
-    return {dim: volume(digit for digit in dealt if digit.dim == dim) for dim in tiles}
+def _other_extents(space: Space, choice: Choice) -> Iterator[Block]:
+    """One dim grows or shrinks, or one grows as another shrinks."""
+    cores, near = space.cores(choice), {}
+    for dim in space.open_dims:
+        for exact in (True, False):
+            ladder = thrifty_extents(space, dim, cores[dim], exact)
+            for way in _WAYS:
+                near[dim, way] = _next(ladder, choice.extents[dim], way)
+                yield {dim: near[dim, way]}
+    longest = sorted(space.open_dims, key=space.sizes.__getitem__)[-_MOST_DIMS_TRADED:]
+    yield from ({a: near[a, 1], b: near[b, -1]} for a, b in permutations(longest, 2))
 
 
 def thrifty_extents(space: Space, dim: str, cores: int, exact: bool = False) -> list[int]:
@@ -68,38 +69,6 @@ def _thrifty(size: int, cores: int, ladder: tuple[int, ...], exact: bool) -> lis
         return wastes[at] < min(wastes[each] for each in beside if divides[each])
 
     return [extent for at, extent in enumerate(ladder) if exact or is_thrifty(at)]
-
-
-def _resize(space: Space, finely: bool, ways: dict[str, int], choice: Choice) -> Choice:
-    cores, extents = cores_along(space, choice), {}
-    for dim, way in ways.items():
-        ladder = thrifty_extents(space, dim, cores[dim])
-        if finely:
-            ladder = sorted({*space.extents(dim, cores[dim]), *space.extents(dim, exact=True)})
-        extents[dim] = _next(ladder, choice.extents[dim], way)
-    is_new = all(extent != choice.extents[dim] for dim, extent in extents.items())
-    is_possible = is_new and space.admits({**choice.extents, **extents})
-    return space.resized(choice, extents) if is_possible else choice
-
-
-def _refetch(space: Space, way: int, choice: Choice) -> Choice:
-    return replace(choice, l2_steps=_next(space.l2_steps(choice.extents), choice.l2_steps, way))
-
-
-def _respread(rows: Dims, cols: Dims, choice: Choice) -> Choice:
-    return replace(
-        choice, rows=ArrayAxis(choice.rows.cores, rows), cols=ArrayAxis(choice.cols.cores, cols)
-    )
-
-
-def _recount(space: Space, name: str, way: int, choice: Choice) -> Choice:
-    axis, line = getattr(choice, name), getattr(space, name)
-    cores = _next(_doublings(line), axis.cores, way)
-    return replace(choice, **{name: axis._replace(cores=cores)})
-
-
-def _doublings(line: list[int]) -> Iterator[int]:
-    return (length for length in line if length.bit_count() == 1 or length == line[-1])
 
 
 def _next(rising: Iterable[int], value: int, way: int) -> int:

@@ -8,22 +8,26 @@ from functools import cached_property, lru_cache
 from itertools import product
 from math import gcd, lcm, log2, prod
 
+from aiesim.program.switching import load_us
 from aiesim.program.toolchain import MATMUL_STACK_BYTES, is_ryzen
 from codegen.graph.model import Graph, Group
 from codegen.graph.words import undivided_dims, word_extents
 from codegen.mapping import shorthand
 from codegen.mapping.choice import ArrayAxis, Choice, Dims
 from codegen.mapping.depths import l1_capacity
-from codegen.mapping.indexing import Digit, divisors, innermost_counts, round_up
+from codegen.mapping.indexing import Digit, divisors, innermost_counts, round_up, volume
 from codegen.mapping.settings import Settings, settings_of
 from codegen.mapping.tile import dim_sizes, instruction_sizes, whole_extents
+from codegen.mapping.tiling import spread
 from codegen.schedule import Cores, Mapping
 
 _LONGEST_FETCH = 64  # in k tiles
 _L1_DEPTHS = (2, 1)
 _L2_DEPTHS = (2, 1, 4)
+_WORDS_OF_A_CORE = 550  # of a configuration, for a matmul with an epilogue
 _LINES = (1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 
+Block = dict[str, int]  # an extent, or a count, for each dim
 Residency = tuple[frozenset[int], Dims]  # the resident sides, and the order of the loops
 
 
@@ -121,6 +125,7 @@ class Space:
             ways = ((rows, cols) for rows in lines for cols in lines if rows or cols)
             # Sums that are narrowed after every k tile would be narrowed in another order.
             most = self.graph.schedule.accumulate == "wide" or not self.group.products
+            most &= not self.graph.device.binary_locks  # Its cascade is not modelled.
             found += [pair for pair in ways if not roles["K"] or pair.count(roles["K"]) <= most]
         given = self.fixed.spread
         pairs = (
@@ -172,9 +177,26 @@ class Space:
         dims = self.group.roles["K"]
         if self.fixed.l2_k or self.is_stock or not self.graph.device.mem_rows:
             return [max(1, (self.fixed.l2_k or 1) // prod(block[dim] for dim in dims))]
-        steps = tuple(Digit(dim, -(-self.sizes[dim] // block[dim])) for dim in dims)
-        counts = innermost_counts(steps)
-        return [count for count in counts if count <= _LONGEST_FETCH]
+        return _fetch_counts(tuple([-(-self.sizes[dim] // block[dim]) for dim in dims]))
+
+    def cores(self, choice: Choice) -> Block:
+        """Gives the number of cores over which each dim lies."""
+        tiles = tuple([(dim, -(-self.sizes[dim] // extent)) for dim, extent in choice.block])
+        dealt = (*choice.rows.dims, *choice.cols.dims)
+        shares = _cores(tuple([e for e in tiles if e[0] in dealt]), choice.rows, choice.cols)
+        return dict.fromkeys(self.sizes, 1) | shares
+
+    def leads(self, order: Dims, dims: Dims) -> bool:
+        """Whether an operand follows the outer loop, so that L2 needs one panel of it at a time."""
+        loops = [dim for dim in order if dim not in self.group.roles["Batch"]]
+        return not {*loops} & {*dims} or loops[0] in dims
+
+    def loading(self, cores: int) -> float:
+        """Gives the cycles in which the host loads the stage's configuration on so many cores."""
+        if not self.is_loaded:
+            return 0
+        device, words = self.graph.device, cores * _WORDS_OF_A_CORE
+        return load_us(device, self.graph.schedule.switch, words) * device.clock_mhz
 
     def admits(self, block: dict[str, int]) -> bool:
         """Whether a block's k tile divides the `l2_k` that is given."""
@@ -243,6 +265,20 @@ class Space:
 def waste(size: int, extent: int, cores: int) -> float:
     """The work that a line of cores does along a dim, over the work that there is."""
     return -(-size // (extent * cores)) * extent * cores / size
+
+
+@lru_cache(maxsize=4096)
+def _cores(counts: tuple[tuple[str, int], ...], rows: ArrayAxis, cols: ArrayAxis) -> Block:
+    tiles = {dim: Digit(dim, count) for dim, count in counts}
+    columns = spread([tiles[dim] for dim in cols.dims], cols.cores)
+    dealt = columns + spread([tiles[dim] for dim in rows.dims], rows.cores, columns)
+    return {dim: volume(digit for digit in dealt if digit.dim == dim) for dim in tiles}
+
+
+@lru_cache(maxsize=4096)
+def _fetch_counts(tiles: tuple[int, ...]) -> list[int]:
+    counts = innermost_counts(tuple(Digit("", count) for count in tiles))
+    return [count for count in counts if count <= _LONGEST_FETCH]
 
 
 @lru_cache(maxsize=4096)

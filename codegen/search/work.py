@@ -13,11 +13,14 @@ from math import prod
 from aiesim.cost import dram, kernel_cost
 from aiesim.device.model import Device, Tile
 from aiesim.program.fabric import Channel
-from codegen.mapping.body import body_of
+from codegen.mapping.body import Body, body_of
 from codegen.mapping.indexing import volume
 from codegen.mapping.kernels import Invocation
 from codegen.mapping.plan import OUTPUT_PORT, OUTPUTS, Fifo, Plan, Reuse
 from codegen.search.descriptors import Descriptors
+
+# Around the kernels of one step: to choose the buffers, and to take and give their locks.
+_STEP_OPERATIONS = 10
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,7 @@ class Work:
     """A stage's demands. Kernels are priced without bank conflicts, as no buffer is placed yet."""
 
     device: Device
+    body: Body
     blocks: int
     steps: float  # in a mean block
     before: int  # the cycles of the kernels before a block's first step
@@ -77,6 +81,7 @@ def work_of(plan: Plan) -> Work:
     steps, descriptors = plan.total_steps / blocks, Descriptors(plan)
     return Work(
         device,
+        body,
         blocks,
         steps,
         _cycles(device, body.before),
@@ -95,6 +100,12 @@ def work_of(plan: Plan) -> Work:
 def task_cycles(device: Device) -> int:
     """How long the host takes to start a channel on one descriptor."""
     return device.timing.host.descriptor_write_cycles + device.timing.host.task_push_cycles
+
+
+def step_overhead(device: Device) -> int:
+    """Gives the cycles that a core spends in each step outside its kernels."""
+    core = device.timing.core
+    return _STEP_OPERATIONS * core.scalar_op_cycles + core.loop_iteration_cycles
 
 
 def _cycles(device: Device, invocations: Iterable[Invocation]) -> int:
@@ -129,7 +140,7 @@ def _transfer(plan: Plan, fifo: Fifo, descriptors: Descriptors) -> Transfer:
         pattern = descriptors.shim_walk(local)[-plan.device.shim_tile.dma.dimensions :]
         length = local.dtype.bytes_of(prod(size for size, _ in pattern))
         for col, cores in shims.items():
-            channel = _shim_channel(col, fifo.port)
+            channel = shim_channel(col, fifo.port)
             price = dram.price(plan.device, channel, 0, length, pattern, local.dtype.bits)
             requests.append((price, cores * fetches * nbytes))
     is_needed_last = fifo.arrival in ("shared", "private") and bool(plan.group.roles["K"])
@@ -153,7 +164,7 @@ def _transfer(plan: Plan, fifo: Fifo, descriptors: Descriptors) -> Transfer:
     )
 
 
-def _shim_channel(col: int, port: int) -> Channel:
+def shim_channel(col: int, port: int) -> Channel:
     shim = Tile(col, 0)
     return Channel(shim, "S2MM", 0) if port == OUTPUT_PORT else Channel(shim, "MM2S", port)
 

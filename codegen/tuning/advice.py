@@ -22,8 +22,9 @@ from codegen.mapping.plan import Plan
 from codegen.mapping.settings import mapping_of
 from codegen.pipeline import generate
 from codegen.schedule import Cores, Mapping, Spread
+from codegen.search.best_first import Search
 from codegen.search.chains import with_rows
-from codegen.search.defaults import PLANS, Search
+from codegen.search.defaults import PLANS
 from codegen.search.space import Space
 from codegen.search.work import work_of
 from codegen.tuning.freedom import open_space
@@ -82,11 +83,9 @@ def _promising(plan: Plan, least_cycles: float) -> Iterator[Plan]:
     space = open_space(graph, (), None, group, choice.on_chip)
     search = Search(with_rows(space, choice) if choice.on_chip else space)
     start = replace(choice, buffers=())
-    if graph.schedule.of_stage(group.name) == Mapping():  # the seeds have been tried already
-        search.descend(start, search.moves, _PLANS)
-    else:
-        search.run(_PLANS, [start])
-    best = min(search.plans, key=search.score, default=choice)
+    # A default has tried the seeds already.
+    search.run(_PLANS, [start], is_seeded=graph.schedule.of_stage(group.name) != Mapping())
+    best = min(search.planned, key=search.score, default=choice)
     rows, cols = graph.device.core_rows, best.cols.cores if best.on_chip else graph.device.columns
     wider = replace(
         best, rows=ArrayAxis(rows, best.rows.dims), cols=ArrayAxis(cols, best.cols.dims)
@@ -95,7 +94,7 @@ def _promising(plan: Plan, least_cycles: float) -> Iterator[Plan]:
     for each in (best, wider):
         if search.estimate(each) < to_beat - least_cycles:
             to_beat = search.estimate(each)
-            yield search.plans[each]
+            yield search.planned[each].plan
 
 
 def _changes(plan: Plan) -> dict[str, Any]:

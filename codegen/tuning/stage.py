@@ -7,7 +7,8 @@ from dataclasses import replace
 from itertools import islice
 
 from codegen.mapping.choice import Choice
-from codegen.search.defaults import Search
+from codegen.search.best_first import Search
+from codegen.search.moves import neighbours
 from codegen.search.repeats import renamed
 from codegen.search.space import Space
 from codegen.tuning.trials import Choices, Trials
@@ -88,8 +89,8 @@ class StageSearch:
         count, search = min(_MOST_EXPLORED, -(-self.budget // 2)), self.search
         search.run(2 * count * _PLANS_FOR_A_SIMULATION)
         best: dict[object, Choice] = {}
-        for choice in sorted(search.plans, key=search.score):
-            tiling = search.plans[choice].tiling
+        for choice in search.ranked():
+            tiling = search.planned[choice].plan.tiling
             best.setdefault((choice.block, tiling.rows, tiling.columns), choice)
         for choice in islice(best.values(), count):
             self._judge(choice)
@@ -116,7 +117,7 @@ class StageSearch:
 
     def _neighbours(self, leader: Choice) -> list[Choice]:
         estimate = self.search.score
-        others = [move(leader) for move in self.search.moves]
+        others = neighbours(self.space, leader)
         others += [replace(leader, buffers=buffers) for buffers in self.space.l1_depths]
         limit = (1 + _TOLERATED_SHARE[self.trials.objective]) * estimate(leader) + _TOLERATED_CYCLES
         near = (e for e in others if estimate(e) <= limit or e in self.search.refused)

@@ -21,9 +21,9 @@ from codegen.mapping.choice import ArrayAxis, Choice
 from codegen.mapping.planning import plan_stages
 from codegen.pipeline import build_graph, compile_choices
 from codegen.schedule import Cores, Mapping
+from codegen.search.best_first import Search
 from codegen.search.bound import lower_bound
 from codegen.search.chains import choose
-from codegen.search.defaults import Search
 from codegen.search.space import Space
 from codegen.search.work import work_of
 
@@ -76,7 +76,7 @@ def samples(name):
         choice = random_choice(search.space, draw)
         if search.estimate(choice) == inf:
             continue
-        work = work_of(search.plans[choice])
+        work = search.planned[choice].work
         if work.blocks * work.steps <= MOST_STEPS:
             report = simulate(compile_choices(graph, [choice]).program, timing_only=True).report
             copying = sum(step.time_us for step in report.host_steps) * report.device.clock_mhz

@@ -17,7 +17,7 @@ from benchmarks.tuning_problems import (
 )
 from codegen import generate, load_design
 from codegen.pipeline import build_graph
-from codegen.search import defaults
+from codegen.search import best_first, defaults
 from codegen.search.chains import choose
 
 MACHINE = "ryzen-ai-350"
@@ -35,9 +35,9 @@ def share_of_dram_peak(report, device, nbytes):
 @pytest.fixture
 def planned(monkeypatch):
     """The choices that searches plan."""
-    found, plan_stage = [], defaults.plan_stage
+    found, plan_stage = [], best_first.plan_stage
     monkeypatch.setattr(
-        defaults, "plan_stage", lambda *args: found.append(args) or plan_stage(*args)
+        best_first, "plan_stage", lambda *args: found.append(args) or plan_stage(*args)
     )
     return found
 

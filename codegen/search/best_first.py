@@ -1,0 +1,193 @@
+"""A best-first search through one stage's choices, which plans few of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from math import inf
+from typing import NamedTuple
+
+from aiesim.cost.dram import peak_bytes_per_cycle
+from aiesim.errors import CapacityError
+from codegen.mapping.choice import Choice
+from codegen.mapping.depths import l1_bytes
+from codegen.mapping.plan import Plan
+from codegen.mapping.planning import plan_stage
+from codegen.search.estimate import estimate
+from codegen.search.moves import halved, neighbours
+from codegen.search.scaling import Scaling
+from codegen.search.seeds import sample, seeds
+from codegen.search.space import Space
+from codegen.search.work import Work, work_of
+
+_SEED_HOPE = (
+    0.9  # of its rough cycles; a seed is far from any plan, and so gets the benefit of doubt
+)
+_NEIGHBOUR_HOPE = 0.93  # of a choice's score, that its best neighbour might have
+_SURPRISE = 1.5  # times its rough cycles; if a seed takes longer, all are grown again from its plan
+# A hasty search plans what is expected to come within so much of the best, as expectations err.
+_TOLERATED_SHARE = 0.02
+_NEGLIGIBLE_CYCLES = 500
+
+# A host step costs memory and a busy CPU as well, so it has to save this share of the time.
+_HOST_STEP_PENALTY = 0.1
+_SHORT_STACK_PENALTY = 0.5
+TRAFFIC_PENALTY = 0.05  # of DRAM's time, so that of two choices as fast the thriftier wins
+_REREAD_PENALTY = 0.005  # for each operand that several blocks read from DRAM
+
+
+class Planned(NamedTuple):
+    plan: Plan
+    work: Work
+    cycles: float  # by the estimate
+    score: float  # which a search minimises: the cycles, and a price on a choice's other costs
+
+    @property
+    def is_led_by_host(self) -> bool:
+        return self.work.ring_descriptors > self.work.blocks
+
+
+class Search:
+    """Keeps every choice that it planned, with its estimate or its refusal.
+
+    Choices wait in a queue under the score that they are expected to have: that of the planned
+    choice from which they were reached, scaled to them. A planned one waits there again, until it
+    is worth looking at its neighbours.
+    """
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self.planned: dict[Choice, Planned] = {}
+        self.refused: dict[Choice, CapacityError] = {}
+        self._queue: dict[Choice, float] = {}
+        self._seeds: dict[Choice, float] = {}  # with their rough cycles
+        self._explored: set[float] = set()  # the scores of those whose neighbours were queued
+        self._is_regrown = False
+
+    def run(
+        self,
+        plans: int,
+        known: Sequence[Choice] = (),
+        *,
+        is_seeded: bool = True,
+        good_enough: float | None = None,
+    ) -> None:
+        """Plans about so many choices, starting from the `known` ones and from the seeds.
+
+        With `good_enough` the search is hasty. It ends at that score, or once nothing in the queue
+        is expected to win.
+        """
+        space, is_hasty = self.space, good_enough is not None
+        if is_seeded and (space.open_dims or len(space.spreads) > 1):
+            self._queue_seeds(Scaling(space, sample(space)))
+        else:
+            known = known or [space.least]
+        self._queue |= {choice: self.score(choice) for choice in known}
+        while self._queue and len(self.planned) + len(self.refused) < plans:
+            choice = min(self._queue, key=self._queue.__getitem__)
+            least = min((each.score for each in self.planned.values()), default=inf)
+            is_hopeful = self._queue.pop(choice) + _NEGLIGIBLE_CYCLES <= least * (
+                1 + _TOLERATED_SHARE
+            )
+            if good_enough is not None and (least <= good_enough or not is_hopeful):
+                break
+            if choice in self.planned:
+                self._queue_neighbours(choice, is_hasty)
+            else:
+                self._visit(choice)
+        if not self.planned:
+            self.score(space.least)
+        elif space.fixed.resident is None and space.graph.device.mem_rows:
+            best = self.ranked()[0]
+            for side in _read_again(self.planned[best].plan):
+                self.score(replace(best, resident=best.resident | {side}))
+
+    def ranked(self) -> list[Choice]:
+        """Gives the planned choices, the best first."""
+        return sorted(self.planned, key=self.score)
+
+    def score(self, choice: Choice) -> float:
+        """Plans a choice unless that was done, and gives inf if it is refused."""
+        if choice not in self.planned and choice not in self.refused:
+            try:
+                plan = plan_stage(self.space.graph, self.space.group, choice)
+            except CapacityError as error:
+                self.refused[choice] = error
+            else:
+                cycles = estimate(work := work_of(plan))
+                score = cycles + _penalty(self.space, plan, work, cycles)
+                self.planned[choice] = Planned(plan, work, cycles, score)
+        return self.planned[choice].score if choice in self.planned else inf
+
+    def estimate(self, choice: Choice) -> float:
+        return self.planned[choice].cycles if self.score(choice) < inf else inf
+
+    def _queue_seeds(self, scaling: Scaling) -> None:
+        self._queue = {
+            e: score
+            for e, score in self._queue.items()
+            if e not in self._seeds or e in self.planned
+        }
+        self._seeds = {e: cycles for e, cycles in seeds(scaling).items() if e not in self.planned}
+        self._queue |= {seed: _SEED_HOPE * cycles for seed, cycles in self._seeds.items()}
+
+    def _visit(self, choice: Choice) -> None:
+        score, rough = self.score(choice), self._seeds.get(choice)
+        if planned := self.planned.get(choice):
+            self._queue[choice] = _NEIGHBOUR_HOPE * score
+            if rough and score > _SURPRISE * rough and not self._is_regrown:
+                self._is_regrown = True
+                self._queue_seeds(Scaling(self.space, planned.plan, planned.work))
+        if rough and (mended := self._mended(choice)) and mended not in self.refused:
+            self._seeds[mended] = self._queue[mended] = rough
+
+    def _mended(self, seed: Choice) -> Choice | None:
+        """Gives a seed shorter fetches or a smaller block, if it has no room or needs the host."""
+        shortest = replace(seed, l2_steps=self.space.l2_steps(seed.extents)[0])
+        if seed in self.planned:
+            return (
+                shortest
+                if self.planned[seed].is_led_by_host and shortest not in self.planned
+                else None
+            )
+        resource = self.refused[seed].resource
+        if resource == "L2 memory" and shortest != seed:
+            return shortest
+        return halved(self.space, seed) if "memory" in resource else None
+
+    def _queue_neighbours(self, choice: Choice, is_hasty: bool) -> None:
+        planned = self.planned[choice]
+        others = neighbours(self.space, choice) if planned.score not in self._explored else []
+        self._explored.add(planned.score)  # An equal score mostly means an equal program.
+        if not others:
+            return
+        scaling = Scaling(self.space, planned.plan, planned.work)
+        rough = scaling.cycles(choice)
+        for each in (e for e in others if e not in self.planned and e not in self.refused):
+            ratio = scaling.cycles(each) / rough if rough < inf else 1
+            # Scaling is blind to what makes the host lead a ring.
+            is_futile = is_hasty and ratio == 1 and rough < inf and not planned.is_led_by_host
+            if ratio < inf and not is_futile:
+                self._queue[each] = planned.score * ratio
+
+
+def _penalty(space: Space, plan: Plan, work: Work, cycles: float) -> float:
+    device, host = plan.device, plan.device.timing.host
+    copies = sum(bool(local.origin) for local in plan.locals)
+    is_short = l1_bytes(device, plan.locals) - device.core.stack_bytes > space.l1_room
+    share = _HOST_STEP_PENALTY * copies + _SHORT_STACK_PENALTY * is_short
+    whole = cycles + host.dispatch_us * device.clock_mhz
+    traffic = work.blocks * sum(each.dram_bytes for each in work.transfers)
+    thrift = TRAFFIC_PENALTY * traffic / peak_bytes_per_cycle(device)
+    thrift += _REREAD_PENALTY * cycles * len([*_read_again(plan)])
+    channels = len({(each.port, col) for each in work.transfers for col in each.shims})
+    starting = channels * host.channel_dispatch_us * device.clock_mhz * (not space.is_loaded)
+    starting += space.loading(len(plan.tiling.cores)) - space.loading(0)
+    return share * whole + thrift + starting
+
+
+def _read_again(plan: Plan) -> Iterator[int]:
+    """Gives the sides whose operands several blocks read from DRAM."""
+    repeating = {loop.dim for loop in plan.tiling.block_loops if len(loop.starts) > 1}
+    operands = (fifo for fifo in plan.fifos if fifo.arrival == "step" and not plan.reuse(fifo.port))
+    return (fifo.port for fifo in operands if repeating - plan.dims_of(fifo))
