@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from math import inf
+from math import inf, sqrt
 from typing import NamedTuple
 
 from aiesim.cost.dram import peak_bytes_per_cycle
@@ -28,6 +28,8 @@ _SURPRISE = 1.5  # times its rough cycles; if a seed takes longer, all are grown
 # A hasty search plans what is expected to come within so much of the best, as expectations err.
 _TOLERATED_SHARE = 0.02
 _NEGLIGIBLE_CYCLES = 500
+_PATIENCE = 8  # plans in a row that gain less than the share below
+_LEAST_GAIN = 0.005
 
 # A host step costs memory and a busy CPU as well, so it has to save this share of the time.
 _HOST_STEP_PENALTY = 0.1
@@ -41,10 +43,6 @@ class Planned(NamedTuple):
     work: Work
     cycles: float  # by the estimate
     score: float  # which a search minimises: the cycles, and a price on a choice's other costs
-
-    @property
-    def is_led_by_host(self) -> bool:
-        return self.work.ring_descriptors > self.work.blocks
 
 
 class Search:
@@ -63,6 +61,7 @@ class Search:
         self._seeds: dict[Choice, float] = {}  # with their rough cycles
         self._explored: set[float] = set()  # the scores of those whose neighbours were queued
         self._is_regrown = False
+        self._last_gain = 0  # how many choices were planned when one was last clearly the best
 
     def run(
         self,
@@ -89,7 +88,8 @@ class Search:
             is_hopeful = self._queue.pop(choice) + _NEGLIGIBLE_CYCLES <= least * (
                 1 + _TOLERATED_SHARE
             )
-            if good_enough is not None and (least <= good_enough or not is_hopeful):
+            is_stuck = len(self.planned) - self._last_gain >= _PATIENCE
+            if good_enough is not None and (least <= good_enough or is_stuck or not is_hopeful):
                 break
             if choice in self.planned:
                 self._queue_neighbours(choice, is_hasty)
@@ -116,6 +116,8 @@ class Search:
             else:
                 cycles = estimate(work := work_of(plan))
                 score = cycles + _penalty(self.space, plan, work, cycles)
+                if all(score < (1 - _LEAST_GAIN) * each.score for each in self.planned.values()):
+                    self._last_gain = len(self.planned) + 1
                 self.planned[choice] = Planned(plan, work, cycles, score)
         return self.planned[choice].score if choice in self.planned else inf
 
@@ -123,37 +125,47 @@ class Search:
         return self.planned[choice].cycles if self.score(choice) < inf else inf
 
     def _queue_seeds(self, scaling: Scaling) -> None:
-        self._queue = {
-            e: score
-            for e, score in self._queue.items()
-            if e not in self._seeds or e in self.planned
-        }
-        self._seeds = {e: cycles for e, cycles in seeds(scaling).items() if e not in self.planned}
-        self._queue |= {seed: _SEED_HOPE * cycles for seed, cycles in self._seeds.items()}
+        """Seeds that wait already are judged halfway between their old scaling and this one."""
+        waiting = [seed for seed in self._seeds if seed in self._queue and seed not in self.planned]
+        found = {seed: sqrt(self._seeds[seed] * scaling.cycles(seed)) for seed in waiting}
+        self._sow(seeds(scaling) | found)
+
+    def _sow(self, found: dict[Choice, float]) -> None:
+        for seed, cycles in found.items():
+            if seed not in self.planned and seed not in self.refused:
+                self._seeds[seed], self._queue[seed] = cycles, _SEED_HOPE * cycles
 
     def _visit(self, choice: Choice) -> None:
         score, rough = self.score(choice), self._seeds.get(choice)
         if planned := self.planned.get(choice):
             self._queue[choice] = _NEIGHBOUR_HOPE * score
-            if rough and score > _SURPRISE * rough and not self._is_regrown:
-                self._is_regrown = True
-                self._queue_seeds(Scaling(self.space, planned.plan, planned.work))
-        if rough and (mended := self._mended(choice)) and mended not in self.refused:
-            self._seeds[mended] = self._queue[mended] = rough
+        if rough and planned and score > _SURPRISE * rough and not self._is_regrown:
+            self._is_regrown = True
+            self._queue_seeds(Scaling(self.space, planned.plan, planned.work))
+        elif rough and (mended := self._mended(choice)):
+            self._sow({mended: rough})
 
     def _mended(self, seed: Choice) -> Choice | None:
-        """Gives a seed shorter fetches or a smaller block, if it has no room or needs the host."""
-        shortest = replace(seed, l2_steps=self.space.l2_steps(seed.extents)[0])
-        if seed in self.planned:
+        """Gives a seed that needs less of what it lacks: memory, or descriptors for its rings."""
+        space, planned = self.space, self.planned.get(seed)
+        shortest = replace(seed, l2_steps=space.l2_steps(seed.extents)[0])
+        if planned:
+            fewer = [rows for rows in space.rows if 2 * rows <= seed.rows.cores]
+            lower = replace(seed, rows=seed.rows._replace(cores=fewer[-1])) if fewer else None
+            is_slowed = (
+                planned.work.is_led_by_host and planned.score > _SURPRISE * self._seeds[seed]
+            )
             return (
                 shortest
-                if self.planned[seed].is_led_by_host and shortest not in self.planned
+                if planned.work.is_led_by_host and shortest != seed
+                else lower
+                if is_slowed
                 else None
             )
         resource = self.refused[seed].resource
         if resource == "L2 memory" and shortest != seed:
             return shortest
-        return halved(self.space, seed) if "memory" in resource else None
+        return halved(space, seed) if "memory" in resource else None
 
     def _queue_neighbours(self, choice: Choice, is_hasty: bool) -> None:
         planned = self.planned[choice]
@@ -166,7 +178,7 @@ class Search:
         for each in (e for e in others if e not in self.planned and e not in self.refused):
             ratio = scaling.cycles(each) / rough if rough < inf else 1
             # Scaling is blind to what makes the host lead a ring.
-            is_futile = is_hasty and ratio == 1 and rough < inf and not planned.is_led_by_host
+            is_futile = is_hasty and ratio == 1 and rough < inf and not planned.work.is_led_by_host
             if ratio < inf and not is_futile:
                 self._queue[each] = planned.score * ratio
 

@@ -14,11 +14,11 @@ from codegen.lowering.assembly import routed
 from codegen.lowering.scripts import flows
 from codegen.mapping.choice import Choice
 from codegen.schedule import Cores
-from codegen.search.best_first import Search
+from codegen.search.best_first import TRAFFIC_PENALTY, Search
 from codegen.search.space import Space
 from codegen.search.ways_out import way_out
 
-PLANS = 20  # that a search for a stage's default may make
+PLANS = 24  # that a search for a stage's default may make
 _MOST_ROUTINGS = 3
 _NEGLIGIBLE_SHARE = 0.03
 _NEGLIGIBLE_CYCLES = 5000  # about what it takes to start the channels and to drain them
@@ -78,7 +78,7 @@ def _good_enough(space: Space) -> float:
 
     written = {tensor.name for tensor in group.outputs}
     least = least_cycles(device, nbytes({*map(graph.source_of, read)}), nbytes(written))
-    return (1 + _NEGLIGIBLE_SHARE + _TRAFFIC_PENALTY) * least + _NEGLIGIBLE_CYCLES
+    return (1 + _NEGLIGIBLE_SHARE + TRAFFIC_PENALTY) * least + _NEGLIGIBLE_CYCLES
 
 
 def _with_fewer_cores(space: Space) -> Space | None:

@@ -25,7 +25,7 @@ from codegen.search.work import Work, shim_channel, step_overhead, task_cycles
 from codegen.workload.model import Affine
 
 # The busiest part sets the pace, but one that is nearly as busy slows it too.
-_SHARPNESS = 6
+_SHARPNESS = 4
 _FILL_CYCLES = 24  # of a kernel's pipeline, whatever the size of its tile
 _FOLDED_SHARE = 0.25  # of the transfers for which the host writes a descriptor, until a plan tells
 _PASSED_BYTES = 16  # of sums that a core takes from the cascade and passes on, in a cycle
@@ -55,7 +55,7 @@ class _Buffer(NamedTuple):
     def nbytes(self, block: Block) -> float:
         nbytes = self.element_bytes * prod([block[dim] for dim in self.dims])
         for window in self.windows:
-            extent = 1 + sum([abs(factor) * (block[dim] - 1) for dim, factor in window.terms])
+            extent = 1 + sum([abs(by) * (block.get(dim, 1) - 1) for dim, by in window.terms])
             nbytes *= extent / prod([block[dim] for dim in window.dims if dim in self.dims])
         return nbytes
 
@@ -107,6 +107,7 @@ class Scaling:
         self.l2_room, self.rates = memory.bytes if memory else inf, _dram_rates(self.device)
         self.width, self.task = self.device.timing.stream.bytes_per_cycle, task_cycles(self.device)
         self.limit, self.skipped, self.folded = plan.limit, 0.0, _FOLDED_SHARE if memory else 1
+        self.is_folding = bool(memory) and not (work and work.is_led_by_host)
         if work:
             nest = self._nest(plan.choice)
             self.skipped = self._unmasked(nest) - work.steps / plan.tiling.steps
@@ -184,21 +185,31 @@ class Scaling:
         memory = dram.least_cycles(self.device, *bus) * dram.peak_bytes_per_cycle(self.device)
         return ends if l2_bytes <= self.l2_room else inf, max(*to_cores, *to_l2), memory
 
-    def _transfers(self, nest: Nest) -> int:
-        """Counts the host's transfers. A mem tile takes the tiles of a column's block in one."""
-        moved = [
-            (e, prod([nest.cores[dim] for dim in e.dims])) for e in self.buffers if e.local.fifo
-        ]
-        if self.device.mem_rows:
-            return nest.blocks * sum([min(nest.choice.cols.cores, tiles) for _, tiles in moved])
-        return sum([tiles * (nest.steps if e.is_stepped else nest.blocks) for e, tiles in moved])
+    def _transfers(self, nest: Nest) -> float:
+        """Counts the host's transfers: a column's for a block if they fold, and else each fetch."""
+        count, choice = 0.0, nest.choice
+        for buffer in self.buffers:
+            if fifo := buffer.local.fifo:
+                tiles = prod([nest.cores[dim] for dim in buffer.dims])
+                is_streamed = buffer.is_stepped and fifo.port not in choice.resident
+                if self.is_folding:
+                    count += nest.blocks * min(choice.cols.cores, tiles)
+                else:
+                    count += tiles * (nest.steps / nest.l2_steps if is_streamed else nest.blocks)
+        return count
 
     def _unmasked(self, nest: Nest) -> float:
-        """Gives the share of the steps that a causal mask leaves. Small blocks follow it closely."""
+        """Gives the share of the steps that a causal mask leaves, fewer for small blocks."""
         if not self.limit:
             return 1
         (key,), block = self.summed, nest.block
-        reach = sum([abs(by) * block[dim] * nest.cores[dim] for dim, by in self.limit.last.terms])
+        reach = sum(
+            [
+                abs(by) * block[dim] * nest.cores[dim]
+                for dim, by in self.limit.last.terms
+                if dim in block
+            ]
+        )
         run = block[key] * nest.l2_steps * nest.choice.l2_depth
         return min(1, (1 + max(reach, run) / self.space.sizes[key]) / 2)
 

@@ -20,7 +20,6 @@ from codegen.search.space import Block, Space
 
 _SAMPLE_EXTENT = 32
 _SPREADS_WITH_RESIDENTS = 2
-_SETBACK = 1.03  # A block grows on through steps that are so much slower, as later ones may pay.
 _FETCHED_TERMS = 256  # along K; while a block grows, its fetches are taken to be about so long
 
 
@@ -73,18 +72,19 @@ def _grown(scaling: Scaling, start: Choice, exact: bool = False) -> tuple[Choice
         fetched = (cycles(block, count) for count in reversed(counts) if count <= most)
         return next((each for each in fetched if each < inf), inf), block
 
-    best = last = with_long_fetches(block)
-    while last[0] <= _SETBACK * best[0] < inf:
-        block = last[1]
+    least, block = with_long_fetches(block)
+    while True:
         longer = (
             {**block, dim: extent}
             for dim, ladder in ladders.items()
             for extent in [each for each in ladder if each > block[dim]][:1]
         )
-        last = min(map(with_long_fetches, longer), key=itemgetter(0), default=(inf, block))
-        best = min(best, last, key=itemgetter(0))
-    steps = min(space.l2_steps(best[1]), key=partial(cycles, best[1]))
-    return replace(start, block=tuple(best[1].items()), l2_steps=steps), cycles(best[1], steps)
+        best = min(map(with_long_fetches, longer), key=itemgetter(0), default=(inf, block))
+        if best[0] >= least:
+            break
+        least, block = best
+    steps = min(space.l2_steps(block), key=partial(cycles, block))
+    return replace(start, block=tuple(block.items()), l2_steps=steps), cycles(block, steps)
 
 
 def _with_residents(scaling: Scaling, seed: Choice) -> Iterator[Choice]:

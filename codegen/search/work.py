@@ -75,6 +75,11 @@ class Work:
     shim_descriptors: float  # that the host writes in the whole stage
     ring_descriptors: float
 
+    @property
+    def is_led_by_host(self) -> bool:
+        """Whether the host keeps writing descriptors for a ring that cannot loop by itself."""
+        return self.ring_descriptors > self.blocks
+
 
 def work_of(plan: Plan) -> Work:
     body, device, blocks = body_of(plan), plan.device, plan.tiling.block_count

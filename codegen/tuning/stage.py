@@ -87,7 +87,7 @@ class StageSearch:
     def _explore(self) -> None:
         """Simulate the blocks and arrays with the best estimates, each as it is best fed."""
         count, search = min(_MOST_EXPLORED, -(-self.budget // 2)), self.search
-        search.run(2 * count * _PLANS_FOR_A_SIMULATION)
+        search.run(count * _PLANS_FOR_A_SIMULATION // 2)
         best: dict[object, Choice] = {}
         for choice in search.ranked():
             tiling = search.planned[choice].plan.tiling

@@ -140,8 +140,11 @@ def test_prepacked_weights_are_read_faster_and_reported():
         ("ryzen-ai-350", "i8 i32", "kn"),
     ],
 )
-def test_a_matrix_vector_product_runs_near_the_dram_bound(device, types, b_dims):
+def test_a_matrix_vector_product_runs_near_the_bound_of_its_weights(device, types, b_dims):
+    """They come on one stream of each shim, which on npu1 is slower than DRAM."""
     report = predict(product(device, 1, 4096, 4096, types, b_dims=b_dims))
     weight_bytes = 4096 * 4096 * (1 if "i8" in types else 2)
-    bound_us = weight_bytes / load_device(device).timing.dram.gb_per_s / 1000
+    chip = load_device(device)
+    streams = len(chip.shim_dma_columns) * chip.timing.stream.bytes_per_cycle * chip.clock_mhz
+    bound_us = weight_bytes / min(chip.timing.dram.gb_per_s * 1000, streams)
     assert bound_us / (report.time_us - report.dispatch_us) >= 0.85

@@ -159,7 +159,7 @@ def test_it_matches_published_designs_without_being_told_them(machine, m, dtype)
     ]
     designs = [gemm_design(row, load_device(machine)) for row in rows if row.k == rows[0].k]
     numerics = {key: designs[0]["schedule"][key] for key in ("accumulate", "bfp16")}
-    tuning = tune(load_design({**designs[0], "schedule": numerics}))
+    tuning = tune(load_design({**designs[0], "schedule": numerics}), budget=4)
     assert tuning.report.time_us <= min(predict(design).time_us for design in designs)
 
 
