@@ -18,7 +18,7 @@ from codegen.search.moves import halved, neighbours
 from codegen.search.scaling import Scaling
 from codegen.search.seeds import sample, seeds
 from codegen.search.space import Space
-from codegen.search.work import Work, work_of
+from codegen.search.work import Work, effort, task_cycles, work_of
 
 _SEED_HOPE = (
     0.9  # of its rough cycles; a seed is far from any plan, and so gets the benefit of doubt
@@ -192,6 +192,8 @@ def _penalty(space: Space, plan: Plan, work: Work, cycles: float) -> float:
     traffic = work.blocks * sum(each.dram_bytes for each in work.transfers)
     thrift = TRAFFIC_PENALTY * traffic / peak_bytes_per_cycle(device)
     thrift += _REREAD_PENALTY * cycles * len([*_read_again(plan)])
+    hosting = (work.shim_descriptors + work.ring_descriptors) * task_cycles(device)
+    thrift += effort(hosting, plan.total_steps)
     channels = len({(each.port, col) for each in work.transfers for col in each.shims})
     starting = channels * host.channel_dispatch_us * device.clock_mhz * (not space.is_loaded)
     starting += space.loading(len(plan.tiling.cores)) - space.loading(0)

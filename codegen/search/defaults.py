@@ -66,18 +66,21 @@ def _best_that_routes(search: Search) -> Estimated:
 
 
 def _good_enough(space: Space) -> float:
-    """A little more than the cycles in which DRAM moves each tensor of a stage just once."""
+    """Gives a little more than the cycles in which DRAM and the shims move each tensor once."""
     graph, group, device = space.graph, space.group, space.graph.device
-    read = (
-        name for each in (None, *(e.name for e in group.operands)) for name in group.reads(each)
-    )
+    loops = (None, *(operand.name for operand in group.operands))
+    read = {graph.source_of(name) for loop in loops for name in group.reads(loop)}
 
     def nbytes(names: set[str]) -> int:
         tensors = (graph.workload.tensors[name] for name in names - space.on_chip)
         return sum(tensor.dtype.bytes_of(graph.volume(tensor.dims)) for tensor in tensors)
 
     written = {tensor.name for tensor in group.outputs}
-    least = least_cycles(device, nbytes({*map(graph.source_of, read)}), nbytes(written))
+    least = least_cycles(device, nbytes(read), nbytes(written))
+    largest = max(nbytes({name}) for name in read | written)
+    least = max(
+        least, largest / len(device.shim_dma_columns) / device.timing.stream.bytes_per_cycle
+    )
     return (1 + _NEGLIGIBLE_SHARE + TRAFFIC_PENALTY) * least + _NEGLIGIBLE_CYCLES
 
 

@@ -21,7 +21,7 @@ from codegen.mapping.indexing import Digit
 from codegen.mapping.kernels import Invocation
 from codegen.mapping.plan import INPUT_PORTS, OUTPUT_PORT, OUTPUTS, Local, Plan
 from codegen.search.space import Block, Space
-from codegen.search.work import Work, shim_channel, step_overhead, task_cycles
+from codegen.search.work import Work, effort, shim_channel, step_overhead, task_cycles
 from codegen.workload.model import Affine
 
 # The busiest part sets the pace, but one that is nearly as busy slows it too.
@@ -127,6 +127,7 @@ class Scaling:
         host = self.task * self.folded * self._transfers(nest)
         busy = (self._computing(nest, sized, steps, spare), host, *transfers)
         pace: float = sum([each**_SHARPNESS for each in busy]) ** (1 / _SHARPNESS)
+        ends += effort(host, steps)
         return pace + ends + self.space.loading(prod(nest.cores.values())) - self.space.loading(0)
 
     def _nest(self, choice: Choice) -> Nest:

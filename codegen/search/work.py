@@ -21,6 +21,7 @@ from codegen.search.descriptors import Descriptors
 
 # Around the kernels of one step: to choose the buffers, and to take and give their locks.
 _STEP_OPERATIONS = 10
+_HOST_PRICE, _STEP_PRICE = 0.03, 4
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,11 @@ def work_of(plan: Plan) -> Work:
 def task_cycles(device: Device) -> int:
     """How long the host takes to start a channel on one descriptor."""
     return device.timing.host.descriptor_write_cycles + device.timing.host.task_push_cycles
+
+
+def effort(host_cycles: float, steps: float) -> float:
+    """Gives a small price in cycles, so that of two choices as fast the one with less code wins."""
+    return _HOST_PRICE * host_cycles + _STEP_PRICE * steps
 
 
 def step_overhead(device: Device) -> int:

@@ -35,9 +35,10 @@ SMALL_TILES = {"block": {"r": 1, "t": 16, "s": 16, "e": 64}, "cores": (1, 2), "l
 
 
 def test_a_causal_mask_skips_the_blocks_that_it_hides():
-    run = checked(attention(CAUSAL, g=1, t=256, s=256, **SMALL_TILES), runs=2)
+    streamed = {"g": 1, "t": 256, "s": 256, "dataflow": "output_stationary", **SMALL_TILES}
+    run = checked(attention(CAUSAL, **streamed), runs=2)
     np.testing.assert_allclose(run.result.outputs["O"], expected(run, np.tri(256) > 0), atol=1e-4)
-    causal, full = run.result.report, timing_of(attention(PLAIN, g=1, t=256, s=256, **SMALL_TILES))
+    causal, full = run.result.report, timing_of(attention(PLAIN, **streamed))
     assert causal.stages[0].executed_macs < 0.6 * full.stages[0].executed_macs
     assert causal.traffic.l3_to_l2 < 0.65 * full.traffic.l3_to_l2
 

@@ -117,7 +117,7 @@ def test_an_mlp_that_fits_writes_only_its_output_to_dram():
     assert [stage.traffic.l2_to_l3 for stage in report.stages] == [0, 512 * 256 * 4]
     assert (report.l3_scratch_bytes, sizes(report, "L2")["H_shared"]) == (0, 512 * 1024 * 2)
     assert (report.tensors["H"].home, report.tensors["H"].packed) == ("L2", True)
-    assert report.cycles < timing_of(load_design("mlp", {"schedule.on_chip": False})).cycles
+    assert report.time_us < timing_of(load_design("mlp", {"schedule.on_chip": False})).time_us
 
 
 def test_an_intermediate_that_does_not_fit_goes_through_dram_packed():

@@ -204,9 +204,10 @@ def test_senseless_axes_are_refused_before_anything_runs(sweep, options, message
 
 
 def test_tuning_improves_each_point_and_keeps_what_is_varied(sweep, undrawn):
-    sweep("--vary=schedule.tile.k=16,32")
+    poor = "--vary=schedule.tile.k=16,32", "--set=schedule.tile.m=8"
+    sweep(*poor)
     plain = rows("out")
-    assert sweep("--vary=schedule.tile.k=16,32", "--tune", "--budget=3")[0] == 0
+    assert sweep(*poor, "--tune", "--budget=3")[0] == 0
     for before, tuned in zip(plain, rows("out"), strict=True):
         assert float(tuned["time_us"]) < float(before["time_us"])
         tile = json.loads(tuned["chosen_schedule"])["C"]["tile"]

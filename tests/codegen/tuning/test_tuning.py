@@ -96,13 +96,13 @@ def test_the_values_do_not_change(types, numerics, k_stays):
     np.testing.assert_array_equal(outputs(tuning.design), outputs(design))
 
 
-@pytest.mark.parametrize("on_chip", [None, False])
+@pytest.mark.parametrize("on_chip", [True, False])
 def test_every_stage_of_a_chain_is_tuned_and_replays(on_chip):
     design = mlp("npu1", 32, 64, 128, 64, cores=TWO_BY_TWO, tile=POOR_TILE, on_chip=on_chip)
     tuning = tune(load_design(design), budget=8)
     for tuned, given in zip(tuning.report.stages, tuning.baseline.report.stages, strict=True):
         assert tuned.cycles < given.cycles
-    assert (tuning.report.l3_scratch_bytes == 0) == (on_chip is None)
+    assert (tuning.report.l3_scratch_bytes == 0) == on_chip
     for candidate in tuning.ranking:
         assert predict(candidate.design.to_dict()).cycles == candidate.report.cycles
     assert run_design(tuning.design).result.report.check.passed
