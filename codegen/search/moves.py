@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import lru_cache
 from itertools import permutations
 
-from codegen.mapping.choice import Choice
+from codegen.mapping.choice import ArrayAxis, Choice
 from codegen.search.space import Block, Space, waste
 
 _MOST_DIMS_TRADED = 4
@@ -22,10 +22,8 @@ def neighbours(space: Space, choice: Choice) -> list[Choice]:
     counts = space.l2_steps(choice.extents)
     found += [replace(choice, l2_steps=_next(counts, choice.l2_steps, way)) for way in _WAYS]
     found += [replace(choice, resident=sides, order=order) for sides, order in space.residencies]
-    for name, axis, line in (("cols", choice.cols, space.cols), ("rows", choice.rows, space.rows)):
-        doublings = [length for length in line if length.bit_count() == 1 or length == line[-1]]
-        axes = (axis._replace(cores=_next(doublings, axis.cores, way)) for way in _WAYS)
-        found += [replace(choice, **{name: each}) for each in axes]
+    found += [replace(choice, cols=each) for each in _recounted(choice.cols, space.cols)]
+    found += [replace(choice, rows=each) for each in _recounted(choice.rows, space.rows)]
     found += [replace(choice, l2_depth=depth) for depth in space.l2_depths]
     return [each for each in dict.fromkeys(found) if each != choice]
 
@@ -37,6 +35,11 @@ def halved(space: Space, choice: Choice) -> Choice | None:
         halves = (e for e in space.extents(dim, exact=True) if 2 * e <= choice.extents[dim])
         return space.resized(choice, {dim: max(halves, default=space.units[dim])})
     return None
+
+
+def _recounted(axis: ArrayAxis, line: list[int]) -> Iterator[ArrayAxis]:
+    doublings = [length for length in line if length.bit_count() == 1 or length == line[-1]]
+    return (axis._replace(cores=_next(doublings, axis.cores, way)) for way in _WAYS)
 
 
 def _other_extents(space: Space, choice: Choice) -> Iterator[Block]:

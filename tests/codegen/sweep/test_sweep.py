@@ -204,7 +204,7 @@ def test_senseless_axes_are_refused_before_anything_runs(sweep, options, message
 
 
 def test_tuning_improves_each_point_and_keeps_what_is_varied(sweep, undrawn):
-    poor = "--vary=schedule.tile.k=16,32", "--set=schedule.tile.m=8"
+    poor = "--vary=schedule.tile.k=16,32", "--set=workload.dims.m=32"  # which idles a row
     sweep(*poor)
     plain = rows("out")
     assert sweep(*poor, "--tune", "--budget=3")[0] == 0
