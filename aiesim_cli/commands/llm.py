@@ -57,8 +57,11 @@ def llm(
         str, typer.Option("--device", metavar="DEVICE", help="A built-in device or a device file.")
     ] = "ryzen-ai-350",
     math: Annotated[
-        Math, typer.Option(help="fast takes the chip's approximations, and bfp16 for a q4 prompt.")
-    ] = Math.FAST,
+        Math | None,
+        typer.Option(
+            help="fast takes the chip's approximations.  [default: fast for q4, else exact]"
+        ),
+    ] = None,
     out: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Write the report, and a page for each program, here."),
@@ -79,6 +82,7 @@ def llm(
     options.refuse_file_as_folder(out)
     files = ModelFiles(model)
     config = read_config(files.config())
+    math = math or (Math.FAST if weights is Weights.Q4 else Math.EXACT)
     deployment = Deployment(config, load_device(device), weights.value, math.value)
     check_length(deployment, context or 1, "the context")
     written: dict[str, Any] = {"token_ids": [], "text": None}

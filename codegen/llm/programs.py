@@ -21,7 +21,7 @@ class Deployment:
     config: ModelConfig
     device: Device
     weights: WeightFormat = "bf16"
-    math: Literal["exact", "fast"] = "fast"
+    math: Literal["exact", "fast"] = "exact"
 
     def prefill(self, tokens: int) -> tuple[Transformer, Program]:
         """A prompt is bound by its products. Beside 4-bit weights, bfp16 adds little error."""
