@@ -42,8 +42,12 @@ class Expectation:
             got, want = outputs[name], real_numbers(f"--expect {name}", given)
             if foreign and got.size == want.size and 1 in (got.ndim, want.ndim):
                 got = got.reshape(want.shape)
-            if foreign and (got.dtype.kind, want.dtype) == ("i", f"u{got.itemsize}"):
-                got = got.view(want.dtype)
+            if (
+                foreign
+                and got.dtype.kind + want.dtype.kind == "iu"
+                and got.itemsize == want.itemsize
+            ):
+                got = got.view(f"u{got.itemsize}")
             if got.shape != want.shape:
                 raise RefusedError(
                     f"--expect {name} has the shape {list(want.shape)}, and the output has "

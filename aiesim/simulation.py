@@ -94,7 +94,7 @@ def simulate_runs(
     _check_options(engine, threads, runs)
     verify(program)
     first_inputs = _convert_inputs(program, inputs_of(0))
-    from aiesim.engine.execution import Chip  # only now, as a refusal need not wait for Numba
+    from aiesim.engine.execution import Chip  # only now, as a refusal need not wait for LLVM
 
     def results(program: Program) -> Iterator[Result]:
         arrays, warnings = first_inputs

@@ -99,7 +99,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _start_quickly() -> None:
-    """A short run need not search Numba's objects for cycles, nor every package for plugins."""
+    """A short run need not search its objects for cycles, nor every package for plugins."""
     gc.set_threshold(400_000)
     atexit.register(gc.freeze)
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")

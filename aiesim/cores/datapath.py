@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import sys
 from collections.abc import Container, Mapping, Sequence, Set
@@ -10,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from aiesim.arrays import Array, numpy_dtype
-from aiesim.cores.draining import drain_for
+from aiesim.cores.draining import DrainContext, drain
 from aiesim.cores.dram import HostBuffer
 from aiesim.cores.patterns import Place, pattern_table
 from aiesim.cores.routines.assembler import OVERRUN_BYTES
@@ -20,6 +21,7 @@ from aiesim.cores.work import Table
 from aiesim.cores.workers import Workers, aligned_zeros
 from aiesim.device.model import Tile
 from aiesim.dtypes import DType
+from aiesim.jit.rows import Matrix, matrix_over, table_of
 from aiesim.program.code import BufferRef
 from aiesim.program.fabric import Buffer, Descriptor
 from aiesim.program.kernels import External
@@ -29,7 +31,7 @@ from aiesim.program.model import HostCopy, Program, Stage
 class CompiledStage(NamedTuple):
     buffers: dict[str, Buffer]
     rings: list[Array]
-    patterns: Table
+    patterns: Matrix
     workers: Workers
 
 
@@ -71,10 +73,10 @@ class Datapath:
         wrapping = [Descriptor(0, f"ring {at}", 0, words) for at, words in enumerate(ring_words)]
         library = Library(self._device.core, stage.kernels)
         tables = Tables(
-            np.array([place.address for place in places.values()], np.int64),
-            pattern_table([*descriptors, *wrapping], places),
-            library.routines,
-            library.rows,
+            table_of([place.address for place in places.values()]),
+            matrix_over(pattern_table([*descriptors, *wrapping], places)),
+            matrix_over(library.routines),
+            matrix_over(library.rows),
             regions=len(places),
         )
         threads = min(self._threads, max(1, len(stage.cores)))
@@ -96,11 +98,11 @@ class Datapath:
         if len(log):
             self._stage.workers.run(log)
 
-    def drain(self, log_address: int) -> tuple[int, int]:
+    def drain(self, log: Table) -> tuple[int, int]:
         """Gives a C function that does a log's copies, and the argument that precedes its rows."""
         patterns, scratch = self._stage.patterns, self._stage.workers.scratch
-        function, self._drain_context = drain_for(log_address, patterns, scratch)
-        return function, self._drain_context.ctypes.data
+        self._drain_context = DrainContext(matrix_over(log), patterns, scratch)
+        return drain.address, ctypes.addressof(self._drain_context)
 
     def buffer(self, name: str) -> Array:
         """A live view of a buffer of the stage, in its shape and dtype (i4 as flat bytes)."""

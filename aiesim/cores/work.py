@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aiesim import jit
+from aiesim.jit.rows import Matrix, Pointer
 
 Table = NDArray[np.int64]
 
@@ -29,7 +30,7 @@ def new_log(rows: int) -> Table:
 
 @jit.inner
 def log_copy(
-    log: Table,
+    log: Matrix,
     at: int,
     words: int,
     source: int,
@@ -62,7 +63,7 @@ def call_rows(buffers: int) -> int:
 
 
 @jit.inner
-def log_call(log: Table, at: int, kernel: int, buffers: Table, count: int) -> int:
+def log_call(log: Matrix, at: int, kernel: int, buffers: Pointer[int], count: int) -> int:
     """A call of a kernel on the first `count` of `buffers`, of which the last are its scalars."""
     rows = call_rows(count)
     for row in range(rows):
@@ -74,6 +75,6 @@ def log_call(log: Table, at: int, kernel: int, buffers: Table, count: int) -> in
 
 
 @jit.inner
-def argument(log: Table, call: int, index: int) -> int:
+def argument(log: Matrix, call: int, index: int) -> int:
     """A buffer of the call that starts at row `call`."""
-    return int(log[call + index // BUFFERS_PER_ROW, 2 + index % BUFFERS_PER_ROW])
+    return log[call + index // BUFFERS_PER_ROW, 2 + index % BUFFERS_PER_ROW]

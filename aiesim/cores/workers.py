@@ -16,7 +16,8 @@ from aiesim.cores.native.memory import raise_counter, raise_counter_from, read_c
 from aiesim.cores.routines.assembler import FIRST_ARGUMENT, SCRATCH
 from aiesim.cores.routines.library import ARITY, END_ROW, FIRST_ROW, SCALARS, Library
 from aiesim.cores.scheduling import END, FIRST, GATE, Tables, in_levels, in_order
-from aiesim.cores.work import CALL, SOURCE, TARGET, Table, argument, new_log
+from aiesim.cores.work import CALL, SOURCE, TARGET, Table, argument
+from aiesim.jit.rows import Matrix, Pointer, matrix_over
 
 _CACHE_LINE = 64
 _STREAM_WORDS = 4096  # a copy passes through scratch memory in pieces that stay in the L1 cache
@@ -43,7 +44,6 @@ class Workers:
         count = threads if library.scratch_bytes >= _SCRATCH_BYTES_TO_SHARE else 1
         self._workspaces = [_workspace(library) for _ in range(count)]
         self._logs_alone = 0
-        in_levels(new_log(0), tables)  # so that no later, larger design has anything to compile
 
     def run(self, log: Table) -> None:
         """Shares the log out, unless threads lately got no more CPU time than one would."""
@@ -66,7 +66,8 @@ class Workers:
         counters = aligned_zeros(2 * _CACHE_LINE)
 
         def work(workspace: Table) -> None:
-            _work(log, self._tables, tasks, counters.ctypes.data, workspace)
+            rows = map(matrix_over, (log, tasks, workspace[None]))
+            _work(self._tables, counters.ctypes.data, *rows)
 
         threads = [Thread(target=work, args=(workspace,)) for workspace in helpers]
         for thread in threads:
@@ -86,19 +87,20 @@ def _workspace(library: Library) -> Table:
 
 
 @jit.entry
-def _work(log: Table, tables: Tables, tasks: Table, counters: int, bases: Table) -> None:
+def _work(tables: Tables, counters: int, log: Matrix, tasks: Matrix, own: Matrix) -> int:
     """Takes the next task whenever its gate is open.
 
     A thread that is kept waiting gives up, as the one in its way must carry on. So a busy machine
     ends up with one thread that works, and none that spins.
     """
+    bases = own.numbers
     started, ended = counters, counters + _CACHE_LINE
     looks = 0
     while looks < _PATIENCE:
         looks += 1
         task = read_counter(started)
-        if task == len(tasks):
-            return
+        if task == tasks.rows:
+            break
         if read_counter(ended) < tasks[task, GATE] or not raise_counter_from(started, task):
             continue
         first = tasks[task, FIRST]
@@ -108,28 +110,29 @@ def _work(log: Table, tables: Tables, tasks: Table, counters: int, bases: Table)
             copy_rows(log, first, tasks[task, END], tables.patterns, bases[SCRATCH])
         raise_counter(ended)
         looks = 0
+    return 0
 
 
 @jit.inner
-def _call(log: Table, row: int, tables: Tables, bases: Table) -> None:
-    kernel, code = log[row, 1], tables.instructions
-    buffers = tables.routines[kernel, ARITY]
-    for index in range(buffers + tables.routines[kernel, SCALARS]):
+def _call(log: Matrix, row: int, tables: Tables, bases: Pointer[int]) -> None:
+    kernel, code, routines = log[row, 1], tables.instructions, tables.routines
+    buffers = routines[kernel, ARITY]
+    for index in range(buffers + routines[kernel, SCALARS]):
         given = argument(log, row, index)
         bases[FIRST_ARGUMENT + index] = tables.addresses[given] if index < buffers else given
-    for at in range(tables.routines[kernel, FIRST_ROW], tables.routines[kernel, END_ROW]):
+    for at in range(routines[kernel, FIRST_ROW], routines[kernel, END_ROW]):
         target, x = bases[code[at, 1]] + code[at, 2], bases[code[at, 3]] + code[at, 4]
         y, count = bases[code[at, 5]] + code[at, 6], bases[code[at, 7]] + code[at, 8]
         execute(code[at, 0], target, x, y, count)
 
 
 @jit.inner
-def copy_rows(log: Table, first: int, end: int, patterns: Table, stream: int) -> None:
+def copy_rows(log: Matrix, first: int, end: int, patterns: Matrix, stream: int) -> None:
     """Reads the source once, and writes each row's target."""
     for done in range(0, log[first, 1], _STREAM_WORDS):
         words = min(_STREAM_WORDS, log[first, 1] - done)
         run, position = log[first, SOURCE + 1], log[first, SOURCE + 2] + done
-        transfer(patterns[log[first, SOURCE]], run, position, words, stream, True)
+        transfer(patterns, log[first, SOURCE], run, position, words, stream, True)
         for row in range(first, end):
             run, position = log[row, TARGET + 1], log[row, TARGET + 2] + done
-            transfer(patterns[log[row, TARGET]], run, position, words, stream, False)
+            transfer(patterns, log[row, TARGET], run, position, words, stream, False)

@@ -54,7 +54,7 @@ def write_atomically(path: Path | str, content: str | bytes) -> None:
         if Path(path).exists() and not Path(path).is_file():
             Path(path).write_bytes(data)  # a pipe or a device must not be replaced by a file
         else:
-            _replace(Path(path), data)
+            replace_file(Path(path), data)
     if (written := _written.get()) is not None:
         written.append(Path(path))
 
@@ -81,7 +81,14 @@ def remove_partial_files(folder: Path) -> None:
         remove(path)
 
 
-def _replace(path: Path, data: bytes) -> None:
+def cache_folder(name: str) -> Path:
+    """Gives the folder of one kind of build. Anything in it may be deleted between runs."""
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    return Path(os.environ.get("AIESIM_CACHE_DIR") or Path(home, "aiesim"), name).absolute()
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    """Puts a whole file in place in one step, or raises the system's error."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{secrets.token_hex(8)}.partial")
     try:

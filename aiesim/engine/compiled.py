@@ -1,17 +1,13 @@
 """The compiled scheduler: a heap of sleeping actors, and a queue of woken ones."""
 
-import ctypes
 from collections.abc import Callable, Iterator
 
 from aiesim import jit
-from aiesim.engine.rows import row_at
 from aiesim.engine.rules.control import ACTOR_BITS, AGAIN, wake
 from aiesim.engine.rules.step import step
 from aiesim.engine.tables import DEADLOCK, FINISHED, Machine
 
 EVENTS_PER_CHECKPOINT = 1 << 20
-
-_machine_at = row_at(Machine)
 
 
 def schedule(machine: Machine, serve: Callable[[], None]) -> Iterator[None]:
@@ -19,21 +15,19 @@ def schedule(machine: Machine, serve: Callable[[], None]) -> Iterator[None]:
     for actor in range(machine.actor_count):
         wake(machine, actor)
     while True:
-        _run_until_interrupt(ctypes.addressof(machine))
-        if machine.interrupt == FINISHED:
+        if _run_until_interrupt(machine) == FINISHED:
             yield
         else:
             serve()
 
 
 @jit.entry
-def _run_until_interrupt(address: int) -> None:
-    machine = _machine_at(address)
+def _run_until_interrupt(machine: Machine) -> int:
     while not machine.interrupt:
         if machine.woken_head == machine.woken_tail:
             if not machine.sleeper_count:
                 machine.interrupt = DEADLOCK
-                return
+                break
             key = _pop_earliest(machine)
             machine.now = key >> ACTOR_BITS
             wake(machine, key - (machine.now << ACTOR_BITS))
@@ -43,6 +37,7 @@ def _run_until_interrupt(address: int) -> None:
             machine.woken_head += 1
         if until > 0:
             _push(machine, until << ACTOR_BITS | actor)
+    return machine.interrupt
 
 
 @jit.inner

@@ -15,9 +15,9 @@ from aiesim.cpp.runtime import MAX_ARGUMENTS, HostCores
 from aiesim.engine import tables as t
 from aiesim.engine.lowering.banks import BufferUse
 from aiesim.engine.lowering.stage import LoweredStage
-from aiesim.engine.rows import table_over
 from aiesim.engine.waits import core_error
 from aiesim.errors import RefusedError, RunError
+from aiesim.jit.rows import table_over
 from aiesim.program.code import Call, GetCascade, PutCascade, walk
 from aiesim.program.kernels import External, Kernel, cpp_function
 
@@ -51,7 +51,7 @@ class CppCalls:
     def drain_with(self, datapath: Datapath, log: Array) -> None:
         """Lets the rules finish the copies that are in the log before a call, without Python."""
         machine = self._lowered.machine
-        machine.cpp_drain, machine.cpp_log = datapath.drain(log.ctypes.data)
+        machine.cpp_drain, machine.cpp_log = datapath.drain(log)
 
     def price(self, call: t.CoreOp, warnings: dict[str, str]) -> None:
         """Adds the variant for what the call that has just returned did."""

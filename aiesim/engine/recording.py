@@ -10,7 +10,7 @@ from aiesim.dtypes import WORD_BITS
 from aiesim.engine import tables as t
 from aiesim.engine.limits import MAX_TRACE_SPANS
 from aiesim.engine.lowering.stage import LoweredStage
-from aiesim.engine.rows import table_over
+from aiesim.jit.rows import table_over
 from aiesim.program.fabric import Channel
 from aiesim.report import measurements as m
 from aiesim.report.model import Activity, Series, Span, Trace

@@ -17,11 +17,11 @@ from aiesim.engine.dram_races import DramWatch
 from aiesim.engine.lowering.footprints import Written
 from aiesim.engine.lowering.stage import LoweredStage
 from aiesim.engine.resets import reset
-from aiesim.engine.rows import table_over
 from aiesim.engine.rules.cores import CASCADE_WORD_BYTES
 from aiesim.engine.user_calls import UserCalls
 from aiesim.engine.waits import core_error, list_waits, only_spins, party
 from aiesim.faults import DeadlockError
+from aiesim.jit.rows import matrix_over, table_over
 from aiesim.program.code import GetCascade, Let, PutCascade
 from aiesim.program.kernels import cpp_function
 
@@ -48,8 +48,7 @@ class Services:
             )
             rows_in_a_step = machine.actor_count + call_rows(lowered.calls.most_arguments) + 2
             self._log = new_log(_LOG_ROWS + rows_in_a_step)
-            machine.log = table_over(self._log)
-            machine.log_rows, machine.log_limit = len(self._log), _LOG_ROWS
+            machine.log, machine.log_limit = matrix_over(self._log), _LOG_ROWS
         self._start_cores()
 
     def load_again(self, written: Written) -> None:

@@ -6,7 +6,7 @@ Rows refer to each other by number. NONE refers to nothing, and `first_x` to `st
 import ctypes
 from typing import Annotated
 
-from aiesim.engine.rows import Pointer, Row, row
+from aiesim.jit.rows import Matrix, Pointer, Row, row
 
 NONE = -1
 HOST = 0  # the first actor; the DMA channels follow, and then the cores
@@ -369,8 +369,7 @@ class Machine(Row):
     stream_bytes_per_cycle: int
     chaining_cycles: int
     dram_state: Pointer[int]
-    dram_prices: Pointer[int]
-    price_count: int
+    dram_prices: Matrix
 
     host_ops: Pointer[HostOpRow]
     first_host_op: int  # of the sequence that is running
@@ -401,8 +400,7 @@ class Machine(Row):
     # For each actor and then each recent release: the epoch of every actor that it has heard of.
     knowledge: Pointer[Epoch]
 
-    log: Pointer[int]
-    log_rows: int
+    log: Matrix
     log_used: int
     log_limit: int  # beyond which one more step might not fit
 

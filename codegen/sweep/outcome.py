@@ -41,7 +41,7 @@ class Outcome:
 
 def evaluate(task: str, expected_version: str) -> Outcome:
     """Generates a point's program, tuned if it asks for that, and simulates its timing."""
-    from aiesim.simulation import simulate  # Numba, which only a worker needs
+    from aiesim.simulation import simulate  # only a worker needs the simulator
     from codegen.pipeline import generate
     from codegen.tuning.tuner import tune
 

@@ -6,14 +6,15 @@ from pathlib import Path
 
 import pytest
 
-from aiesim import jit, linking
+import aiesim
 
+SOURCE = Path(aiesim.__file__).parent
 PROGRAM = """
 from aiesim import jit
 from aiesim.rules import scaled
 
 @jit.entry
-def answer(x):
+def answer(x: int) -> int:
     return scaled(x)
 """
 RULES = """
@@ -33,8 +34,9 @@ def package(tmp_path):
     """A small aiesim whose entry reaches a constant through two imports."""
     folder = tmp_path / "aiesim"
     folder.mkdir()
-    for module in (jit, linking):
-        shutil.copy(module.__file__, folder)
+    for name in ("jit", "documents"):
+        shutil.copytree(SOURCE / name, folder / name)
+    shutil.copy(SOURCE / "errors.py", folder)
     for name, text in {
         "__init__": "",
         "main": PROGRAM,
@@ -49,7 +51,8 @@ def run(package, home=None):
     """The answer, and what was said on standard error."""
     home = str(home or package.parent / "home")
     environment = {**os.environ, "HOME": home, "XDG_CACHE_HOME": home}
-    environment.pop("NUMBA_CACHE_DIR", None)
+    for name in ("NUMBA_CACHE_DIR", "AIESIM_CACHE_DIR"):
+        environment.pop(name, None)
     command = [sys.executable, "-B", "-c", "from aiesim.main import answer; print(answer(21))"]
     done = subprocess.run(
         command, cwd=package.parent, env=environment, capture_output=True, text=True, check=True
@@ -66,23 +69,41 @@ def test_code_is_cached_until_a_source_changes_or_the_cache_is_damaged(package):
     (package / "numbers.py").write_text("FACTOR = 3")
     assert run(package) == (63, message)
 
-    next(package.glob("__pycache__/*.nbi")).write_bytes(b"")
+    for path in package.parent.glob("home/aiesim/simulator/*"):
+        path.write_bytes(path.read_bytes()[:-9])
     assert run(package) == (63, message)
     assert run(package) == (63, "")
 
 
-def test_an_install_that_cannot_be_written_to(package):
-    blocked = package / "__pycache__"
+def test_a_cache_that_cannot_be_written_to(package):
+    blocked = package.parent / "blocked"
     blocked.touch()  # stops root too, as permissions would not
-    assert run(package)[0] == 42
-    assert run(package) == (42, "")
+    assert run(package, home=blocked)[0] == 42
+    assert run(package, home=blocked) == (42, "")
 
+    shutil.rmtree(package / "__pycache__")
+    (package / "__pycache__").touch()
     answer, message = run(package, home=blocked)
     assert answer == 42
     assert "set NUMBA_CACHE_DIR to a writable folder" in message
 
 
+def test_code_that_needs_numbas_runtime_does_not_compile(package):
+    (package / "rules.py").write_text(RULES.replace("x * numbers.FACTOR", "len([0] * x)"))
+    with pytest.raises(subprocess.CalledProcessError) as failure:
+        run(package)
+    assert "compiled code may raise or allocate" in failure.value.stderr
+
+
+def test_a_run_with_values_imports_no_numba():
+    code = (
+        "import aiesim, sys; from tests.aiesim.engine import rig; "
+        "aiesim.simulate(rig.pipeline()); sys.exit('numba' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], cwd=SOURCE.parent, check=True)
+
+
 def test_the_digest_sees_every_import():
     """It follows `from aiesim... import` alone."""
-    sources = [path.read_text() for path in Path(jit.__file__).parent.rglob("*.py")]
+    sources = [path.read_text() for path in SOURCE.rglob("*.py")]
     assert not [text for text in sources if "\nimport aiesim" in text or "\nfrom ." in text]

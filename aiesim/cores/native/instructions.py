@@ -10,8 +10,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import get_args
 
-from numba.core import cgutils
-
 from aiesim.cores.native import formats
 from aiesim.cores.native.axes import AxisReduction, repeat_runs, splat
 from aiesim.cores.native.multiply import PRODUCTS, multiply, pair_rows
@@ -57,7 +55,7 @@ def _move(target: LlvmValue, number: LlvmValue, _: LlvmValue, __: LlvmValue) -> 
 
 
 def _copy(target: LlvmValue, x: LlvmValue, _: LlvmValue, size: LlvmValue) -> None:
-    cgutils.raw_memmove(size.builder, target.pointer(I8), x.pointer(I8), size.raw, 1)
+    target.write_bytes("memmove", x.pointer(I8), size)
 
 
 def _gather(

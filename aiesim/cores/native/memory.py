@@ -2,12 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from numba import extending
-from numba.core import cgutils, types
-
-from aiesim.cores.native.values import I8, I64, LlvmValue, cases, intrinsic, loop
+from aiesim.cores.native.values import I8, I32, I64, LlvmValue, cases, intrinsic, loop
 
 _SHORT_RUNS = (4, 8, 16, 32)  # in bytes; a call of memcpy would cost more than such a run
 
@@ -27,13 +22,19 @@ def copy_runs(
             with case(short), loop(runs) as run:
                 target.store(source.load(I8, run * source_step, short), run * target_step)
         with loop(runs) as run:
-            ends = target.pointer(I8, run * target_step), source.pointer(I8, run * source_step)
-            cgutils.raw_memcpy(size.builder, ends[0], ends[1], size.raw, 1)
+            start = source.pointer(I8, run * source_step)
+            (target + run * target_step).write_bytes("memcpy", start, size)
 
 
 @intrinsic
 def fill_bytes(target: LlvmValue, byte: LlvmValue, size: LlvmValue) -> None:
-    cgutils.memset(size.builder, target.pointer(I8), size.raw, byte.cast("trunc", I8).raw)
+    target.write_bytes("memset", byte.cast("trunc", I8).raw, size)
+
+
+@intrinsic
+def fill_words(target: LlvmValue, word: LlvmValue, count: LlvmValue) -> None:
+    with loop(count) as at:
+        target.store(word.cast("trunc", I32), at)
 
 
 @intrinsic
@@ -52,21 +53,3 @@ def raise_counter_from(address: LlvmValue, expected: LlvmValue) -> LlvmValue:
     builder = address.builder
     outcome = builder.cmpxchg(address.pointer(I64), expected.raw, (expected + 1).raw, "seq_cst")
     return address.wrap(builder.extract_value(outcome, 1)).cast("zext", I64)
-
-
-def _table_at(context: Any, address: Any, rows: Any, width: Any) -> Any:
-    """The array of 64-bit integers that lies at an address."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array = context.make_array(signature.return_type)(context, builder)
-        data = builder.inttoptr(arguments[0], I64.as_pointer())
-        strides = [builder.mul(arguments[2], I64(8)), I64(8)]
-        context.populate_array(
-            array, data=data, shape=list(arguments[1:]), strides=strides, itemsize=8, meminfo=None
-        )
-        return array._getvalue()
-
-    return types.Array(types.int64, 2, "C")(*[types.int64] * 3), generate
-
-
-table_at: Any = extending.intrinsic(_table_at)

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from numba.core.codegen import get_host_cpu_features
-
 from aiesim.cores.native.values import F32, I16, I32, I64, LlvmValue, Type, Variable, bits_of, loop
+from aiesim.jit.host import cpu_features
 
 ROWS, COLUMNS = 8, 16  # m and n are padded to multiples of these
 
@@ -29,7 +28,7 @@ def multiply(
     batches, m, n, k = (shape.load(I64, index) for index in range(4))
     operand_bytes = bits_of(product.operand) // 8
     # Eight vector registers of sums, at least, hide the latency of a multiply-add.
-    height = ROWS if "+avx512f" in get_host_cpu_features() else ROWS // 2
+    height = ROWS if "+avx512f" in cpu_features() else ROWS // 2
     with loop(batches) as batch, loop(n, COLUMNS) as column, loop(m, height) as row:
         first_row = batch * m + row
         rows = [a + (first_row + i) * k * operand_bytes for i in range(height)]

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from llvmlite import ir  # type: ignore[import-untyped]
-from numba import extending, types
-from numba.core import cgutils
+
+from aiesim import jit
 
 Type = Any  # an llvmlite scalar type
 
@@ -128,7 +127,7 @@ class LlvmValue:
         arguments = [self.raw, *(self.like(other).raw for other in others)]
         signature = ir.FunctionType(self.raw.type, [self.raw.type] * len(arguments))
         name = f"llvm.{intrinsic}.v{self.lanes}f{bits_of(self.element)}"
-        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
+        function = self.builder.module.declare_intrinsic(name, fnty=signature)
         return self.wrap(self.builder.call(function, arguments))
 
     def shuffle(self, lanes: Sequence[int], other: LlvmValue | None = None) -> LlvmValue:
@@ -165,13 +164,21 @@ class LlvmValue:
     def store(self, value: LlvmValue, offset: LlvmValue | int = 0) -> None:
         self.builder.store(value.raw, self.pointer(value.element, offset, value.lanes), align=1)
 
+    def write_bytes(self, intrinsic: str, source: Any, size: LlvmValue) -> None:
+        """Fills the bytes from this address on by LLVM's `memcpy`, `memmove` or `memset`."""
+        arguments = [self.pointer(I8), source, size.raw]
+        overloaded = [each.type for each in arguments if each.type != I8]
+        function = self.builder.module.declare_intrinsic(f"llvm.{intrinsic}", overloaded)
+        self.builder.call(function, [*arguments, ir.IntType(1)(False)])
+
 
 class Variable:
     """A value that a loop changes. LLVM keeps it in registers."""
 
     def __init__(self, initial: LlvmValue) -> None:
         self._builder = initial.builder
-        self._slot = cgutils.alloca_once(initial.builder, initial.raw.type)
+        with self._builder.goto_entry_block():
+            self._slot = self._builder.alloca(initial.raw.type)
         self.set(initial)
 
     def get(self) -> LlvmValue:
@@ -184,25 +191,27 @@ class Variable:
 @contextmanager
 def loop(stop: LlvmValue, step: int = 1) -> Iterator[LlvmValue]:
     """`for index in range(0, stop, step)`."""
-    with cgutils.for_range_slice(stop.builder, I64(0), stop.raw, I64(step)) as (index, _):
-        yield stop.wrap(index)
+    builder, counter = stop.builder, Variable(stop.like(0))
+    head, body, done = (builder.append_basic_block() for _ in range(3))
+    builder.branch(head)
+    builder.position_at_end(head)
+    index = counter.get()
+    builder.cbranch((index < stop).raw, body, done)
+    builder.position_at_end(body)
+    yield index
+    counter.set(index.wrap(builder.add(index.raw, I64(step), flags=["nsw"])))
+    builder.branch(head)
+    builder.position_at_end(done)
 
 
 def intrinsic(emit: Callable[..., LlvmValue | None]) -> Callable[..., Any]:
     """Makes an emitter over i64s into a function that compiled code can call, inline."""
-    declared = inspect.signature(emit)
-    result = types.void if declared.return_annotation == "None" else types.int64
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def emit_raw(builder: Any, *arguments: Any) -> Any:
         value = emit(*(LlvmValue(builder, argument) for argument in arguments))
         return value.raw if value else None
 
-    def typer(*_: Any) -> Any:
-        return result(*[types.int64] * len(declared.parameters)), generate
-
-    context = inspect.Parameter("context", inspect.Parameter.POSITIONAL_OR_KEYWORD)
-    typer.__dict__["__signature__"] = inspect.Signature([context, *declared.parameters.values()])
-    return extending.intrinsic(typer)
+    return jit.intrinsic(emit, emit_raw, has_result=emit.__annotations__["return"] != "None")
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from aiesim.cost.memory import bank_shares
 from aiesim.device.model import Device, Tile
 from aiesim.dtypes import WORD_BITS
 from aiesim.engine import tables as t
-from aiesim.engine.rows import Rows
+from aiesim.jit.rows import Rows
 from aiesim.program.fabric import Buffer
 
 _HALVES = 2  # a bank is two memories side by side. A core's vector takes both, and a DMA one.

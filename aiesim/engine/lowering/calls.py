@@ -13,9 +13,9 @@ from aiesim.engine import tables as t
 from aiesim.engine.lowering.banks import Banks, BufferUse
 from aiesim.engine.lowering.footprints import Footprints
 from aiesim.engine.lowering.transit import Cascades
-from aiesim.engine.rows import Rows, table_of
 from aiesim.engine.rules.control import LAST_CYCLE
 from aiesim.engine.rules.cores import CASCADE_WORD_BYTES
+from aiesim.jit.rows import Rows, table_of
 from aiesim.program.code import Call, Value
 from aiesim.program.fabric import Stride
 from aiesim.program.kernels import Access, AnyKernel, External, cpp_function

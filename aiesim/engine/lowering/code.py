@@ -18,8 +18,8 @@ from aiesim.engine.lanes import LANE_TYPES, lanes_in_a_word
 from aiesim.engine.lowering.calls import Calls
 from aiesim.engine.lowering.dataflow import Dataflow
 from aiesim.engine.lowering.locks import Locks
-from aiesim.engine.rows import Rows
 from aiesim.errors import RefusedError
+from aiesim.jit.rows import Rows
 from aiesim.program.code import (
     BufferRef,
     Call,

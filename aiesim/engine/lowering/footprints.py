@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from aiesim.device.model import Device
-from aiesim.engine.rows import table_over
 from aiesim.engine.tables import Extent, Machine, MemoryCell
+from aiesim.jit.rows import table_over
 from aiesim.program.fabric import Buffer, Stride
 
 _CELL = np.dtype(MemoryCell)

@@ -9,7 +9,7 @@ import numpy as np
 
 from aiesim.device.model import Device
 from aiesim.engine import tables as t
-from aiesim.engine.rows import Rows, table_over
+from aiesim.jit.rows import Rows, table_over
 from aiesim.program.fabric import Task, UseLock
 from aiesim.program.model import Stage
 

@@ -22,10 +22,10 @@ from aiesim.engine.lowering.footprints import Footprints, Written
 from aiesim.engine.lowering.locks import Locks
 from aiesim.engine.lowering.transfers import ShimDescriptor, Transfers
 from aiesim.engine.lowering.transit import Cascades, Transit
-from aiesim.engine.rows import Rows, copy_of, table_of, table_over
 from aiesim.engine.rules.control import ACTOR_BITS, wake
 from aiesim.engine.rules.hazards import FIRST_HOST_EPOCH
 from aiesim.errors import RefusedError
+from aiesim.jit.rows import Rows, copy_of, table_of, table_over
 from aiesim.program.code import Call, GetCascade, Load, Store
 from aiesim.program.fabric import Stride, Task
 from aiesim.program.model import (

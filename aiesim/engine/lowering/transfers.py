@@ -17,8 +17,8 @@ from aiesim.engine.lowering.banks import Banks
 from aiesim.engine.lowering.footprints import Footprints
 from aiesim.engine.lowering.locks import Locks, Supplier
 from aiesim.engine.lowering.transit import Transit
-from aiesim.engine.rows import Rows, table_of, table_over
 from aiesim.engine.rules.channels import enqueue
+from aiesim.jit.rows import Rows, matrix_over, table_of, table_over
 from aiesim.program.fabric import Channel, Descriptor, Flow, Stride, Task
 from aiesim.program.model import Await, DramTensor, Program, ResetChannel, Stage
 from aiesim.program.ports import Link, port_numbers
@@ -211,7 +211,11 @@ class Transfers:
 
     def reprice(self, machine: t.Machine, device: Device) -> None:
         self._prices = [dram.price(device, *transfer) for transfer in self._price_numbers]
-        machine.dram_prices = table_of([field for price in self._prices for field in price])
+        self._install_prices(machine)
+
+    def _install_prices(self, machine: t.Machine) -> None:
+        prices = np.array(self._prices, np.int64).reshape(-1, dram.PRICE_FIELDS)
+        machine.dram_prices = matrix_over(prices)
 
     def _replaced(self, tile: Tile, descriptor: Descriptor) -> int:
         """The row that must have begun its last run by then. Writing the same again harms none."""
@@ -246,8 +250,7 @@ class Transfers:
         machine.stream_bytes_per_cycle = self._device.timing.stream.bytes_per_cycle
         machine.chaining_cycles = self._device.timing.dma.chaining_cycles
         machine.dram_state = table_over(np.zeros(dram.STATE_FIELDS, np.int64))
-        machine.dram_prices = table_of([field for price in self._prices for field in price])
-        machine.price_count = len(self._prices)
+        self._install_prices(machine)
         machine.most_held = max(self._holds.values(), default=0)
         for index in range(1, machine.first_core):
             machine.actors[index].path += self.descriptors.count

@@ -1,9 +1,8 @@
 """Cores. One step runs lock operations and scalar code up to, and with, the next kernel call."""
 
 from aiesim import jit
-from aiesim.cores.work import WIDTH, log_call
+from aiesim.cores.work import log_call
 from aiesim.engine import tables as t
-from aiesim.engine.rows import as_array
 from aiesim.engine.rules.accounting import plot, spend
 from aiesim.engine.rules.banks import begin_call, end_call
 from aiesim.engine.rules.cascades import end_put, meet, pass_words
@@ -156,9 +155,7 @@ def _log_call(machine: Machine, core: Actor, call: CoreOp, variant: Variant) -> 
     while count < call.c - call.b + call.target:
         machine.call_buffers[count] = machine.registers[machine.arguments[call.b + count]]
         count += 1
-    log = as_array(machine.log, (machine.log_rows, WIDTH))
-    buffers = as_array(machine.call_buffers, (count,))
-    machine.log_used = log_call(log, machine.log_used, call.a, buffers, count)
+    machine.log_used = log_call(machine.log, machine.log_used, call.a, machine.call_buffers, count)
     if variant.puts:
         out = machine.cascades[core.cascade_out]
         copy(machine, variant.puts * words, out.ring + 1, 0, 0, out.ring, 0, out.put * words)

@@ -2,9 +2,9 @@
 
 from aiesim import jit
 from aiesim.engine import tables as t
-from aiesim.engine.rows import call_function
 from aiesim.engine.rules.control import interrupt, rouse
 from aiesim.engine.tables import Actor, CoreOp, Machine
+from aiesim.jit.rows import call_function
 
 _FAULTED, _STARVED = -1, -2  # as aiesim/cpp/runtime/runtime.cc returns them
 

@@ -4,10 +4,11 @@ A segment goes straight to receivers that are ready. One that is short enough fo
 buffer need not wait for them: it is parked there, and each receiver drains it in its own time.
 """
 
+from collections.abc import Callable
+
 from aiesim import jit
-from aiesim.cores.work import WIDTH, log_copy
+from aiesim.cores.work import log_copy
 from aiesim.cost import dram
-from aiesim.engine.rows import as_array
 from aiesim.engine.rules.accounting import plot, spend
 from aiesim.engine.rules.banks import load_banks
 from aiesim.engine.rules.control import BLOCKED, interrupt, rouse, wake
@@ -29,7 +30,7 @@ from aiesim.engine.tables import (
 )
 
 _WORD_BYTES = 4
-_serve = jit.inner(dram.serve)
+_serve: Callable[..., int] = jit.inner(dram.serve)
 
 
 @jit.inner
@@ -126,9 +127,7 @@ def _cycles(machine: Machine, words: int) -> int:
 
 @jit.inner
 def _wait_for_dram(machine: Machine, price: int, start: int, words: int, end: int) -> int:
-    state = as_array(machine.dram_state, (dram.STATE_FIELDS,))
-    prices = as_array(machine.dram_prices, (machine.price_count, dram.PRICE_FIELDS))
-    served = _serve(state, prices, price, start, words * _WORD_BYTES)
+    served = _serve(machine.dram_state, machine.dram_prices, price, start, words * _WORD_BYTES)
     return served if served > end else end
 
 
@@ -167,7 +166,7 @@ def copy(
 ) -> None:
     """Asks the datapath to move words from one descriptor's pattern to another's."""
     machine.log_used = log_copy(
-        as_array(machine.log, (machine.log_rows, WIDTH)), machine.log_used, words,
+        machine.log, machine.log_used, words,
         source, source_run, source_position, target, target_run, target_position,
     )  # fmt: skip
 

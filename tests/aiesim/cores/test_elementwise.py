@@ -3,10 +3,8 @@ from itertools import product
 
 import numpy as np
 import pytest
-from numba.core import event
 
 from aiesim.arrays import numpy_dtype
-from aiesim.cores import scheduling, workers
 from aiesim.dtypes import DType
 from aiesim.program import builders
 from aiesim.program.kernels import Narrowing, Step
@@ -149,12 +147,3 @@ def test_outputs_may_be_the_inputs_buffers_and_arguments_may_be_many():
     assert_same(
         np.array(call(kernel, views, arrays, [0, 1, 2, 3] * 2)), np.roll(arrays, -1, axis=0)
     )
-
-
-def test_new_types_shapes_and_expressions_compile_nothing():
-    step("neg", I32, [draw("i32", 4)])
-    with event.install_recorder("numba:compile") as compilations:
-        step("gelu", F32, [draw("f32", 77)])
-        step("convert", DType.I4, [draw("f16", 5)], DType.F16)
-    assert not compilations.buffer
-    assert len(workers._work.signatures) == len(scheduling._assign_levels.signatures) == 1
