@@ -14,7 +14,7 @@ from codegen.mapping.depths import l1_bytes
 from codegen.mapping.plan import Plan
 from codegen.mapping.planning import plan_stage
 from codegen.search.estimate import estimate
-from codegen.search.moves import halved, neighbours
+from codegen.search.moves import neighbours, shorter_rings, smaller
 from codegen.search.scaling import Scaling
 from codegen.search.seeds import sample, seeds
 from codegen.search.space import Space
@@ -136,36 +136,20 @@ class Search:
                 self._seeds[seed], self._queue[seed] = cycles, _SEED_HOPE * cycles
 
     def _visit(self, choice: Choice) -> None:
+        """Plans a choice. For a seed that falls short of its promise, it queues a remedy."""
         score, rough = self.score(choice), self._seeds.get(choice)
-        if planned := self.planned.get(choice):
+        planned = self.planned.get(choice)
+        if planned:
             self._queue[choice] = _NEIGHBOUR_HOPE * score
-        if rough and planned and score > _SURPRISE * rough and not self._is_regrown:
+        if rough is None:
+            return
+        if planned and score > _SURPRISE * rough and not self._is_regrown:
             self._is_regrown = True
             self._queue_seeds(Scaling(self.space, planned.plan, planned.work))
-        elif rough and (mended := self._mended(choice)):
-            self._sow({mended: rough})
-
-    def _mended(self, seed: Choice) -> Choice | None:
-        """Gives a seed that needs less of what it lacks: memory, or descriptors for its rings."""
-        space, planned = self.space, self.planned.get(seed)
-        shortest = replace(seed, l2_steps=space.l2_steps(seed.extents)[0])
-        if planned:
-            fewer = [rows for rows in space.rows if 2 * rows <= seed.rows.cores]
-            lower = replace(seed, rows=seed.rows._replace(cores=fewer[-1])) if fewer else None
-            is_slowed = (
-                planned.work.is_led_by_host and planned.score > _SURPRISE * self._seeds[seed]
-            )
-            return (
-                shortest
-                if planned.work.is_led_by_host and shortest != seed
-                else lower
-                if is_slowed
-                else None
-            )
-        resource = self.refused[seed].resource
-        if resource == "L2 memory" and shortest != seed:
-            return shortest
-        return halved(space, seed) if "memory" in resource else None
+        elif planned and planned.work.is_led_by_host:
+            self._sow({shorter_rings(self.space, choice): rough})
+        elif not planned:
+            self._sow({smaller(self.space, choice, self.refused[choice].resource): rough})
 
     def _queue_neighbours(self, choice: Choice, is_hasty: bool) -> None:
         planned = self.planned[choice]

@@ -28,13 +28,26 @@ def neighbours(space: Space, choice: Choice) -> list[Choice]:
     return [each for each in dict.fromkeys(found) if each != choice]
 
 
-def halved(space: Space, choice: Choice) -> Choice | None:
-    """Gives the choice with its longest open side about half as long, if one can be shortened."""
-    if longer := [dim for dim in space.open_dims if choice.extents[dim] > space.units[dim]]:
-        dim = max(longer, key=choice.extents.__getitem__)
-        halves = (e for e in space.extents(dim, exact=True) if 2 * e <= choice.extents[dim])
-        return space.resized(choice, {dim: max(halves, default=space.units[dim])})
-    return None
+def smaller(space: Space, choice: Choice, lacking: str) -> Choice:
+    """Gives a choice with shorter fetches or half the block, if it is memory that it lacks."""
+    shortest = space.l2_steps(choice.extents)[0]
+    if lacking == "L2 memory" and choice.l2_steps > shortest:
+        return replace(choice, l2_steps=shortest)
+    longer = [dim for dim in space.open_dims if choice.extents[dim] > space.units[dim]]
+    if "memory" not in lacking or not longer:
+        return choice
+    dim = max(longer, key=choice.extents.__getitem__)
+    halves = (e for e in space.extents(dim, exact=True) if 2 * e <= choice.extents[dim])
+    return space.resized(choice, {dim: max(halves, default=space.units[dim])})
+
+
+def shorter_rings(space: Space, choice: Choice) -> Choice:
+    """Gives a choice whose mem tiles need fewer descriptors, and so perhaps not the host."""
+    options = (
+        replace(choice, l2_steps=space.l2_steps(choice.extents)[0]),
+        replace(choice, l2_depth=min(space.l2_depths)),
+    )
+    return next((each for each in options if each != choice), choice)
 
 
 def _recounted(axis: ArrayAxis, line: list[int]) -> Iterator[ArrayAxis]:

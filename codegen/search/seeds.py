@@ -49,7 +49,9 @@ def seeds(scaling: Scaling) -> dict[Choice, float]:
     for seed in dict.fromkeys(best):
         found |= (_grown(scaling, start) for start in _with_residents(scaling, seed))
     found |= [_grown(scaling, min(found, key=found.__getitem__), exact=True)]
-    return found
+    # Seeds that take equally long are nearly always one program, so the plainest stands for all.
+    plainest = {cycles: seed for seed, cycles in reversed(found.items())}
+    return {seed: cycles for seed, cycles in found.items() if plainest[cycles] is seed}
 
 
 def _grown(scaling: Scaling, start: Choice, exact: bool = False) -> tuple[Choice, float]:
