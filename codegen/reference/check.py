@@ -109,11 +109,12 @@ def _warning(name: str, tally: Tally, widest: float) -> str | None:
             f"the check of {name} says little: {tally.not_numbers:,} of its {tally.elements:,} "
             "elements are NaN, as the reference's are. Give inputs that keep its values in range"
         )
-    if tally.loose <= _MOST_LOOSE * tally.elements:
+    if tally.loose.number <= _MOST_LOOSE * tally.elements:
         return None
     return (
-        f"the check of {name} is weak: rounding could change {tally.loose:,} of its "
-        f"{tally.elements:,} elements by over {widest:.1%} of a typical one"
+        f"the check of {name} is weak: rounding could change {tally.loose.number:,} of its "
+        f"{tally.elements:,} elements by over {widest:.1%} of a typical one. In root mean square "
+        f"they are off by {tally.loose.relative_error:.2%}"
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -11,11 +12,26 @@ from aiesim.arrays import Array
 from codegen.reference.bounds import Bounds
 from codegen.reference.evaluation import BlockIndex
 
+_NEGLIGIBLE = 2.0**-100  # so that bounds around a zero, which allow for underflow, are not loose
+
+
+class LooseElements(NamedTuple):
+    """The elements whose bounds are too far apart to show a small error."""
+
+    number: int = 0
+    squared_errors: float = 0.0
+    squared_values: float = 0.0
+
+    @property
+    def relative_error(self) -> float:
+        """The root mean square of their errors, over that of their values."""
+        return math.sqrt(self.squared_errors / max(self.squared_values, _NEGLIGIBLE))
+
 
 class Tally(NamedTuple):
     elements: int
     wrong: int
-    loose: int  # elements whose bounds are too far apart
+    loose: LooseElements
     not_numbers: int  # elements that should be NaN
     largest: tuple[float, float]  # error among those that are numbers, and the one allowed there
     first: tuple[tuple[int, ...], str] | None  # a wrong element's index, and what is wrong with it
@@ -35,7 +51,7 @@ def compare(result: Array, widest: float, block: BlockIndex, expected: Bounds) -
         error = np.where(np.isfinite(error), error, 0)
     worst = np.unravel_index(error.argmax(), got.shape)
     largest = float(error[worst]), _allowed(expected, worst, got[worst])
-    loose = 0 if expected.is_exact else _count_loose(expected, widest)
+    loose = LooseElements() if expected.is_exact else _loose(expected, error, widest)
     wrong = got.size - int(np.count_nonzero(right))
     if not wrong:
         return Tally(got.size, 0, loose, not_numbers, largest, None)
@@ -53,7 +69,8 @@ def compare(result: Array, widest: float, block: BlockIndex, expected: Bounds) -
 def total(tallies: Iterable[Tally]) -> Tally:
     elements, wrong, loose, not_numbers, largest, firsts = zip(*tallies, strict=True)
     first = min(filter(None, firsts), default=None)
-    return Tally(sum(elements), sum(wrong), sum(loose), sum(not_numbers), max(largest), first)
+    all_loose = LooseElements(*map(sum, zip(*loose, strict=True)))
+    return Tally(sum(elements), sum(wrong), all_loose, sum(not_numbers), max(largest), first)
 
 
 def _allowed(expected: Bounds, at: tuple[np.intp, ...], got: Array | float) -> float:
@@ -62,11 +79,13 @@ def _allowed(expected: Bounds, at: tuple[np.intp, ...], got: Array | float) -> f
     return abs(float(end[at]) - float(expected.value[at]))
 
 
-def _count_loose(expected: Bounds, widest: float) -> int:
+def _loose(expected: Bounds, error: Array, widest: float) -> LooseElements:
     """The elements whose bounds span more than `widest` times the block's mean magnitude."""
     size = np.abs(expected.value, dtype=np.float32)
     finite = np.isfinite(size)  # NaN and infinity are checked exactly
     typical = np.sum(size, where=finite) / max(np.count_nonzero(finite), 1)
     width = np.subtract(expected.high, expected.low, dtype=np.float32)
-    allowed = max(widest * typical, np.finfo(np.float32).tiny)  # a sum of zeros is not loose
-    return int(np.count_nonzero(finite & ~(width <= allowed)))
+    allowed = max(widest * typical, _NEGLIGIBLE)
+    where = finite & ~(width <= allowed)
+    squares = (float(np.square(each[where], dtype=np.float64).sum()) for each in (error, size))
+    return LooseElements(int(np.count_nonzero(where)), *squares)

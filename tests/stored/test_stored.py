@@ -48,3 +48,16 @@ def test_a_sweep_keeps_its_finished_points():
     stored = {entry["key"]: entry["outcome"] for entry in entries}
     outcomes = read_journal(path, set(stored))
     assert holds({key: asdict(outcome) for key, outcome in outcomes.items()}, stored)
+
+
+def test_a_models_report_compares_with_one_of_today_which_has_all_its_keys(cli):
+    path = VERSION_1 / "model_report.json"
+    assert cli("run", "onnx_classifier", "--dtype", "bf16", "--out", "now").status == 0
+    stored, now = (json.loads(each.read_text()) for each in (path, Path("now/report.json")))
+    assert stored.keys() <= now.keys()
+    for key in ("device", "traffic", "check"):
+        assert stored[key].keys() <= now[key].keys()
+    assert stored["layers"][0].keys() <= now["layers"][0].keys()
+    status, out, _ = cli("compare", path, "now")
+    assert status == 0
+    assert "Predicted 383.7 us on npu1 for 2 layers, without the host's nodes" in out

@@ -1,12 +1,17 @@
 """Real runs, each made once: one core, a whole npu2, 400 cores, and two stages."""
 
 import json
+import shutil
 from functools import cache
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 import aiesim
 import codegen
+
+CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
+expect.set_options(timeout=30_000)
 
 # Markup for HTML, rich and mathtext, and an escape sequence for a terminal.
 ODD_NAME = "<i>[red]$\\x{$\x1b[2J"
@@ -97,3 +102,30 @@ def oddly_named():
     for name in "Hidden", "npu1":
         stored = stored.replace(name, json.dumps(ODD_NAME)[1:-1])
     return aiesim.Report.from_dict(json.loads(stored))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if CHROMIUM is None:
+        pytest.skip("needs chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
+
+
+@pytest.fixture
+def browse(browser, tmp_path):
+    """Opens a page's text offline. An error in its script fails the test."""
+    context = browser.new_context(offline=True, viewport={"width": 1280, "height": 800})
+    errors = []
+    context.on("weberror", lambda error: errors.append(error.error))
+
+    def open_page(html):
+        file = tmp_path / "report.html"
+        file.write_text(html, encoding="utf-8")
+        page = context.new_page()
+        page.goto(file.as_uri())
+        return page
+
+    yield open_page
+    context.close()
+    assert not errors

@@ -1,45 +1,14 @@
 """report.html, in headless Chromium, with real keys and clicks."""
 
 import re
-import shutil
 from dataclasses import replace
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import aiesim
 from aiesim.report.model import Check
 from visualizations.page.rendering import report_html, round_ticks, ticks_past
-
-CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if CHROMIUM is None:
-        pytest.skip("needs chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
-
-
-@pytest.fixture
-def browse(browser, tmp_path):
-    """Opens a page's text offline. An error in its script fails the test."""
-    context = browser.new_context(offline=True, viewport={"width": 1280, "height": 800})
-    errors = []
-    context.on("weberror", lambda error: errors.append(error.error))
-
-    def open_page(html):
-        file = tmp_path / "report.html"
-        file.write_text(html, encoding="utf-8")
-        page = context.new_page()
-        page.goto(file.as_uri())
-        return page
-
-    yield open_page
-    context.close()
-    assert not errors
 
 
 @pytest.fixture

@@ -132,3 +132,14 @@ def test_work_without_a_matmul_shows_busy_time_and_no_utilization():
     share, measure = facts.core_load(report)
     assert 0 < float(share.rstrip("%")) <= 100 and measure.startswith("busy time on ")
     assert "utilization" not in facts.headline(report)
+
+
+def test_the_summary_of_100_stages_is_short_and_has_the_slowest(simulated):
+    report = simulated("two stages").report
+    stages = [replace(report.stages[1], name=f"S{at}", time_us=1 + at % 60) for at in range(100)]
+    lines = printed(summary(replace(report, stages=tuple(stages), time_us=3000)))
+    assert len(lines) < 60
+    first = next(at for at, line in enumerate(lines) if line.startswith("Slowest stages")) + 2
+    assert [line.split()[0] for line in lines[first : first + 2]] == ["S59", "S58"]
+    assert "Not shown: 90 stages, with 69.8% of the time." in lines
+    assert "Stage S59" in lines

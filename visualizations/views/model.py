@@ -1,6 +1,7 @@
 """A model's report in tables and sentences, from the plain data of its report.json.
 
-The first release stored no kinds, switches or outputs, so those keys may be missing.
+The first release stored no kinds, switches or outputs, so those keys may be missing. Each of
+its layers was a matrix product, with a dispatch of its own.
 """
 
 from collections import Counter, defaultdict
@@ -38,7 +39,7 @@ def numbered_slowest_first(model: Record) -> list[tuple[int, Record]]:
 
 
 def by_kind(model: Record) -> list[TimeShare]:
-    return _shares(model, lambda layer: layer.get("kind") or layer["ops"][0])
+    return _shares(model, lambda layer: layer.get("kind", "matrix product"))
 
 
 def by_bound(model: Record) -> list[TimeShare]:
@@ -55,7 +56,7 @@ def _shares(model: Record, label_of: Callable[[Record], str]) -> list[TimeShare]
         for label, layers in groups.items()
     ]
     shares.sort(key=lambda share: -share.time_us)
-    is_apart = all("stage" in layer for layer in model["layers"])  # else each layer had its own
+    is_apart = all("stage" in layer for layer in model["layers"])
     return shares + [TimeShare(DISPATCH, 0, model["dispatch_us"], 0)] * is_apart
 
 

@@ -23,6 +23,7 @@ _RAW_DATA = onnx.TensorProto.RAW_DATA_FIELD_NUMBER
 _VARINT, _SIZED, _FIXED_BYTES = 0, 2, {1: 8, 5: 4}  # protobuf's wire types
 _LONGEST_VARINT = 10
 _LEAST_MAPPED_BYTES = 4096
+_LFS_POINTER = b"version https://git-lfs"
 
 
 class _WireField(NamedTuple):
@@ -36,8 +37,12 @@ def read_binary(path: Path) -> tuple[onnx.ModelProto, dict[str, Array]]:
 
     Raises a ValueError, or protobuf's own error, if the file is damaged.
     """
-    model, weights = onnx.ModelProto(), {}
-    for outer in _fields(memoryview(_mapped(path))):  # type: ignore[arg-type]
+    model, weights, content = onnx.ModelProto(), {}, _mapped(path).data
+    if not content:
+        raise ValueError("it is empty")
+    if content[: len(_LFS_POINTER)] == _LFS_POINTER:
+        raise ValueError("it is a Git LFS pointer; `git lfs pull` gets the model itself")
+    for outer in _fields(content):
         if outer.number != _GRAPH:
             model.MergeFromString(outer.whole)
             continue

@@ -214,6 +214,35 @@ def test_a_product_between_quantisers_is_in_integers(op, zero, types):
     assert operand_types(spec) == (("i16", "i8") if is_centred else types)
 
 
+def test_a_quantiser_after_a_product_costs_one_multiply():
+    nodes = """d = DequantizeLinear(x, s) v = DequantizeLinear(w, t) g = Gemm(d, v, t) r = Relu(g)
+        y = QuantizeLinear(r, s)"""
+    weights = {"w": integers(np.int8, 4, 4), "t": np.array([1, 2, 3, 4], F4) / 3001}
+    spec = agrees("int8[4, 4] x", nodes, result="uint8", tolerance=0, s=F4(0.013), **weights)
+    (value,) = values(spec)
+    assert (value.count("*"), value.count("/")) == (1, 0)
+
+
+@pytest.mark.parametrize("zero", [np.int8(-128), np.int8(0), np.uint8(7)])
+def test_quantising_again_around_a_move_is_no_step(zero):
+    nodes = """q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) t = Transpose(d)
+        p = QuantizeLinear(t, s, z) y = DequantizeLinear(p, s, z)"""
+    assert list(agrees("float[4, 6] x", nodes, s=F4(0.01), z=zero).temporaries) == ["q"]
+
+
+def test_the_host_takes_types_that_onnxruntime_has_no_arrays_of():
+    table = np.arange(12).reshape(3, 4).astype(ml_dtypes.bfloat16)
+    small = np.arange(-4, 4).reshape(2, 4).astype(ml_dtypes.int4)
+    nodes = """e = Gather(table, ids) f = Cast <to = 1> (e) d = DequantizeLinear(small, s)
+        y = Add(f, d)"""
+    agrees("int64[2] ids", nodes, table=table, small=small, s=F4(0.5), hosted=("Gather",))
+
+
+def test_float64_outside_a_product_is_left_to_the_host():
+    nodes = "d = Cast <to = 11> (x) e = Neg(d) f = Cast <to = 1> (e) y = Relu(f)"
+    agrees("float[4] x", nodes, hosted=("Cast", "Neg", "Cast"))
+
+
 def test_a_maximum_of_quantised_values_is_taken_in_integers():
     nodes = "d = DequantizeLinear(x, s, z) y = MaxPool <kernel_shape = [3], pads = [1, 1]> (d)"
     spec = agrees("int8[2, 4, 9] x", nodes, s=F4(0.5), z=np.int8(3))

@@ -1,6 +1,9 @@
 """Each stage is checked on the inputs that it really got, however long the chain is."""
 
+import re
 from dataclasses import replace
+from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,17 +14,16 @@ from codegen.design.loading import load_design
 from codegen.pipeline import compile_design
 from codegen.reference.check import check_results
 from codegen.running import Temporaries, run_design
+from tests.codegen.generator.rig import design
 
 
-def chain(products, m, k, nested=False, **schedule):
+def chain(products, m, k, **schedule):
     def tensor(*dims, **value):
         return {"dims": dims, "dtype": "bf16", **value}
 
     steps = range(1, products + 1)
     defined = {f"T{i}": tensor("m", f"d{i}", value=f"T{i - 1} @ W{i}") for i in steps}
     outputs = {f"T{products}": defined.pop(f"T{products}")}
-    if nested:
-        defined, outputs[f"T{products}"]["value"] = {}, "T0" + "".join(f" @ W{i}" for i in steps)
     workload = {
         "dims": {"m": m} | {f"d{i}": k for i in range(products + 1)},
         "inputs": {"T0": tensor("m", "d0")}
@@ -48,19 +50,21 @@ class Chain:
         )
         return temporaries.arrays | run.outputs
 
-    def check(self, results):
+    def findings(self, results):
         schedule = self.design.schedule
-        check, _, warnings = check_results(
-            self.workload, self.compiled, schedule, self.inputs, results
-        )
+        return check_results(self.workload, self.compiled, schedule, self.inputs, results)
+
+    def check(self, results):
+        check, _, warnings = self.findings(results)
         assert warnings == ()
         return check
 
 
 @pytest.mark.parametrize("nested", [False, True])
 def test_zeros_fail_after_four_products_at_k_1024(nested):
-    schedule = {"tile": {"m": 16, "n": 32, "k": 64}, "cores": {"rows": 1, "cols": 2}}
-    case = Chain(chain(4, 16, 1024, nested, on_chip=False, **schedule))
+    written = load_design(Path(__file__).with_name("chain4_k1024.yaml"))
+    one_value = {"workload.temporaries": {}, "workload.outputs.T4.value": "T0 @ W1 @ W2 @ W3 @ W4"}
+    case = Chain(written.with_overrides(one_value if nested else {}))
     results = case.results()
     check = case.check(results)
     assert check.passed
@@ -83,6 +87,63 @@ def test_an_error_of_2_percent_in_any_of_20_stages_fails_and_is_named(on_chip):
     weights = case.inputs["W13"]
     wrong = case.results(W13=(weights * 1.02).astype(weights.dtype))
     assert case.check(wrong).failure.startswith("stage T13: ")
+
+
+def block(math):
+    """A convolution, both norms, attention and a gated product, each in a stage of its own."""
+    return design(
+        {"t": 32, "s": 32, "r": 3, "c": 16, "d": 64, "e": 64, "h": 32},
+        *("X[t c] bf16", "F[r c d] bf16", "g[d] f32", "K[s d] bf16", "V[s e] bf16", "W[e h] bf16"),
+        "Conv[t d] bf16 = X[t + r - 1, c] @ F",
+        "Norm[t d] bf16 = layer_norm(Conv[31 - t, d], d, 1e-5) * g",
+        "Heads[t e] bf16 = softmax(where(index(s) <= index(t), (Norm @ K) * 0.125, -inf), s) @ V",
+        "Rms[t e] bf16 = rms_norm(Heads[31 - t, e], e, 1e-5)",
+        "Gelu[t h] bf16 = gelu(Rms[31 - t, e] @ W)",
+        "Soft[t h] f32 = softmax(Gelu[31 - t, h], h)",
+        temporaries=("Conv", "Heads", "Gelu", "Rms"),
+        cores=(1, 1),
+        math=math,
+    )
+
+
+def scaled(results, name, factor):
+    return results | {name: (results[name].astype(np.float32) * factor).astype(results[name].dtype)}
+
+
+def fails_in(name, findings):
+    pattern = rf"stage {name}: .* off by \S+, where \S+ is allowed"
+    return bool(re.match(pattern, findings.check.failure or ""))
+
+
+def test_an_error_of_2_percent_fails_in_every_kind_of_stage():
+    case = Chain(block("exact"))
+    results = case.results()
+    assert {*results} == {"Conv", "Norm", "Heads", "Rms", "Gelu", "Soft"}
+    assert case.check(results).passed
+    for name, factor in product(results, (1.02, 0.98, 0)):
+        assert fails_in(name, case.findings(scaled(results, name, factor))), (name, factor)
+
+
+def test_fast_math_hides_no_more_than_the_error_of_its_exponential():
+    case = Chain(block("fast"))
+    results = case.results()
+    right = case.findings(results)
+    assert right.check.passed
+    for name in results:
+        has_softmax = name in ("Heads", "Soft")
+        for factor in (1.1, 0.9, 0) if has_softmax else (1.02, 0.98, 0):
+            assert fails_in(name, case.findings(scaled(results, name, factor))), (name, factor)
+    # What the bounds must let pass still shows in the warning.
+    found = (right, case.findings(scaled(results, "Heads", 1.02)))
+    pattern = r"the check of Heads is weak: .* they are off by (.*)%"
+    before, after = (float(re.fullmatch(pattern, each.warnings[0])[1]) for each in found)
+    assert before < 1
+    assert 1.8 < after < 2.4
+
+
+def test_the_allowed_error_is_shown_beside_the_one_found(cli):
+    given = ("run", "matmul_bias", "--set", "workload.dims={m: 16, n: 16, k: 64}")
+    assert re.search(r"Check +passed, largest error \S+, where \S+ is allowed", cli(*given).out)
 
 
 def test_a_temporary_that_cannot_be_read_back_is_checked_through_what_follows():

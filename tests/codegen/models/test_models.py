@@ -11,8 +11,10 @@ from aiesim.errors import RefusedError
 from codegen import load_design, run_design
 from codegen.frontends.onnx.ops import LOWERINGS
 from codegen.models.running import run_model
+from codegen.reference.operations import REFERENCES
 from tests.codegen.frontends.rig import integers, save
 
+HERE = Path(__file__).parent
 ONE_CORE = {"schedule.cores": {"rows": 1, "cols": 1}}
 PLAIN = ("float[n, 8] a, float[8, 8] b", "float[n, 8] y", "y = MatMul(a, b)")
 SIZED = {"shapes": {"a": (4, 8)}}
@@ -44,6 +46,7 @@ def test_a_small_transformer_has_only_its_look_up_on_the_host():
     layers, on_host = placement(report)
     assert (on_host, len(report.designs)) == (["Gather"], 1)
     assert any("MatMul Softmax MatMul" in layer for layer in layers)
+    assert {"attention", "matrix product"} <= {layer.kind for layer in report.layers}
     assert 1e-4 < report.outputs[0].error < 0.02
 
 
@@ -68,43 +71,86 @@ def test_a_product_between_quantisers_is_timed_as_one_of_integers():
 
 
 def test_a_network_takes_the_same_time_as_a_model_and_as_a_design():
-    def tensor(dims, dtype="bf16", **value):
-        return {"dims": list(dims), "dtype": dtype, **value}
-
-    workload = {
-        "dims": {"m": 16, "d": 32, "h": 64, "n": 32},
-        "inputs": {"X": tensor("md"), "W1": tensor("dh"), "W2": tensor("hn")},
-        "temporaries": {"H": tensor("mh", value="relu(X @ W1)")},
-        "outputs": {"Y": tensor("mn", "f32", value="H @ W2")},
-    }
-    design = load_design({"device": "npu1", "workload": workload}, ONE_CORE)
-    inputs = "float[16, 32] x, float[32, 64] w1, float[64, 32] w2"
-    path = save(inputs, "float[16, 32] y", "p = MatMul(x, w1) h = Relu(p) y = MatMul(h, w2)")
-    timed = run_model(path, dtype="bf16", overrides=ONE_CORE, timing_only=True)
+    given = {"device": "npu2", "schedule.tile": {"m": 16, "n": 64, "k": 64}}
+    design = run_design(load_design(HERE / "two_layers.yaml", given), timing_only=True)
+    inputs = "float[128, 256] x, float[256, 512] w1, float[512, 256] w2"
+    path = save(inputs, "float[128, 256] y", "p = MatMul(x, w1) h = Relu(p) y = MatMul(h, w2)")
+    timed = run_model(path, dtype="bf16", overrides=given, timing_only=True)
     report = timed.report.to_dict()
-    assert report["time_us"] == run_design(design, timing_only=True).result.report.time_us
-    layers = sum(layer["time_us"] for layer in report["layers"])
-    assert layers + report["dispatch_us"] == pytest.approx(report["time_us"])
+    assert report["time_us"] == design.result.report.time_us
+    for parts in ([e["time_us"] for e in report["layers"]], report["time_us_by_kind"].values()):
+        assert sum(parts) + report["dispatch_us"] == pytest.approx(report["time_us"])
     assert (timed.outputs, report["check"]) == ({}, None)
 
 
 @pytest.mark.parametrize(
-    ("inputs", "nodes", "opset", "shape"),
+    ("name", "shape"),
+    [("bn11", (8, 8)), ("mp_asym", (2, 4, 7, 7)), ("scalar1", (1,)), ("gelu_near", (8, 8))],
+)
+def test_old_opsets_and_near_idioms_give_the_values_of_onnxruntime(name, shape):
+    run = run_model(HERE / f"{name}.onnxtxt", overrides=ONE_CORE)
+    assert (run.report.check.passed, run.outputs["Y"].shape) == (True, shape)
+    assert (run.report.outputs[0].error < 1e-5, run.report.untimed) == (True, ())
+
+
+@pytest.mark.parametrize(
+    ("node", "types"),
     [
-        ("float[4, 8] a", "p = Abs(v) y = BatchNormalization(a, v, v, v, p)", 11, (4, 8)),
+        ("y = QLinearMatMul(q, s, z, w, s, z, t, z)", ("uint8[4, 32] q", "uint8[4, 32] y")),
+        ("y = MatMulInteger(q, w, z, z)", ("uint8[4, 32] q", "int32[4, 32] y")),
+        ("y = QLinearConv(q, s, z, k, s, z, t, z)", ("uint8[1, 8, 8] q", "uint8[1, 8, 6] y")),
         (
-            "float[1, 2, 8, 8] a",
-            "y = MaxPool <kernel_shape = [3, 3], pads = [0, 0, 1, 1]> (a)",
-            12,
-            (1, 2, 7, 7),
+            "y = com.microsoft.MatMulNBits <K = 32, N = 64, block_size = 32> (x, packed, steps)",
+            ("float[4, 32] x", "float[4, 64] y"),
         ),
-        ("float[8] a", "p = MatMul(a, v) y = Add(p, c)", 17, (1,)),
     ],
 )
-def test_what_onnxs_own_evaluator_gets_wrong(inputs, nodes, opset, shape):
-    path = save(inputs, f"float{list(shape)} y", nodes, opset=opset, v=(8,), c=(1,))
-    run = run_model(path, overrides=ONE_CORE)
-    assert (run.report.check.passed, run.outputs["y"].shape) == (True, shape)
+def test_quantised_operators_run_on_the_array(node, types):
+    shapes = {"w": (32, 32), "k": (8, 8, 3), "packed": (64, 1, 16)}
+    weights = {name: integers("u1", *shape) for name, shape in shapes.items()}
+    numbers = {"s": np.float32(0.01), "t": np.float32(0.1), "z": np.uint8(128)}
+    report = checked(save(*types, node, steps=(64,), **weights, **numbers))
+    assert (len(report.layers), report.untimed) == (1, ())
+    assert report.total("macs") > 0
+
+
+def test_each_layer_is_named_after_its_own_product():
+    nodes = """q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) v = DequantizeLinear(w, s)
+        long = Conv <pads = [1, 1]> (d, v) short = Conv(x, u) y = Add(long, short)"""
+    weights = {"w": integers("i1", 8, 8, 3), "u": (8, 8, 1), "s": np.float32(0.01), "z": np.int8(3)}
+    layers = checked(save("float[1, 8, 8] x", "float[1, 8, 8] y", nodes, **weights)).layers
+    macs = {layer.name: layer.figures.macs for layer in layers if layer.kind == "convolution"}
+    assert macs == {"long": 3 * 8**3, "short": 8**3}
+
+
+def test_a_stage_that_computes_a_part_of_a_node_is_named_after_it():
+    path = save("float[2, 20000] x", "float[2, 20000] y", "y = Softmax(x)")
+    layers = run_model(path, overrides=ONE_CORE, timing_only=True).report.layers
+    assert {(e.name, e.kind) for e in layers} == {("y (part)", "softmax"), ("y", "softmax")}
+
+
+def test_a_wrong_layer_is_named_and_the_others_pass(monkeypatch):
+    monkeypatch.setitem(REFERENCES, "relu", REFERENCES["abs"])
+    nodes = "first = MatMul(x, w) r = Relu(first) y = MatMul(r, w)"
+    report = run_model(save("float[8, 8] x", "float[8, 8] y", nodes, w=(8, 8))).report
+    assert report.check.failure.startswith("layer first, stage r: ")
+    assert [layer["check"]["passed"] for layer in report.to_dict()["layers"]] == [False, True]
+
+
+def test_without_mem_tiles_the_host_takes_what_needs_subscripts():
+    nodes = "c = Conv(x, k) p = MatMul(c, w) t = Transpose <perm = [0, 2, 1]> (p) y = MatMul(p, t)"
+    path = save("float[1, 8, 10] x", "float[1, 8, 8] y", nodes, k=(8, 8, 3), w=(8, 8))
+    report = checked(path, {**ONE_CORE, "device": "vc1902"})
+    assert (placement(report)[1], report.total("macs")) == (["Conv"], 2 * 8**3)
+    assert report.warnings[0].startswith("the time leaves out Conv")
+
+
+def test_progress_is_told_of_each_phase():
+    told = []
+    path = save("float[8, 8] x", "float[8, 8] y", "p = MatMul(x, x) y = MatMul(p, x)")
+    run_model(path, overrides=ONE_CORE, progress=lambda phase, _: told.append(phase))
+    phases = "Translating Generating Simulating Checking Comparing with onnxruntime"
+    assert " ".join(dict.fromkeys(told)) == phases
 
 
 def test_a_wrong_translation_fails_the_check(monkeypatch):
@@ -166,32 +212,7 @@ def test_refusals(model, options, message):
     assert message in str(error.value)
 
 
-@pytest.mark.parametrize("name", ["bad.onnx", "bad.onnxtxt"])
-@pytest.mark.parametrize("content", [b"", b"version https://git-lfs"])
-def test_a_file_that_is_no_model(cli, name, content):
-    Path(name).write_bytes(content)
-    status, _, err = cli("run", name)
-    assert status == 2
-    assert f"{name}: is not a valid ONNX model" in err
-
-
-def test_weights_beside_the_model():
-    model = onnx.load(save(*PLAIN, b=np.eye(8, dtype="f4") * 2))
-    Path("folder").mkdir()
-    onnx.save(model, "folder/m.onnx", save_as_external_data=True, size_threshold=0, location="w")
-    run = run_model("folder/m.onnx", {"a": np.ones((4, 8))}, overrides=ONE_CORE)
-    assert (run.outputs["y"] == 2).all()
-    Path("folder/w").write_bytes(bytes(100))
-    with pytest.raises(
-        RefusedError, match="w is cut short: it has 100 bytes, and b ends at byte 256"
-    ):
-        run_model("folder/m.onnx", **SIZED)
-
-
 def test_the_commands(cli):
-    status, out, _ = cli("run", "onnx_classifier", "--dtype", "bf16")
-    assert status == 0
-    assert all(text in out for text in ("matrix product", "Slowest layers", "onnxruntime"))
     model = onnx.load(save(*PLAIN))
     model.graph.output[0].name = model.graph.node[0].output[0] = "../[bold]y"
     onnx.save(model, "m.onnx")
@@ -206,6 +227,13 @@ def test_the_commands(cli):
     assert cli("compile", *given).out == Path("out/design0/program.mlir").read_text()
     assert "bf16" in cli("compile", *given, "--dtype", "bf16").out
     assert cli("compare", "out", "out").status == 0
-    assert cli("tune", *given).status == 0
-    assert cli("sweep", *given, "--vary", "device.clock_mhz=500", "--out", "swept").status == 0
+    assert cli("compare", "out", "out/design0").status == 0
+    given += ("--dtype", "bf16")
+    assert cli("tune", *given, "--budget", "2", "-o", "best.yaml").status == 0
+    assert "bf16" in Path("best.yaml").read_text()
+    varied = ("--vary", "device.clock_mhz=500", "--jobs", "1")
+    assert cli("sweep", *given, *varied, "--out", "swept").status == 0
+    assert cli("export", *given, "-o", "project").status == 0
+    assert "bfloat16" in Path("project/kernels.cc").read_text()
+    assert "--dtype is for ONNX models" in cli("compile", "matmul_bias", "--dtype", "bf16").err
     assert "--dtype is for ONNX models" in cli("run", "linalg_mlp", "--dtype", "bf16").err
