@@ -126,7 +126,7 @@ def _strips(backing: Backing, users: _Users) -> Backing | None:
     """Strips as wide as the last user's innermost digit, if it takes its tiles packed."""
     plan, local = users[-1]
     digits = [digit for digit in local.layout.digits if digit.size > 1 and digit.dim != FILLER]
-    if not digits or not plan.group.products or local.origin:
+    if not digits or not plan.group.products or local.origin or local.in_backing.windows:
         return None
     strip = digits[-1]
     size = plan.tiling.sizes[strip.dim]

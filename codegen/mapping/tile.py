@@ -72,7 +72,7 @@ def whole_extents(graph: Graph, group: Group) -> dict[str, int]:
                 units[dim] = lcm(units.get(dim, 1), size)
     # A subscript would follow a longer tile out of its buffer.
     shuffled = (axis.subscript.dims for e in group.tile_slices for axis in graph.slices[e].axes)
-    units |= dict.fromkeys(chain(undivided_dims(graph, group), *shuffled), 1)
+    units |= dict.fromkeys(chain(undivided_dims(graph, group), taps(graph, group), *shuffled), 1)
     return {dim: round_up(graph.workload.sizes[dim], units.get(dim, 1)) for dim in group.whole}
 
 

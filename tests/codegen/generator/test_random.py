@@ -12,7 +12,14 @@ from hypothesis import strategies as st
 from codegen.design.loading import load_design
 from tests.codegen.generator.rig import checked
 from tests.codegen.generator.strategies import chains, contractions, graphs, schedules, tangles
-from tests.codegen.generator.value_strategies import attention, pointwise, rows, windows
+from tests.codegen.generator.value_strategies import (
+    attention,
+    convolutions,
+    pointwise,
+    quantised,
+    rows,
+    windows,
+)
 
 draws = settings(
     max_examples=int(os.getenv("DRAWS", "60")), suppress_health_check=list(HealthCheck)
@@ -49,7 +56,7 @@ def test_any_graph_that_uses_its_tensors_again(drawn):
     checked(load_design(drawn))
 
 
-@pytest.mark.parametrize("strategy", [pointwise, rows, attention, windows])
+@pytest.mark.parametrize("strategy", [pointwise, rows, attention, windows, convolutions, quantised])
 @settings(draws, max_examples=draws.max_examples // 4)
 @given(st.data())
 def test_any_ops_masks_reductions_and_subscripts(strategy, data):

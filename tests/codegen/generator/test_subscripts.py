@@ -146,3 +146,9 @@ def test_an_array_without_mem_tiles_refuses_subscripts_with_a_way_out():
 def test_a_window_may_slide_along_a_dim_of_one(channels):
     tensors = "X[c w] bf16", "W[c r] bf16", "Y[h] f32 = X[c, 2*h + r] @ W"
     checked(design({"c": channels, "w": 1, "h": 4, "r": 2}, *tensors))
+
+
+def test_a_tile_never_rounds_up_the_taps_that_it_holds_whole():
+    sizes = {"i": 4, "y": 7, "x": 7, "g": 2, "o": 3, "c": 2, "r": 3, "h": 7}
+    tensors = "X[i y x] bf16", "W[g o c r] bf16", "Y[g o h x] f32 = X[2*g + c, h + r - 1, x] @ W"
+    checked(design(sizes, *tensors))

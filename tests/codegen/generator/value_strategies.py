@@ -7,6 +7,7 @@ from tests.codegen.generator.strategies import machines, sizes, small_sizes, ten
 
 FLOATS = ["bf16", "bf16", "f16", "f32"]
 MACHINES = machines()
+WITH_MEM_TILES = MACHINES.filter(lambda machine: machine["device"] != "vc1902")
 
 
 class Drawing:
@@ -14,7 +15,7 @@ class Drawing:
 
     def __init__(self, draw, **dims):
         self.draw, self.dims = draw, dims
-        self.inputs, self.definitions = {}, {}
+        self.inputs, self.definitions, self.weights = {}, {}, []
 
     def pick(self, *choices):
         return self.draw(st.sampled_from(choices))
@@ -26,6 +27,16 @@ class Drawing:
     def input(self, dims, dtypes=None):
         name = f"in{len(self.inputs)}"
         self.inputs[name] = self.tensor(dims, dtypes)
+        return name
+
+    def weight(self, dims, dtypes=None):
+        self.weights.append(self.input(dims, dtypes))
+        return self.weights[-1]
+
+    def plain_input(self, dims, dtype):
+        """An input whose dims lie in the order given, so that subscripts can follow them."""
+        name = self.input(dims)
+        self.inputs[name] = {"dims": list(dims), "dtype": dtype}
         return name
 
     def define(self, dims, value, dtypes=None):
@@ -59,6 +70,7 @@ class Drawing:
         outputs = {last: self.definitions.pop(last)}
         machine = self.draw(machines)
         machine["schedule"]["math"] = self.pick("exact", "exact", "fast")
+        machine["schedule"]["prepacked"] = [e for e in self.weights if self.pick(False, True)]
         workload = {"dims": self.dims, "inputs": self.inputs, "outputs": outputs}
         return {**machine, "workload": workload | {"temporaries": self.definitions}}
 
@@ -96,17 +108,19 @@ def rows(draw):
 
 @st.composite
 def attention(draw):
-    drawing = Drawing(draw, h=draw(small_sizes), **{dim: draw(sizes) for dim in "tsde"})
-    heads = drawing.pick("h", "")
-    q, k, v = (drawing.input(dims, FLOATS) for dims in ("htd", heads + "sd", heads + "se"))
+    """The heads `h` of a group `g` share their keys and values."""
+    heads = {"g": draw(st.integers(1, 3)), "h": draw(small_sizes)}
+    drawing = Drawing(draw, **heads, **{dim: draw(sizes) for dim in "tsde"})
+    q, k, v = (drawing.input(dims, FLOATS) for dims in ("ghtd", "gsd", "gse"))
     scores = f"({q} @ {k}) * 0.25"
-    mask = drawing.pick(None, "index(s) <= index(t)", "index(s) - 3 <= index(t)", "input")
+    causal = "index(s) <= index(t)", "index(s) - 3 <= index(t)"
+    mask = drawing.pick(None, *causal, "index(s) < 5", "input")
     if mask == "input":
         scores += f" + {drawing.input('ts', FLOATS)}"
     elif mask:
         scores = f"where({mask}, {scores}, -inf)"
-    weights = drawing.perhaps_named("hts", f"softmax({scores}, s)", FLOATS)
-    return drawing.design("hte", f"{weights} @ {v}", FLOATS)
+    weights = drawing.perhaps_named("ghts", f"softmax({scores}, s)", FLOATS)
+    return drawing.design("ghte", f"{weights} @ {v}", FLOATS)
 
 
 @st.composite
@@ -125,11 +139,51 @@ def windows(draw):
         )
     order = (drawing.inputs | drawing.definitions)[source]["dims"]
     read = f"{source}[{', '.join(position if dim == 'w' else dim for dim in order)}]"
-    with_mem_tiles = MACHINES.filter(lambda machine: machine["device"] != "vc1902")
     if kind == "product":
         value = drawing.steps(f"{read} @ {drawing.input('rco')}", "ho", most=1)
-        return drawing.design("ho", value, machines=with_mem_tiles)
+        return drawing.design("ho", value, machines=WITH_MEM_TILES)
     value = drawing.steps(read, "hc", most=1)
     return drawing.design(
-        "hc", value if kind == "map" else f"{kind}({value}, r)", machines=with_mem_tiles
+        "hc", value if kind == "map" else f"{kind}({value}, r)", machines=WITH_MEM_TILES
     )
+
+
+@st.composite
+def convolutions(draw):
+    """A convolution or a pooling in two dims, with any stride, padding, dilation and groups."""
+    groups, channels = draw(st.sampled_from([1, 1, 2, 3, 8])), draw(st.sampled_from([1, 2, 3, 8]))
+    dims = {"n": draw(st.integers(1, 2)), "g": groups, "c": channels, "i": groups * channels}
+    drawing = Drawing(draw, **dims, o=draw(st.sampled_from([1, 2, 3, 8, 16])))
+    at = {"n": "n", "i": f"{channels}*g + c"}
+    for source, result, tap in ("yhr", "xws"):
+        taps, stride, dilation = (draw(st.integers(1, most)) for most in (4, 3, 2))
+        window = dilation * (taps - 1) + 1
+        padding = draw(st.integers(0, window // 2))
+        size = draw(st.integers(max(1, window - 2 * padding), 14))
+        positions = (size + 2 * padding - window) // stride + 1
+        drawing.dims |= {source: size, result: positions, tap: taps}
+        at[source] = f"{stride}*{result} + {dilation}*{tap} - {padding}"
+    dtype, is_last = drawing.pick("i8", "bf16"), drawing.pick(True, False)
+    order = "nyxi" if is_last else "niyx"
+    read = f"{drawing.plain_input(order, dtype)}[{', '.join(at[dim] for dim in order)}]"
+    if function := drawing.pick(None, None, None, "max", "mean"):
+        value, own = f"{function}({read}, r, s)", "gc"
+    else:
+        value, own = f"{read} @ {drawing.weight('gocrs', [dtype])}", "go"
+        value = f"({value}) * {drawing.input(own, ['f32'])} + {drawing.leaf('nhw' + own)}"
+    result = f"nhw{own}" if is_last else f"n{own}hw"
+    return drawing.design(result, value, [dtype], machines=WITH_MEM_TILES)
+
+
+@st.composite
+def quantised(draw):
+    """A product with 4-bit weights in groups, each with a scale and perhaps a zero point."""
+    dims = {"m": draw(st.sampled_from([1, 1, 3, 16])), "n": draw(sizes), "g": draw(small_sizes)}
+    drawing = Drawing(draw, **dims, k=draw(st.sampled_from([32, 64, 128])))
+    nibbles = [drawing.pick("i4", "u4")]
+    levels = drawing.weight("ngk", nibbles)
+    if drawing.pick(False, True):
+        levels = f"({levels} - {drawing.weight('ng', nibbles)})"
+    weights = drawing.define("ngk", f"{levels} * {drawing.weight('ng', FLOATS)}", ["bf16"])
+    value = f"{drawing.input('mgk', ['bf16'])} @ {weights}"
+    return drawing.design("mn", drawing.steps(value, "mn", most=1), FLOATS)
