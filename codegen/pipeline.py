@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from operator import add
 
 from aiesim.device.model import Device
 from aiesim.program.model import Program
@@ -28,8 +29,9 @@ from codegen.mapping.plan import Plan
 from codegen.mapping.planning import mapping_passes
 from codegen.mapping.settings import check_names
 from codegen.schedule import Schedule
-from codegen.search.chains import choose
 from codegen.sharing.configurations import share_configurations
+from codegen.sharing.streaming import stream_results
+from codegen.switches.choosing import choose
 from codegen.workload.model import Reduce, Workload
 
 Dump = Callable[[str, str], None]
@@ -91,11 +93,12 @@ def compile_choices(graph: Graph, choices: Sequence[Choice], dump: Dump | None =
         program = program_pass(program)
         if dump:
             dump(program_pass.__name__, dumping.program_text(program, program_pass.__name__))
-    shifts = [0] * len(plans)
+    program, shifts = stream_results(program, plans)
     if graph.schedule.passes.share:
-        program, shifts = share_configurations(program)
-        if dump:
-            dump("share_configurations", dumping.loads_text(program))
+        program, further = share_configurations(program)
+        shifts = [*map(add, shifts, further)]
+    if dump:
+        dump("share_configurations", dumping.loads_text(program))
     results = tuple(stage_results(plans, program.stages))
     locator = partial(locate, plans, shifts)
     return Compiled(program, dict(_reductions(plans)), locator, plans, results)

@@ -53,6 +53,8 @@ class Mapping:
     dataflow: Dataflow | None = None
     loop_order: LoopOrder | None = None  # of the output blocks, outer loop first
     on_chip: bool | None = None  # keep the result in the mem tiles; None does if it is faster
+    stream: bool | None = None  # run at once with the next stage, and stream the result to it
+    strips: bool | None = None  # false keeps the temporaries that it uses as they are written
     block: dict[str, int] = field(default_factory=dict)  # one core's extent by dim
     spread: Spread = Spread()
     order: tuple[str, ...] | None = None  # of the loops over blocks, outermost first

@@ -103,7 +103,7 @@ def _stages(plans: Sequence[Plan]) -> Iterator[Stage]:
     lowered: dict[int, tuple[Stage, int]] = {}
     for plan, twin in zip(plans, find_twins(plans), strict=True):
         if twin.first not in lowered:
-            lowered[twin.first] = _stage(plan)
+            lowered[twin.first] = lower_plan(plan)
         stage, period = lowered[twin.first]
         sequence = on_tensors(stage.sequence, twin.tensors)
         yield replace(
@@ -118,7 +118,7 @@ def _steps(plan: Plan, stage: Stage) -> Iterator[Stage | HostCopy]:
     yield from (_copy(plan, local) for local in copied if local.fifo == OUTPUTS)
 
 
-def _stage(plan: Plan) -> tuple[Stage, int]:
+def lower_plan(plan: Plan) -> tuple[Stage, int]:
     """Gives a stage without its labels, and the k steps between two deliveries to its epilogue."""
     storage, calls = lay_out_storage(plan), body_of(plan)
     channels = assign_descriptors(plan, storage)

@@ -105,7 +105,7 @@ def joined(pieces: Iterable[Piece], dma: DmaSpec) -> list[Piece]:
 @lru_cache(maxsize=1024)
 def _linear_lengths(access: TransferShape, length_bits: int) -> tuple[int, int]:
     """Gives a transfer's elements, or 0 if it must stay apart, and the most that it could have."""
-    is_plain = access.acquire is access.release is access.packet is None
+    is_plain = {access.acquire, access.release, access.packet} == {None}
     length = access.elements if is_plain and is_contiguous(access.pattern) else 0
     return length, _elements(2**length_bits - 1, access.dtype)
 

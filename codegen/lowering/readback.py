@@ -23,7 +23,7 @@ def stage_results(plans: Sequence[Plan], stages: Sequence[Stage]) -> Iterator[St
     graph, parts = plans[0].graph, _written_parts(plans)
     for index, (plan, stage) in enumerate(zip(plans, stages, strict=True)):
         for local in plan.locals:
-            if local.fifo != OUTPUTS or not local.backing:
+            if local.fifo != OUTPUTS or not local.backing or plan.choice.streams:
                 continue
             name = local.backing.tensor
             if name in graph.written.tensors:

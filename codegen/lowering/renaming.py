@@ -41,8 +41,9 @@ def signature(tree: object, names: Container[str]) -> Signature:
         elif is_dataclass(node):
             if isinstance(node, Apply | Reduce):
                 expressions[node] = len(expressions)
-            tokens.append(type(node))
-            for name in _compared_fields(type(node)):
+            kind: Any = type(node)
+            tokens.append(kind)
+            for name in _compared_fields(kind):
                 value = getattr(node, name)
                 tokens.append(value) if name in _KEYWORD_FIELDS else visit(value)
         else:

@@ -111,7 +111,8 @@ def _extra_work(users: _Users) -> tuple[int, int]:
 def _better_backings(backing: Backing, users: _Users, resident: list[str]) -> Iterator[Backing]:
     plan, first = users[0]
     graph = plan.graph
-    strips = _strips(backing, users) if graph.schedule.passes.assign_layouts else None
+    is_allowed = graph.schedule.passes.assign_layouts and all(e.choice.strips for e, _ in users)
+    strips = _strips(backing, users) if is_allowed else None
     if backing.name in resident:
         for each in filter(None, (strips, backing)):
             yield _on_chip(each, plan, first, resident.index(backing.name))

@@ -33,6 +33,8 @@ class Choice:
     resident: frozenset[int] = frozenset()  # the sides whose operands stay in L2 with all of K
     buffers: tuple[tuple[str, int], ...] = ()  # L1 depth by tensor
     on_chip: frozenset[str] = frozenset()  # the intermediates that stay in the mem tiles
+    streams: bool = False  # whether the result goes straight to the next stage, on other columns
+    strips: bool = True  # whether the temporaries that it reads and writes may lie in strips
 
     @cached_property
     def extents(self) -> dict[str, int]:

@@ -87,6 +87,8 @@ def mapping_of(graph: Graph, group: Group, choice: Choice) -> Mapping:
         dataflow=dataflow,
         loop_order=loop_order,
         on_chip=group.name in choice.on_chip if graph.is_temporary(group.name) else None,
+        stream=choice.streams or None,
+        strips=None if choice.strips else False,
         block=block,
         spread=Spread(
             unless_implied(choice.rows.dims, rows), unless_implied(choice.cols.dims, cols)

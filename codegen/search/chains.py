@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from itertools import pairwise
 from math import inf, prod
 
@@ -29,33 +28,40 @@ _PLANS_IN_A_CHAIN = PLANS * 2 // 5
 _LEAST_SAVING = 0.02  # of the time of two stages
 
 
-def choose(graph: Graph) -> list[Choice]:
-    return Chains(graph, partial(Space.left_open, graph)).choose()
-
-
 class Chains:
     """A chain is a run of stages, each of which hands its result to the next in the mem tiles."""
 
     def __init__(self, graph: Graph, spaces: Spaces) -> None:
         self.graph, self.spaces = graph, spaces
         self._chooser = Chooser()
-        self._apart = {group.name: spaces(group, frozenset()) for group in graph.groups}
+        self.apart = {group.name: spaces(group, frozenset()) for group in graph.groups}
         several = len(graph.groups) > 1
-        self._likeness = {name: several and likeness(e) for name, e in self._apart.items()}
+        self._likeness = {name: several and likeness(e) for name, e in self.apart.items()}
         # Equal neighbours that go through DRAM get equal choices, and so share a configuration.
         equal = (
-            pair for pair in pairwise(self._apart) if len({*map(self._likeness.get, pair)}) == 1
+            pair for pair in pairwise(self.apart) if len({*map(self._likeness.get, pair)}) == 1
         )
         self._sharing = {name for pair in equal for name in pair}
 
-    def choose(self) -> list[Choice]:
-        """Lengthen each chain for as long as that fits and is faster, then go on after it."""
+    def estimated(self) -> list[Estimated]:
+        """Lengthens each chain for as long as that fits and is faster, then goes on after it."""
         groups, chosen = self.graph.groups, list[Estimated]()
         while len(chosen) < len(groups):
             chosen += self._longest(groups[len(chosen) :])
-        choices = [each.choice for each in chosen]
-        _check_wishes(self.graph, {name for choice in choices for name in choice.on_chip})
-        return choices
+        return chosen
+
+    def alone(self, group: Group) -> Estimated | None:
+        """Gives a stage's best choice with nothing kept on the chip, if it has any."""
+        try:
+            return self._through_dram(group)
+        except CapacityError:
+            return None
+
+    @property
+    def kinds(self) -> list[int]:
+        """For each stage, the index of the first stage that equals it."""
+        firsts: dict[Hashable, int] = {}
+        return [firsts.setdefault(key, at) for at, key in enumerate(self._likeness.values())]
 
     def options(self, chain: Sequence[Group]) -> Iterator[list[Estimated]]:
         """Ways to keep a chain on the chip, each with one stage's best rows, the largest first."""
@@ -77,7 +83,7 @@ class Chains:
         if not self._may_link(groups[:2]) or not self._may_pay(*groups[:2]):
             return [self._through_dram(groups[0])]
         chain = next(self.options(groups[:2]), None)
-        apart = self._alone(groups[0]) + self._alone(groups[1])
+        apart = self._cycles_alone(groups[0]) + self._cycles_alone(groups[1])
         if chain is None or not self._is_better(groups[0], chain, apart):
             return [self._through_dram(groups[0])]
         while self._may_link(pair := groups[len(chain) - 1 : len(chain) + 1]):
@@ -89,7 +95,7 @@ class Chains:
                 tail = self._together(groups[len(chain) - 2 :][:3], [chain[-2], *tail])[1:]
             except RefusedError:
                 break
-            if not self._is_better(producer, tail, chain[-1].cycles + self._alone(consumer)):
+            if not self._is_better(producer, tail, chain[-1].cycles + self._cycles_alone(consumer)):
                 break
             chain[-1:] = tail
         return chain
@@ -109,17 +115,16 @@ class Chains:
 
     def _through_dram(self, group: Group) -> Estimated:
         is_loaded = len(self.graph.groups) > 1 and group.name not in self._sharing
-        space = replace(self._apart[group.name], is_loaded=is_loaded)
+        space = replace(self.apart[group.name], is_loaded=is_loaded)
         return self._chooser(space, (self._likeness[group.name], is_loaded, "through DRAM"))
 
-    def _alone(self, group: Group) -> float:
-        try:
-            return self._through_dram(group).cycles
-        except CapacityError:
-            return inf
+    def _cycles_alone(self, group: Group) -> float:
+        return best.cycles if (best := self.alone(group)) else inf
 
     def _may_link(self, pair: Sequence[Group]) -> bool:
-        return len(pair) == 2 and self._wish(pair[0]) is not False and can_stay(self.graph, *pair)
+        streams = any(self.graph.schedule.of_stage(each.name).stream for each in pair)
+        is_open = len(pair) == 2 and self._wish(pair[0]) is not False and not streams
+        return is_open and can_stay(self.graph, *pair)
 
     def _may_pay(self, producer: Group, consumer: Group) -> bool:
         """Whether a link could save enough to be worth a search, and more than a load it adds."""
@@ -127,7 +132,10 @@ class Chains:
         nbytes = 2 * result.dtype.bytes_of(self.graph.volume(result.dims))
         saved = nbytes / peak_bytes_per_cycle(device)
         load = load_us(device, self.graph.schedule.switch, 0) * device.clock_mhz
-        if self._wish(producer) or (apart := self._alone(producer) + self._alone(consumer)) == inf:
+        if (
+            self._wish(producer)
+            or (apart := self._cycles_alone(producer) + self._cycles_alone(consumer)) == inf
+        ):
             return True
         if {producer.name, consumer.name} <= self._sharing:
             return saved > load
@@ -137,19 +145,23 @@ class Chains:
         return bool(self._wish(producer)) or _cycles(linked) <= apart
 
     def _wish(self, producer: Group) -> bool | None:
-        return self._apart[producer.name].given.on_chip
+        return self.apart[producer.name].given.on_chip
 
 
 def can_stay(graph: Graph, producer: Group, consumer: Group) -> bool:
-    """Whether it may fit, and each column of cores can consume just the rows that it produced."""
+    """Tells whether a result may fit in the mem tiles, for the next stage to take from there."""
+    result, memory = producer.outputs[0], graph.device.spec(Tile(0, 1)).memory
+    nbytes = result.dtype.bytes_of(prod(graph.workload.shape(result)))
+    fits = memory is not None and nbytes <= graph.device.columns * memory.bytes
+    return fits and feeds_rows(graph, producer, consumer)
+
+
+def feeds_rows(graph: Graph, producer: Group, consumer: Group) -> bool:
+    """Tells whether a column of cores can consume just the rows that one column produced."""
     name = producer.name
     if not (graph.device.mem_rows and producer.products and graph.is_free(name)):
         return False
     if any(each.tile_products or each.whole for each in (producer, consumer)):
-        return False
-    result, memory = producer.outputs[0], graph.device.spec(Tile(0, 1)).memory
-    nbytes = result.dtype.bytes_of(prod(graph.workload.shape(result)))
-    if memory is None or nbytes > graph.device.columns * memory.bytes:
         return False
     uses = [
         (group.name, operand)
@@ -191,18 +203,3 @@ def _rows(group: Group, choice: Choice) -> tuple[int, ...]:
 
 def _cycles(chosen: Sequence[Estimated]) -> float:
     return sum(each.cycles for each in chosen)
-
-
-def _check_wishes(graph: Graph, kept: set[str]) -> None:
-    schedule = graph.schedule
-    unmet = [name for name, own in schedule.stages.items() if own.on_chip and name not in kept]
-    if unmet:
-        wish = f"schedule.stages.{unmet[0]}.on_chip is true, and {unmet[0]} cannot"
-    elif schedule.on_chip and not kept:
-        wish = "schedule.on_chip is true, and no intermediate can"
-    else:
-        return
-    raise RefusedError(
-        f"{wish} stay on the chip: it must fit in the mem tiles, need no padding along K, and be "
-        "used only as the next stage's left operand, with the same tile.m and cores.cols"
-    )

@@ -62,11 +62,22 @@ def likeness(space: Space) -> Hashable:
         *((resident, placed(order)) for resident, order in space.residencies),
         *(tuple(each) for each in (space.sizes.values(), space.units.values())),
         (tuple(space.rows), tuple(space.cols), space.l2_depths, fixed.l2_k, space.is_stock),
+        space.given.strips,
     )
 
 
+def can_rename(source: Space, target: Space) -> bool:
+    """Tells whether two stages have as many dims in each role, and move tensors of like types."""
+
+    def outline(space: Space) -> Hashable:
+        types = [space.graph.workload.tensors[name].dtype for name in _moved(space)]
+        return len(space.sizes), *map(len, space.group.roles.values()), *types
+
+    return outline(source) == outline(target)
+
+
 def renamed(choice: Choice, source: Space, target: Space) -> Choice:
-    """A choice for one stage, as it is for another of the same likeness."""
+    """A choice for one stage, as it is for another of the same outline."""
     if source is target:
         return choice
     tensors = dict(zip(_moved(source), _moved(target), strict=True))

@@ -24,7 +24,7 @@ from codegen.schedule import Cores, Mapping
 _LONGEST_FETCH = 64  # in k tiles
 _L1_DEPTHS = (2, 1)
 _L2_DEPTHS = (2, 1, 4)
-_WORDS_OF_A_CORE = 550  # of a configuration, for a matmul with an epilogue
+WORDS_OF_A_CORE = 550  # of a configuration, for a matmul with an epilogue
 _LINES = (1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 
 Block = dict[str, int]  # an extent, or a count, for each dim
@@ -195,7 +195,7 @@ class Space:
         """Gives the cycles in which the host loads the stage's configuration on so many cores."""
         if not self.is_loaded:
             return 0
-        device, words = self.graph.device, cores * _WORDS_OF_A_CORE
+        device, words = self.graph.device, cores * WORDS_OF_A_CORE
         return load_us(device, self.graph.schedule.switch, words) * device.clock_mhz
 
     def admits(self, block: dict[str, int]) -> bool:
@@ -217,6 +217,7 @@ class Space:
             resident,
             tuple(self.fixed.buffers.items()),
             self.on_chip,
+            strips=self.given.strips is not False,
         )
 
     def resized(self, choice: Choice, extents: dict[str, int]) -> Choice:

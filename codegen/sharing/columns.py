@@ -8,12 +8,19 @@ from typing import Any, NamedTuple
 
 from aiesim.program.fabric import Buffer, Lock
 from aiesim.program.kernels import AnyKernel
-from aiesim.program.model import Stage
+from aiesim.program.model import Program, Stage
 from codegen.lowering.renaming import renamed
 from codegen.lowering.rings import placed
 from codegen.sharing.variants import add_kernels
 
 _PLACED_PARTS = "buffers", "locks", "flows", "tasks", "cores", "token_routes", "cascades"
+
+
+class Placed(NamedTuple):
+    """A program, and for each of its stages how many columns further east it now lies."""
+
+    program: Program
+    shifts: list[int]
 
 
 class Shift(NamedTuple):

@@ -14,7 +14,7 @@ from aiesim.program.model import Program, Stage, Switching
 from aiesim.program.sharing import number_configurations
 from aiesim.program.toolchain import is_ryzen
 from codegen.lowering.renaming import renamed
-from codegen.sharing.columns import Shift, columns_of, side_by_side
+from codegen.sharing.columns import Placed, Shift, columns_of, side_by_side
 from codegen.sharing.variants import (
     code_key,
     fabric_key,
@@ -22,11 +22,6 @@ from codegen.sharing.variants import (
     merge_variants,
     selecting,
 )
-
-
-class SharedProgram(NamedTuple):
-    program: Program
-    shifts: list[int]  # for each stage, how many columns further east it now lies
 
 
 class _Kind(NamedTuple):
@@ -43,7 +38,7 @@ class _Configuration:
     shifts: dict[int, Shift]  # by fabric
 
 
-def share_configurations(program: Program) -> SharedProgram:
+def share_configurations(program: Program) -> Placed:
     """Gives each run of stages that fit on the array together one configuration.
 
     load a, run a, load b, run b    ->    load a and b, run a, run b
@@ -52,9 +47,9 @@ def share_configurations(program: Program) -> SharedProgram:
     differ only in their cores' code, and narrow ones lie side by side.
     """
     if len(program.stages) < 2:
-        return SharedProgram(program, [0] * len(program.stages))
+        return Placed(program, [0] * len(program.stages))
     stages, shifts = zip(*_Sharer(program).stages(), strict=True)
-    return SharedProgram(program.with_stages(stages), list(shifts))
+    return Placed(program.with_stages(stages), list(shifts))
 
 
 def can_merge(device: Device, switch: Switching) -> bool:
@@ -116,7 +111,7 @@ class _Sharer:
         model, sequence, labels = self._stages[codes[0]], stage.sequence, stage.labels
         if model.buffers is not stage.buffers:
             sequence = renamed(sequence, memory_renaming(stage, model))
-        if len(codes) > 1:
+        if len(codes) > 1 and sequence:
             sequence = selecting(model, sequence, codes.index(code))
         if shift.columns:
             sequence = renamed(sequence, *shift)
@@ -129,7 +124,7 @@ def _beside_others(stage: Stage, shift: Shift, whole: Stage) -> StageLabels:
     """Counts the cores of a stage's neighbours among those that it leaves idle."""
     labels, own = stage.labels, renamed(tuple(core.tile for core in stage.cores), *shift)
     others = (core.tile for core in whole.cores if core.tile not in own)
-    idle = sorted({*renamed(labels.idle_cores, *shift), *others} - {*own})
+    idle = sorted({*renamed(labels.idle_cores, *shift), *others})
     note = f"it starts at column {min(own).col}, beside other stages that stay loaded"
     return replace(labels, idle_cores=tuple(idle), notes=(*labels.notes, note))
 

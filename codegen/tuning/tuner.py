@@ -16,8 +16,9 @@ from codegen.graph.model import Graph
 from codegen.mapping.choice import Choice
 from codegen.mapping.settings import settings_of
 from codegen.pipeline import build_graph
-from codegen.search.chains import Chains, choose
+from codegen.search.chains import Chains
 from codegen.search.repeats import likeness
+from codegen.switches.choosing import choose, choose_together
 from codegen.tuning.freedom import depends_on_k, kept_keys, open_space, written
 from codegen.tuning.result import Candidate, Tuning
 from codegen.tuning.stage import StageSearch
@@ -106,12 +107,12 @@ class _Tuner:
 
     def try_starts(self) -> None:
         """The generator's own choice, then others of what stays on the chip, and how."""
-        first = Chains(self.graph, partial(self.spaces, None)).choose()
+        first = choose_together(Chains(self.graph, partial(self.spaces, None)))
         self._try(first)
         for wish in (False, True) if len(self.graph.groups) > 1 else ():
             with suppress(CapacityError):
                 chains = Chains(self.graph, partial(self.spaces, wish))
-                choices = chains.choose()
+                choices = choose_together(chains)
                 for each in (choices, *_other_row_deals(chains, choices)):
                     self._try(each)
         if not self.trials.simulated:

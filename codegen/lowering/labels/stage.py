@@ -57,6 +57,7 @@ def _schedule_keys(plan: Plan) -> dict[str, Any]:
         "spread": {axis: [*dims] for axis, dims in spread if dims is not None},
         "order": list(mapping.order or ()),
     }
+    joints = {"on_chip": mapping.on_chip, "stream": mapping.stream, "strips": mapping.strips}
     return {
         "cores": asdict(mapping.cores),
         "tile": {**asdict(mapping.tile), "k": k},
@@ -65,7 +66,7 @@ def _schedule_keys(plan: Plan) -> dict[str, Any]:
         "l2_depth": mapping.l2_depth,
         "dataflow": mapping.dataflow,
         "loop_order": mapping.loop_order,
-        **({} if mapping.on_chip is None else {"on_chip": mapping.on_chip}),
+        **{key: value for key, value in joints.items() if value is not None},
         **{key: value for key, value in by_dim.items() if value},
     }
 

@@ -221,3 +221,30 @@ def tangles(draw):
         "outputs": {name: each for name, each in definitions.items() if name not in hidden},
     }
     return {**draw(machines()), "workload": workload}
+
+
+@st.composite
+def stacks(draw):
+    """Layers of few sizes and forms on a Ryzen AI, so that they share a configuration or stream."""
+    layers, dtype = draw(st.integers(2, 5)), draw(st.sampled_from(["i8", "bf16"]))
+    dims = {f"d{at}": draw(st.sampled_from([32, 48, 64, 80])) for at in range(layers + 1)}
+    dims["m"] = draw(st.sampled_from([1, 16, 24, 45, 64]))
+    forms = draw(st.sampled_from([["{}"], ["{}", "relu({})"], ["{} + {}", "abs({}) - {}"]]))
+    inputs, definitions = {"T0": {"dims": ["m", "d0"], "dtype": dtype}}, {}
+    for at in range(1, layers + 1):
+        form, product = draw(st.sampled_from(forms)), f"T{at - 1} @ W{at}"
+        inputs[f"W{at}"] = {"dims": [f"d{at - 1}", f"d{at}"], "dtype": dtype}
+        if form.count("{") > 1:
+            inputs[f"E{at}"] = {"dims": [f"d{at}"], "dtype": dtype}
+        value = form.format(f"({product} >> 8)" if dtype == "i8" else product, f"E{at}")
+        definitions[f"T{at}"] = {"dims": ["m", f"d{at}"], "dtype": dtype, "value": value}
+    outputs = dict([definitions.popitem()])
+    schedule = {"cores": {"rows": draw(st.integers(1, 3)), "cols": draw(st.integers(1, 2))}}
+    if layers == 2 and draw(st.booleans()):
+        schedule["stream"] = True
+        dims["m"] = 16 * schedule["cores"]["cols"] * draw(st.integers(1, 3))
+    elif draw(st.booleans()):
+        schedule |= {"tile": {"m": 8, "n": 16, "k": 16}, "on_chip": False}
+    workload = {"dims": dims, "inputs": inputs, "temporaries": definitions, "outputs": outputs}
+    device = draw(st.sampled_from(["npu1", "npu2"]))
+    return {"device": device, "workload": workload, "schedule": schedule}

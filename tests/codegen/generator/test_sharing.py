@@ -3,18 +3,19 @@
 import pytest
 
 from aiesim import parse_program, print_program
+from aiesim.errors import RefusedError
 from aiesim.program.model import WriteWord
 from codegen.lowering import assembly
 from codegen.pipeline import compile_design, generate
 from tests.codegen.generator.rig import checked, design, timing_of
 
-SMALL = {"cores": (2, 2), "tile": (8, 16, 16), "on_chip": False}
+SMALL = {"cores": (2, 2), "tile": (8, 16, 16), "on_chip": False, "strips": True}
 
 
-def layers(*values, sizes=None, **schedule):
+def layers(*values, m=16, sizes=None, **schedule):
     """A chain of products. Each value is a format for one layer's `X @ W`."""
     sizes = sizes or [32] * (len(values) + 1)
-    dims = {"m": 16} | {f"d{at}": size for at, size in enumerate(sizes)}
+    dims = {"m": m} | {f"d{at}": size for at, size in enumerate(sizes)}
     tensors = ["H0[m d0] bf16"]
     for at, value in enumerate(values):
         tensors += [
@@ -41,8 +42,8 @@ def twice(design):
 
 
 def test_equal_stages_are_lowered_and_printed_once(monkeypatch):
-    lowered, lower = [], assembly._stage
-    monkeypatch.setattr(assembly, "_stage", lambda plan: lowered.append(plan) or lower(plan))
+    lowered, lower = [], assembly.lower_plan
+    monkeypatch.setattr(assembly, "lower_plan", lambda plan: lowered.append(plan) or lower(plan))
     run = twice(layers(*["relu({})"] * 6))
     # The first reads a user's tensor and the last writes one. The others read and write strips.
     assert [plan.group.name for plan in lowered] == ["H1", "H2", "H6"]
@@ -93,3 +94,78 @@ def test_sharing_saves_the_switches_and_can_be_turned_off():
     assert len(loads(generate(apart))) == 5
     switch_us = timing_of(apart).stages[1].reconfiguration_us
     assert timing_of(apart).time_us - timing_of(shared).time_us > 2 * switch_us > 0
+
+
+def test_the_first_and_the_last_layer_share_too_if_no_temporary_lies_in_strips():
+    run = twice(layers(*["relu({})"] * 3, strips=None, cores=(1, 4), tile=(8, 8, 16)))
+    assert loads(run.program) == ["H1"] and len(run.program.stages[0].cores) == 4
+    assert [stage.schedule["strips"] for stage in run.result.report.stages] == [False] * 3
+    assert not run.result.report.tensors["H1"].packed
+
+
+def test_a_stage_takes_its_neighbours_tile_where_that_saves_a_switch():
+    open_ = {"m": 256, "sizes": [256, 512, 256], "cores": (4, 4), "tile": (None,) * 3}
+    shared = layers("{}", "{}", strips=None, **open_)
+    program = generate(shared)
+    assert loads(program) == ["H1"] and writes(program.stages[0]) != writes(program.stages[1])
+    apart = shared.with_overrides({"schedule.passes.share": False})
+    assert timing_of(shared).time_us < 0.75 * timing_of(apart).time_us
+
+
+TWO_LAYERS = (
+    "X[m d] bf16",
+    "W1[d h] bf16",
+    "W2[h n] bf16",
+    "H[m h] bf16 = relu(X @ W1)",
+    "Y[m n] f32 = H @ W2",
+)
+
+
+def two_layers(m=128, d=256, h=512, n=256, device="npu2", **schedule):
+    dims = {"m": m, "d": d, "h": h, "n": n}
+    return design(dims, *TWO_LAYERS, temporaries=["H"], device=device, **schedule)
+
+
+def test_small_stages_give_up_columns_to_do_without_a_switch():
+    report = timing_of(two_layers(stream=False))
+    assert [stage.reconfiguration_us for stage in report.stages] == [0, 0]
+    assert report.time_us < 300
+
+
+def test_stages_stream_where_that_is_faster():
+    streamed, in_turn = (timing_of(two_layers(m=1024, stream=each)) for each in (None, False))
+    assert streamed.stages[0].schedule["stream"]
+    assert streamed.roofline.cycles < streamed.cycles and streamed.time_us < 0.8 * in_turn.time_us
+
+
+@pytest.mark.parametrize("n", [16, 64])
+def test_a_streamed_result_never_reaches_dram(n):
+    block = {"m": 8, "d": 16, "h": 8, "n": 8}
+    run = twice(two_layers(64, 32, 32, n, "npu1", stream=True, cores=(2, 2), block=block))
+    report = run.result.report
+    assert (report.traffic.l2_to_l3, report.l3_scratch_bytes) == (64 * n * 4, 0)
+    assert (report.macs, report.tensors["H"].home) == (64 * 32 * (32 + n), "L2")
+    assert [(stage.cores, stage.cycles) for stage in report.stages] == [(8, report.cycles), (4, 0)]
+
+
+def test_three_stages_stream_and_the_reported_schedule_gives_them_again():
+    open_ = {"cores": (2, 1), "tile": (None,) * 3, "on_chip": None}
+    run = twice(layers("relu({})", "{}", "abs({})", stream=True, **open_))
+    assert [bool(stage.sequence) for stage in run.program.stages] == [True, False, False]
+    given = {f"schedule.stages.{each.name}": each.schedule for each in run.result.report.stages}
+    again = generate(layers("relu({})", "{}", "abs({})", **open_).with_overrides(given))
+    assert again.stages[0].sequence == run.program.stages[0].sequence
+
+
+@pytest.mark.parametrize(
+    ("schedule", "message"),
+    [
+        ({"switch": "xclbin"}, "schedule.stream is true, and no intermediate can stream"),
+        ({"cores": (1, 3)}, "H cannot stream to the next stage: the stages need more than the 4"),
+        ({"spread": {"rows": ["m"], "cols": ["h", "n"]}}, "Y does not read it once, in the order"),
+    ],
+)
+def test_a_wish_to_stream_that_cannot_be_met_is_refused(schedule, message):
+    given = {"cores": (2, 2), "block": {"m": 8, "d": 16, "h": 8, "n": 8}} | schedule
+    with pytest.raises(RefusedError, match=message):
+        generate(two_layers(48, 32, 32, 32, "npu1", stream=True, **given))

@@ -23,9 +23,9 @@ from codegen.pipeline import build_graph, compile_choices
 from codegen.schedule import Cores, Mapping
 from codegen.search.best_first import Search
 from codegen.search.bound import lower_bound
-from codegen.search.chains import choose
 from codegen.search.space import Space
 from codegen.search.work import work_of
+from codegen.switches.choosing import choose
 
 # Where one part of the chip is slow, its term of the bound is the one under test.
 SLOW_DRAM = {"base": "npu1", "timing": {"dram": {"gb_per_s": 0.5, "turnaround_share": 0.4}}}

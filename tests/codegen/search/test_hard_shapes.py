@@ -18,7 +18,7 @@ from benchmarks.tuning_problems import (
 from codegen import generate, load_design
 from codegen.pipeline import build_graph
 from codegen.search import best_first, defaults
-from codegen.search.chains import choose
+from codegen.switches.choosing import choose
 
 MACHINE = "ryzen-ai-350"
 
