@@ -88,7 +88,7 @@ def run_compiled(
         nonlocal arrays
         if not timing_only:
             check_memory(compiled.program)  # before random inputs take it
-            arrays = _complete_inputs(design, workload, given, seed + run, [] if run else warnings)
+            arrays = complete_inputs(design, workload, given, seed + run, [] if run else warnings)
         return arrays
 
     check, stage_checks, weak = None, dict[int, Check](), tuple[str, ...]()
@@ -128,7 +128,7 @@ def _shape(name: str, array: ArrayLike) -> tuple[int, ...]:
         raise RefusedError(f"input {name}: its rows differ in length") from None
 
 
-def _complete_inputs(
+def complete_inputs(
     design: Design,
     workload: Workload,
     given: Mapping[str, ArrayLike],

@@ -107,6 +107,8 @@ def _counts(core: CoreSpec, loop: VectorLoop, value: int) -> Counts:
             return combine
         lanes = prod(count for at, count in loop.across if not output.parameter.strides[at])
         return total(({"move": 1} | dict.fromkeys(combine, 1), (lanes - 1).bit_length()))
+    if step.args and value in loop.counters:  # the scalar slot has room for these
+        return {}
     return step_counts(steps, step, loop.width, core.vector_bits, loop.is_uniform(value))
 
 

@@ -86,7 +86,8 @@ def _step_counts(
     spelling = find_op(op).vector
     assert spelling
     if spelling.cost == ("scalar",):
-        return {"scalar_function": 1, "move": 2} if is_uniform else {"scalar_function": lanes}
+        calls = 1 if is_uniform else lanes  # each takes a lane out of its vector, and puts it back
+        return {"scalar_function": calls, "move": 2 * calls}
     counts = total(*((vector.of_class(each, source), 1) for each in spelling.cost))
     if source is DType.F32 and op in ("minimum", "maximum"):
         counts["alu"] *= 2  # a core compares floats by subtracting, and then has to select

@@ -10,7 +10,7 @@ from ctypes import c_char_p, c_int64, c_uint, c_void_p
 from functools import cache
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -140,5 +140,5 @@ def _close(runtime: ctypes.CDLL, array: int, copies: Mapping[object, ctypes.CDLL
         ctypes.CDLL(None).dlclose(c_void_p(copy._handle))
 
 
-def _address(function: ctypes._CFuncPtr) -> int:
+def _address(function: Any) -> int:
     return ctypes.cast(function, c_void_p).value or 0

@@ -8,7 +8,7 @@ from math import inf
 from aiesim.dtypes import DType
 from aiesim.ops import functions
 from aiesim.ops.formulas import Symbol
-from aiesim.ops.functions import BF16_ERROR, ROUNDER, in_f64
+from aiesim.ops.functions import BF16_ERROR, in_f64
 from aiesim.ops.model import Approximation, Op, Signature, Vector, intrinsic
 
 _WHOLE_FROM = 2.0**23  # every f32 of this magnitude or more is a whole number
@@ -24,7 +24,7 @@ def _comparison(name: str, symbol: str, on_floats: str, on_integers: str, cpp: s
         values=lambda x, y: x.compare(symbol, y),
         mlir=f"arith.cmpf {on_floats},",
         integer_mlir=f"arith.cmpi {on_integers},",
-        vector=Vector(f"aie::{cpp}({{0}}, {{1}})", ("compare",)),
+        vector=Vector(f"aie::{cpp}({{0:any}}, {{1:any}})", ("compare",)),
     )
 
 
@@ -56,17 +56,17 @@ ENTRIES = (
     Op(
         "add", 2, "number", "+",
         values=operator.add, mlir="arith.addf", integer_mlir="arith.addi",
-        vector=Vector("aie::add({0}, {1})", ("add",)),
+        vector=Vector("aie::add({0:any}, {1:any})", ("add",)),
     ),
     Op(
         "sub", 2, "number", "-",
         values=operator.sub, mlir="arith.subf", integer_mlir="arith.subi",
-        vector=Vector("aie::sub({0}, {1})", ("add",)),
+        vector=Vector("aie::sub({0:any}, {1:any})", ("add",)),
     ),
     Op(
         "mul", 2, "number", "*",
         values=operator.mul, mlir="arith.mulf", integer_mlir="arith.muli",
-        vector=Vector("aie::mul({0}, {1}).to_vector<{type}>()", ("multiply",)),
+        vector=Vector("aie::mul({0:any}, {1:any}).to_vector<{type}>()", ("multiply",)),
         fast=Approximation(operator.mul, _PRODUCT_ERROR),  # its operands may be rounded to bf16
     ),
     Op(
@@ -87,7 +87,7 @@ ENTRIES = (
         integer_mlir=lambda emit, x, y: emit(
             "arith.shrsi", x, emit("arith.minsi", emit("arith.maxsi", y, 0), emit.bits - 1)
         ),
-        vector=Vector("shift_right({0}, {1})", ("bits", "bits")), routine=_shift_right,
+        vector=Vector("shift_right({0}, {1:any})", ("bits", "bits")), routine=_shift_right,
     ),
     Op(
         "abs", 1, "number",
@@ -108,12 +108,12 @@ ENTRIES = (
     Op(
         "minimum", 2, "number",
         values=functions.minimum, mlir="arith.minimumf", integer_mlir="arith.minsi",
-        vector=Vector("aie::min({0}, {1})", ("compare",)),
+        vector=Vector("aie::min({0:any}, {1:any})", ("compare",)),
     ),
     Op(
         "maximum", 2, "number",
         values=functions.maximum, mlir="arith.maximumf", integer_mlir="arith.maxsi",
-        vector=Vector("aie::max({0}, {1})", ("compare",)),
+        vector=Vector("aie::max({0:any}, {1:any})", ("compare",)),
     ),
     Op("relu", 1, "number", expansion=lambda x: x.apply("maximum", 0)),
     _comparison("less", "<", "olt", "slt", "lt"),
@@ -126,7 +126,7 @@ ENTRIES = (
         "where", 3, "selection",
         values=lambda condition, x, y: condition.compare("!=", 0).select(x, y),
         mlir="arith.select", integer_mlir="arith.select",
-        vector=Vector("aie::select({2}, {1}, {0})", ("bits",)),
+        vector=Vector("aie::select({2:any}, {1:any}, {0})", ("bits",)),
     ),
 )  # fmt: skip
 
@@ -136,7 +136,7 @@ INTRINSICS = (
         "multiply_add",
         3,
         Vector(
-            "aie::mac(accumulator({0}), {1}, {2}).to_vector<float>()",
+            "aie::mac({0:sums}, {1:any}, {2:any}).to_vector<float>()",
             ("multiply",),
             Signature((DType.F32, DType.BF16, DType.BF16), DType.F32),
         ),
@@ -144,23 +144,19 @@ INTRINSICS = (
     intrinsic(
         "multiply_subtract",
         3,
-        Vector("aie::msc(accumulator({0}), {1}, {2}).to_vector<float>()", ("multiply",)),
+        Vector("aie::msc({0:sums}, {1:any}, {2:any}).to_vector<float>()", ("multiply",)),
     ),
     intrinsic(
         "times_power_of_two",  # where neither the argument nor the result is 0 or subnormal
         2,
-        Vector(
-            "aie::add({0}.cast_to<int32>(), "
-            f"aie::upshift(aie::add({{1}}, {ROUNDER}f).cast_to<int32>(), 23)).cast_to<float>()",
-            ("add", "bits", "bits"),
-        ),
+        Vector("times_power_of_two({0}, {1})", ("add", "bits", "bits")),
     ),
     intrinsic(
-        "nearest_integer",  # of an argument below 2^22 in magnitude
+        "nearest_integer",  # below 2^22 in magnitude; beyond that, it only stays beyond
         1,
         Vector(
-            f"aie::sub(aie::add({{0}}, {ROUNDER}f).cast_to<int32>(), 0x4B400000)",
-            ("add", "bits"),
+            "nearest_integer({0})",
+            ("add", "bits", "bits"),
             Signature((DType.F32,), DType.I32),
         ),
     ),

@@ -113,10 +113,6 @@ INTRINSICS = (
     intrinsic(
         "exponent",  # of a positive and normal number
         1,
-        Vector(
-            "aie::sub(aie::add(shift_right({0}.cast_to<int32>(), 23), 0x4B400000)"
-            f".cast_to<float>(), {ROUNDER + 127}f)",
-            ("bits", "bits", "bits", "add"),
-        ),
+        Vector("exponent({0})", ("bits", "bits", "bits", "add")),
     ),
 )

@@ -13,7 +13,7 @@ from aiesim.ops.formulas import Formula
 WORKING_TYPES = (DType.F32, DType.I32, DType.I64)
 
 Combiner = Literal["add", "maximum", "minimum"]  # the ops that can reduce
-# `aiesim.vector.counting` turns these into instructions, according to the types.
+# `aiesim.cost.operations` turns these into instructions, according to the types.
 CostClass = Literal["add", "multiply", "compare", "bits", "smooth", "table", "scalar"]
 
 
@@ -43,7 +43,11 @@ class Approximation(NamedTuple):
 
 
 class Vector(NamedTuple):
-    """How a core does an op on vectors, in AMD's aie_api. `{0}` is the first argument."""
+    """How a core does an op on vectors, in AMD's aie_api.
+
+    In `cpp`, `{0}` is the first argument as a vector, `{0:sums}` is it in an accumulator, and
+    `{0:any}` says that a scalar will do too. An op of the cost class "scalar" takes one lane.
+    """
 
     cpp: str
     cost: tuple[CostClass, ...]

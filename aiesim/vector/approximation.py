@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from math import inf
@@ -31,15 +31,22 @@ def approximated(kernel: Kernel, core: CoreSpec) -> Kernel:
     """
     if not kernel.fast:
         return kernel
-    return _approximated(kernel, core.smooth_functions == "instructions")
+    return _approximated(kernel, core.smooth_functions == "instructions")[0]
+
+
+def origins(kernel: Kernel, core: CoreSpec) -> Sequence[int]:
+    """For each value of the approximated kernel, the value of this one that it is a part of."""
+    if not kernel.fast:
+        return range(len(kernel.types))
+    return _approximated(kernel, core.smooth_functions == "instructions")[1]
 
 
 @lru_cache(maxsize=1024)
-def _approximated(kernel: Kernel, has_instructions: bool) -> Kernel:
+def _approximated(kernel: Kernel, has_instructions: bool) -> tuple[Kernel, list[int]]:
     def approximate(steps: StepBuilder, _: int, step: Step) -> int:
         return _expanded(steps, step, has_instructions)
 
-    kernel = _rewritten(kernel, approximate)
+    kernel, expanded_from = _rewritten(kernel, approximate)
     precise, variation = _precise_values(kernel), kernel.variation()
     most = max(map(len, variation))
 
@@ -53,14 +60,15 @@ def _approximated(kernel: Kernel, has_instructions: bool) -> Kernel:
             return _in_two_pieces(steps, wide, narrow)
         return steps.add(step)
 
-    return replace(_rewritten(kernel, round_operands), fast=False)
+    result, rounded_for = _rewritten(kernel, round_operands)
+    return replace(result, fast=False), [expanded_from[value] for value in rounded_for]
 
 
-def _rewritten(kernel: Kernel, rule: _Rule) -> Kernel:
-    """Applies a rule to every step but a matrix instruction's."""
+def _rewritten(kernel: Kernel, rule: _Rule) -> tuple[Kernel, list[int]]:
+    """Applies a rule to every step but a matrix instruction's. Says where each value came from."""
     steps = StepBuilder(each.dtype for each in kernel.inputs)
     numbers = list(range(len(kernel.inputs)))
-    product = []
+    product, came_from = [], numbers.copy()
     for value, old in enumerate(kernel.steps, len(numbers)):
         step = replace(old, args=tuple(numbers[arg] for arg in old.args))
         if kernel.instruction and value == len(kernel.inputs) + len(kernel.steps) - 1:
@@ -68,8 +76,9 @@ def _rewritten(kernel: Kernel, rule: _Rule) -> Kernel:
             numbers.append(len(steps.types))
         else:
             numbers.append(rule(steps, value, step))
+        came_from += [value] * (len(steps.types) + len(product) - len(came_from))
     outputs = tuple(replace(output, value=numbers[output.value]) for output in kernel.outputs)
-    return replace(kernel, steps=(*steps.steps, *product), outputs=outputs)
+    return replace(kernel, steps=(*steps.steps, *product), outputs=outputs), came_from
 
 
 def _expanded(steps: StepBuilder, step: Step, has_instructions: bool) -> int:

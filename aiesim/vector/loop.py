@@ -19,6 +19,7 @@ from aiesim.vector.selection import select, variation_of
 Across = tuple[tuple[int, int], ...]  # loops, and their points in a vector; innermost first
 
 _LEAST_LANES, _MOST_LANES = 16, 64
+_LONG_BODY = 6  # emulated products
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,8 @@ class VectorLoop:
     """A kernel's loops, of which the innermost points lie across the lanes of a vector.
 
     Each step sits in the outermost loop that it can. `outer` loops that a reduction keeps come
-    before those that it reduces, so that partial results stay in registers.
+    before those that it reduces, so that partial results stay in registers. Otherwise the loops
+    along which most steps vary come first, so that most are hoisted.
     """
 
     kernel: Kernel
@@ -34,6 +36,10 @@ class VectorLoop:
     across: Across
     outer: tuple[int, ...]  # the loops that remain, outermost first
     width: int  # the lanes of a vector, of which some may be unused
+
+    @property
+    def origins(self) -> tuple[int, ...]:
+        return select(self.kernel).origins
 
     @cached_property
     def per_vector(self) -> list[int]:
@@ -75,6 +81,17 @@ class VectorLoop:
         """Whether all lanes of a step are the same."""
         return self.variation[value].isdisjoint(loop for loop, _ in self.across)
 
+    @cached_property
+    def counters(self) -> frozenset[int]:
+        """The steps that are scalar arithmetic on the loops' counters and the call's integers."""
+        found: set[int] = set()
+        for value, step in enumerate(self.steps):
+            is_leaf = step.op in ("constant", "scalar", "index") and self.is_uniform(value)
+            follows = step.op in ("add", "sub", "mul") and found.issuperset(step.args)
+            if step.dtype is DType.I32 and (is_leaf or follows):
+                found.add(value)
+        return frozenset(found)
+
     def pattern(self, number: int, vector_bits: int) -> Pattern:
         """Of a parameter. The vector of a reduced output has only the lanes that a fold leaves."""
         parameter = self.kernel.parameters[number]
@@ -94,22 +111,37 @@ def vector_loop(kernel: Kernel, core: CoreSpec) -> VectorLoop:
     across = _square(kernel, across, core.vector_bits) or across
     whole = {loop for loop, count in across if count == kernel.loops[loop].size}
     reducing = [output.parameter for output in kernel.outputs if output.combiner]
-    outer = sorted(
-        (loop for loop in loops if loop not in whole),
-        key=lambda loop: sum(not parameter.strides[loop] for parameter in reducing),
-    )
+    outer = _by_work(kernel, steps, [loop for loop in loops if loop not in whole])
+    outer.sort(key=lambda loop: sum(not parameter.strides[loop] for parameter in reducing))
     width = 1 << (prod(count for _, count in across) - 1).bit_length()
     return VectorLoop(kernel, steps, across, tuple(outer), max(least, width))
 
 
+def _by_work(kernel: Kernel, steps: Sequence[Step], loops: list[int]) -> list[int]:
+    """Puts those loops first along which most steps vary. The cascade's order cannot change."""
+    if len(loops) < 2 or any(parameter.cascade for parameter in kernel.parameters):
+        return loops
+    variation = variation_of(kernel, steps)
+    return sorted(loops, key=lambda loop: -sum(loop in varies for varies in variation))
+
+
 def _most_lanes(steps: Sequence[Step]) -> int:
-    """A sum of native products has its floats in accumulators, which are wider than vectors."""
+    """A sum of native products has its floats in accumulators, which are wider than vectors.
+
+    Emulated products go 16 lanes at a time, so a wider loop of many would only be twice the code.
+    """
+    if sum(_is_emulated(steps, step) for step in steps) >= _LONG_BODY:
+        return _LEAST_LANES
     last = max((at for at, step in enumerate(steps) if step.op == "reduce"), default=0)
     if len(steps[last].args) == 2 and sum(step.op == "store" for step in steps) == 1:
         steps = [step for step in steps[:last] if step.dtype is not DType.F32 or step.op == "load"]
     return min(
         _MOST_LANES, MOST_VECTOR_BITS // max((step.dtype.bits for step in steps), default=16)
     )
+
+
+def _is_emulated(steps: Sequence[Step], step: Step) -> bool:
+    return step.op == "mul" and steps[step.args[0]].dtype is DType.F32
 
 
 def _square(kernel: Kernel, across: Across, vector_bits: int) -> Across | None:

@@ -21,6 +21,7 @@ class MatrixLoop:
     instruction: Instruction
     steps: tuple[Step, ...]
     factors: tuple[int, ...]  # the steps that give a block of A and of B
+    origins: tuple[int, ...]  # as in a `Selection`
     pieces: tuple[int, ...]  # of the instruction's operand type, into which each is split
 
     def extent(self, role: Role | None) -> int:

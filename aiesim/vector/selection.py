@@ -14,36 +14,33 @@ The result is steps again, which number each other. Their ops are those of the t
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import product
-from math import isnan
 from typing import NamedTuple
 
 from aiesim.dtypes import DType
-from aiesim.ops import OPS, Op, Signature, find_op, working_type
+from aiesim.ops import Op, Signature, find_op, working_type
 from aiesim.ops.arithmetic import floor
 from aiesim.ops.formulas import TO_BF16, expand
-from aiesim.program.builders import StepBuilder
 from aiesim.program.kernels import Kernel, Narrowing, Output, Parameter, Step
+from aiesim.vector.registers import BF16, F32, I16, I32, I64, Registers, Term, within
 
-BF16, F32, I16, I32, I64 = DType.BF16, DType.F32, DType.I16, DType.I32, DType.I64
-
-_EXACT_UP_TO = {BF16: 2**8, DType.F16: 2**11, F32: 2**24}  # as whole numbers
+_NEAREST_INTEGERS = -(2**22), 2**30  # what the op "nearest_integer" can give
+_SMALL = -(2**16), 2**16
 
 
 class Selection(NamedTuple):
     steps: tuple[Step, ...]
-    factors: tuple[int, ...] = ()  # the operands of a matrix instruction, which is no step
+    factors: tuple[int, ...]  # the operands of a matrix instruction, which is no step
+    origins: tuple[int, ...]  # for each step, the kernel's value that it serves, or else -1
 
 
-class _Term(NamedTuple):
-    """A value of the kernel: its type there, and the register or the number that holds it."""
+class _Rounded(NamedTuple):
+    """A float that is a whole number, as an integer too. They differ only beyond 2^21 or so."""
 
-    dtype: DType
-    register: int | None
-    number: float = 0
+    source: Term  # what was rounded, which may be NaN
+    integer: Term
 
 
 def select(kernel: Kernel, operands: tuple[DType, ...] = ()) -> Selection:
@@ -54,10 +51,6 @@ def select(kernel: Kernel, operands: tuple[DType, ...] = ()) -> Selection:
     )
     inputs = tuple(each.dtype for each in kernel.inputs)
     return _select(inputs, kernel.steps, outputs, kernel.narrowing, operands)
-
-
-def is_mask(step: Step) -> bool:
-    return step.op in OPS and OPS[step.op].types == "comparison"
 
 
 def variation_of(kernel: Kernel, steps: Sequence[Step]) -> list[frozenset[int]]:
@@ -87,8 +80,10 @@ def _select(
 ) -> Selection:
     selector = _Selector(narrowing)
     terms = [selector.emit("load", dtype, constant=at) for at, dtype in enumerate(inputs)]
-    for step in steps[:-1] if operands else steps:
+    selector.origins += range(len(inputs))
+    for value, step in enumerate(steps[:-1] if operands else steps, len(inputs)):
         terms.append(selector.step(step, [terms[arg] for arg in step.args]))
+        selector.origins += [value] * (len(selector.steps.types) - len(selector.origins))
     if operands:
         factors = zip((terms[arg] for arg in steps[-1].args), operands, strict=True)
         return selector.keeping([selector.register(*each) for each in factors], are_factors=True)
@@ -96,12 +91,12 @@ def _select(
     return selector.keeping([selector.store(at, each, terms[each.value]) for at, each in numbered])
 
 
-class _Selector:
+class _Selector(Registers):
     def __init__(self, narrowing: Narrowing) -> None:
+        super().__init__()
         self.narrowing = narrowing
-        self.steps = StepBuilder(())
-        self.ranges: dict[int, tuple[int, int]] = {}  # of registers that hold integers
-        self.unrounded: dict[_Term, _Term] = {}  # what each result of `round` was before
+        self.origins: list[int] = []
+        self.rounded: dict[Term, _Rounded] = {}
 
     def keeping(self, results: Sequence[int], are_factors: bool = False) -> Selection:
         """Drops the steps that the results do not need. Stores go last, after every load."""
@@ -115,21 +110,20 @@ class _Selector:
             Step(step.op, step.dtype, tuple(numbers[arg] for arg in step.args), step.constant)
             for step in (steps[value] for value in order)
         )
-        return Selection(kept, tuple(numbers[each] for each in results if are_factors))
+        factors = tuple(numbers[each] for each in results if are_factors)
+        origins = (self.origins[value] if value < len(self.origins) else -1 for value in order)
+        return Selection(kept, factors, tuple(origins))
 
-    def emit(self, op: str, dtype: DType, *args: int, constant: float = 0) -> _Term:
-        return _Term(dtype, self.steps.add(Step(op, dtype, args, constant)))
-
-    def step(self, step: Step, terms: list[_Term]) -> _Term:
+    def step(self, step: Step, terms: list[Term]) -> Term:
         if step.op == "convert":
             return self.convert(terms[0], step.dtype)
         if step.op == "constant":
-            return self.convert(_Term(working_type(step.dtype), None, step.constant), step.dtype)
+            return self.convert(Term(working_type(step.dtype), None, step.constant), step.dtype)
         if step.op in ("index", "scalar"):
             return self.emit(step.op, I32, constant=step.constant)
         return self.apply(step.op, *terms)
 
-    def store(self, number: int, output: Output, term: _Term) -> int:
+    def store(self, number: int, output: Output, term: Term) -> int:
         if output.combiner:
             partial = self._reduce(number, output.combiner, term)
             term = self.emit("fold", partial.dtype, self.register(partial), constant=number)
@@ -141,41 +135,57 @@ class _Selector:
         stored = self.register(self.convert(term, output.parameter.dtype))
         return self.steps.add(Step("store", output.parameter.dtype, (stored,), number))
 
-    def _reduce(self, number: int, combiner: str, term: _Term) -> _Term:
+    def _reduce(self, number: int, combiner: str, term: Term) -> Term:
         if combiner != "add":
             dtype = self._narrowest([term], term.dtype)
             return self.emit("reduce", dtype, self.register(term, dtype), constant=number)
         terms = self._native_factors(term) or (self.register(term),)
         return self.emit("reduce", term.dtype, *terms, constant=number)
 
-    def apply(self, name: str, *arguments: _Term | float) -> _Term:
+    def apply(self, name: str, *arguments: Term | float) -> Term:
         is_float = any(isinstance(a, float) or getattr(a, "dtype", I32).is_float for a in arguments)
         terms = [
-            a if isinstance(a, _Term) else _Term(F32 if is_float else I32, None, a)
-            for a in arguments
+            a if isinstance(a, Term) else Term(F32 if is_float else I32, None, a) for a in arguments
         ]
         if name == TO_BF16:
             return self.convert(self.convert(terms[0], BF16), F32)
         op = find_op(name)
         if name == "inverse" and terms[0].register is None and terms[0].number:
-            return _Term(F32, None, 1 / terms[0].number)
+            return Term(F32, None, 1 / terms[0].number)
         types, result = op.signature([term.dtype for term in terms])
         terms = list(map(self.convert, terms, types))
         formula = (
             op.routine if op.routine and result.is_float else None if op.vector else op.expansion
         )
         if formula:
-            expanded: _Term = expand(formula, self.apply, *terms)
+            expanded: Term = expand(formula, self.apply, *terms)
             if name == "round":
-                self.unrounded[expanded] = terms[0]
+                self.rounded[expanded] = self._nearest_integer(terms[0])
             return expanded
         if name == "add" and (
             fused := self._multiply_add(*terms) or self._multiply_add(*terms[::-1])
         ):
             return fused
-        return self._instruction(op, terms, result)._replace(dtype=result)
+        term = self._instruction(op, [*terms], result)._replace(dtype=result)
+        if self.rounded and name in ("add", "sub", "minimum", "maximum"):
+            self._repeat_in_integers(name, terms, term)
+        return term
 
-    def _instruction(self, op: Op, terms: list[_Term], result: DType) -> _Term:
+    def _nearest_integer(self, source: Term) -> _Rounded:
+        integer = self.apply("nearest_integer", source)._replace(dtype=I32)
+        assert integer.register is not None
+        self.ranges[integer.register] = _NEAREST_INTEGERS
+        return _Rounded(source, integer)
+
+    def _repeat_in_integers(self, name: str, terms: list[Term], result: Term) -> None:
+        """Follows a rounded float through a zero point and a clamp, where integers are quicker."""
+        others = [term for term in terms if term not in self.rounded]
+        if len(others) == 1 and self.is_whole(others[0]) and within(self.range(others[0]), _SMALL):
+            [(source, integer)] = (self.rounded[term] for term in terms if term in self.rounded)
+            integers = (integer if x in self.rounded else x._replace(dtype=I32) for x in terms)
+            self.rounded[result] = _Rounded(source, self.apply(name, *integers))
+
+    def _instruction(self, op: Op, terms: list[Term], result: DType) -> Term:
         assert op.vector
         masks = [self._mask(terms.pop(0))] if op.types == "selection" else []
         span = None if result.is_float else self._result_range(op, terms, result)
@@ -185,7 +195,7 @@ class _Selector:
             self.ranges[term.register] = span
         return term
 
-    def _registers(self, op: Op, terms: list[_Term], span: tuple[int, int] | None) -> Signature:
+    def _registers(self, op: Op, terms: list[Term], span: tuple[int, int] | None) -> Signature:
         """The types in which an op is quickest, and still exact."""
         wide = terms[0].dtype
         if op.name == "mul":
@@ -193,13 +203,13 @@ class _Selector:
             factors = next(t for t in types if all(self.fits(term, t) for term in terms))
             return Signature((factors,) * 2, I32 if factors is I16 else wide)
         rounds = wide.is_float and (op.types == "float" or op.name in ("add", "sub"))
-        overflows = span is not None and not _within(span, I16.limits)
+        overflows = span is not None and not within(span, I16.limits)
         chooses = op.name in ("where", "minimum", "maximum")
         narrowest = self._narrowest(terms, wide, as_held=chooses)
         dtype = wide if rounds or overflows or op.name == "shr" else narrowest
         return Signature((dtype,) * len(terms), I32 if op.types == "comparison" else dtype)
 
-    def _narrowest(self, terms: Sequence[_Term], wide: DType, as_held: bool = False) -> DType:
+    def _narrowest(self, terms: Sequence[Term], wide: DType, as_held: bool = False) -> DType:
         """A type of 16 bits if the terms fit and none is held wider. Bytes may stay `as_held`."""
         held = {self.steps.types[term.register] for term in terms if term.register is not None}
         types = [BF16] if wide.is_float else [DType.I8, DType.U8, I16] if as_held else [I16]
@@ -209,36 +219,24 @@ class _Selector:
                 return narrow
         return wide
 
-    def _native_factors(self, term: _Term) -> tuple[int, ...]:
-        step = self._step_of(term)
+    def _native_factors(self, term: Term) -> tuple[int, ...]:
+        step = self.step_of(term)
         is_product = step is not None and step.op == "mul" and step.dtype is term.dtype
         return (
             step.args if step and is_product and self.steps.types[step.args[0]].bits == 16 else ()
         )
 
-    def _multiply_add(self, term: _Term, addend: _Term) -> _Term | None:
+    def _multiply_add(self, term: Term, addend: Term) -> Term | None:
         if term.dtype.is_float and (factors := self._native_factors(term)):
             return self.emit("multiply_add", F32, self.register(addend), *factors)
         return None
 
-    def _mask(self, condition: _Term) -> int:
-        term = condition if self._is_mask(condition) else self.apply("not_equal", condition, 0)
+    def _mask(self, condition: Term) -> int:
+        term = condition if self.holds_mask(condition) else self.apply("not_equal", condition, 0)
         assert term.register is not None
         return term.register
 
-    def _is_mask(self, term: _Term) -> bool:
-        step = self._step_of(term)
-        return step is not None and is_mask(step)
-
-    def _step_of(self, term: _Term) -> Step | None:
-        return None if term.register is None else self.steps.step_of(term.register)
-
-    def range(self, term: _Term) -> tuple[int, int]:
-        if term.register is None:
-            return int(term.number), int(term.number)
-        return self.ranges.get(term.register) or self.steps.types[term.register].limits
-
-    def _result_range(self, op: Op, terms: list[_Term], result: DType) -> tuple[int, int]:
+    def _result_range(self, op: Op, terms: list[Term], result: DType) -> tuple[int, int]:
         if op.types == "comparison":
             return 0, 1
         ends = [self.range(term) for term in terms]
@@ -249,70 +247,49 @@ class _Selector:
         else:
             return result.limits
         span = min(found), max(found)
-        return span if _within(span, result.limits) else result.limits
+        return span if within(span, result.limits) else result.limits
 
-    def fits(self, term: _Term, dtype: DType) -> bool:
-        """Whether a type holds each value that the term can have."""
-        if term.register is None and term.dtype.is_float:
-            return dtype is F32 or (dtype is BF16 and _is_bf16(term.number))
-        held = term.dtype if term.register is None else self.steps.types[term.register]
-        if held.is_float:
-            return dtype in (held, F32)
-        limit = _EXACT_UP_TO.get(dtype)
-        return _within(self.range(term), (-limit, limit) if limit else dtype.limits)
-
-    def convert(self, term: _Term, dtype: DType) -> _Term:
+    def convert(self, term: Term, dtype: DType) -> Term:
         """Follows the rules of `Narrowing`. A conversion that loses nothing waits for a use."""
         if term.dtype is dtype or self.fits(term, dtype):
             return term._replace(dtype=dtype)
         if dtype.is_float:
-            return _Term(dtype, self.register(term, dtype))
+            return Term(dtype, self.register(term, dtype))
         if term.dtype.is_float:
             return self.convert(self._whole(term._replace(dtype=F32), dtype), dtype)
         if self.narrowing.saturate:
             return self._clamped(term, dtype)._replace(dtype=dtype)
-        return _Term(dtype, self.register(term, dtype))
+        return Term(dtype, self.register(term, dtype))
 
-    def _clamped(self, term: _Term, dtype: DType) -> _Term:
+    def _clamped(self, term: Term, dtype: DType) -> Term:
         least, greatest = dtype.limits
-        if term.dtype.is_float or self.range(term)[0] < least:
+        if self.range(term)[0] < least:
             term = self.apply("maximum", term, least)
-        if term.dtype.is_float or self.range(term)[1] > greatest:
+        if self.range(term)[1] > greatest:
             term = self.apply("minimum", term, greatest)
         return term
 
-    def _whole(self, term: _Term, dtype: DType) -> _Term:
+    def _whole(self, term: Term, dtype: DType) -> Term:
         """A float as an integer, on its way to `dtype`."""
         is_nearest = self.narrowing.rounding == "nearest_even"
-        if term in self.unrounded:
-            term, is_nearest = self.unrounded[term], True
+        clamps = self.narrowing.saturate and dtype.bits <= 16
+        if clamps and term not in self.rounded:
+            whole = term if is_nearest else expand(floor, self.apply, term)
+            return self._unless_nan(self._nearest_integer(whole), dtype)
+        rounded = self.rounded.get(term)
+        if rounded and (clamps or within(self.range(rounded.integer), _SMALL)):
+            return self._unless_nan(rounded, dtype)
         number = self.apply("where", self.apply("equal", term, term), term, 0.0)
-        if not is_nearest:
-            number = expand(floor, self.apply, number)
-        if self.narrowing.saturate and dtype.bits <= 16:
-            whole = self.apply("nearest_integer", self._clamped(number, dtype))
-            assert whole.register is not None
-            self.ranges[whole.register] = dtype.limits
-            return whole._replace(dtype=I32)
-        number = self.apply("round", number) if is_nearest else number
+        if not rounded:
+            number = (
+                self.apply("round", number) if is_nearest else expand(floor, self.apply, number)
+            )
         return self.emit("convert", I32, self.register(number, F32))
 
-    def register(self, term: _Term, dtype: DType | None = None) -> int:
-        """A term in a register of a type, by default its own. An integer may wrap on the way."""
-        dtype = dtype or term.dtype
-        if term.register is None:
-            is_plain = dtype.bits > 4 and dtype is not DType.F16
-            own = dtype if is_plain and self.fits(term, dtype) else working_type(term.dtype)
-            value = self.steps.constant(term.number, own)
-        elif self._is_mask(term):
-            own = dtype if dtype in (BF16, F32, I16, I32) else I16
-            ones, zeros = self.steps.constant(1, own), self.steps.constant(0, own)
-            value = self.steps.add(Step("where", own, (term.register, ones, zeros)))
-        else:
-            value = term.register
-        while (held := self.steps.types[value]) is not dtype:
-            value = self.steps.add(Step("convert", _neighbour(held, dtype), (value,)))
-        return value
+    def _unless_nan(self, rounded: _Rounded, dtype: DType) -> Term:
+        source, integer = rounded
+        clamped = self._clamped(integer, dtype) if self.narrowing.saturate else integer
+        return self.apply("where", self.apply("equal", source, source), clamped, 0)
 
 
 _MONOTONIC: dict[str, Callable[..., int]] = {
@@ -324,28 +301,3 @@ _MONOTONIC: dict[str, Callable[..., int]] = {
     "minimum": min,
     "maximum": max,
 }
-
-
-def _neighbour(source: DType, target: DType) -> DType:
-    """The next type on the way. Floats go by f32, and integers of 4 bits by those of 8."""
-    if source.bits == 4:
-        return DType.U8 if source.is_unsigned else DType.I8
-    if target.is_float:
-        return target if source is F32 else I16 if source.bits == 8 else F32
-    if I64 in (source, target) and I32 not in (source, target):
-        return I32
-    if target.bits == 4:
-        byte = DType.U8 if target.is_unsigned else DType.I8
-        return target if source is byte else byte
-    return target
-
-
-def _within(span: tuple[int, int], limits: tuple[int, int]) -> bool:
-    return limits[0] <= span[0] and span[1] <= limits[1]
-
-
-def _is_bf16(number: float) -> bool:
-    try:
-        return isnan(number) or struct.pack(">f", number).endswith(b"\0\0")
-    except OverflowError:
-        return False

@@ -114,6 +114,7 @@ def run(
             check = _run_model(path, arrays, expected, how, as_json, out)
     else:
         from aiesim.machines import with_machines_compared
+        from codegen.export.marker import design_beside
 
         values = {}
         if text:
@@ -123,7 +124,7 @@ def run(
                 "arguments": options.arguments(arguments),
             }
             program = sources.open_program(path, text, settings, device, shapes, **given)
-            result = _run_program(program, arrays, expected, how)
+            result = _run_program(program, design_beside(path, text), arrays, expected, how)
         else:
             design = sources.open_design(path, settings, device, shapes)
             program, result = _run_design(design, arrays, how)
@@ -154,10 +155,20 @@ def _run_design(
 
 
 def _run_program(
-    program: Program, arrays: dict[str, Array], expected: Expectation, how: dict[str, Any]
+    program: Program,
+    design_file: Path | None,
+    arrays: dict[str, Array],
+    expected: Expectation,
+    how: dict[str, Any],
 ) -> Result:
     from aiesim.simulation import simulate_runs
 
+    if design_file:
+        from codegen.export.checking import run_exported
+
+        with console.progress_bar("Simulating") as progress:
+            result = run_exported(design_file, program, arrays, progress=progress, **how).result
+        return _checked(result, expected.check(result.outputs), result.report.check)
     checks = []
     with console.progress_bar("Simulating") as progress:
         for result in simulate_runs(program, lambda _: arrays, progress=progress, **how):

@@ -11,6 +11,7 @@ from aiesim.arrays import Array
 from aiesim.errors import RefusedError
 from aiesim.program.model import Program
 from codegen.design.loading import load_design
+from codegen.export.linkage import buffer_symbols, with_buffers_renamed
 from codegen.pipeline import compile_design
 from codegen.running import Run, run_compiled
 
@@ -27,5 +28,23 @@ def run_exported(
         raise RefusedError(
             f"{design_file} has other tensors than {program.source}; export it again, {advice}"
         )
+    program = with_buffers_renamed(
+        program, {symbol: name for name, symbol in buffer_symbols(compiled.program).items()}
+    )
+    if _buffers(program) != _buffers(compiled.program):  # a temporary may lie elsewhere now
+        outputs = (each for each in compiled.results if each.tensor.name in design.spec.outputs)
+        compiled = replace(compiled, results=tuple(outputs))
     design = design.with_shapes({name: array.shape for name, array in inputs.items()})
     return run_compiled(design, replace(compiled, program=program), inputs, **options)
+
+
+def _buffers(program: Program) -> list[set[tuple[str, tuple[int, ...]]]]:
+    """Those of the mem tiles, which hold the temporaries that stay on the chip."""
+    return [
+        {
+            (each.name, each.shape)
+            for each in stage.buffers
+            if program.device.kind(each.tile) == "mem"
+        }
+        for stage in program.stages
+    ]

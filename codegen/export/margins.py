@@ -5,13 +5,12 @@ Only Peano knows the real sizes, and it lets a stack run into the buffers unnoti
 
 from __future__ import annotations
 
-import re
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from typing import NamedTuple
 
-from aiesim.cpp.printing import print_kernels
+from aiesim.cpp.printing.footprint import footprint, table_bytes
 from aiesim.device.model import Device, Tile
 from aiesim.dtypes import DType
 from aiesim.errors import CapacityError
@@ -24,11 +23,7 @@ from aiesim.program.program_size import program_bytes
 from codegen.export.linkage import with_stages
 
 MARGIN = 2
-_FRAME_BYTES = 128  # for the scalar registers that the core's loop and a kernel save
-_VECTOR_BYTES = 64
-_LOCAL_ARRAY = re.compile(r"(?m)^ +alignas\(\w+\) [a-z]+(\d*)(?:_t)? \w+\[(\d+)]")
-_TABLE = re.compile(r"(?m)^alignas\(\S+\) uint(\d+)_t \w+\[] = \{(\w+)}")
-_MACRO = re.compile(r"(?m)^#define (\w+) ((?:.*\\\n)+.*)")
+_FRAME_BYTES = 256  # for the scalar registers that the core's loop and a kernel save
 
 
 class NoRoomError(CapacityError):
@@ -61,7 +56,7 @@ def _with_room(device: Device, stage: Stage) -> Stage:
     tables = [
         Buffer(f"the tables of core {core.tile}", core.tile, (size,), DType.U8)
         for core in stage.cores
-        if (size := _table_bytes(device, _called(stage, core)))
+        if (size := table_bytes(device, _called(stage, core)))
     ]
     if not tables and all(core.stack_bytes >= needed[core.tile] for core in stage.cores):
         return stage
@@ -91,17 +86,23 @@ def stack_usage(program: Program) -> Usage:
 
 
 def program_memory_usage(program: Program) -> Usage:
-    """Refuses a program whose code may not fit."""
+    """Refuses a program whose code would not fit even without a margin."""
     room, need = program.device.core.program_bytes, 0
     for stage in program.stages:
-        kernels = {kernel.name: kernel for kernel in stage.kernels}
+        # A kernel with no steps stands for the code that enters and leaves one.
+        entries = {
+            each.name: replace(each, steps=(), instruction=None)
+            for each in stage.kernels
+            if isinstance(each, Kernel)
+        }
         for core in stage.cores:
-            need = max(need, program_bytes(core.body, kernels))
-            if MARGIN * need > room:
+            bodies = sum(footprint(program.device, each).code for each in _called(stage, core))
+            need = max(need, program_bytes(core.body, entries) + bodies)
+            if need > room:
                 raise CapacityError(
-                    f"core {core.tile} of stage {stage.name} has about {need:,} B of code, and an "
-                    f"export keeps to 1/{MARGIN} of its {room:,} B; split the value over more "
-                    "stages, or use sizes that the tiles divide",
+                    f"core {core.tile} of stage {stage.name} would have about {need:,} B of code, "
+                    f"and has room for {room:,} B; use `math: fast`, or split the value over more "
+                    "stages",
                     "program memory",
                 )
     return Usage(need, room)
@@ -114,35 +115,6 @@ def _called(stage: Stage, core: Core) -> frozenset[Kernel]:
 
 def _stack_need(device: Device, stage: Stage, core: Core, margin: int = 1) -> int:
     """A kernel's own arrays have a known size, so the margin is only on the rest."""
-    needs = (
-        _array_bytes(device, kernel)
-        + margin * (_FRAME_BYTES + _VECTOR_BYTES * _most_live_values(kernel))
-        for kernel in _called(stage, core)
-    )
-    return max(needs, default=margin * _FRAME_BYTES)
-
-
-@lru_cache(maxsize=256)
-def _array_bytes(device: Device, kernel: Kernel) -> int:
-    arrays = _LOCAL_ARRAY.findall(print_kernels(device, {"kernel": kernel}))
-    return sum(max(8, int(bits or 32)) // 8 * int(count) for bits, count in arrays)
-
-
-@lru_cache(maxsize=256)
-def _table_bytes(device: Device, kernels: frozenset[Kernel]) -> int:
-    source = print_kernels(device, {f"kernel{at}": each for at, each in enumerate(kernels)})
-    tables = _TABLE.findall(source)
-    entries = {macro: body.count("0x") for macro, body in _MACRO.findall(source)}
-    return sum(int(bits) // 8 * entries[macro] for bits, macro in tables)
-
-
-def _most_live_values(kernel: Kernel) -> int:
-    """We allow for one spill of every value that is alive at the loop's busiest point."""
-    count, first_step = len(kernel.types), len(kernel.inputs)
-    last_uses = list(range(count))
-    for value, step in enumerate(kernel.steps, first_step):
-        for argument in step.args:
-            last_uses[argument] = value
-    for output in kernel.outputs:
-        last_uses[output.value] = count
-    return max(sum(last >= at for last in last_uses[: at + 1]) for at in range(count))
+    kernels = (footprint(device, kernel) for kernel in _called(stage, core))
+    own = max((each.arrays + margin * each.spills for each in kernels), default=0)
+    return margin * _FRAME_BYTES + own

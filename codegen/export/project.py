@@ -2,39 +2,35 @@
 
 from __future__ import annotations
 
-import io
-import json
 import os
-import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import jinja2
-import numpy as np
 import yaml
 
-from aiesim.arrays import Array, numpy_dtype
 from aiesim.cpp.printing import print_kernels
-from aiesim.device.loading import chip_of, load_device
+from aiesim.device.loading import load_device
 from aiesim.device.model import Device
 from aiesim.errors import RefusedError
 from aiesim.mlir.spelling import RELEASE
-from aiesim.program.model import DramTensor, HostCopy, Program
+from aiesim.program.model import Program
 from aiesim.simulation import simulate
 from codegen.compiled import Compiled
 from codegen.design.model import Design
 from codegen.export import margins
 from codegen.export.dispatch import Dispatch, host_steps, obstacle_to_fusing
 from codegen.export.folder import write_project
-from codegen.export.linkage import text_with_declarations, with_symbols
+from codegen.export.host_files import host_check, host_file
+from codegen.export.linkage import pointer_names, text_with_declarations, with_symbols
 from codegen.export.marker import CHECK_COMMENT, DESIGN_FILE
 from codegen.pipeline import compile_design
-from codegen.reference.check import expected_outputs
-from codegen.running import _complete_inputs as complete_inputs
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _PEANO_TARGETS = {"npu1": "aie2", "npu2": "aie2p"}
+
+_Notes = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -56,27 +52,25 @@ def export_design(
     return project
 
 
-def make_project(design: Design, notes: tuple[str, ...] = ()) -> Project:
+def make_project(design: Design) -> Project:
     _require_real_chip(design.device)
-    compiled = compile_design(design)
-    if changes := _changes_for_dispatch(design, compiled.program):
-        reason = obstacle_to_fusing(compiled.program) or f"the switch is {design.schedule.switch}"
-        note = f"Each stage is a dispatch of its own, and leaves its result in DRAM: {reason}."
-        return make_project(design.with_overrides(changes), (*notes, note))
-    try:
-        program = margins.with_room_for_kernels(compiled.program)
-    except margins.NoRoomError as error:  # the generator may find smaller tiles if it knows
-        roomier = design.with_overrides({"device.core.stack_bytes": error.room})
-        if error.room <= design.device.core.stack_bytes or not _compiles(roomier):
-            raise
-        note = f"The design was generated with {error.room:,} B of each core kept for its kernels."
-        return make_project(roomier, (*notes, note))
+    design, compiled, program, notes = _fitted(design, design.warnings)
     program, kernels = with_symbols(program)
     steps = host_steps(program, fused=design.schedule.switch == "fused")
     report = simulate(program, timing_only=True).report
     if report.toolchain:
         raise RefusedError(f"AMD's compiler would refuse this program: {report.toolchain[0]}")
+    stack, code = margins.stack_usage(program), margins.program_memory_usage(program)
+    if code.room < margins.MARGIN * code.need:
+        notes += (
+            f"The program memory is only {code.room / code.need:.1f} times the estimate of a "
+            "core's code, so it may fail to link.",
+        )
 
+    check, pointers = host_check(design, compiled), pointer_names(program)
+    if check.weak:
+        names = ", ".join(check.weak)
+        notes += (f"run.py's check of {names} is weak: rounding alone could change most of it.",)
     dispatches = [step for step in steps if isinstance(step, Dispatch)]
     facts = {
         "device": program.device,
@@ -85,23 +79,42 @@ def make_project(design: Design, notes: tuple[str, ...] = ()) -> Project:
         "binaries": {each.binary: each for each in dispatches}.values(),
         "sequences": {each.instructions: each for each in dispatches if not each.fused}.values(),
         "dispatches": len(dispatches),
+        "tensors": [t for t in program.tensors if t.kind != "scratch"],
+        "constants": design.constants,
         "notes": notes,
         "predicted_us": report.time_us,
         "margin": margins.MARGIN,
-        "stack": margins.stack_usage(program),
-        "code": margins.program_memory_usage(program),
+        "stack": stack,
+        "code": code,
     }
     texts = {
         "README.md": _render("README.md.jinja", facts),
         "Makefile": _render("Makefile.jinja", facts),
-        "design.mlir": f"{CHECK_COMMENT}\n{text_with_declarations(program, 'kernels.o')}",
-        "kernels.cc": print_kernels(program.device, kernels),
+        "design.mlir": f"{CHECK_COMMENT}\n{text_with_declarations(program, pointers, 'kernels.o')}",
+        "kernels.cc": print_kernels(program.device, kernels, pointers),
         "run.py": (_TEMPLATES / "run.py").read_text(),
-        "host.json": _host_file(program, steps, report.time_us),
+        "host.json": host_file(design, program, steps, report.time_us, check.weak),
         DESIGN_FILE: yaml.safe_dump(design.to_dict(), sort_keys=False, default_flow_style=None),
     }
     files = {name: text.encode() for name, text in texts.items()}
-    return Project(files | {"check.npz": _check_file(design, compiled)}, report.time_us, notes)
+    return Project(files | {"check.npz": check.content}, report.time_us, notes)
+
+
+def _fitted(design: Design, notes: _Notes) -> tuple[Design, Compiled, Program, _Notes]:
+    """The design as it can be dispatched and linked, and its program with room for the kernels."""
+    compiled = compile_design(design)
+    if changes := _changes_for_dispatch(design, compiled.program):
+        reason = obstacle_to_fusing(compiled.program) or f"the switch is {design.schedule.switch}"
+        note = f"Each stage is a dispatch of its own, and leaves its result in DRAM: {reason}."
+        return _fitted(design.with_overrides(changes), (*notes, note))
+    try:
+        return design, compiled, margins.with_room_for_kernels(compiled.program), notes
+    except margins.NoRoomError as error:  # the generator may find smaller tiles if it knows
+        roomier = design.with_overrides({"device.core.stack_bytes": error.room})
+        if error.room <= design.device.core.stack_bytes or not _compiles(roomier):
+            raise
+        note = f"The design was generated with {error.room:,} B of each core kept for its kernels."
+        return _fitted(roomier, (*notes, note))
 
 
 def _changes_for_dispatch(design: Design, program: Program) -> dict[str, object]:
@@ -132,7 +145,7 @@ def _require_real_chip(device: Device) -> None:
             f"{device.name} is not a Ryzen AI device, and an export builds only for npu1 and npu2; "
             "choose one with --device"
         )
-    chip = load_device(chip_of(device.mlir_name))
+    chip = load_device(device.mlir_name)
     core = replace(device.core, stack_bytes=chip.core.stack_bytes)
     differs = {
         "columns": device.columns > chip.columns,
@@ -154,58 +167,3 @@ def _render(template: str, facts: Mapping[str, object]) -> str:
         undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True
     )
     return environment.from_string((_TEMPLATES / template).read_text()).render(facts)
-
-
-def _host_file(program: Program, steps: list[Dispatch | HostCopy], predicted_us: float) -> str:
-    """All that run.py knows of the design. Names are data here, so they need no quoting there."""
-
-    def tensor(each: DramTensor) -> dict[str, object]:
-        return {
-            "name": each.name,
-            "kind": each.kind,
-            "dtype": np.dtype(numpy_dtype(each.view.dtype)).name,
-            "shape": each.shape,
-            "extents": each.extents,
-            "axes": each.view.axes,
-            "offset": each.offset,
-            "bytes": each.nbytes,
-        }
-
-    def step(each: Dispatch | HostCopy) -> dict[str, object]:
-        if isinstance(each, HostCopy):
-            return {"copy": each.source, "to": each.target}
-        kernel = f"{each.device}:{each.sequence}" if each.fused else "MLIR_AIE"
-        files = {"binary": each.binary, "instructions": each.instructions}
-        return {**files, "kernel": kernel, "arguments": each.tensors}
-
-    def rows(records: list[dict[str, object]]) -> str:
-        return "[\n" + ",\n".join(f"    {json.dumps(each)}" for each in records) + "\n  ]"
-
-    entries = {
-        "chip": json.dumps(program.device.mlir_name),
-        "predicted_us": f"{predicted_us:.1f}",
-        "tensors": rows(list(map(tensor, program.tensors))),
-        "steps": rows(list(map(step, steps))),
-    }
-    return "{\n" + ",\n".join(f'  "{key}": {text}' for key, text in entries.items()) + "\n}\n"
-
-
-def _check_file(design: Design, compiled: Compiled) -> bytes:
-    """Random inputs, and the reference's bounds on each output, by the tensor's number."""
-    workload = design.workload()
-    inputs = complete_inputs(design, workload, {}, seed=0, warnings=[])
-    expected = expected_outputs(workload, compiled, design.schedule, inputs)
-    arrays: dict[str, Array] = {}
-    for number, tensor in enumerate(compiled.program.tensors):
-        if tensor.kind == "input":
-            arrays[f"input{number}"] = inputs[tensor.name]
-        elif bounds := expected.get(tensor.name):
-            arrays[f"low{number}"] = np.broadcast_to(bounds.low, tensor.shape)
-            arrays[f"high{number}"] = np.broadcast_to(bounds.high, tensor.shape)
-    # NumPy's own writer would put the time in the file, and cannot name the types of ml_dtypes.
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w") as archive:
-        for name, array in arrays.items():
-            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as file:
-                np.save(file, np.array(array, order="C").view(f"u{array.itemsize}"))
-    return content.getvalue()

@@ -3,76 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from math import prod
-from typing import NamedTuple
+from dataclasses import replace
+from math import gcd
 
 from aiesim.cpp.printing import text
+from aiesim.cpp.printing.sites import Site
 from aiesim.dtypes import WORD_BITS, DType
-from aiesim.program.fabric import Stride
 from aiesim.program.kernels import Parameter
-from aiesim.vector.patterns import Pattern, pattern_of
+from aiesim.vector.patterns import Pattern
 
-
-class Counter(NamedTuple):
-    """A C++ expression, each unit of which moves a kernel's loop on by `scale` points."""
-
-    name: str
-    loop: int
-    scale: int = 1
-
-
-@dataclass(frozen=True)
-class Site:
-    """Where in a kernel's loops a vector is."""
-
-    width: int
-    vector_bits: int
-    counters: tuple[Counter, ...]
-    across: tuple[tuple[int, int], ...]  # loops, and their points in the vector; innermost first
-    # If there is one, the counters depend on `lane`, and only lanes for which it holds exist.
-    guard: str = ""
-
-    @property
-    def lanes(self) -> int:
-        return self.width if self.guard else prod(count for _, count in self.across)
-
-    def pattern(self, parameter: Parameter) -> Pattern:
-        digits = [Stride(count, parameter.strides[loop]) for loop, count in self.across]
-        return pattern_of(
-            parameter, digits, [by for by, _ in self.terms(parameter)], self.vector_bits
-        )
-
-    def terms(self, parameter: Parameter) -> list[tuple[int, str]]:
-        return [(each.scale * parameter.strides[each.loop], each.name) for each in self.counters]
-
-    def lane_terms(self, parameter: Parameter) -> list[tuple[int, str]]:
-        terms, inside = [], 1
-        for loop, count in self.across:
-            size = None if inside * count == self.lanes else count
-            terms.append((parameter.strides[loop], text.digit("lane", inside, size)))
-            inside *= count
-        return terms[::-1]
-
-    def of_lane(self, parameter: Parameter) -> str:
-        """The element that `lane` has."""
-        return text.linear(self.terms(parameter) + self.lane_terms(parameter), parameter.offset)
-
-    def moving(self, parameter: Parameter) -> Site:
-        """Without the lanes along which a parameter stays still."""
-        return replace(self, across=tuple(x for x in self.across if parameter.strides[x[0]]))
-
-    def by_lanes(self, dtype: DType, value: str) -> str:
-        """A vector from an expression in `lane`."""
-        packs = text.is_packed(dtype, self.width)
-        type = (
-            f"aie::vector<{text.element(dtype)}, {self.width}>"
-            if packs
-            else text.vector(dtype, self.width)
-        )
-        value = f"{self.guard} ? {value} : {text.element(dtype)}(0)" if self.guard else value
-        vector = f"by_lanes<{type}>({self.lanes}, [&](int lane) {{ return {value}; }})"
-        return f"{vector}.pack()" if packs else vector
+_UNITS = {8: DType.I8, 16: DType.I16, WORD_BITS: DType.I32}
 
 
 def load(site: Site, name: str, parameter: Parameter) -> str:
@@ -80,12 +20,27 @@ def load(site: Site, name: str, parameter: Parameter) -> str:
     if not site.guard:
         if pattern.kind == "uniform":
             index = text.linear(site.terms(parameter), parameter.offset)
-            return text.broadcast(_element(name, dtype, index), dtype, site.width)
+            return text.broadcast(element(name, dtype, index), dtype, site.width)
         if pattern.kind == "runs":
             return _runs(site, name, parameter, pattern)
         if pattern.kind == "blended":
             return _blend(site, name, parameter, pattern)
-    return site.by_lanes(dtype, _element(name, dtype, site.of_lane(parameter)))
+        if grouped := _in_units_of_lanes(site, name, parameter):
+            coarse, unit, address = grouped
+            units = coarse.by_lanes(unit, f"read_as<{text.element(unit)}>({address})")
+            return f"{units}.cast_to<{text.lane(dtype, site.width)}>()"
+    return site.by_lanes(dtype, element(name, dtype, site.of_lane(parameter)))
+
+
+def is_one_access(site: Site, parameter: Parameter) -> bool:
+    pattern = site.pattern(parameter)
+    return pattern.kind == "runs" and pattern.run == pattern.lanes and not pattern.shuffles
+
+
+def is_by_lanes(site: Site, parameter: Parameter) -> bool:
+    """Whether a store takes a vector's elements one at a time."""
+    is_scattered = site.pattern(parameter).kind != "runs"
+    return bool(site.guard) or (is_scattered and not _in_units_of_lanes(site, "", parameter))
 
 
 def store(site: Site, name: str, parameter: Parameter, value: str) -> list[str]:
@@ -99,17 +54,45 @@ def store(site: Site, name: str, parameter: Parameter, value: str) -> list[str]:
                 "", [shuffled, *_store_runs(in_order, name, parameter, pattern, "reordered")]
             )
         return _store_runs(site, name, parameter, pattern, value)
-    index, unpacked = (
-        site.of_lane(parameter),
-        f"{value}{'.unpack()' * text.is_packed(dtype, site.width)}",
-    )
+    if grouped := None if site.guard else _in_units_of_lanes(site, name, parameter):
+        coarse, unit, address = grouped
+        got = f"{value}.cast_to<{text.element(unit)}>().get(lane)"
+        return text.counted("lane", coarse.lanes, [f"write_as({address}, {got});"])
+    unpacked = value + ".unpack()" * text.is_packed(dtype, site.width)
     got = f"{unpacked}.get({'0' if site.lanes == 1 else 'lane'})"
-    line = (
-        f"set_nibble({name}, {index}, {got});" if dtype.bits == 4 else f"{name}[{index}] = {got};"
-    )
+    return store_by_lanes(site, name, parameter, got)
+
+
+def store_by_lanes(site: Site, name: str, parameter: Parameter, scalar: str) -> list[str]:
+    """Stores an expression in `lane` for each of them."""
+    index = site.of_lane(parameter)
+    line = f"{name}[{index}] = {scalar};"
+    if parameter.dtype.bits == 4:
+        line = f"set_nibble({name}, {index}, {scalar});"
     if site.lanes == 1:
         return [line]
     return text.counted("lane", site.lanes, [f"if ({site.guard}) {line}" if site.guard else line])
+
+
+def _in_units_of_lanes(
+    site: Site, name: str, parameter: Parameter
+) -> tuple[Site, DType, str] | None:
+    """Where short runs are aligned, a vector of fewer and wider lanes, and each one's address."""
+    dtype, across = parameter.dtype, [each for each in site.across if each[1] > 1]
+    is_held_as_stored = dtype.bits > 4 or text.is_packed(dtype, site.width)
+    if not across or parameter.strides[across[0][0]] != 1 or not is_held_as_stored:
+        return None
+    (loop, run), *outer = across
+    steps = [by for by, _ in site.terms(parameter)] + [parameter.strides[at] for at, _ in outer]
+    group = gcd(run, parameter.offset, *steps, max(1, WORD_BITS // dtype.bits))
+    if group == 1:
+        return None
+    coarse = replace(site, width=site.width // group, across=((loop, run // group), *outer))
+    strides = (group if at == loop else by for at, by in enumerate(parameter.strides))
+    lanes = coarse.lane_terms(replace(parameter, strides=tuple(strides)))
+    terms = [(_in_units(by, dtype), each) for by, each in site.terms(parameter) + lanes]
+    address = text.linear([(1, name), *terms], _in_units(parameter.offset, dtype))
+    return coarse, _UNITS[group * dtype.bits], address
 
 
 def _store_runs(
@@ -144,7 +127,7 @@ def in_words(site: Site, name: str, parameter: Parameter) -> tuple[Site, str, Pa
     return doubled, f"((int32 *){name})", Parameter(DType.I32, strides, 2 * parameter.offset)
 
 
-def _element(name: str, dtype: DType, index: str) -> str:
+def element(name: str, dtype: DType, index: str) -> str:
     return f"nibble({name}, {index})" if dtype.bits == 4 else f"{name}[{index}]"
 
 

@@ -1,5 +1,11 @@
 // The definitions that printed kernels share. A file gets a section if it has one of its names.
 
+// Needed by: infinity
+constexpr float infinity = __builtin_inff();
+
+// Needed by: not_a_number
+constexpr float not_a_number = __builtin_nanf("");
+
 // Needed by: shift_right(
 // A shift rounds as the core's mode says, so the bits that it drops are cleared first.
 template <unsigned N>
@@ -94,6 +100,11 @@ WIDE shift_right(const Wide<N> &x, int64_t places) {
   const auto low = aie::bit_and(int32(~0u >> places), shift_right(x.low, int32(places)));
   return Wide<N>{aie::bit_or(low, aie::upshift(x.high, 32 - places)), high};
 }
+WIDE upshift(const Wide<N> &x, unsigned places) {
+  if (places == 32) return Wide<N>{aie::zeros<int32, N>(), x.low};
+  const auto carried = aie::bit_and(int32(~(~0u << places)), shift_right(x.low, 32 - places));
+  return Wide<N>{aie::upshift(x.low, places), aie::bit_or(aie::upshift(x.high, places), carried)};
+}
 WIDE to_float(const Wide<N> &x) {
   aie::vector<float, N> result;
   for (unsigned i = 0; i < N; ++i) result.set(float(x.get(i)), i);
@@ -119,6 +130,62 @@ INLINE aie::vector<To, N> convert(const aie::vector<From, N> &v) {
   return accumulator(v).template to_vector<To>();
 }
 
+// Needed by: rounder
+// A float that is added to this loses its fraction, and leaves its whole part in the low bits.
+constexpr float rounder = 0x1.8p23f;
+constexpr int32 rounder_bits = 0x4b400000;
+
+// Needed by: nearest_integer(
+// A float beyond 2^22 in magnitude gives some integer that is beyond it too.
+template <unsigned N>
+INLINE aie::vector<int32, N> nearest_integer(const aie::vector<float, N> &x) {
+  const auto bits = aie::add(x, rounder).template cast_to<int32>();
+  return aie::sub(aie::max(bits, rounder_bits - (1 << 22)), rounder_bits);
+}
+
+// Needed by: times_power_of_two(
+// Adds to the exponent's bits, so neither x nor the result may be 0 or subnormal.
+template <unsigned N>
+INLINE auto times_power_of_two(const aie::vector<float, N> &x, const aie::vector<float, N> &power) {
+  const auto places = aie::upshift(aie::add(power, rounder).template cast_to<int32>(), 23);
+  return aie::add(x.template cast_to<int32>(), places).template cast_to<float>();
+}
+
+// Needed by: exponent(
+// The power of two at or below a positive and normal number.
+template <unsigned N>
+INLINE aie::vector<float, N> exponent(const aie::vector<float, N> &x) {
+  const auto biased = aie::add(shift_right(x.template cast_to<int32>(), 23), rounder_bits);
+  return aie::sub(biased.template cast_to<float>(), rounder + 127);
+}
+
+// Needed by: halves_to_fixed(
+template <unsigned N>
+INLINE aie::vector<int32, N> halves_to_fixed(const aie::vector<float, N> &v) {
+  return aie::concat(aie::to_fixed<int32>(v.template extract<N / 2>(0)),
+                     aie::to_fixed<int32>(v.template extract<N / 2>(1)));
+}
+
+// Needed by: each_lane(
+// On AIE2, the vector forms of inv and invsqrt are approximations that fail at 0 and at infinity.
+template <unsigned N, typename Function>
+INLINE aie::vector<float, N> each_lane(aie::vector<float, N> v, Function function) {
+  for (unsigned lane = 0; lane < N; ++lane) v.set(function(v.get(lane)), lane);
+  return v;
+}
+
+// Needed by: lane_digit<
+// Lane i holds i / run % count, which is put together a bit at a time.
+template <unsigned N>
+INLINE aie::vector<int32, N> lane_digit(unsigned run, int32 count) {
+  auto digit = aie::zeros<int32, N>();
+  UNROLLED for (int32 bit = 1; bit < count; bit *= 2, run *= 2) {
+    const auto odd_runs = aie::mask<N>::from_uint32(~0u / ((1u << run) + 1) << run);
+    digit = aie::select(digit, aie::add(digit, bit), odd_runs);
+  }
+  return digit;
+}
+
 // Needed by: by_lanes<
 // A vector that no load or shuffle gives, from a function of the lane's number.
 template <typename Vector, typename Function>
@@ -141,13 +208,25 @@ INLINE void set_nibble(Byte *bytes, int index, int value) {
   bytes[index / 2] = Byte((bytes[index / 2] & ~(15 << shift)) | (value & 15) << shift);
 }
 
+// Needed by: read_as< write_as(
+// Neighbouring elements move together, as one wider integer.
+template <typename Unit>
+INLINE Unit read_as(const void *elements) {
+  Unit unit;
+  __builtin_memcpy(&unit, __builtin_assume_aligned(elements, sizeof unit), sizeof unit);
+  return unit;
+}
+
+template <typename Unit>
+INLINE void write_as(void *elements, Unit unit) {
+  __builtin_memcpy(__builtin_assume_aligned(elements, sizeof unit), &unit, sizeof unit);
+}
+
 // Needed by: repeat_word<
 // The elements of one 32-bit word, over and over.
 template <unsigned N, typename T>
 INLINE aie::vector<T, N> repeat_word(const T *elements) {
-  int32 word;
-  __builtin_memcpy(&word, __builtin_assume_aligned(elements, 4), 4);
-  return aie::broadcast<int32, N * sizeof(T) / 4>(word).template cast_to<T>();
+  return aie::broadcast<int32, N * sizeof(T) / 4>(read_as<int32>(elements)).template cast_to<T>();
 }
 
 // Needed by: unzip(
@@ -191,6 +270,21 @@ INLINE auto split(aie::vector<float, N> rest) {
   }
   return pieces;
 }
+
+// Needed by: Halves<
+// Integers that are twice as wide as a matrix instruction's operands.
+template <typename Half, unsigned N>
+struct Halves {
+  using Unsigned = std::make_unsigned_t<Half>;
+  aie::vector<Unsigned, N> low;
+  aie::vector<Half, N> high;
+
+  Halves() = default;
+  template <typename Whole>
+  INLINE explicit Halves(const aie::vector<Whole, N> &v)
+      : low(aie::filter_even(v.template cast_to<Unsigned>())),
+        high(aie::filter_odd(v.template cast_to<Half>())) {}
+};
 
 // Needed by: from_f16( to_f16(
 // The cores have no f16, so it is kept as its bits and converted by integer arithmetic.

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections import Counter as Tally
 from dataclasses import replace
+from itertools import groupby
 from math import prod
 
 from aiesim.cpp.printing import text
-from aiesim.cpp.printing.access import Counter, Site, load, store
-from aiesim.cpp.printing.steps import applied, expression, position
+from aiesim.cpp.printing.sites import Counter, Site
+from aiesim.cpp.printing.steps import Code, applied, expression, position
+from aiesim.cpp.printing.values import Function, Values
 from aiesim.dtypes import DType
 from aiesim.ops import OPS
 from aiesim.program.kernels import Output, Step
 from aiesim.vector.loop import VectorLoop
 from aiesim.vector.patterns import CASCADE_BITS, MOST_VECTOR_BITS
 
-_LONGEST_INLINED = 60  # characters
+_ACCUMULATORS = {DType.F32: "accfloat", DType.I32: "acc32"}
 _REDUCERS = {"add": "aie::reduce_add", "maximum": "aie::reduce_max", "minimum": "aie::reduce_min"}
 
 
@@ -33,20 +34,21 @@ def streams(loop: VectorLoop, number: int) -> bool:
     )
 
 
-def loop_lines(loop: VectorLoop, names: list[str], vector_bits: int) -> list[str]:
-    return _LoopWriter(loop, names).level(0, Site(loop.width, vector_bits, (), loop.across))
+def loop_lines(loop: VectorLoop, function: Function) -> list[str]:
+    site = Site(loop.width, function.vector_bits, (), loop.across)
+    return _LoopWriter(loop, function).level(0, site)
 
 
 class _LoopWriter:
-    def __init__(self, loop: VectorLoop, parameters: list[str]) -> None:
-        self.loop, self.kernel, self.steps = loop, loop.kernel, loop.steps
-        self.parameters = parameters
-        self.names: dict[int, str] = {}
-        self.users = Tally(arg for step in self.steps for arg in step.args)
+    def __init__(self, loop: VectorLoop, function: Function) -> None:
+        self.loop, self.kernel, self.steps, self.function = loop, loop.kernel, loop.steps, function
         self.finishing: set[int] = set()  # the steps that wait for a reduction's loops to end
         for value, step in enumerate(self.steps):
-            if step.op == "fold" or self.finishing.intersection(step.args):
+            is_held = step.op == "load" and step.constant >= len(self.kernel.inputs)
+            if step.op == "fold" or is_held or self.finishing.intersection(step.args):
                 self.finishing.add(value)
+        levels = {at: (depth, at in self.finishing) for at, depth in enumerate(loop.depths)}
+        self.values = Values(function, self.kernel, self.steps, levels)
 
     def level(self, depth: int, site: Site) -> list[str]:
         """What stands inside so many of the outer loops."""
@@ -54,7 +56,7 @@ class _LoopWriter:
         lines = [] if depth else self._lane_positions(site)
         for value in here:
             if self.steps[value].op == "fold":
-                lines.append(self._start(self.steps[value].args[0], site))
+                lines.append(self._start(self.steps[value].args[0]))
         for value in here:
             if value not in self.finishing:
                 lines += self._step(value, site)
@@ -65,10 +67,13 @@ class _LoopWriter:
     def _lane_positions(self, site: Site) -> list[str]:
         """An index that moves both across a vector and with a loop is this plus a counter."""
         return [
-            f"const auto lanes{value} = {expression(self.kernel, (), step, (), site, False)};"
+            f"const auto {self._lanes(value)} = {expression(self.kernel, step, (), site, False)};"
             for value, step in enumerate(self.steps)
             if self._is_moving_index(value)
         ]
+
+    def _lanes(self, value: int) -> str:
+        return self.function.scope.name((self, value), "lanes")
 
     def _is_moving_index(self, value: int) -> bool:
         is_index = self.steps[value].op == "index"
@@ -91,94 +96,106 @@ class _LoopWriter:
     def _output(self, step: Step) -> Output:
         return self.kernel.outputs[int(step.constant) - len(self.kernel.inputs)]
 
-    def _identity(self, step: Step, site: Site) -> str:
-        identity = OPS[str(self._output(step).combiner)].identity(step.dtype)
-        return text.broadcast(text.literal(identity, step.dtype), step.dtype, site.width)
+    def _start(self, value: int) -> str:
+        """The variable for a reduction's partial results. Sums stay in an accumulator."""
+        step, width = self.steps[value], self.loop.width
+        combiner = OPS[str(self._output(step).combiner)]
+        buffer = self.function.buffers[int(step.constant)]
+        name = self.function.scope.name((self, value), f"{buffer}_partial")
+        self.values.codes[value] = Code(name, step.dtype, width)
+        if self._is_accumulated(step):
+            return f"auto {name} = aie::zeros<{_ACCUMULATORS[step.dtype]}, {width}>();"
+        identity = text.literal(combiner.identity(step.dtype), step.dtype)
+        return f"auto {name} = {text.broadcast(identity, step.dtype, width)};"
 
-    def _start(self, value: int, site: Site) -> str:
-        self.names[value] = f"partial{value}"
-        return f"auto partial{value} = {self._identity(self.steps[value], site)};"
+    def _is_accumulated(self, step: Step) -> bool:
+        """No accumulator can leave out the lanes that a partial vector lacks."""
+        is_whole = all(
+            self.kernel.loops[loop].size % count == 0 and count.bit_count() == 1
+            for loop, count in self.loop.across
+        )
+        is_float_sum = step.dtype is DType.F32 and self._output(step).combiner == "add"
+        return is_whole and (is_float_sum or len(step.args) == 2)
 
     def _step(self, value: int, site: Site) -> list[str]:
-        step = self.steps[value]
-        args, number = (
-            [self.names[arg] for arg in step.args],
-            int(step.constant) if step.op in ("load", "store") else 0,
+        step, values = self.steps[value], self.values
+        if step.op in ("load", "store"):
+            return self._access(value, site)
+        if step.op == "reduce":
+            return [f"{values.codes[value].text} = {self._combined(value, site)};"]
+        if step.op == "fold":
+            return self._fold(value)
+        if self._is_moving_index(value):
+            start = text.linear(site.terms(position(self.kernel, step)))
+            moved = f"aie::add({self._lanes(value)}, {start})"
+            return values.define(value, Code(moved, step.dtype, site.width))
+        return values.lines(
+            value, site, self.loop.is_uniform(step.args[-1] if step.args else value)
         )
-        parameter, buffer = self.kernel.parameters[number], self.parameters[number]
-        if step.op in ("load", "store") and number >= len(self.kernel.inputs):
+
+    def _access(self, value: int, site: Site) -> list[str]:
+        step, values = self.steps[value], self.values
+        number = int(step.constant)
+        parameter, is_stream = self.kernel.parameters[number], streams(self.loop, number)
+        if number >= len(self.kernel.inputs):
             site = site.moving(parameter)
         if step.op == "store":
-            is_stream = streams(self.loop, number)
-            return (
-                [f"to_cascade({args[0]});"]
-                if is_stream
-                else store(site, buffer, parameter, args[0])
-            )
-        if step.op == "reduce":
-            return [f"{self.names[value]} = {self._combined(value, args, site)};"]
-        if step.op == "fold":
-            self.names[value] = args[0]
-            return self._fold(step, args[0], site)
-        if step.op == "load" and streams(self.loop, number):
-            code = f"from_cascade<{text.element(step.dtype)}, {site.width}>()"
-        elif step.op == "load":
-            code = load(site, buffer, parameter)
-        elif self._is_moving_index(value):
-            code = f"aie::add(lanes{value}, {text.linear(site.terms(position(self.kernel, step)))})"
-        else:
-            uniform = self.loop.is_uniform(step.args[-1] if step.args else value)
-            code = expression(self.kernel, self.steps, step, args, site, uniform)
-        if self._is_inlined(value, code):
-            self.names[value] = code
-            return []
-        self.names[value] = f"{buffer}_v" if step.op == "load" else f"{step.op}{value}"
-        return [f"const auto {self.names[value]} = {code};"]
+            code = values.codes[step.args[0]]
+            if is_stream:
+                return [f"to_cascade({code});"]
+            return values.stored(number, parameter, site, code)
+        if is_stream:
+            received = f"from_cascade<{text.element(step.dtype)}, {site.width}>()"
+            return values.define(value, Code(received, step.dtype, site.width))
+        return values.define(value, values.loaded(number, parameter, site))
 
-    def _is_inlined(self, value: int, code: str) -> bool:
-        """A short conversion stands where it is used, if that is once and in the same loop."""
-        if (
-            self.steps[value].op != "convert"
-            or self.users[value] > 1
-            or len(code) > _LONGEST_INLINED
-        ):
-            return False
-        user = next(at for at, step in enumerate(self.steps) if value in step.args)
-        return self.steps[user].op != "store" and self.loop.depths[user] == self.loop.depths[value]
-
-    def _combined(self, value: int, args: list[str], site: Site) -> str:
-        step, partial = self.steps[value], self.names[value]
-        combiner = str(self._output(step).combiner)
+    def _combined(self, value: int, site: Site) -> str:
+        step, partial = self.steps[value], self.values.codes[value]
+        args = [self.values.codes[arg] for arg in step.args]
+        operands = ", ".join(f"{each}" for each in args)
+        if len(args) == 2 and not all(each.is_scalar for each in args):
+            operands = "{:any}, {:any}".format(*args)
+        if self._is_accumulated(step):
+            return f"aie::{'mac' if len(args) == 2 else 'add'}({partial}, {operands})"
         if len(args) == 2:
-            sums = f"aie::mac(accumulator({partial}), {', '.join(args)})"
-            combined = f"{sums}.to_vector<{text.element(step.dtype)}>()"
+            sums = f"aie::mac({partial:sums}, {operands})"
+            combined = replace(partial, text=f"{sums}.to_vector<{text.element(step.dtype)}>()")
         else:
-            combined = applied(combiner, step.dtype, step.dtype, partial, *args)
+            combined = applied(str(self._output(step).combiner), step.dtype, partial, *args)
         if site.across == self.loop.across and site.lanes.bit_count() == 1:
-            return combined
-        used = text.mask(range(site.lanes), site.width)
-        return applied("where", step.dtype, step.dtype, used, combined, partial)
+            return f"{combined}"
+        used = replace(partial, text=text.mask(range(site.lanes), site.width))
+        return f"{applied('where', step.dtype, used, combined, partial)}"
 
-    def _fold(self, step: Step, partial: str, site: Site) -> list[str]:
+    def _fold(self, value: int) -> list[str]:
         """Halves the lanes of each reduced loop, which leaves the others side by side."""
-        output = self._output(step)
+        step, values, across = self.steps[value], self.values, self.loop.across
+        output, partial, lines = self._output(step), values.codes[step.args[0]], []
         combiner, strides = str(output.combiner), output.parameter.strides
-        is_whole = not any(strides[loop] for loop, _ in self.loop.across)
-        fills = site.width < 2 * prod(count for _, count in self.loop.across)
-        is_plain = step.dtype.bits <= 32 and site.width * step.dtype.bits <= MOST_VECTOR_BITS
-        if is_whole and fills and is_plain:
+        if self._is_accumulated(self.steps[step.args[0]]):
+            partial = replace(partial, text=f"{partial}.to_vector<{text.element(step.dtype)}>()")
+        if all(strides[loop] for loop, _ in across):
+            return values.define(value, partial)
+        is_whole = not any(strides[loop] for loop, _ in across)
+        fills = partial.width < 2 * prod(count for _, count in across)
+        is_short = partial.width * step.dtype.bits <= MOST_VECTOR_BITS or combiner == "add"
+        if is_whole and fills and is_short and text.has_scalars(step.dtype):
             total = f"{_REDUCERS[combiner]}({partial})"
-            return [f"{partial} = {text.broadcast(total, step.dtype, site.width)};"]
-        lines, kept = [], 1
+            return values.define(value, replace(partial, text=total, form="scalar"))
+        if not partial.text.isidentifier():
+            lines.append(f"auto {values.name(value)} = {partial};")
+            partial = replace(partial, text=values.name(value))
+        values.codes[value], kept = partial, 1
         halves = "wide_halves" if step.dtype is DType.I64 else "halves"
-        combined = applied(combiner, step.dtype, step.dtype, "even", "odd")
-        for loop, count in self.loop.across:
-            if strides[loop]:
+        even, odd = (replace(partial, text=name) for name in ("even", "odd"))
+        for is_kept, digits in groupby(across, lambda digit: bool(strides[digit[0]])):
+            count = prod(count for _, count in digits)
+            if is_kept:
                 kept *= count
-            else:
-                body = [
-                    f"const auto [even, odd] = {halves}({partial}, {kept});",
-                    f"{partial} = {combined};",
-                ]
-                lines += text.unrolled("halving", (count - 1).bit_length(), body)
+                continue
+            body = [
+                f"const auto [even, odd] = {halves}({partial}, {kept});",
+                f"{partial} = {applied(combiner, step.dtype, even, odd)};",
+            ]
+            lines += text.unrolled("halving", (count - 1).bit_length(), body)
         return lines

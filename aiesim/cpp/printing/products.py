@@ -4,163 +4,126 @@ from __future__ import annotations
 
 from dataclasses import replace
 from itertools import product
-from typing import NamedTuple
 
 from aiesim.cpp.printing import text
-from aiesim.cpp.printing.access import Counter, Site, in_words, load, store
-from aiesim.cpp.printing.steps import expression
+from aiesim.cpp.printing.access import in_words, load, store
+from aiesim.cpp.printing.blocks import Blocks
+from aiesim.cpp.printing.sites import Site
+from aiesim.cpp.printing.steps import Code
+from aiesim.cpp.printing.values import Function, Values
 from aiesim.dtypes import DType
-from aiesim.program.kernels import Kernel, Parameter, Role
+from aiesim.program.kernels import Parameter, Role
 from aiesim.vector.matrix import MatrixLoop, register_blocks
-from aiesim.vector.selection import is_mask, select
+from aiesim.vector.selection import select
 
-_ACCUMULATORS = {DType.F32: "accfloat", DType.I32: "acc32", DType.I64: "acc64"}
-_SHAPE_ROLES: tuple[Role, ...] = ("M", "K", "N")
 _SIDES: tuple[tuple[str, str, Role], ...] = (("left", "i", "M"), ("right", "j", "N"))
+_HALVES = ("low", "high")
 
 
-class _Axis(NamedTuple):
-    """The loops of one role, cut into the points of an instruction and the blocks of those."""
-
-    points: int  # in one instruction
-    extent: int
-    loops: list[tuple[int, int]]  # with their sizes, innermost first
-    inner: list[tuple[int, int]]  # loops and their points in a block, innermost first
-    outer: list[tuple[int, int, int]]  # loops, their blocks and their points in one; likewise
-    is_regular: bool  # whether `inner` and `outer` say it all
-
-    @property
-    def blocks(self) -> int:
-        return -(-self.extent // self.points)
-
-    def counters(self, block: str) -> list[Counter]:
-        return _digits(block, self.outer)
-
-    def lane_counters(self, block: str, lane: str) -> tuple[list[Counter], str]:
-        """For any loops: the counters of one lane, and the condition that it exists."""
-        point = text.linear([(self.points, block), (1, lane)])
-        return _digits(point, [(*each, 1) for each in self.loops]), f"{point} < {self.extent}"
-
-
-def _digits(number: str, loops: list[tuple[int, int, int]]) -> list[Counter]:
-    counters, inside = [], 1
-    for at, (loop, size, scale) in enumerate(loops, 1):
-        counters.append(
-            Counter(text.digit(number, inside, size if at < len(loops) else None), loop, scale)
-        )
-        inside *= size
-    return counters[::-1]
-
-
-def _axis(kernel: Kernel, role: Role, points: int) -> _Axis:
-    loops = [(at, kernel.loops[at].size) for at in reversed(kernel.loops_of(role))]
-    loops = [each for each in loops if each[1] > 1]
-    inner, outer, room, divides = [], [], points, True
-    for loop, size in loops:
-        count = min(size, room)
-        divides &= size % count == room % count == 0
-        room //= count
-        inner += [(loop, count)] * (count > 1)
-        outer += [(loop, size // count, count)] * (size > count)
-    is_full = room == 1 or role == "M"  # rows that are left over only give sums that nobody reads
-    return _Axis(
-        points, kernel.extent(kernel.loops_of(role)), loops, inner, outer, divides and is_full
-    )
-
-
-def product_lines(loop: MatrixLoop, names: list[str], vector_bits: int) -> list[str]:
-    return _ProductWriter(loop, names, vector_bits).lines()
+def product_lines(loop: MatrixLoop, function: Function) -> list[str]:
+    return _ProductWriter(loop, function).lines()
 
 
 class _ProductWriter:
-    def __init__(self, loop: MatrixLoop, parameters: list[str], vector_bits: int) -> None:
+    def __init__(self, loop: MatrixLoop, function: Function) -> None:
         self.loop, self.kernel, self.instruction = loop, loop.kernel, loop.instruction
-        self.parameters, self.vector_bits = parameters, vector_bits
-        shape = zip(_SHAPE_ROLES, loop.instruction.shape, strict=True)
-        self.axes = {role: _axis(self.kernel, role, points) for role, points in shape}
-        self.is_regular = all(axis.is_regular for axis in self.axes.values())
-        self.batch = [at for at in self.kernel.loops_of(None) if self.kernel.loops[at].size > 1]
-        k = self.axes["K"]
-        # The loops along k, outermost first, each with its trips and the kernel's loops it moves.
-        self.k_loops = (
-            [(f"k{at}", trips, {own}) for at, (own, trips, _) in enumerate(reversed(k.outer))]
-            if self.is_regular
-            else [("k0", k.blocks, set(self.kernel.loops_of("K")))]
-        )
+        self.function, self.blocks = function, Blocks(loop, function.vector_bits)
+        # In the register blocks being written: a block's number, and its place in the arrays.
+        self.numbers: dict[Role, str] = {}
+        self.indices: dict[Role, str] = {}
+        levels = ({x: self._depth(x) for x in loop.preparing(side)} for side in (0, 1))
+        self.sides = [Values(function, self.kernel, loop.steps, each) for each in levels]
+        # Integers that are too wide go in halves, and each pair of those has sums of its own.
+        counts = (1, 1) if self.instruction.accumulator.is_float else loop.pieces
+        self.pairs = {
+            "".join(
+                f"_{_HALVES[half]}" for half, n in zip(pair, counts, strict=True) if n > 1
+            ): pair
+            for pair in product(*map(range, counts))
+        }
 
     def lines(self) -> list[str]:
-        instruction, (m, n) = self.instruction, (self.axes["M"], self.axes["N"])
-        types = [self._operand_type(side) for side in (0, 1)]
-        shape = ", ".join(map(str, instruction.shape))
+        instruction, axes = self.instruction, self.blocks.axes
+        sizes = list(
+            product(
+                register_blocks(axes["M"].blocks, instruction.unroll[0]),
+                register_blocks(axes["N"].blocks, instruction.unroll[1]),
+            )
+        )
         body: list[str] = []
-        for (rows, row_count), (cols, col_count) in product(
-            register_blocks(m.blocks, instruction.unroll[0]),
-            register_blocks(n.blocks, instruction.unroll[1]),
-        ):
-            block = self._register_block((rows, cols))
-            for name, size, count, axis, unroll in (
-                ("n", cols, col_count, n, instruction.unroll[1]),
-                ("m", rows, row_count, m, instruction.unroll[0]),
-            ):
-                start = 0 if size == unroll else axis.blocks - size
-                block = text.counted(name, start + size * count, block, start, size)
-            body += block
-        for at in reversed(self.batch):
+        for rows, cols in sizes:
+            lines = self._register_blocks({"M": rows, "N": cols})
+            body += text.braced("", lines) if len(sizes) > 1 and rows[1] == cols[1] == 1 else lines
+        for at in reversed(self.blocks.batch):
             body = text.counted(f"batch{at}", self.kernel.loops[at].size, body)
-        tag = _ACCUMULATORS[instruction.accumulator]
-        return [f"using Product = aie::mmul<{shape}, {', '.join(types)}, {tag}>;", *body]
+        # In AMD's library the shape decides how wide the sums are, and not all take a tag for it.
+        shape = ", ".join(map(str, instruction.shape))
+        return [
+            f"using MMUL{suffix} = "
+            f"aie::mmul<{shape}, {self._operand_type(0, a)}, {self._operand_type(1, b)}>;"
+            for suffix, (a, b) in self.pairs.items()
+        ] + body
+
+    def _register_blocks(self, counts: dict[Role, tuple[int, int]]) -> list[str]:
+        """The loops over register blocks of one size. A loop of one trip is left out."""
+        loops = []
+        for (_, index, role), unroll in zip(_SIDES, self.instruction.unroll, strict=True):
+            (size, count), name = counts[role], role.lower()
+            start = 0 if size == unroll else self.blocks.axes[role].blocks - size
+            terms = [(int(count > 1), name), (int(size > 1), index)]
+            self.numbers[role] = text.linear(terms, start)
+            self.indices[role] = index if size > 1 else "0"
+            loops += [(name, size * count, size)] * (count > 1)
+        lines = self._register_block((counts["M"][0], counts["N"][0]))
+        for name, stop, step in reversed(loops):
+            lines = text.counted(name, stop, lines, step=step)
+        return lines
+
+    def _sums(self, suffix: str = "") -> str:
+        return f"sums{suffix}[{self.indices['M']}][{self.indices['N']}]"
 
     def _width(self, side: int) -> int:
         return self.instruction.shape[side] * self.instruction.shape[side + 1]
 
-    def _operand_type(self, side: int) -> str:
-        if self.instruction.bfp16:
-            return "bfp16ebs8"
+    def _operand_type(self, side: int, half: int) -> str:
         dtype = self.loop.steps[self.loop.factors[side]].dtype
-        return "bfloat16" if dtype.is_float else text.lane(dtype, self._width(side))
-
-    def _site(self, slow: Role, fast: Role, depth: int | None = None) -> Site:
-        """Of a block whose lanes run along one role within another."""
-        blocks = {"M": "m + i", "N": "n + j", "K": "k0"}
-        rows, cols = self.axes[slow], self.axes[fast]
-        counters = [Counter(f"batch{at}", at) for at in self.batch]
-        site = Site(rows.points * cols.points, self.vector_bits, (), ())
-        if not self.is_regular:
-            down, has_row = rows.lane_counters(blocks[slow], f"lane / {cols.points}")
-            along, has_col = cols.lane_counters(blocks[fast], f"lane % {cols.points}")
-            return replace(
-                site, counters=(*counters, *down, *along), guard=f"{has_row} && {has_col}"
-            )
-        for role in (slow, fast):
-            outer = enumerate(reversed(self.axes[role].outer))
-            own = [Counter(f"k{at}", loop, scale) for at, (loop, _, scale) in outer][:depth]
-            counters += own if role == "K" else self.axes[role].counters(blocks[role])
-        return replace(site, counters=tuple(counters), across=(*cols.inner, *rows.inner))
+        if dtype.is_float:
+            return "bfp16ebs8" if self.instruction.bfp16 else "bfloat16"
+        if self.loop.pieces[side] == 1:
+            return text.lane(dtype, self._width(side))
+        return f"{'int' if half else 'uint'}{dtype.bits // 2}"
 
     def _register_block(self, sizes: tuple[int, int]) -> list[str]:
         def each_sum(body: list[str]) -> list[str]:
-            return text.unrolled("i", sizes[0], text.unrolled("j", sizes[1], body))
+            return _each("i", sizes[0], _each("j", sizes[1], body))
 
-        number, site = len(self.kernel.inputs), self._site("M", "N")
-        output, name = self.kernel.outputs[0], self.parameters[number]
-        lines = [f"Product sums[{sizes[0]}][{sizes[1]}];"]
-        if output.accumulates and self._is_direct():
-            lines += each_sum([f"sums[i][j] = Product({self._held(site, name)});"])
-        pieces = (
-            [f"[{piece}]" for piece in range(count)] if count > 1 else [""]
-            for count in self.loop.pieces
-        )
-        macs = [f"sums[i][j].mac(left[i]{p}, right[j]{q});" for p, q in product(*pieces)]
+        site = self.blocks.site("M", "N", self.numbers)
+        output, name = self.kernel.outputs[0], self.function.pointer(len(self.kernel.inputs))
+        lines = [f"MMUL{suffix} sums{suffix}[{sizes[0]}][{sizes[1]}];" for suffix in self.pairs]
+        if output.accumulates and self._is_direct(site):
+            lines += each_sum([f"{self._sums()} = MMUL({self._held(site, name)});"])
+        macs, suffixes = [], {pair: suffix for suffix, pair in self.pairs.items()}
+        for pair in product(*map(range, self.loop.pieces)):
+            left, right = map(self._piece, (0, 1), pair)
+            macs.append(f"{self._sums(suffixes.get(pair, ''))}.mac({left}, {right});")
         lines += self._along_k(0, sizes, each_sum(macs))
         return lines + each_sum(self._finish(site, name))
 
-    def _is_direct(self) -> bool:
+    def _piece(self, side: int, number: int) -> str:
+        factor, _, role = _SIDES[side]
+        block = f"{factor}[{self.indices[role]}]"
+        if self.loop.pieces[side] == 1:
+            return block
+        return f"{block}[{number}]" if len(self.pairs) == 1 else f"{block}.{_HALVES[number]}"
+
+    def _is_direct(self, site: Site) -> bool:
         """Whether the accumulator itself converts to and from the output's type."""
         stored, wide = self.kernel.parameters[-1].dtype, self.instruction.accumulator
         if wide.is_float or stored.is_float:
             return wide.is_float and stored in (DType.F32, DType.BF16)
         wraps = stored is wide or not self.kernel.narrowing.saturate
-        return wraps and 8 <= stored.bits <= (wide.bits if self.is_regular else 32)
+        fits = 8 <= stored.bits <= (32 if site.guard else wide.bits)
+        return wraps and fits and len(self.pairs) == 1
 
     def _held(self, site: Site, name: str) -> str:
         parameter = self.kernel.parameters[-1]
@@ -168,86 +131,106 @@ class _ProductWriter:
             return f"accumulator({load(*in_words(site, name, parameter))}).cast_to<acc64>()"
         return load(site, name, parameter)
 
+    def _words(self, suffix: str = "") -> str:
+        return f"{self._sums(suffix)}.to_accum().cast_to<acc32>().to_vector<int32>()"
+
+    def _total(self) -> str:
+        """A block's sums in the accumulator's type, with those of high halves shifted up."""
+        wide, total = self.instruction.accumulator, ""
+        library = "wide" if wide is DType.I64 else "aie"
+        bits = self.instruction.a.bits, self.instruction.b.bits
+        for suffix, (a, b) in self.pairs.items():
+            term = f"{self._sums(suffix)}.to_vector<{text.element(wide)}>()"
+            if wide is DType.I64:
+                term = f"wide::from_words({self._words(suffix)})"
+            shifted = f"{library}::upshift({term}, {a * bits[0] + b * bits[1]})"
+            total = f"{library}::add({total}, {shifted})" if total else term
+        return total
+
     def _finish(self, site: Site, name: str) -> list[str]:
         output, wide = self.kernel.outputs[0], self.instruction.accumulator
         parameter = output.parameter
-        words = "sums[i][j].to_accum().cast_to<acc32>().to_vector<int32>()"
-        if self._is_direct() and parameter.dtype is DType.I64:
-            return [
-                f"const auto words = {words};",
-                *store(*in_words(site, name, parameter), "words"),
-            ]
-        if self._is_direct():
-            result = f"const auto result = sums[i][j].to_vector<{text.element(parameter.dtype)}>();"
-            return [result, *store(site, name, parameter, "result")]
-        sums = f"sums[i][j].to_vector<{text.element(wide)}>()"
-        if wide is DType.I64:
-            sums = f"wide::from_words({words})"
+        if self._is_direct(site) and parameter.dtype is DType.I64:
+            words = f"const auto words = {self._words()};"
+            return [words, *store(*in_words(site, name, parameter), "words")]
         ending = replace(
             self.kernel,
             inputs=(Parameter(wide, ()),),
             outputs=(replace(output, value=0),),
             steps=(),
         )
-        steps, names, lines = select(ending).steps, list[str](), []
+        steps, number, lines = select(ending).steps, len(self.kernel.inputs), []
+        function = replace(
+            self.function, buffers=("sums", self.function.buffers[number]), routines=()
+        )
+        values = Values(function, ending, steps, dict.fromkeys(range(len(steps))))
+        if self._is_direct(site):
+            result = f"{self._sums()}.to_vector<{text.element(parameter.dtype)}>()"
+            return values.stored(1, parameter, site, Code(result, parameter.dtype, site.width))
         for value, step in enumerate(steps):
-            args = [names[arg] for arg in step.args]
-            names.append(args[0] if step.op in ("reduce", "fold") else f"{step.op}{value}")
             if step.op == "store":
-                lines += store(site, name, parameter, args[0])
+                lines += values.stored(1, parameter, site, values.codes[step.args[0]])
             elif step.op == "load":
-                code = load(site, name, parameter) if step.constant else sums
-                lines.append(f"const auto {names[-1]} = {code};")
-            elif step.op not in ("reduce", "fold"):
-                code = expression(ending, steps, step, args, site, uniform=False)
-                lines.append(f"const auto {names[-1]} = {code};")
+                code = load(site, name, parameter) if step.constant else self._total()
+                lines += values.define(value, Code(code, step.dtype, site.width))
+            elif step.op in ("reduce", "fold"):  # the instruction has done these
+                values.codes[value] = values.codes[step.args[0]]
+            else:
+                lines += values.lines(value, site, uniform=False)
         return lines
 
     def _depth(self, value: int) -> int:
-        varies = self.loop.variation[value]
-        inside = (at for at, (_, _, loops) in enumerate(self.k_loops, 1) if varies & loops)
-        return max(inside, default=0) if self.is_regular else 1
+        """A block with a guard depends on every counter along k, whatever its value does."""
+        varies, loops = self.loop.variation[value], self.blocks.k_loops
+        if not all(axis.is_regular for axis in self.blocks.axes.values()):
+            return len(loops)
+        return max((at for at, loop in enumerate(loops, 1) if varies & loop.moves), default=0)
 
     def _along_k(self, depth: int, sizes: tuple[int, int], macs: list[str]) -> list[str]:
         lines = [line for side in (0, 1) for line in self._prepare(side, depth, sizes[side])]
-        if depth == len(self.k_loops):
+        if depth == len(self.blocks.k_loops):
             return lines + macs
-        name, trips, _ = self.k_loops[depth]
+        name, trips, _ = self.blocks.k_loops[depth]
         inner = text.counted(name, trips, self._along_k(depth + 1, sizes, macs))
-        return lines + (text.pipelined(inner, trips) if depth + 1 == len(self.k_loops) else inner)
+        return lines + (
+            text.pipelined(inner, trips) if depth + 1 == len(self.blocks.k_loops) else inner
+        )
 
     def _prepare(self, side: int, depth: int, count: int) -> list[str]:
         """The steps of a factor that belong inside so many loops along k, for each block."""
-        (factor, index, role), steps, width = _SIDES[side], self.loop.steps, self._width(side)
+        (factor, _, role), values = _SIDES[side], self.sides[side]
+        index = self.indices[role]
         by_column = side == 1 and not self.instruction.b_transposed
-        site = self._site("K", role, depth) if by_column else self._site(role, "K", depth)
-        needed, last = self.loop.preparing(side), self.loop.factors[side]
-        shared = {arg for x in needed for arg in steps[x].args if self._depth(arg) < self._depth(x)}
-
-        def name(value: int) -> str:
-            return f"{factor}{value}[{index}]" if value in shared else f"{steps[value].op}{value}"
-
+        roles: tuple[Role, Role] = ("K", role) if by_column else (role, "K")
+        site = self.blocks.site(*roles, self.numbers, depth)
         arrays, body = [], []
-        for value in (each for each in needed if self._depth(each) == depth):
-            step = steps[value]
+        for value in (each for each, own in values.levels.items() if own == depth):
+            step = self.loop.steps[value]
             if step.op == "load":
                 number = int(step.constant)
-                code = load(site, self.parameters[number], self.kernel.inputs[number])
+                code = values.loaded(number, self.kernel.inputs[number], site)
             else:
                 varies = self.loop.variation[step.args[-1] if step.args else value]
                 uniform = not site.guard and varies.isdisjoint(loop for loop, _ in site.across)
-                code = expression(self.kernel, steps, step, [*map(name, step.args)], site, uniform)
-            if value in shared:
-                type = f"aie::mask<{width}>" if is_mask(step) else text.vector(step.dtype, width)
-                arrays.append(f"{type} {factor}{value}[{count}];")
-            body.append(f"{'const auto ' * (value not in shared)}{name(value)} = {code};")
-        if self._depth(last) == depth:
-            type, code = self._as_operand(side, name(last), site)
-            arrays.append(f"{type} {factor}[{count}];")
-            if code == name(last):
-                code = body.pop().partition(" = ")[2].removesuffix(";")
-            body.append(f"{factor}[{index}] = {code};")
-        return arrays + text.unrolled(index, count, body) if body else []
+                if not (found := values.evaluate(value, site, uniform)):
+                    continue
+                code = found
+            is_hoisted = any(values.levels[user] != depth for user in values.users[value])
+            if value == self.loop.factors[side]:
+                if site.guard:  # its lanes may be taken one by one
+                    body += values.define(value, code)
+                    code = values.codes[value]
+                type, operand = self._as_operand(side, f"{code}", site)
+                arrays.append(f"{type} {factor}[{count}];")
+                body.append(f"{factor}[{index}] = {operand};")
+            elif is_hoisted and not (step.op == "constant" and text.has_scalars(step.dtype)):
+                name = values.name(value)
+                arrays.append(f"{text.register(step, site.width)} {name}[{count}];")
+                body.append(f"{name}[{index}] = {code};")
+                values.codes[value] = Code(f"{name}[{index}]", step.dtype, site.width)
+            else:
+                body += values.define(value, code)
+        return arrays + _each(index, count, body) if body else []
 
     def _as_operand(self, side: int, value: str, site: Site) -> tuple[str, str]:
         """The type that the instruction takes, and a factor in it."""
@@ -261,9 +244,19 @@ class _ProductWriter:
         if self.instruction.bfp16:
             blocks = f"aie::block_vector<bfp16ebs8, {site.width}>"
             return blocks, f"accumulator({value}).to_vector<bfp16ebs8>()"
+        if pieces > 1 and not dtype.is_float:
+            halves = f"Halves<{self._operand_type(side, 1)}, {site.width}>"
+            return halves, f"{halves}({value})"
         if pieces > 1:
             return (
                 f"std::array<{text.vector(DType.BF16, site.width)}, {pieces}>",
                 f"split<{pieces}>({value})",
             )
         return text.vector(dtype, site.width), value
+
+
+def _each(index: str, count: int, body: list[str]) -> list[str]:
+    """Over the blocks along one side of a register block."""
+    if count > 1:
+        return text.unrolled(index, count, body)
+    return text.braced("", body) if any(line.startswith("const ") for line in body) else body

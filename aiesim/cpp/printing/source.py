@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 
 from aiesim.cost import chosen_loop, kernel_cost
 from aiesim.cpp.printing import text
+from aiesim.cpp.printing.headings import heading, routine
 from aiesim.cpp.printing.loops import loop_lines, streams
 from aiesim.cpp.printing.products import product_lines
-from aiesim.cpp.printing.steps import parameter_names
+from aiesim.cpp.printing.values import Function, Routine, Scope
 from aiesim.device.model import Device
 from aiesim.ops.table import INTRINSICS
 from aiesim.program.kernels import Kernel
+from aiesim.vector.approximation import approximated, origins
 from aiesim.vector.loop import VectorLoop, vector_loop, without_instruction
 from aiesim.vector.matrix import MatrixLoop
 from aiesim.vector.patterns import CASCADE_BITS
 
-_COLUMNS = 100
 _HEAD = """\
 // The kernels of a design, written by aiesim for the cores of {device}.
 
@@ -29,6 +30,8 @@ _HEAD = """\
 #include <stdint.h>
 
 #define INLINE __attribute__((always_inline)) inline
+
+// Peano unrolls the loops over a block of registers, and overlaps the trips of an innermost loop.
 #ifdef __AIECC__
 #define PRAGMA(text) _Pragma(#text)
 #define UNROLLED PRAGMA(clang loop unroll(full))
@@ -39,61 +42,100 @@ _HEAD = """\
 #endif"""
 
 
-def print_kernels(device: Device, kernels: Mapping[str, Kernel]) -> str:
+def print_kernels(
+    device: Device,
+    kernels: Mapping[str, Kernel],
+    buffers: Mapping[str, Sequence[str]] | None = None,
+) -> str:
     """One `extern "C"` function for each kernel, by the C name that it is to have.
 
     A function takes a pointer for each parameter that is not on the cascade, and then the scalars.
+    `buffers` may give a C name for each of those pointers. Parameters of one name then have one
+    pointer, and those of different names must not overlap.
     """
-    lines = [
-        line for name, each in kernels.items() for line in (*_function(device, name, each), "")
+    file = Scope()
+    functions = "\n\n".join(
+        _text(_function(device, name, kernel, (buffers or {}).get(name), file))
+        for name, kernel in kernels.items()
+    )
+    routines = [
+        _text(str(code).split("\n")).replace("@", name) for code, name in file.names.items()
     ]
-    functions = "\n".join(piece for line in lines for piece in _wrapped(line))
-    helpers = "\n\n".join(_needed_helpers(functions))
+    helpers = "\n\n".join([*_needed_helpers("".join([*routines, functions])), *routines])
     private = [f"namespace {{\n\n{helpers}\n\n}}  // namespace"] if helpers else []
-    public = f'extern "C" {{\n\n{functions}\n}}  // extern "C"\n'
+    public = f'extern "C" {{\n\n{functions}\n\n}}  // extern "C"\n'
     return "\n\n".join([_HEAD.format(device=device.mlir_name), *private, public])
 
 
-def _function(device: Device, name: str, kernel: Kernel) -> list[str]:
-    names, loops = parameter_names(kernel), _loops(device, kernel)
+def _function(
+    device: Device, name: str, kernel: Kernel, given: Sequence[str] | None, file: Scope
+) -> list[str]:
+    buffers, loops = _buffer_names(kernel, given), printed_loops(device, kernel)
+    body, ending, inputs = _modes(kernel, loops[0][0]), [], buffers[: len(kernel.inputs)]
+    for number, parameter in enumerate(kernel.parameters):
+        (first, _), *others = loops
+        is_streamed = not others and isinstance(first, VectorLoop) and streams(first, number)
+        if parameter.cascade and not is_streamed:
+            declaration, transfer = _staged(kernel, number, text.pointer(buffers[number]))
+            body += [declaration, *transfer * (number < len(inputs))]
+            ending += transfer * (number >= len(inputs))
+    for loop, outputs in loops:
+        own = inputs + [buffers[len(inputs) + number] for number in outputs]
+        function = Function(own, _routines(device, kernel, loop), file, device.core.vector_bits)
+        if isinstance(loop, MatrixLoop):
+            lines = product_lines(loop, function)
+        else:
+            lines = loop_lines(loop, function)
+        body += text.braced("", lines) if len(loops) > 1 else lines
+    parameters = ", ".join(_declarations(kernel, buffers, are_apart=given is not None))
+    return [
+        *heading(kernel, buffers, kernel_cost(device, kernel).cycles),
+        *text.braced(f"void {name}({parameters})", body + ending),
+    ]
+
+
+def _buffer_names(kernel: Kernel, given: Sequence[str] | None) -> list[str]:
+    inputs, names, scope = len(kernel.inputs), iter(given or ()), Scope()
+    found = []
+    for number, parameter in enumerate(kernel.parameters):
+        if parameter.cascade:
+            found.append(scope.name(number, "cascade_in" if number < inputs else "cascade_out"))
+        else:
+            own = next(names, f"in{number}" if number < inputs else f"out{number - inputs}")
+            found.append(scope.name(own, own))
+    return found
+
+
+def _declarations(kernel: Kernel, buffers: Sequence[str], are_apart: bool) -> list[str]:
+    """Unless the buffers are known to be apart, an output may be an input that is like it."""
+    written, found = [output.parameter for output in kernel.outputs], {}
+    for name, parameter in zip(buffers, kernel.parameters, strict=True):
+        if not parameter.cascade:
+            may_overlap = not are_apart and parameter in written and parameter in kernel.inputs
+            constant = "const " * (name not in buffers[len(kernel.inputs) :])
+            pointer = "__restrict " * (not may_overlap) + text.pointer(name)
+            found[name] = f"{constant}{text.element(parameter.dtype)} *{pointer}"
+    return [*found.values(), *(f"int32 {text.scalar_name(at)}" for at in range(kernel.scalars))]
+
+
+def _modes(kernel: Kernel, loop: VectorLoop | MatrixLoop) -> list[str]:
+    """A core keeps its modes from call to call, so a kernel that may round sets its own."""
+    if not kernel.instruction and {step.op for step in loop.steps} <= {"constant", "load", "store"}:
+        return []
     rounding = "floor" if kernel.narrowing.rounding == "floor" else "conv_even"
-    body = [
+    return [
         f"aie::set_rounding(aie::rounding_mode::{rounding});",
         "aie::set_saturation(aie::saturation_mode::none);",
     ]
-    declarations, ending = [], []
-    for number, (own, parameter) in enumerate(zip(names, kernel.parameters, strict=True)):
-        is_input, (first, _), *others = number < len(kernel.inputs), *loops
-        if not parameter.cascade:
-            written = [output.parameter for output in kernel.outputs]
-            may_overlap = parameter in written and parameter in kernel.inputs
-            pointer = f"{text.element(parameter.dtype)} *{'__restrict ' * (not may_overlap)}{own}"
-            declarations.append("const " * is_input + pointer)
-        elif others or not (isinstance(first, VectorLoop) and streams(first, number)):
-            declaration, transfer = _staged(kernel, number, own)
-            body += [declaration, *transfer * is_input]
-            ending += transfer * (not is_input)
-    declarations += [f"int32 n{number}" for number in range(kernel.scalars)]
-    for loop, outputs in loops:
-        if isinstance(loop, MatrixLoop):
-            lines = product_lines(loop, names, device.core.vector_bits)
-        else:
-            lines = loop_lines(loop, names[: len(kernel.inputs)] + outputs, device.core.vector_bits)
-        body += text.braced("", lines) if len(loops) > 1 else lines
-    sizes = " x ".join(f"{loop.size}{(loop.role or '').lower()}" for loop in kernel.loops)
-    cycles = kernel_cost(device, kernel).cycles
-    return [
-        f"// Loops of {sizes or 1}. A call is predicted to take {cycles:,} cycles.",
-        *text.braced(f"void {name}({', '.join(declarations)})", body + ending),
-    ]
 
 
-def _loops(device: Device, kernel: Kernel) -> list[tuple[VectorLoop | MatrixLoop, list[str]]]:
-    """The priced loop, or those that stand in for it, each with the names of its outputs."""
-    loop, outputs = chosen_loop(device, kernel), parameter_names(kernel)[len(kernel.inputs) :]
+def printed_loops(
+    device: Device, kernel: Kernel
+) -> list[tuple[VectorLoop | MatrixLoop, Sequence[int]]]:
+    """The priced loop, or those that stand in for it, each with the numbers of its outputs."""
+    loop, outputs = chosen_loop(device, kernel), range(len(kernel.outputs))
     if isinstance(loop, MatrixLoop):
-        # AMD's library multiplies integers of two pieces only in other shapes than the device's.
-        if max(loop.pieces) > 1 and not loop.instruction.accumulator.is_float:
+        if max(loop.pieces) > 2 and not loop.instruction.accumulator.is_float:
             return [(vector_loop(without_instruction(loop.kernel), device.core), outputs)]
     elif not loop.is_nested:
         buffered = [replace(each, cascade=False) for each in loop.kernel.parameters]
@@ -102,11 +144,18 @@ def _loops(device: Device, kernel: Kernel) -> list[tuple[VectorLoop | MatrixLoop
             replace(whole, outputs=(replace(output, parameter=parameter),))
             for output, parameter in zip(whole.outputs, buffered[len(kernel.inputs) :], strict=True)
         )
-        return [
-            (vector_loop(one, device.core), [name])
-            for one, name in zip(alone, outputs, strict=True)
-        ]
+        return [(vector_loop(one, device.core), [at]) for at, one in enumerate(alone)]
     return [(loop, outputs)]
+
+
+def _routines(
+    device: Device, kernel: Kernel, loop: VectorLoop | MatrixLoop
+) -> list[Routine | None]:
+    """For each of a loop's steps, the step of the kernel that it is a part of."""
+    written, came_from = kernel, origins(kernel, device.core)
+    if loop.kernel.steps != approximated(kernel, device.core).steps:
+        written, came_from = loop.kernel, range(len(loop.kernel.types))
+    return [routine(written, came_from[value]) if value >= 0 else None for value in loop.origins]
 
 
 def _staged(kernel: Kernel, number: int, name: str) -> tuple[str, list[str]]:
@@ -144,16 +193,21 @@ def _needed_helpers(code: str) -> list[str]:
     return needed
 
 
+def _text(lines: Sequence[str]) -> str:
+    return "\n".join(piece for line in lines for piece in _wrapped(line))
+
+
 def _wrapped(line: str, hanging: int = 4) -> Iterator[str]:
     """Breaks a long line where it is least deep in brackets."""
-    if len(line) <= _COLUMNS or line.lstrip().startswith("//"):
+    if len(line) <= text.COLUMNS or line.lstrip().startswith("//"):
         yield line
         return
     indent, breaks = len(line) - len(line.lstrip()), []
-    for match in re.finditer(r"(, | = |\{ | \? | && )", line[:_COLUMNS]):
+    for match in re.finditer(r"(, | = |\{ | \? | && | \+ )", line[: text.COLUMNS]):
         before = line[: match.end()]
         depth = before.count("(") - before.count(")") + 9 * len(re.findall(r"\w<[^>(]*$", before))
-        breaks.append((depth - (match.end() > _COLUMNS // 2), -match.end()))
+        depth += 2 * (match[0] == " + ")
+        breaks.append((depth - (match.end() > text.COLUMNS // 2), -match.end()))
     if not breaks:
         yield line
         return

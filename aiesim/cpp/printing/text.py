@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from math import isinf, isnan
 
 import numpy as np
 
 from aiesim.dtypes import DType
+from aiesim.program.kernels import Step
+from aiesim.vector.registers import is_mask
+
+COLUMNS = 100
+
 
 _ELEMENTS = {
     DType.I4: "int8",
@@ -29,6 +35,20 @@ def element(dtype: DType) -> str:
     return _ELEMENTS[dtype]
 
 
+def pointer(buffer: str) -> str:
+    """Its ending keeps a user's name apart from the keywords and from AMD's macros."""
+    return f"{buffer}_tile"
+
+
+def scalar_name(number: int) -> str:
+    return f"start{number}"
+
+
+def has_scalars(dtype: DType) -> bool:
+    """Whether aie_api takes a number of this type in place of a vector."""
+    return 8 <= dtype.bits <= 32 and dtype is not DType.F16
+
+
 def is_packed(dtype: DType, width: int) -> bool:
     return dtype.bits == 4 and width >= _LEAST_NIBBLES
 
@@ -42,7 +62,18 @@ def vector(dtype: DType, width: int) -> str:
     return f"Wide<{width}>" if dtype is DType.I64 else f"aie::vector<{lane(dtype, width)}, {width}>"
 
 
+def register(step: Step, width: int) -> str:
+    """The type of a step's result."""
+    return f"aie::mask<{width}>" if is_mask(step) else vector(step.dtype, width)
+
+
 def literal(number: float, dtype: DType) -> str:
+    """aie_api wants a scalar of just the type of a vector's lanes."""
+    plain = _number(number, dtype)
+    return f"{element(dtype)}({plain})" if dtype.bits < 32 else plain
+
+
+def _number(number: float, dtype: DType) -> str:
     if not dtype.is_float:
         least, _ = dtype.limits
         wrapped = (int(number) - least) % (1 << dtype.bits) + least
@@ -50,13 +81,17 @@ def literal(number: float, dtype: DType) -> str:
     with np.errstate(over="ignore"):
         single = np.float32(number)
     if isnan(single):
-        return '__builtin_nanf("")'
-    return f"{'-' * (number < 0)}__builtin_inff()" if isinf(single) else f"{single!s}f"
+        return "not_a_number"
+    return f"{'-' * (number < 0)}infinity" if isinf(single) else f"{single!s}f"
 
 
 def broadcast(value: str, dtype: DType, width: int) -> str:
+    if cast := re.fullmatch(rf"{element(dtype)}\(([\w.+-]+)\)", value):
+        value = cast[1] if not cast[1].isidentifier() else value
     if dtype is DType.I64:
         return f"wide::broadcast<{width}>({value})"
+    if value in ("0", "0.0f"):
+        return f"aie::zeros<{lane(dtype, width)}, {width}>()"
     if is_packed(dtype, width):
         return f"aie::broadcast<{element(dtype)}, {width}>({value}).pack()"
     return f"aie::broadcast<{element(dtype)}, {width}>({value})"
@@ -77,6 +112,16 @@ def linear(terms: Iterable[tuple[int, str]], constant: int = 0) -> str:
     return text.removeprefix(" + ") if text.startswith(" + ") else f"-{text.removeprefix(' - ')}"
 
 
+def arithmetic(left: str, symbol: str, right: str) -> str:
+    """A sum, a difference or a product of two integer expressions."""
+    if symbol == "*":
+        left, right = sorted((left, right), key=lambda each: not each.isdigit())
+        return f"{_factor(left)} * {_factor(right)}"
+    if symbol == "+" and "0" in (left, right):
+        return right if left == "0" else left
+    return f"{left} {symbol} {_factor(right) if symbol == '-' else right}"
+
+
 def digit(number: str, inside: int, size: int | None) -> str:
     """One digit of a mixed-radix number. The outermost has no size."""
     quotient = number if inside == 1 else f"{_factor(number)} / {inside}"
@@ -87,9 +132,9 @@ def braced(head: str, body: Sequence[str]) -> list[str]:
     return [f"{head} {{".lstrip(), *(f"  {line}" if line else "" for line in body), "}"]
 
 
-def counted(name: str, stop: int, body: Sequence[str], start: int = 0, step: int = 1) -> list[str]:
+def counted(name: str, stop: int, body: Sequence[str], step: int = 1) -> list[str]:
     advance = f"++{name}" if step == 1 else f"{name} += {step}"
-    head = f"for (int {name} = {start}; {name} < {stop}; {advance})"
+    head = f"for (int {name} = 0; {name} < {stop}; {advance})"
     statements = [line for line in body if not line.startswith(" ")]
     return [head, *braced("", body)[1:-1]] if len(statements) == 1 else braced(head, body)
 

@@ -9,6 +9,7 @@ import platform
 import statistics
 import sys
 import time
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -38,10 +39,14 @@ class Tensor:
         self.name, self.kind, self.shape = spec["name"], spec["kind"], tuple(spec["shape"])
         self.dtype = np.dtype(getattr(ml_dtypes, spec["dtype"], spec["dtype"]))
         self._extents, self._axes, self._offset = spec["extents"], spec["axes"], spec["offset"]
+        self.source = spec.get("same_as", self.name)  # the input whose values it has
         self._is_packed = spec["dtype"] in ("int4", "uint4")
         self._directions = xrt.xclBOSyncDirection
         self.bo = xrt.bo(device, -(-spec["bytes"] // 4) * 4, xrt.bo.host_only, 0)
         self._bytes = np.frombuffer(self.bo.map(), np.uint8)
+        self.clear()
+
+    def clear(self) -> None:
         self._bytes[:] = 0
         self.bo.sync(self._directions.XCL_BO_SYNC_BO_TO_DEVICE)
 
@@ -148,7 +153,7 @@ def built(name: str) -> str:
 
 
 def own_inputs(options: list[str], tensors: dict[str, Tensor]) -> dict[str, Array]:
-    inputs = {name: tensor for name, tensor in tensors.items() if tensor.kind == "input"}
+    inputs = {name: t for name, t in tensors.items() if t.kind == "input" and t.source == name}
     arrays = {}
     for option in options:
         name, _, file = option.partition("=")
@@ -158,6 +163,8 @@ def own_inputs(options: list[str], tensors: dict[str, Tensor]) -> dict[str, Arra
             array, tensor = np.load(file), inputs[name]
         except (OSError, ValueError, EOFError) as error:
             sys.exit(f"--input {option}: {error}")
+        if not isinstance(array, np.ndarray):
+            sys.exit(f"--input {option}: this is an archive; give one array in an .npy file.")
         if array.dtype.kind == "V" and array.itemsize == tensor.dtype.itemsize:
             array = array.view(tensor.dtype)  # NumPy saves the types of ml_dtypes as bare bytes
         if array.shape != tensor.shape:
@@ -169,17 +176,15 @@ def own_inputs(options: list[str], tensors: dict[str, Tensor]) -> dict[str, Arra
 
 
 def wrong_values(tensors: list[Tensor], check: Any) -> list[str]:
-    """A bound that is NaN allows anything."""
+    """An exact value has only its low bound. A bound that is NaN allows anything."""
     faults = []
     for number, tensor in enumerate(tensors):
         if tensor.kind != "output":
             continue
         exact = np.int64 if "int" in tensor.dtype.name else np.float64
         got = np.atleast_1d(tensor.read()).astype(exact)
-        low, high = (
-            np.atleast_1d(check[f"{end}{number}"]).view(tensor.dtype).astype(exact)
-            for end in ("low", "high")
-        )
+        low = check[f"low{number}"].astype(exact)
+        high = check[f"high{number}"].astype(exact) if f"high{number}" in check else low
         wrong = np.argwhere(~((low <= got) & (got <= high) | np.isnan(low) | np.isnan(high)))
         if len(wrong):
             at = tuple(wrong[0].tolist())
@@ -188,6 +193,14 @@ def wrong_values(tensors: list[Tensor], check: Any) -> list[str]:
                 f"The first, at {list(at)}, is {got[at]}, and not from {low[at]} to {high[at]}."
             )
     return faults
+
+
+def save(path: Path, tensors: list[Tensor]) -> None:
+    """numpy.savez would take an output called `file` for its own argument."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for tensor in tensors:
+            with archive.open(f"{tensor.name}.npy", "w", force_zip64=True) as file:
+                np.save(file, tensor.read())
 
 
 def record(machine: str, time_us: float) -> None:
@@ -222,24 +235,30 @@ def main() -> None:
     tensors, own = list(npu.tensors.values()), own_inputs(options.input, npu.tensors)
     for number, tensor in enumerate(tensors):
         if tensor.kind == "input":
-            tensor.write(own[tensor.name] if tensor.name in own else check[f"input{number}"])
+            tensor.write(own[tensor.source] if tensor.source in own else check[f"input{number}"])
 
     npu.run()  # the first run also loads the binaries
     faults = [] if own else wrong_values(tensors, check)
-    times = []
+    outputs, times = [tensor for tensor in tensors if tensor.kind == "output"], []
+    for tensor in [] if faults else outputs:
+        tensor.clear()  # so that the warm runs cannot pass on what the first one left
     for _ in range(0 if faults else options.runs):
         start = time.perf_counter()
         npu.run()
         times.append(1e6 * (time.perf_counter() - start))
     faults = faults or ([] if own else wrong_values(tensors, check))
     if options.save:
-        outputs: dict[str, Any] = {t.name: t.read() for t in tensors if t.kind == "output"}
-        np.savez(options.save, **outputs)
+        save(options.save, outputs)
     if faults:
         sys.exit("\n".join(faults))
 
     measured, predicted = statistics.median(times), HOST["predicted_us"]
-    print("Your own inputs have no check." if own else "The values are right.")
+    if own:
+        print("Your own inputs have no check.")
+    elif weak := HOST["weakly_checked"]:
+        print(f"The values are within their bounds, but those of {', '.join(weak)} say little.")
+    else:
+        print("The values are right.")
     spread = f"the median of {len(times)} warm runs; the best took {min(times):.1f}"
     print(f"Measured  {measured:10.1f} us ({spread})")
     print(f"Predicted {predicted:10.1f} us ({predicted / measured - 1:+.0%})")

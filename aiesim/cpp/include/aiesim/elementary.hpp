@@ -24,11 +24,11 @@ AIESIM_OP float of_scalar(float x) {
   return evaluate<Which>(x);
 }
 
-/// Only tanh and exp2 have vector instructions. The library takes the others a lane at a time.
+/// Only tanh and exp2 have vector instructions. The others are priced a lane at a time.
 template <Function Which, typename R, typename T, unsigned N>
 AIESIM_OP aie::vector<R, N> of_lanes(const Register<T, N> &v) {
   if (Which == Function::tanh || Which == Function::exp2) count(Op::smooth, ceil_div(N, 16));
-  else count(Op::scalar_function, N);
+  else count(Op::scalar_function, N), count(Op::move, 2 * N);
   const Narrower<R> narrow;
   aie::vector<R, N> result;
   const auto &in = v.in();
@@ -56,6 +56,8 @@ AIESIM_INLINE R fixed(float x, int shift, unsigned mode) {
 template <typename R, typename T, unsigned N>
 AIESIM_OP aie::vector<R, N> lanes_to_fixed(const aie::vector<T, N> &v, int shift) {
   constexpr bool native = bits_of<T> == 16 && bits_of<R> >= 16;
+  static_assert(lenient || native || N <= 32 || __AIE_ARCH__ == 21,
+                "aie_api converts 32 floats at most on this core");
   count(Op::convert, ceil_div(N, 16));
   if (!native) count_float_add(2 * N), count_bits(Op::alu, 2 * 32 * N);
   aie::vector<R, N> result;

@@ -43,6 +43,12 @@ constexpr bool has_shape(unsigned m, unsigned k, unsigned n) {
   return false;
 }
 
+/// The shapes of 16-bit integers with a long K have 64-bit sums, whatever a kernel asks for.
+template <typename A, typename B, unsigned K, typename Tag>
+using SumsTag =
+    Either<Integer<A> && bits_of<A> + bits_of<B> >= 24 && K >= (bits_of<B> == 8 ? 8 : 4), acc64,
+           Tag>;
+
 /// The host's own vector of N lanes.
 template <typename T, unsigned N>
 struct HostVector {
@@ -121,7 +127,7 @@ class mmul {
   static constexpr unsigned M = Rows, K = Depth, N = Columns;
   static constexpr unsigned size_A = M * K, size_B = K * N, size_C = M * N;
   static constexpr unsigned size() { return size_C; }
-  using accum_type = accum<Tag, size_C>;
+  using accum_type = accum<aiesim::SumsTag<TypeA, TypeB, K, Tag>, size_C>;
 
   mmul() {}
   mmul(const accum_type &acc) : sums_(acc) {}
@@ -134,6 +140,9 @@ class mmul {
              aiesim::bits_of<typename B::value_type> == aiesim::bits_of<TypeB>)
   void mac(const A &a, const B &b) {
     constexpr bool from_bfloat16 = std::is_same_v<TypeA, bfloat16>;
+    static_assert(aiesim::lenient || (std::is_same_v<typename A::value_type, TypeA> &&
+                                      std::is_same_v<typename B::value_type, TypeB>),
+                  "aie_api needs operands of just the types that the mmul names");
     if constexpr (from_bfloat16 && aiesim::BlockType<TypeB>)
       aiesim::matrix_mac<M, K, N>(sums_, aiesim::to_blocks(a), b);
     else if constexpr (from_bfloat16 && K == 8 && N == 8 && aiesim::EmulatesWithBfp16<A>::value)
