@@ -15,19 +15,15 @@
 
 // The classes of operations that a call is priced by. A matrix class counts multiplications, and
 // every other class counts instructions.
-#define AIESIM_OPERATIONS(X)                                                                     \
-  X(load)                                                                                        \
-  X(store)                                                                                       \
-  X(scalar_load)                                                                                 \
-  X(scalar_store)                                                                                \
-  X(scalar_function)                                                                             \
-  X(move)                                                                                        \
-  X(alu)                                                                                         \
-  X(convert)                                                                                     \
-  X(float_add) X(multiply) X(multiply_i32) X(multiply_f32) X(smooth) X(lookup) X(to_bfp16)       \
-      X(matrix_8x4) X(matrix_8x8) X(matrix_16x8) X(matrix_16x16) X(matrix_32x16) X(matrix_32x32) \
-          X(matrix_bf16) X(matrix_f32) X(matrix_bfp16) X(matrix_result) X(cascade_put)           \
-              X(cascade_get) X(stray_load)
+// clang-format off
+#define AIESIM_OPERATIONS(X)                                                      \
+  X(load) X(store) X(scalar_load) X(scalar_store) X(scalar_function)              \
+  X(move) X(alu) X(convert) X(float_add)                                          \
+  X(multiply) X(multiply_i32) X(multiply_f32) X(smooth) X(lookup) X(to_bfp16)     \
+  X(matrix_8x4) X(matrix_8x8) X(matrix_16x8) X(matrix_16x16) X(matrix_32x16)      \
+  X(matrix_32x32) X(matrix_bf16) X(matrix_f32) X(matrix_bfp16) X(matrix_result)   \
+  X(cascade_put) X(cascade_get) X(stray_load)
+// clang-format on
 
 namespace aiesim {
 
