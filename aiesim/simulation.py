@@ -16,6 +16,7 @@ from aiesim.arrays import Array, convert_array, random_array
 from aiesim.engine import SCHEDULERS, Engine
 from aiesim.engine.limits import check_memory
 from aiesim.errors import RefusedError, RunError
+from aiesim.program.dram_use import read_by_shims
 from aiesim.program.model import DramTensor, Program
 from aiesim.report.building import build_report
 from aiesim.report.model import Report, Trace
@@ -215,8 +216,6 @@ def _datapath(
 
 def _needed_inputs(program: Program) -> list[DramTensor]:
     """An inout that nothing reads is an output, and starts as zeros."""
-    from aiesim.engine.coverage import read_by_shims
-
     read = read_by_shims(program)
     return [
         t for t in program.tensors if t.kind == "input" or (t.kind == "inout" and t.name in read)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
-from collections.abc import Container, Mapping, Sequence, Set
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence, Set
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +15,7 @@ import numpy as np
 from aiesim.arrays import Array, numpy_dtype
 from aiesim.cores.draining import DrainContext, drain
 from aiesim.cores.dram import HostBuffer
-from aiesim.cores.patterns import Place, pattern_table
+from aiesim.cores.patterns import MARKS, ORIGIN, Place, pattern_table
 from aiesim.cores.routines.assembler import OVERRUN_BYTES
 from aiesim.cores.routines.library import Library
 from aiesim.cores.scheduling import Tables
@@ -21,8 +23,9 @@ from aiesim.cores.work import Table
 from aiesim.cores.workers import Workers, aligned_zeros
 from aiesim.device.model import Tile
 from aiesim.dtypes import DType
-from aiesim.jit.rows import Matrix, matrix_over, table_of
+from aiesim.jit.rows import matrix_over, table_of
 from aiesim.program.code import BufferRef
+from aiesim.program.dram_use import read_by_shims, written_by_shims
 from aiesim.program.fabric import Buffer, Descriptor
 from aiesim.program.kernels import External
 from aiesim.program.model import HostCopy, Program, Stage
@@ -31,7 +34,8 @@ from aiesim.program.model import HostCopy, Program, Stage
 class CompiledStage(NamedTuple):
     buffers: dict[str, Buffer]
     rings: list[Array]
-    patterns: Matrix
+    patterns: Table
+    tensor_rows: dict[str, Table]  # the patterns that lie in each tensor
     workers: Workers
 
 
@@ -45,20 +49,40 @@ class Datapath:
         self, program: Program, inputs: Mapping[str, Array], threads: int | None = None
     ) -> None:
         """Places the inputs. Each has its tensor's shape and dtype; an inout may be left out."""
-        self._device = program.device
+        self.read_by_shims = read_by_shims(program)
+        self._program, self._device = program, program.device
+        self._copies = [step for step in program.steps if isinstance(step, HostCopy)]
+        self._kept_copies: set[str] = set()
         self._threads = threads or _usable_cpus()
         self._tiles: dict[Tile, Array] = {}
         self._dram = {tensor.name: HostBuffer(tensor) for tensor in program.tensors}
         for name, array in inputs.items():
             self._dram[name].place(array)
 
-    def begin_again(self, inputs: Mapping[str, Array], kept: Container[str] = ()) -> None:
-        """Gives DRAM another run's inputs, and clears all else that is not `kept`."""
+    def begin_again(self, inputs: Mapping[str, Array], kept: Set[str] = frozenset()) -> None:
+        """Gives DRAM another run's inputs, and clears all else that is not `kept`.
+
+        A copy that the host made of a tensor that cannot have changed is kept too.
+        """
+        unchanged = kept - inputs.keys() - self._rewritten
+        self._kept_copies = set()
+        for step in self._copies:
+            is_fixed = step.source in unchanged or step.source in self._kept_copies
+            if is_fixed and step.target not in self._rewritten and step.target not in inputs:
+                self._kept_copies.add(step.target)
         for name, host in self._dram.items():
-            if name in inputs or name not in kept:
+            if name in inputs or not (name in kept or name in self._kept_copies):
                 host.clear()
             if name in inputs:
                 host.place(inputs[name])
+
+    @cached_property
+    def _rewritten(self) -> set[str]:
+        """The tensors that a run writes, but for those that only one host copy fills."""
+        targets = Counter(step.target for step in self._copies)
+        inputs = {t.name for t in self._program.tensors if t.kind in ("input", "inout")}
+        copied = {name for name, count in targets.items() if count > 1 or name in inputs}
+        return written_by_shims(self._program) | copied
 
     def load_stage(
         self, stage: Stage, descriptors: Sequence[Descriptor], ring_words: Sequence[int] = ()
@@ -72,9 +96,10 @@ class Datapath:
         places = self._places(stage.buffers, rings, {each.buffer for each in descriptors})
         wrapping = [Descriptor(0, f"ring {at}", 0, words) for at, words in enumerate(ring_words)]
         library = Library(self._device.core, stage.kernels)
+        patterns = pattern_table([*descriptors, *wrapping], places)
         tables = Tables(
             table_of([place.address for place in places.values()]),
-            matrix_over(pattern_table([*descriptors, *wrapping], places)),
+            matrix_over(patterns),
             matrix_over(library.routines),
             matrix_over(library.rows),
             regions=len(places),
@@ -82,13 +107,21 @@ class Datapath:
         threads = min(self._threads, max(1, len(stage.cores)))
         workers = Workers(tables, library, (self._tiles, rings, self._dram), threads)
         buffers = {buffer.name: buffer for buffer in stage.buffers}
-        compiled = CompiledStage(buffers, rings, tables.patterns, workers)
-        self.load_again(compiled)
+        rows = defaultdict(list)
+        for row, descriptor in enumerate(descriptors):
+            rows[descriptor.buffer].append(row)
+        tensor_rows = {name: np.array(rows[name]) for name in rows if name in self._dram}
+        compiled = CompiledStage(buffers, rings, patterns, tensor_rows, workers)
+        self.load_again(compiled, {})
         return compiled
 
-    def load_again(self, stage: CompiledStage) -> None:
-        """Makes a stage the current one, and writes its buffers' initial bytes."""
+    def load_again(self, stage: CompiledStage, renamed: Mapping[str, str]) -> None:
+        """Makes a stage the current one, on other tensors where `renamed` gives them."""
         self._stage = stage
+        for name, rows in stage.tensor_rows.items():
+            host = self._dram[renamed.get(name, name)]
+            stage.patterns[rows, ORIGIN] = host.bytes.ctypes.data
+            stage.patterns[rows, MARKS] = host.marks.ctypes.data
         for buffer in stage.buffers.values():
             if buffer.initial is not None:
                 self._bytes(buffer)[: len(buffer.initial)] = np.frombuffer(buffer.initial, np.uint8)
@@ -101,7 +134,7 @@ class Datapath:
     def drain(self, log: Table) -> tuple[int, int]:
         """Gives a C function that does a log's copies, and the argument that precedes its rows."""
         patterns, scratch = self._stage.patterns, self._stage.workers.scratch
-        self._drain_context = DrainContext(matrix_over(log), patterns, scratch)
+        self._drain_context = DrainContext(matrix_over(log), matrix_over(patterns), scratch)
         return drain.address, ctypes.addressof(self._drain_context)
 
     def buffer(self, name: str) -> Array:
@@ -124,6 +157,8 @@ class Datapath:
         kernel.function(*(self.buffer(a.name) if isinstance(a, BufferRef) else a for a in args))
 
     def host_copy(self, step: HostCopy) -> None:
+        if step.target in self._kept_copies:
+            return
         source = self._dram[step.source]
         if source.tensor.kind in ("output", "scratch"):
             source.require_written()

@@ -6,7 +6,7 @@ With values this is exact. A timing-only run keeps no mark for each word, only t
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Mapping, Set
 from math import prod
 from typing import NamedTuple
 
@@ -17,7 +17,6 @@ from aiesim.dtypes import WORD_BITS
 from aiesim.engine.lowering.stage import LoweredStage
 from aiesim.engine.lowering.transfers import ShimDescriptor
 from aiesim.faults import UnwrittenError
-from aiesim.program.fabric import Task
 from aiesim.program.model import DramTensor, HostCopy, Program
 
 
@@ -34,23 +33,42 @@ class DramCoverage:
         self._blank = {t.name: t for t in program.tensors if t.kind in ("output", "scratch")}
         self._with_values = read is not None
         self._elements: Counter[str] = Counter()  # written, some perhaps more than once
+        # For each stage: the tensors that must have been written before it, and what it writes.
+        self._uses: dict[int, tuple[set[str], Counter[str]]] = {}
         self._marks = {
             name: _margins(self._blank[name]) for name in self._blank.keys() & (read or set())
         }
 
-    def after_stage(self, lowered: LoweredStage) -> None:
+    def after_stage(self, index: int, lowered: LoweredStage) -> None:
+        needs, writes = self._uses[index] = set(), Counter()
         for access in sorted(self._accesses(lowered), key=lambda each: each[:2]):
-            descriptor = access.descriptor.source
-            if access.reads:
-                self._check_read(access)
-                continue
-            self._elements[descriptor.buffer] += descriptor.length * access.runs
-            if descriptor.buffer in self._marks:
-                self._marks_under(access)[...] = True
+            name = access.descriptor.tensor.name
+            if not access.reads:
+                writes[name] += access.descriptor.source.length * access.runs
+                if name in self._marks:
+                    self._marks_under(access)[...] = True
+            elif name in self._marks:
+                self._check_read(access, bool(self._marks_under(access).all()))
+            elif name not in writes:
+                needs.add(name)
+                self._check_read(access, name not in self._blank or self._elements[name] > 0)
+        self._elements.update(writes)
+
+    def repeat(self, original: int, renamed: Mapping[str, str]) -> None:
+        """Counts a stage of a timing-only run that does to other tensors what `original` did."""
+        needs, writes = self._uses[original]
+        for name in sorted(renamed[each] for each in needs):
+            if name in self._blank and not self._elements[name]:
+                raise UnwrittenError(
+                    f"read of unwritten memory: a shim reads {name}, none of which has been "
+                    "written; await the transfers that write it first"
+                )
+        self._elements.update({renamed[name]: count for name, count in writes.items()})
 
     def after_host_copy(self, copy: HostCopy) -> None:
         self._require_whole(copy.source)
         self._blank.pop(copy.target, None)
+        self._marks.pop(copy.target, None)
 
     def at_end(self) -> None:
         for name, tensor in self._blank.items():
@@ -60,21 +78,22 @@ class DramCoverage:
     def _accesses(self, lowered: LoweredStage) -> Iterator[_Access]:
         """Each at the cycle that counts: a write's end and a read's start, if they run but once."""
         for each in lowered.in_dram:
-            if each.tensor.name in self._blank:
-                row = lowered.transfers.descriptors[each.row]
+            if self._with_values and each.tensor.name not in self._marks:
+                continue
+            row = lowered.transfers.descriptors[each.row]
+            if row.runs:
                 cycle = row.began if each.reads == (row.runs == 1) else row.ended
-                if row.runs:
-                    yield _Access(cycle, each.reads, each, row.runs)
+                yield _Access(cycle, each.reads, each, row.runs)
 
     def _marks_under(self, access: _Access) -> NDArray[np.bool_]:
         marks = self._marks[access.descriptor.tensor.name]
         return access.descriptor.words_in(marks)[: access.runs]
 
-    def _check_read(self, access: _Access) -> None:
-        channel, descriptor = access.descriptor.task.channel, access.descriptor.source
-        name = descriptor.buffer
-        if self._marks_under(access).all() if self._with_values else self._elements[name]:
+    def _check_read(self, access: _Access, is_written: bool) -> None:
+        if is_written:
             return
+        channel, descriptor = access.descriptor.task.channel, access.descriptor.source
+        name = access.descriptor.tensor.name
         line = "" if descriptor.line is None else f"line {descriptor.line}, "
         raise UnwrittenError(
             f"read of unwritten memory: {channel} ({line}descriptor {descriptor.id}) at "
@@ -100,13 +119,3 @@ def _margins(tensor: DramTensor) -> NDArray[np.bool_]:
     end = tensor.offset + tensor.view.span
     marks[tensor.offset * bits // WORD_BITS : -(-end * bits // WORD_BITS)] = False
     return marks
-
-
-def read_by_shims(program: Program) -> set[str]:
-    return {
-        descriptor.buffer
-        for stage in program.stages
-        for task in (*stage.tasks, *stage.sequence)
-        if isinstance(task, Task) and task.channel.tile.row == 0
-        for descriptor in (task.chain if task.channel.direction == "MM2S" else ())
-    }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,10 +11,11 @@ from aiesim.dtypes import WORD_BITS
 from aiesim.engine import tables as t
 from aiesim.engine.limits import MAX_TRACE_SPANS
 from aiesim.engine.lowering.stage import LoweredStage
+from aiesim.engine.series import StageSeries, joined
 from aiesim.jit.rows import table_over
 from aiesim.program.fabric import Channel
 from aiesim.report import measurements as m
-from aiesim.report.model import Activity, Series, Span, Trace
+from aiesim.report.model import Activity, Span, Trace
 
 _REASONS = {
     t.CONFLICT: m.BANK_CONFLICT,
@@ -37,12 +39,13 @@ _OWN_DELAYS = (t.WORKING, t.SCALAR, t.CONFLICT, t.DRAM, t.LOCKS, t.SETUP)  # tha
 class Recorder:
     """One clock runs through all the stages, and stands still between them."""
 
-    def __init__(self, trace: bool, first_cycle: int = 0) -> None:
+    def __init__(self, first_cycle: int, traces: bool = False, measures: bool = True) -> None:
+        self.traces = traces
+        self.warnings: list[str] = []
+        self._measures = measures
         self._cycle = first_cycle
         self._stages: list[m.StageMeasurements] = []
-        self._series = np.zeros((t.SERIES, t.BINS), np.int64)
-        self._bin_bits = 0
-        self._trace = trace
+        self._series: list[StageSeries] = []  # of each stage
         self._spans: list[Span] = []
         self._cut_at: int | None = None
 
@@ -60,8 +63,10 @@ class Recorder:
             machine.now = self._cycle
         machine.span_count = machine.span_room = 0
         lowered.calls.start_counting()
-        machine.series, machine.bin_bits = table_over(self._series), self._bin_bits
-        if self._trace and self._cut_at is None:
+        self._bins = np.zeros((t.SERIES, t.BINS), np.int64)
+        machine.series = table_over(self._bins)
+        machine.series_start, machine.bin_bits = self._cycle, 0
+        if self.traces and self._cut_at is None:
             machine.span_room = max(1, MAX_TRACE_SPANS - len(self._spans))
             self._span_rows = np.zeros((machine.span_room, len(t.SpanRow._fields_)), np.int64)
             machine.spans = table_over(self._span_rows, t.SpanRow)
@@ -69,6 +74,10 @@ class Recorder:
     def collect(self, lowered: LoweredStage, warnings: tuple[str, ...]) -> None:
         machine = lowered.machine
         end = machine.actors[t.HOST].clock
+        self.warnings += warnings
+        if not self._measures:
+            self._cycle = end
+            return
         reasons = _REASONS | {number: name for name, number in lowered.locks.reasons.items()}
         if machine.span_count:
             self._collect_spans(lowered, reasons, end)
@@ -90,12 +99,18 @@ class Recorder:
             warnings=warnings,
         )
         self._stages.append(measured)
-        self._cycle, self._bin_bits = end, machine.bin_bits
+        self._series.append(StageSeries(self._bins, machine.bin_bits))
+        self._cycle = end
 
-    def skip(self, lowered: LoweredStage) -> None:
-        """Moves the clock on past a stage that is not to be measured."""
-        machine = lowered.machine
-        self._cycle, self._bin_bits = machine.actors[t.HOST].clock, machine.bin_bits
+    def repeat(self, original: int) -> None:
+        """Counts a stage that does just what an earlier one did, and so need not be simulated."""
+        if not self._measures:
+            return
+        measured, index = self._stages[original], len(self._stages)
+        activity = tuple(replace(each, stage=index) for each in measured.activity)
+        self._stages.append(replace(measured, start_cycle=self._cycle, activity=activity))
+        self._series.append(self._series[original])
+        self._cycle += measured.cycles
 
     def _collect_spans(self, lowered: LoweredStage, reasons: dict[int, str], end: int) -> None:
         machine = lowered.machine
@@ -114,9 +129,9 @@ class Recorder:
             self._cut_at = machine.trace_cut_at
 
     def measurements(self) -> m.Measurements:
-        bins = self._series[:, : -(-self._cycle >> self._bin_bits)]
-        series = Series(1 << self._bin_bits, *map(tuple, bins.tolist()))
-        trace = Trace(tuple(self._spans), self._cut_at) if self._trace else None
+        starts = (stage.start_cycle for stage in self._stages)
+        series = joined(zip(starts, self._series, strict=True), self._cycle)
+        trace = Trace(tuple(self._spans), self._cut_at) if self.traces else None
         return m.Measurements(tuple(self._stages), series, trace)
 
 
@@ -128,7 +143,7 @@ def _work(lowered: LoweredStage, actor: int, reason: int, subject: int) -> str:
     if actor >= lowered.first_core:
         return lowered.stage.kernels[subject].name
     buffer = lowered.transfers.descriptor_sources[subject].buffer
-    return lowered.logical_names.get(buffer, buffer)
+    return lowered.logical_names.get(buffer) or lowered.renamed.get(buffer, buffer)
 
 
 def _activity(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -51,11 +51,11 @@ class Services:
             machine.log, machine.log_limit = matrix_over(self._log), _LOG_ROWS
         self._start_cores()
 
-    def load_again(self, written: Written) -> None:
+    def load_again(self, written: Written, renamed: Mapping[str, str]) -> None:
         """Puts the configuration back on the array, as it was before its first sequence."""
-        self._lowered.load_again(written)
+        self._lowered.load_again(written, renamed)
         if self._datapath:
-            self._datapath.load_again(self._compiled)
+            self._datapath.load_again(self._compiled, renamed)
         self._start_cores()
 
     def _start_cores(self) -> None:

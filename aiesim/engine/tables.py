@@ -406,6 +406,7 @@ class Machine(Row):
 
     tallies: Pointer[int]
     series: Pointer[int]
+    series_start: int  # the cycle at which the first bin starts
     bin_bits: int
     spans: Pointer[SpanRow]
     span_count: int

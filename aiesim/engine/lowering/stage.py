@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise, starmap
 from math import prod
 from typing import Any
 
@@ -43,17 +43,19 @@ from aiesim.program.model import (
 class LoweredStage:
     """One configuration of the array, with the sequences of the stages that share it.
 
-    `stage` has all those sequences in a row. `written` is what earlier stages left in the chip's
-    memories.
+    `stage` has all those sequences in a row, and `sequences` has each one's range by the key of
+    its stage. `written` is what earlier stages left in the chip's memories.
     """
 
     def __init__(
-        self, program: Program, stages: Sequence[Stage], written: Written, with_values: bool
+        self, program: Program, stages: Mapping[int, Stage], written: Written, with_values: bool
     ) -> None:
-        stage = replace(stages[0], sequence=tuple(op for each in stages for op in each.sequence))
+        sequences = [each.sequence for each in stages.values()]
+        stage = replace(stages[min(stages)], sequence=tuple(chain.from_iterable(sequences)))
         self.device, self.stage, self.foreign = program.device, stage, program.foreign
-        stops = accumulate((len(each.sequence) for each in stages), initial=0)
-        self.sequences = [range(*ends) for ends in pairwise(stops)]
+        stops = accumulate(map(len, sequences), initial=0)
+        self.sequences = dict(zip(stages, starmap(range, pairwise(stops)), strict=True))
+        self.renamed: Mapping[str, str] = {}  # the tensors that stand in for the sequences' own
         self.pause = range(len(stage.sequence), len(stage.sequence) + 1)  # between two runs
         self.footprints = Footprints(self.device)
         self.logical_names = {each.name: each.allocation or each.name for each in stage.buffers}
@@ -113,9 +115,9 @@ class LoweredStage:
             (machine.registers, len(self.code.registers)),
         ]
 
-    def load_again(self, written: Written) -> None:
+    def load_again(self, written: Written, renamed: Mapping[str, str]) -> None:
         """Undoes all that has run, and keeps the prices of the calls."""
-        machine = self.machine
+        machine, self.renamed = self.machine, renamed
         for table, contents in self._as_loaded:
             ctypes.memmove(table, contents, len(contents))
         if machine.with_values:
@@ -132,7 +134,8 @@ class LoweredStage:
         if sequence not in self._in_dram:
             tasks = [op.task for at in sequence if (op := machine.host_ops[at]).kind == t.PUSH]
             self._in_dram[sequence] = tasks, self.transfers.in_dram(tasks)
-        tasks, self.in_dram = self._in_dram[sequence]
+        tasks, in_dram = self._in_dram[sequence]
+        self.in_dram = self.transfers.on_tensors(in_dram, self.renamed) if self.renamed else in_dram
         if machine.interrupt != t.FINISHED:
             return
         for task in map(machine.tasks.__getitem__, tasks):

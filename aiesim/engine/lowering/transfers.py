@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -235,6 +235,15 @@ class Transfers:
             for number in (*self._loaded_tasks, *pushed)
             if (task := self.task_sources[number]).channel.tile.row == 0
             for index, descriptor in enumerate(task.chain, self.tasks[number].first_descriptor)
+        ]
+
+    def on_tensors(
+        self, descriptors: Iterable[ShimDescriptor], renamed: Mapping[str, str]
+    ) -> list[ShimDescriptor]:
+        tensors = {old: self._tensors[new] for old, new in renamed.items()}
+        return [
+            ShimDescriptor(row, task, source, tensors[old.name])
+            for row, task, source, old in descriptors
         ]
 
     def task_of(self, descriptor: int) -> Task:

@@ -38,6 +38,9 @@ def _trace(machine: Machine, actor: Actor, reason: int, cycles: int) -> None:
 def plot(machine: Machine, series: int, start: int, end: int, amount: int) -> None:
     """Spreads an amount evenly over the bins of a series from `start` to `end`."""
     bins = machine.series
+    end -= machine.series_start
+    start = start - machine.series_start if start > machine.series_start else 0
+    end = end if end > start else start
     while end >> machine.bin_bits >= BINS:
         machine.bin_bits += 1
         index = 0

@@ -7,11 +7,21 @@ import numpy as np
 import pytest
 
 from aiesim.arrays import random_array
+from aiesim.cores.dram import HostBuffer
+from aiesim.engine.turns import plan_turns
 from aiesim.errors import RefusedError
 from aiesim.faults import DeadlockError, RaceError, UnwrittenError
 from aiesim.program.code import FOREVER, BufferRef, Carried, For, Let, Load, Store, Var, forever
 from aiesim.program.fabric import Buffer, Descriptor, Lock, Stride, Task, TokenRoute
-from aiesim.program.model import Await, Program, ResetChannel, RestartCore, SetLock, WriteWord
+from aiesim.program.model import (
+    Await,
+    HostCopy,
+    Program,
+    ResetChannel,
+    RestartCore,
+    SetLock,
+    WriteWord,
+)
 from aiesim.program.sharing import on_tensors
 from aiesim.simulation import simulate, simulate_runs
 from tests.aiesim.engine import rig
@@ -199,20 +209,23 @@ def test_a_loop_may_end_on_a_value():
     assert simulate(rig.scalar_program([loop, Store(Var("last"), B, (0,))], 1)).outputs["y"] == 192
 
 
-@ENGINES
-def test_a_configuration_that_comes_back_starts_afresh_and_takes_the_same_time(engine):
+def layers(names=("x", "t1", "t2", "t3", "t4", "y")):
+    """Five stages on two configurations, from each tensor to the next. Three of them add 1."""
     (add,), (relay,) = rig.pipeline(tiles=3, loops=FOREVER).stages, rig.relay(192).stages
-    names = "x", "t1", "t2", "t3", "t4", "y"
+    pairs = zip([add, relay, add, add, relay], pairwise(names), strict=True)
     stages = [
         replace(stage, name=target, sequence=on_tensors(stage.sequence, {"x": source, "y": target}))
-        for stage, (source, target) in zip(
-            [add, relay, add, add, relay], pairwise(names), strict=True
-        )
+        for stage, (source, target) in pairs
     ]
     kinds = "input", *["scratch"] * 4, "output"
     tensors = tuple(rig.tensor(*each, 192) for each in zip(names, kinds, strict=True))
+    return Program(rig.DEVICE, tensors, tuple(stages))
+
+
+@ENGINES
+def test_a_configuration_that_comes_back_starts_afresh_and_takes_the_same_time(engine):
     x = np.arange(192)
-    result = simulate(Program(rig.DEVICE, tensors, tuple(stages)), {"x": x}, engine=engine, runs=2)
+    result = simulate(layers(), {"x": x}, engine=engine, runs=2)
     assert np.array_equal(result.outputs["y"], x + 3)
     adding, relaying = (simulate(each).report.cycles for each in (rig.pipeline(3), rig.relay(192)))
     assert [each.cycles for each in result.report.stages] == [
@@ -231,3 +244,39 @@ def test_an_input_that_is_left_out_of_a_later_run_keeps_its_bytes():
         rig.pipeline(loops=FOREVER), lambda run: {} if run else {"x": x}, runs=2
     )
     assert all(np.array_equal(each.outputs["y"], x + 1) for each in results)
+
+
+def test_a_repeated_stage_is_measured_as_if_it_had_been_simulated():
+    program = layers()
+    assert [turn.original for turn in plan_turns(program)] == [0, 1, 0, 0, 1]
+    unshared = simulate(replace(program, foreign=True), trace=True)
+    assert simulate(program, timing_only=True).report == unshared.report
+    traced = simulate(program, trace=True)
+    assert (traced.report, traced.trace) == (unshared.report, unshared.trace)
+    assert sum(traced.report.series.dram_write_bytes) == 5 * 192 * 4
+
+
+@pytest.mark.parametrize("timing_only", [False, True])
+def test_a_repeated_stage_may_not_read_what_nothing_wrote(timing_only):
+    program = layers()
+    skipping = replace(program, steps=program.steps[:2] + program.steps[3:])
+    with pytest.raises(UnwrittenError, match=r"stage t4: read of unwritten memory.* t3"):
+        simulate(skipping, timing_only=timing_only)
+
+
+def test_a_stage_that_works_in_place_repeats_none_that_does_not():
+    first, *_ = layers().steps
+    in_place = replace(first, sequence=on_tensors(first.sequence, {"x": "t1"}))
+    assert plan_turns(replace(layers(), steps=(first, in_place)))[1].original == 1
+
+
+def test_the_host_copies_a_kept_input_once_and_a_new_one_again(monkeypatch):
+    program, x = layers(), np.arange(192)
+    program = replace(program, steps=(HostCopy("pack", "x", "t1"), *program.steps[1:]))
+    placed, place = [], HostBuffer.place
+    monkeypatch.setattr(
+        HostBuffer, "place", lambda own, array: placed.append(own.tensor.name) or place(own, array)
+    )
+    results = simulate_runs(program, [{"x": x}, {}, {"x": -x}].__getitem__, runs=3)
+    assert np.array_equal([each.outputs["y"] for each in results], [x + 2, x + 2, 2 - x])
+    assert placed == ["x", "t1", "x", "t1"]
