@@ -1,7 +1,7 @@
 """Runs a ResNet-18 with the weights of timm/resnet18.a1_in1k, in bf16 and quantised to i8.
 
-pip install huggingface_hub onnx onnxruntime scikit-image
-python benchmarks/resnet18.py [--device npu2] [--keep FOLDER]
+pip install scikit-image
+python -m benchmarks.resnet18 [--device npu2] [--keep FOLDER]
 
 Nothing may be left on the host, and each photograph must get onnxruntime's top class.
 """

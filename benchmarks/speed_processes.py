@@ -60,6 +60,10 @@ class Sandbox:
         (self.folder / name).write_text(text)
         return self.folder / name
 
+    def floor(self) -> tuple[str | Path, ...]:
+        """The command whose time is the floor, and whose peak memory is that of an idle process."""
+        return sys.executable, self.write("floor.py", _FLOOR)
+
     def gemm(self, m: int, n: int, k: int) -> Path:
         return self.write(f"{m}x{n}x{k}.yaml", yaml.safe_dump(gemm(m, n, k)))
 
@@ -68,7 +72,7 @@ class Sandbox:
 
 
 def process_rows(sandbox: Sandbox, rounds: int, peers: Sequence[str]) -> Iterator[Row]:
-    commands = [(_AIESIM, "run", DEMO), (sys.executable, sandbox.write("floor.py", _FLOOR))]
+    commands = [(_AIESIM, "run", DEMO), sandbox.floor()]
     runs = [[sandbox.run(*command) for command in commands] for _ in range(1 + rounds)]
     demo, floor = (min(column) for column in zip(*runs[1:], strict=True))
     yield Row(f"Whole process, aiesim run {DEMO}", demo.seconds, floor.seconds, "the floor", 2)

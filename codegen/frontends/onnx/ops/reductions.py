@@ -8,7 +8,8 @@ from functools import partial
 
 import numpy as np
 
-from aiesim.arrays import Array
+from aiesim.arrays import Array, numpy_dtype
+from aiesim.dtypes import DType
 from codegen.frontends.onnx.node import Lowering, OnnxNode, axis_number
 from codegen.frontends.onnx.ops.elementwise import I32, applied, floats
 from codegen.frontends.onnx.tensors import OnnxTensors, f32_number, has_product, is_float
@@ -196,8 +197,11 @@ def _in_weights(tensors: OnnxTensors, x: OnnxValue, factor: Array) -> OnnxValue 
         return None
     weights, dims = found
     along = factor.reshape([tensors.dims.sizes[dim] if dim in channels else 1 for dim in dims])
-    folded = weights.astype(np.float32) * along.astype(np.float32)
-    rhs = tensors.constant_over(folded, dims, "weights", tensors.builder.type_of(sides[1]))
+    folded = weights.astype(np.float32, copy=False) * along.astype(np.float32)
+    # To save memory they are narrowed at once, but not to f16, where an overflow needs a warning.
+    if (dtype := tensors.builder.type_of(sides[1])) is DType.BF16:
+        folded = folded.astype(numpy_dtype(dtype))
+    rhs = tensors.constant_over(folded, dims, "weights", dtype)
     assert isinstance(x.expr, Reduce)
     return x.with_expr(product(sides[0], rhs, x.expr.over))
 
