@@ -14,7 +14,7 @@ from aiesim.documents.reading import MAX_BYTES, parse_document
 from aiesim.errors import RefusedError
 from aiesim.mlir.text import MAX_CHARACTERS, is_mlir_aie
 from codegen.design.examples import ONNX_SUFFIXES, find_file
-from codegen.design.model import Design, build_design, translated_design
+from codegen.design.model import Design, build_design, chosen_device, translated_design
 from codegen.design.onnx_models import load_onnx
 
 _MLIR_LINE = re.compile(
@@ -64,5 +64,7 @@ def _load_linalg(path: Path, overrides: dict[str, object]) -> Design:
         raise RefusedError(f"{path}: is a finished MLIR-AIE program; only `aiesim run` takes it")
     from codegen.frontends.linalg.translation import translate  # xDSL is slow to import
 
-    translation = translate(text, str(path), overrides.pop("function", None))
+    translation = translate(
+        text, str(path), chosen_device(overrides), overrides.pop("function", None)
+    )
     return translated_design(translation, str(path), overrides)

@@ -97,6 +97,13 @@ def build_design(document: Document, folder: Path, overrides: Mapping[str, objec
     return design
 
 
+def chosen_device(overrides: Mapping[str, object]) -> Device:
+    """The device that a translated design will have, which a front end needs beforehand."""
+    own = {key: value for key, value in overrides.items() if key.partition(".")[0] == "device"}
+    document = apply_overrides(Document({"device": DEFAULT_DEVICE}, ""), own)
+    return load_device(document.part("device"))
+
+
 def translated_design(
     translation: Translation, source: str, overrides: Mapping[str, object]
 ) -> Design:

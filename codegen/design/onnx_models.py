@@ -10,14 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from aiesim.device.loading import load_device
-from aiesim.device.model import Device
-from aiesim.documents.model import Document
 from aiesim.dtypes import DType
 from aiesim.errors import RefusedError
-from codegen.design.format import DEFAULT_DEVICE
-from codegen.design.model import Design, translated_design
-from codegen.design.overrides import apply_overrides
+from codegen.design.model import Design, chosen_device, translated_design
 
 _FLOATS = (DType.BF16, DType.F16, DType.F32)
 
@@ -37,7 +32,8 @@ def load_onnx(path: Path, overrides: dict[str, Any]) -> Design:
     dtype, shapes = float_type(overrides.pop("dtype", None)), overrides.pop("shapes", {})
     if not isinstance(shapes, Mapping):
         raise RefusedError("shapes must give each input's name a shape; use --shape x=1x3x224x224")
-    device = model_device(overrides)
+    check_overrides(overrides)
+    device = chosen_device(overrides)
     model = load_model(path)
     translator = Translator(model, complete_inputs(model, {}, shapes, seed=0)[0], dtype, device)
     segment = translator.next_segment()
@@ -72,14 +68,6 @@ def float_type(name: object) -> DType | None:
     raise RefusedError(
         f"--dtype {name}: choose from {', '.join(_FLOATS)}. To run in integers, quantise the model"
     )
-
-
-def model_device(overrides: Mapping[str, object]) -> Device:
-    """The device that a model runs on, which decides what is left to the host."""
-    check_overrides(overrides)
-    own = {key: value for key, value in overrides.items() if key.partition(".")[0] == "device"}
-    document = apply_overrides(Document({"device": DEFAULT_DEVICE}, ""), own)
-    return load_device(document.part("device"))
 
 
 def check_overrides(overrides: Mapping[str, object]) -> None:

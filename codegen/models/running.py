@@ -17,8 +17,8 @@ from numpy.typing import ArrayLike
 from aiesim.arrays import Array
 from aiesim.errors import RefusedError
 from codegen.design.examples import find_file
-from codegen.design.model import translated_design
-from codegen.design.onnx_models import float_type, model_device, nothing_to_run
+from codegen.design.model import chosen_device, translated_design
+from codegen.design.onnx_models import check_overrides, float_type, nothing_to_run
 from codegen.frontends.onnx.inputs import complete_inputs
 from codegen.frontends.onnx.model import load_model, node_name, operator
 from codegen.frontends.onnx.translation import Translator
@@ -58,8 +58,8 @@ def run_model(
     `overrides` set the device and the schedule. Inputs that are not given are seeded random values.
     `progress` is called with what is being done and, if that is known, the share of it done.
     """
-    device = model_device(overrides := overrides or {})
-    narrow, file = float_type(dtype), find_file(path)
+    check_overrides(overrides := overrides or {})
+    device, narrow, file = chosen_device(overrides), float_type(dtype), find_file(path)
     progress("Translating", None)
     model = load_model(file)
     arrays, warnings = complete_inputs(model, inputs or {}, shapes or {}, seed)

@@ -55,10 +55,12 @@ Bindings = dict[SSAValue, Meaning]
 
 
 class Interpreter:
-    def __init__(self, parser: LinalgParser, functions: Mapping[str, func.FuncOp]) -> None:
+    def __init__(
+        self, parser: LinalgParser, functions: Mapping[str, func.FuncOp], tensors: LinalgTensors
+    ) -> None:
         self.parser = parser
         self.functions = functions
-        self.tensors = LinalgTensors()
+        self.tensors = tensors
         self.math = Arithmetic(self.tensors)
         self.operations = self.depth = 0
         self.positions: list[Expr | None] = []  # along the loops whose body is being run

@@ -67,12 +67,12 @@ def concatenated(tensors: LinalgTensors, pieces: Sequence[LinalgValue], at: int)
 def _beside(
     tensors: LinalgTensors, piece: LinalgValue, axes: Sequence[Dim], at: int
 ) -> LinalgValue:
-    """The piece, or else a copy of it, with the dims `axes` on each axis but one."""
+    """The piece, or else another reading of it, with the dims `axes` on each axis but one."""
     for i, (axis, own) in enumerate(zip(axes, piece.axes, strict=True)):
         if own.parts:
             raise UnsupportedError("it takes no collapsed axis; expand it again first")
         if i != at and not axis.merge(own):
-            return _beside(tensors, tensors.copy(piece), axes, at)
+            return _beside(tensors, tensors.over_new_dims(piece), axes, at)
     return piece
 
 

@@ -98,7 +98,7 @@ def _line_up(
         elif not varies:
             loops[at].take_size(axis)
         elif not loops[at].merge(axis):
-            return _line_up(tensors, tensors.copy(operand), indexing, loops)
+            return _line_up(tensors, tensors.over_new_dims(operand), indexing, loops)
     return operand.term
 
 

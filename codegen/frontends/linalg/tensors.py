@@ -2,7 +2,7 @@
 
 In linalg each op numbers its own loops, while a workload's dims have one name throughout. So axes
 that one loop walks together are merged into one dim, and the loops of one op are kept apart. A
-value that cannot be read both ways, as X in `X + X @ W`, is copied with dims of its own.
+value that cannot be read both ways, as X in `X + X @ W`, is read again over dims of its own.
 """
 
 from __future__ import annotations
@@ -111,7 +111,8 @@ class StoredTensor:
 class LinalgTensors:
     """Until every dim has its name, an expression refers to one by its `key`."""
 
-    def __init__(self) -> None:
+    def __init__(self, follows_subscripts: bool) -> None:
+        self.follows_subscripts = follows_subscripts  # whether the device's DMAs can
         self.stored: dict[str, StoredTensor] = {}
         self.line: int | None = None  # of the op that is being translated
         self._converted: dict[tuple[Expr, DType], Ref] = {}
@@ -177,8 +178,8 @@ class LinalgTensors:
             return DType.I32
         return OPS[expr.op].signature([self.type_of(arg) for arg in expr.args]).result
 
-    def copy(self, value: LinalgValue) -> LinalgValue:
-        """The same value over new dims, with a copy of every tensor that it depends on."""
+    def over_new_dims(self, value: LinalgValue) -> LinalgValue:
+        """The same value, through subscripts or else from a copy of every tensor behind it."""
         dims: dict[Dim, Dim] = {}
 
         def renewed(old: Iterable[Dim]) -> tuple[Dim, ...]:
@@ -188,6 +189,10 @@ class LinalgTensors:
         def renewed_key(key: str) -> str:
             return self.key(*renewed([self.dims[key]]))
 
+        if self._is_worth_subscripts(value):
+            spelt_out = rewrite(value.term.expr, self._with_subscripts)
+            term = replace(value.term, expr=renamed(spelt_out, {}, renewed_key))
+            return LinalgValue(renewed(value.axes), term)
         names: dict[str, str] = {}
         for name in self.needed_by([value.term.expr]):
             tensor = self.stored[name]
@@ -200,6 +205,26 @@ class LinalgTensors:
                 renewed({*self.dims_of(tensor.value), *(dim.root for dim in tensor.dims)})
         expr = renamed(value.term.expr, names, renewed_key)
         return LinalgValue(renewed(value.axes), replace(value.term, expr=expr))
+
+    def _with_subscripts(self, node: Expr) -> Expr:
+        """A plain read of a tensor, with the tensor's own dims as its subscripts."""
+        if not isinstance(node, Ref) or node.subscripts or not self.stored[node.name].dims:
+            return node
+        dims = self.stored[node.name].dims
+        return Ref(node.name, tuple(Affine.of(self.key(dim.root)) for dim in dims))
+
+    def _is_worth_subscripts(self, value: LinalgValue) -> bool:
+        """A copy of an argument or of elementwise work costs nothing, and one of a sum does."""
+        behind = (self.stored[name].value for name in self.needed_by([value.term.expr]))
+        has_sum = any(isinstance(node, Reduce) for each in behind if each for node in walk(each))
+        is_static = all(dim.size for dim in self.dims_of(value.term.expr))
+        return self.follows_subscripts and is_static and has_sum
+
+    def subscripted(self, results: Iterable[Expr]) -> set[str]:
+        """The tensors that these results, or any tensor's value, read through subscripts."""
+        values = (*results, *(each.value for each in self.stored.values() if each.value))
+        nodes = (node for value in values for node in walk(value))
+        return {node.name for node in nodes if isinstance(node, Ref) and node.subscripts}
 
     def needed_by(self, exprs: Iterable[Expr]) -> list[str]:
         """The tensors that expressions depend on, each after those that it uses."""

@@ -7,6 +7,7 @@ from collections import Counter
 from xdsl.dialects import func
 
 from aiesim.arrays import numpy_dtype
+from aiesim.device.model import Device
 from aiesim.documents.model import suggestion
 from aiesim.errors import RefusedError
 from aiesim.mlir.text import TextError
@@ -19,18 +20,18 @@ from codegen.frontends.linalg.tensors import (
     UnsupportedError,
     renamed,
 )
-from codegen.frontends.translation import Translation
+from codegen.frontends.translation import Translation, follows_subscripts
 from codegen.workload.builder import Builder
 from codegen.workload.model import Ref
 
 
-def translate(text: str, source: str, function: object = None) -> Translation:
+def translate(text: str, source: str, device: Device, function: object = None) -> Translation:
     """The design that computes `function`, which may be left out if the choice is plain."""
     parser = LinalgParser(text, source)
     functions = [op for op in parser.read().walk() if isinstance(op, func.FuncOp)]
     by_name = {op.sym_name.data: op for op in functions}
     entry = _entry(by_name, function, source)
-    interpreter = Interpreter(parser, by_name)
+    interpreter = Interpreter(parser, by_name, LinalgTensors(follows_subscripts(device)))
     results = interpreter.run(entry)
     try:
         return _Writer(interpreter.tensors, results, source).translation()
@@ -66,8 +67,9 @@ class _Writer:
             raise UnsupportedError("the function returns nothing; aiesim takes linalg on tensors")
         self.tensors, self.source = tensors, source
         self.names: dict[str, str] = {}  # in the design, where that differs
+        subscripted = tensors.subscripted(result.term.expr for result in results)
         for at, result in enumerate(results):
-            self.names[self._store(result)] = f"result{at}"
+            self.names[self._store(result, subscripted)] = f"result{at}"
         self.outputs = list(self.names)
         self.live = {name: tensors.stored[name] for name in tensors.needed_by(map(Ref, self.names))}
         self.inputs = [name for name, tensor in self.live.items() if tensor.value is None]
@@ -100,7 +102,7 @@ class _Writer:
         unread = tuple(sorted(arguments - set(builder.tensors)))
         return Translation(builder, places, constants, unread, self._warnings())
 
-    def _store(self, result: LinalgValue) -> str:
+    def _store(self, result: LinalgValue, subscripted: set[str]) -> str:
         """The tensor that holds a result: the one that it names, if that will do."""
         if any(axis.parts for axis in result.axes):
             raise UnsupportedError("a result has a collapsed axis; return it expanded again")
@@ -108,7 +110,10 @@ class _Writer:
         dtype = result.term.dtype
         if isinstance(expr, Ref) and not expr.subscripts and expr.name not in self.names:
             tensor = self.tensors.stored[expr.name]
-            if tensor.value and tensor.dtype is dtype and {d.root for d in tensor.dims} == {*roots}:
+            own = [dim.root for dim in tensor.dims]
+            # Subscripts go by position, so a tensor that has any must keep the order of its dims.
+            fits = own == roots if expr.name in subscripted else {*own} == {*roots}
+            if tensor.value and tensor.dtype is dtype and fits:
                 tensor.dims = result.axes
                 return expr.name
         return self.tensors.define(expr, dtype, result.axes).name

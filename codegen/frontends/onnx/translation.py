@@ -25,7 +25,7 @@ from codegen.frontends.onnx.node import OnnxNode
 from codegen.frontends.onnx.ops import LOWERINGS, elementwise, moves, reductions
 from codegen.frontends.onnx.tensors import OnnxTensors, has_product, is_float
 from codegen.frontends.onnx.values import NotOnArray, OnnxValue, reduced_dims
-from codegen.frontends.translation import Translation
+from codegen.frontends.translation import Translation, follows_subscripts
 from codegen.workload.model import Ref, tree_size, walk
 
 _LONGEST_IDIOM = 12  # in nodes: enough for a norm or a gelu that is spelt out
@@ -73,7 +73,7 @@ class Translator:
     def next_segment(self) -> Segment | None:
         """Runs the host's nodes as far as they go. None says that every output is on the host."""
         while self.waiting:
-            tensors = OnnxTensors(self.float_type, follows_subscripts=self.device.mem_rows > 0)
+            tensors = OnnxTensors(self.float_type, follows_subscripts(self.device))
             lowered = set[int]()
             self.waiting = [at for at in self.waiting if not self._take(at, tensors, lowered)]
             later = (name for at in self.waiting for name in names_read(self.model.nodes[at]))

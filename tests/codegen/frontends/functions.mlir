@@ -319,3 +319,28 @@ func.func @slices_and_weights(%a: !f) -> (!f, tensor<4xf32>) {
   %scaled = arith.mulf %row, %w : tensor<4xf32>
   return %turned, %scaled : !f, tensor<4xf32>
 }
+
+func.func private @self_attention(%x: !f, %w: !f) -> !f {
+  %e = tensor.empty() : !f
+  %p = call @times(%x, %w) : (!f, !f) -> !f
+  %keys = linalg.transpose ins(%p : !f) outs(%e : !f) permutation = [1, 0]
+  %s = call @times(%p, %keys) : (!f, !f) -> !f
+  %weights = linalg.softmax dimension(1) ins(%s : !f) outs(%e : !f) -> !f
+  %mixed = call @times(%weights, %p) : (!f, !f) -> !f
+  %r = arith.addf %mixed, %x : !f
+  return %r : !f
+}
+
+func.func @self_attention_twice(%x: !f, %w: !f) -> !f {
+  %0 = call @self_attention(%x, %w) : (!f, !f) -> !f
+  %1 = call @self_attention(%0, %w) : (!f, !f) -> !f
+  return %1 : !f
+}
+
+func.func @transposed_and_sliced(%x: !f, %w: !f) -> (!f, tensor<2x8xf32>) {
+  %e = tensor.empty() : !f
+  %p = call @times(%x, %w) : (!f, !f) -> !f
+  %t = linalg.transpose ins(%p : !f) outs(%e : !f) permutation = [1, 0]
+  %rows = tensor.extract_slice %p[3, 0] [2, 8] [1, 1] : !f to tensor<2x8xf32>
+  return %t, %rows : !f, tensor<2x8xf32>
+}

@@ -125,11 +125,20 @@ def test_a_broadcast_operand_is_folded_or_stored_as_the_schedule_says():
     assert scratch(True) < 6 * 8 * 4 * 2 <= scratch(False)
 
 
-def test_what_a_user_should_know_is_in_the_report():
-    def warnings(name, inputs):
-        return run_design(load_design(FUNCTIONS, {"function": name}), inputs).result.report.warnings
+def test_a_stack_of_self_attention_computes_each_product_once_and_fuses_its_softmax():
+    design = load_design(FUNCTIONS, {"function": "self_attention_twice"})
+    report = run_design(design, timing_only=True).result.report
+    assert (report.macs, len(report.stages)) == (6 * 8**3, 4)
 
-    assert "line 23: this value is read along different dims" in warnings("squared_product", {})[0]
+
+def test_what_a_user_should_know_is_in_the_report():
+    def warnings(name, inputs, device="npu1"):
+        design = load_design(FUNCTIONS, {"function": name, "device": device})
+        return run_design(design, inputs).result.report.warnings
+
+    assert warnings("squared_product", {}) == ()
+    (twice,) = warnings("squared_product", {}, "vc1902")
+    assert "line 23: this value is read along different dims" in twice
     assert "no result depends on input arg2" in warnings("unit_axes", {"arg2": np.ones((8, 8))})
 
 
