@@ -53,6 +53,11 @@ def cache_of(layer: int) -> tuple[str, str]:
     return f"L{layer}_keys", f"L{layer}_values"
 
 
+def cache_bytes(config: ModelConfig, tokens: int) -> int:
+    elements = config.num_hidden_layers * config.key_heads * config.head_size * tokens
+    return 2 * DType.BF16.bytes_of(elements)
+
+
 def prefill(config: ModelConfig, weights: WeightFormat, tokens: int) -> Transformer:
     """All of a prompt at once, with the logits of its last token."""
     return _Decoder(config, weights, tokens, cached=None).network()

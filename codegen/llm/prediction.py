@@ -10,10 +10,11 @@ from typing import Any
 
 from aiesim.errors import RefusedError
 from aiesim.program.model import Program
+from aiesim.program.sharing import tensors_used
 from aiesim.report.model import Report
 from aiesim.simulation import simulate
 from codegen.llm.generation import HOST_WORK
-from codegen.llm.network import Transformer, cache_of
+from codegen.llm.network import Transformer, cache_bytes, cache_of
 from codegen.llm.programs import Deployment
 
 SCHEMA = 1
@@ -96,10 +97,25 @@ def _phase(
     program: Program,
     progress: Callable[[float], None],
 ) -> Phase:
+    report = simulate(program, timing_only=True, progress=progress).report
     layers = range(deployment.config.num_hidden_layers)
-    purposes = dict.fromkeys((*network.weights, *network.matrices), "weights")
-    purposes |= {name: "cache" for layer in layers for name in cache_of(layer)}
-    memory = dict.fromkeys(("weights", "cache", "activations"), 0)
-    for tensor in program.tensors:
-        memory[purposes.get(tensor.name, "activations")] += tensor.nbytes
-    return Phase(program, simulate(program, timing_only=True, progress=progress).report, memory)
+    weights = {*network.weights, *network.matrices}
+    cache = {name for layer in layers for name in cache_of(layer)}
+    sizes = {tensor.name: tensor.nbytes for tensor in program.tensors}
+    others = {name: size for name, size in sizes.items() if name not in weights | cache}
+    memory = {
+        "weights": sum(sizes[name] for name in weights),
+        "cache": cache_bytes(deployment.config, network.workload.sizes["s"]),
+        "activations": _most_alive(program, others),
+    }
+    return Phase(program, report, memory)
+
+
+def _most_alive(program: Program, sizes: dict[str, int]) -> int:
+    """The most bytes that some tensors take at once, each from its first stage to its last."""
+    lives: dict[str, range] = {}
+    for at, stage in enumerate(program.stages):
+        for name in tensors_used(stage.sequence, sizes):
+            lives[name] = range(lives[name].start if name in lives else at, at + 1)
+    stages = range(len(program.stages))
+    return max(sum(sizes[name] for name, life in lives.items() if at in life) for at in stages)
