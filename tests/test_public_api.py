@@ -41,6 +41,7 @@ FLAGS = {
     "--kernel --kernel-flag --kernel-cycles --seed --expect --rtol --atol --sequence --arg --runs",
     "compile": "--output -o --set --shape --device --dump-passes",
     "export": "--output -o --set --shape --device --force",
+    "llm": "--weights --context --prompt --tokens --device --math --out --json",
     "compare": "",
     "tune": "--output -o --budget --keep --objective --set --shape --device --json",
     "sweep": "--vary --out --set --shape --device --scheduler --jobs --tune --budget --pareto",
