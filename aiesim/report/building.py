@@ -100,7 +100,7 @@ def build_report(
     energy = energy_parts(device, report, measurements.stages)
     return replace(
         report,
-        device=with_accuracy(device, report, measurements.stages),
+        device=with_accuracy(program, report, measurements.stages),
         energy_uj=sum(energy.values()) if energy else None,
         energy=energy,
     )

@@ -37,6 +37,9 @@ class Outcome:
     device_cores: int | None = None
     device_memory_bytes: int | None = None
     device_gb_per_s: float | None = None
+    # How far this point's time can be trusted, as in the report.
+    held_out_error_percent: float | None = None
+    unmeasured_share: float | None = None
 
 
 def evaluate(task: str, expected_version: str) -> Outcome:
@@ -89,4 +92,6 @@ def _measure(report: Report, device: Device) -> Outcome:
         device_cores=device.cores,
         device_memory_bytes=device.memory_bytes,
         device_gb_per_s=device.timing.dram.gb_per_s,
+        held_out_error_percent=report.device.held_out_error_percent,
+        unmeasured_share=report.device.unmeasured_share,
     )

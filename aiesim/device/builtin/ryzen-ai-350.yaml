@@ -20,7 +20,7 @@ calibration:
   rules: 2
   coverage:
   - work: matmul
-    dtypes: [bf16, i8]
+    dtypes: [bfp16, i8]
     measurements: 5
     held_out_error_percent: 2.403
   checksum: sha256-3f24aad46d040845

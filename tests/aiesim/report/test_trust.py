@@ -79,9 +79,26 @@ def test_a_switch_is_not_covered():
     program = program_of()
     twice = replace(program, steps=(*program.stages, replace(program.stages[0], name="again")))
     report = report_of(twice, calibration=CLAIM)
-    switching = sum(stage.reconfiguration_us for stage in report.stages)
+    first_load = report.dispatch_us - report_of(program).dispatch_us
+    switching = first_load + sum(stage.reconfiguration_us for stage in report.stages)
     assert report.device.unmeasured_share == pytest.approx(switching / report.time_us)
     assert "switching between stages" in report.device.accuracy
+
+
+def test_a_gap_that_is_most_of_the_time_comes_first():
+    program = program_of(switch="context")
+    other = replace(program_of(size=64).stages[0], name="other")
+    report = report_of(replace(program, steps=(*program.stages, other)), calibration=CLAIM)
+    assert report.device.unmeasured_share > 0.5
+    assert report.device.accuracy.startswith("No measurement of this machine covers")
+
+
+def test_bfp16_matmuls_do_not_vouch_for_bf16_ones():
+    def unmeasured(bfp16):
+        program = program_of(dtype="bf16", device="ryzen-ai-350", bfp16=bfp16)
+        return report_of(program).device.unmeasured_share
+
+    assert unmeasured(bfp16=True) == 0 < unmeasured(bfp16=False)
 
 
 def test_a_plain_chip_names_its_machines():
