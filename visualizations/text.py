@@ -47,6 +47,11 @@ def energy(microjoules: float) -> str:
     return f"{figure(microjoules / scale)} {unit.replace('s', 'J')}"
 
 
+def whole_percent(share: float) -> str:
+    """Rounds a share of a unit's time, as the page's script does."""
+    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+
+
 def percent(share: float) -> str:
     return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
 

@@ -33,7 +33,7 @@ def matmul(device, rows, cols, dims, dtypes=("bf16", "f32"), tile=32):
     }
 
 
-def two_stages():
+def two_stages(share):
     design = matmul("npu1", 2, 2, (128, 128, 128))
     workload = design["workload"]
     workload["dims"]["p"] = 64
@@ -42,7 +42,7 @@ def two_stages():
         "Hidden": {"dims": ["m", "n"], "dtype": "bf16", "value": "relu(A @ B)"}
     }
     workload["outputs"] = {"Y": {"dims": ["m", "p"], "dtype": "f32", "value": "Hidden @ W"}}
-    design["schedule"]["on_chip"] = False
+    design["schedule"] |= {"on_chip": False, "passes": {"share": share}}
     return design
 
 
@@ -57,7 +57,8 @@ DESIGNS = {
     "one core": matmul("npu1", 1, 1, (64, 64, 64)),
     "npu2": matmul("npu2", 4, 8, (256, 256, 128)),
     "400 cores": matmul("vc1902", 8, 50, (128, 800, 32), ("i8", "i32"), tile=16),
-    "two stages": two_stages(),
+    "two stages": two_stages(share=False),
+    "side by side": two_stages(share=True),
     "ragged": matmul("npu1", 4, 4, (13, 19, 17), tile=8),
     "pointwise": pointwise(),
 }

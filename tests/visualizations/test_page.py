@@ -17,9 +17,16 @@ def visit(browse, generated, simulated):
 
     def open_design(name):
         result, code = simulated(name), aiesim.print_program(generated(name))
-        return browse(report_html(result.report, code, trace=result.trace))
+        page = browse(report_html(result.report, code, trace=result.trace))
+        expect(page.locator("#tile")).to_be_visible()
+        return page
 
     return open_design
+
+
+def choose_stage(page, index):
+    page.select_option("#stage", index=index)
+    expect(page.locator("#array .stage-name")).to_contain_text(f"Stage {index + 1} of")
 
 
 def is_in_view(page, selector):
@@ -105,7 +112,7 @@ def test_a_buffer_and_a_stage_lead_to_their_code(visit):
 
 def test_a_reload_keeps_the_choice_and_dark_mode_is_dark(visit):
     page = visit("two stages")
-    page.select_option("#stage", index=1)
+    choose_stage(page, 1)
     page.click("[data-tile='(1, 3)']")
     page.click("nav >> text=Stalls")
     page.emulate_media(color_scheme="dark")
@@ -114,6 +121,14 @@ def test_a_reload_keeps_the_choice_and_dark_mode_is_dark(visit):
     assert "W_local" in page.inner_text("#memory")
     paper = page.evaluate("getComputedStyle(document.body).backgroundColor")
     assert max(map(int, re.findall(r"\d+", paper))) < 50
+
+
+def test_a_stage_opens_on_a_core_of_its_own(visit, simulated):
+    page = visit("side by side")
+    choose_stage(page, 1)
+    assert page.inner_text("#tile h3").endswith("% busy")
+    page.click("[data-tile='(0, 2)']")
+    assert page.inner_text("#tile h3") == "core tile (0, 2), without work in this stage"
 
 
 def test_a_narrow_window_keeps_labels_whole(visit):
@@ -140,17 +155,34 @@ def test_a_failed_check_and_warnings_are_on_the_first_screen(browse, simulated):
         assert is_in_view(page, f"header :text('{text}') >> nth=0")
 
 
-def test_100_stages_put_one_in_the_document(browse, generated):
-    program = generated("one core")
-    stages = tuple(replace(program.stages[0], name=f"s{index}") for index in range(100))
+def test_each_of_100_stages_shows_the_code_that_it_shares(browse, generated):
+    program = generated("two stages")
+    stages = tuple(replace(program.stages[index % 2], name=f"s{index}") for index in range(100))
     program = replace(program, steps=stages)
     result = aiesim.simulate(program, timing_only=True, trace=True)
-    page = browse(report_html(result.report, aiesim.print_program(program), trace=result.trace))
-    assert page.locator(".grid").count() == 1
-    page.select_option("#stage", index=99)
-    expect(page.locator("#code .code")).to_contain_text("@s99")
-    assert page.inner_text("#array .stage-name") == "Stage 100 of 100: s99"
-    expect(page.locator("#waits button").first).to_be_visible()
+    html = report_html(result.report, aiesim.print_program(program), trace=result.trace)
+    assert len(html) < 2_000_000
+    page = browse(html)
+    for index, own, other in (99, "W_local", "A_local"), (2, "A_local", "W_local"):
+        choose_stage(page, index)
+        assert page.locator(".grid").count() == 1
+        assert page.inner_text("#array .stage-name") == f"Stage {index + 1} of 100: s{index}"
+        expect(page.locator("#code .code")).to_contain_text(own)
+        assert other not in page.inner_text("#code .code")
+        expect(page.locator("#waits")).to_contain_text(own)
+
+
+def test_stages_show_their_time_share_and_bound_in_a_narrow_window(visit, simulated):
+    page, report = visit("two stages"), simulated("two stages").report
+    page.set_viewport_size({"width": 400, "height": 800})
+    assert page.locator(".stages th").all_inner_texts()[1:4] == ["Time", "Share", "Bound"]
+    bound = page.locator(".stages th").nth(3).bounding_box()
+    assert bound["x"] + bound["width"] <= 400
+    shares = re.findall(
+        r"([\d.]+)%", page.inner_text("header .long") + page.inner_text(".long + p")
+    )
+    assert len(shares) == len(report.stages) + 1
+    assert sum(map(float, shares)) == pytest.approx(100, abs=0.2)
 
 
 def test_the_picker_switches_stages_and_names_stay_text(browse, oddly_named, odd_name):
@@ -158,7 +190,7 @@ def test_the_picker_switches_stages_and_names_stay_text(browse, oddly_named, odd
     page = browse(report_html(oddly_named, code, name=code, values={odd_name: code}))
     assert "A_local" in page.inner_text("#memory")
     assert "W_local" not in page.inner_text("#memory")
-    page.select_option("#stage", index=1)
+    choose_stage(page, 1)
     page.click("[data-tile='(0, 2)']")
     page.click("#whole-stage")
     assert "W_local" in page.inner_text("#memory")

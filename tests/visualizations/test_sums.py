@@ -1,6 +1,9 @@
 """Figures that a reader would add up or set side by side."""
 
+import re
 from pathlib import Path
+
+import pytest
 
 import aiesim
 import codegen
@@ -26,14 +29,26 @@ def test_a_cores_total_leaves_out_other_cores_buffers():
 
 def test_a_core_has_one_busy_share():
     report = report_of(codegen.generate(codegen.load_design("matmul_bias")))
-    cell = next(cell for cell in array.grid(report, 0).cells if cell.tile == (0, 2))
+    tile = tuple(map(int, re.search(r"core \((\d+), (\d+)\) is busy", report.verdict).groups()))
+    cell = next(cell for cell in array.grid(report, 0).cells if cell.tile == tile)
     assert cell.title.endswith(f" {cell.text} busy")
-    assert f"core (0, 2) is busy {cell.text} " in report.verdict
+    assert f"core {cell.tile} is busy {cell.text} " in report.verdict
+    assert stalls.group_splits(report)[0].gist.startswith(f"{cell.text} busy")
 
 
 def test_no_more_cores_are_busy_than_there_are(result):
-    cores = max(stage.cores for stage in result.report.stages)
-    assert timeline.timeline(result.report).panels[-1].highest <= cores * 1.01
+    cores = {unit.tile for unit in result.report.activity if unit.kind == "core"}
+    assert timeline.timeline(result.report).panels[-1].highest <= len(cores)
+
+
+def test_a_stage_that_stays_loaded_beside_another_is_left_out_of_its_means(simulated):
+    report = simulated("side by side").report
+    for index, stage in enumerate(report.stages):
+        cells = array.grid(report, index).cells
+        loads = [cell.load for cell in cells if cell.load is not None]
+        assert len(loads) == sum(cell.text == "idle" for cell in cells) == stage.cores
+        mean = stalls.group_splits(report, index)[0].shares["busy"]
+        assert mean == pytest.approx(sum(loads) / len(loads))
 
 
 def test_links_are_ranked_within_their_capacity_and_their_tiles_are_not_unused(result):

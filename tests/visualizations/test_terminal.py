@@ -47,6 +47,8 @@ def test_the_summary_gives_the_cost_of_padding_idle_cores_and_host_steps(simulat
     text = "\n".join(printed(summary(report)))
     assert f"Padding {stage.executed_macs - 13 * 19 * 17:,} extra MACs" in text
     assert f"Idle {len(stage.idle_cores)} cores without work" in text
+    report = simulated("400 cores").report
+    text = "\n".join(printed(summary(report)))
     assert report.host_steps
     assert all(step.what in text for step in report.host_steps)
 
@@ -55,7 +57,8 @@ def test_the_summary_gives_stages_reconfiguration_and_scratch(simulated):
     report = simulated("two stages").report
     text = "\n".join(printed(summary(report)))
     last = report.stages[1]
-    assert f"{last.name} 4 {last.cycles:,} {duration(last.reconfiguration_us)}" in text
+    assert f" {duration(last.reconfiguration_us)} {last.cycles:,} 4 " in text
+    assert f"{last.name} {duration(last.time_us)} " in text
     assert "Scratch 32,768 B of DRAM" in text
 
 
@@ -114,7 +117,7 @@ def test_a_comparison_of_different_work_says_so(simulated):
     [
         (None, "a.json: cannot be read"),
         ("device: npu1", "a.json: is not JSON"),
-        ('{"kind": "model"}', "a.json: is of a model that has several designs"),
+        ('{"kind": "model"}', "a.json: is not the whole report of a model"),
         ("[1]", "a.json: not an aiesim report"),
         ('{"schema": 99}', "a.json: the report has schema 99"),
     ],

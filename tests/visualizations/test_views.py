@@ -63,7 +63,7 @@ def test_an_arrow_points_at_its_target(simulated):
 
 
 def test_every_split_is_whole_and_has_its_colours(result):
-    colours = reason_colours(group_splits(result.report, 0))
+    colours = reason_colours(group_splits(result.report, 0, with_idle=True))
     for split in [*group_splits(result.report, 0), *unit_splits(result.report, 0)]:
         assert sum(split.shares.values()) == pytest.approx(1)
         assert set(map(family, split.shares)) <= colours.keys()

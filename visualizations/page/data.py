@@ -15,7 +15,7 @@ from visualizations.views.stalls import BUSY, family, in_order
 def page_data(
     report: Report, trace: Trace | None, code: str, colours: Sequence[Mapping[str, str]]
 ) -> dict[str, Any]:
-    """Spans and code are packed by stage, so that a browser unpacks only what it shows."""
+    """Units, spans and code are packed by stage, so that a browser unpacks only what it shows."""
     units: list[list[dict[str, Any]]] = [[] for _ in report.stages]
     for index, each in enumerate(report.activity):
         units[each.stage].append(_unit(index, each))
@@ -24,17 +24,13 @@ def page_data(
         row = span.start_cycle, span.cycles, span.name, family(span.name) if span.waiting else BUSY
         spans[report.activity[span.activity].stage][span.activity].append([*row, span.ended_by])
     lines = code.splitlines()
-    devices = _devices(lines)
-    ranges = [
-        _code_range(stage, index, devices) if devices else range(len(lines))
-        for index, stage in enumerate(report.stages)
-    ]
+    ranges = _code_ranges(report.stages, lines)
     distinct = list(dict.fromkeys(ranges))
     return {
         "clockMhz": report.device.clock_mhz,
         "cutAt": trace.cut_at_cycle if trace else None,
         "listings": [
-            {"firstLine": each.start + 1, "lines": _packed(lines[each.start : each.stop])}
+            {"firstLine": each.start + 1, "lines": packed(lines[each.start : each.stop])}
             for each in distinct
         ],
         "stages": [
@@ -42,8 +38,8 @@ def page_data(
                 "start": stage.start_cycle,
                 "cycles": stage.cycles,
                 "colours": colours[index],
-                "units": units[index],
-                "spans": _packed(spans[index]),
+                "packedUnits": packed(units[index]),
+                "spans": packed(spans[index]),
                 "listing": distinct.index(ranges[index]),
             }
             for index, stage in enumerate(report.stages)
@@ -62,19 +58,31 @@ def _unit(index: int, activity: Activity) -> dict[str, Any]:
     }
 
 
-def _devices(lines: list[str]) -> list[tuple[str, range]]:
-    """The name and the lines of each `aie.device`. The first also has the module's heading."""
+def _code_ranges(stages: Sequence[StageReport], lines: list[str]) -> list[range]:
+    """Finds the lines of each stage's `aie.device`. The first also has the module's heading.
+
+    Stages may share a device, and then only the driver's `aiex.run`s tell whose it is.
+    """
     starts = [number for number, line in enumerate(lines) if line.startswith("  aie.device(")]
-    names = [re.sub(r'^[^@]*@"?|"? \{$', "", lines[start]) for start in starts]
     edges = [0, *starts[1:], len(lines)]
-    return list(zip(names, map(range, edges, edges[1:]), strict=False))
+    names = [_symbol(lines[start]) for start in starts]
+    devices = dict(zip(names, map(range, edges, edges[1:]), strict=False))
+    runs, configured = [], ""
+    for line in (line.lstrip() for line in lines if "aiex." in line):
+        if line.startswith("aiex.configure "):
+            configured = _symbol(line)
+        elif line.startswith("aiex.run "):
+            runs.append(configured)
+    owners = runs if len(runs) == len(stages) else [stage.name for stage in stages]
+    return [devices.get(owner, range(len(lines))) for owner in owners]
 
 
-def _code_range(stage: StageReport, index: int, devices: list[tuple[str, range]]) -> range:
-    named = (lines for name, lines in devices if name == stage.name)
-    return next(named, devices[min(index, len(devices) - 1)][1])
+def _symbol(line: str) -> str:
+    found = re.search(r'@(?:"((?:[^"\\]|\\.)*)"|([\w$.-]+))', line)
+    return found[1] or found[2] or "" if found else ""
 
 
-def _packed(data: object) -> str:
+def packed(data: object) -> str:
+    """Compresses data into text that the script's `unpack` reads."""
     text = json.dumps(data, separators=(",", ":"))
     return base64.b64encode(gzip.compress(text.encode(), compresslevel=3, mtime=0)).decode()

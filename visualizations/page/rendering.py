@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from aiesim.report.model import Report, Trace
 from visualizations import palette, text
-from visualizations.page.data import page_data
+from visualizations.page.data import packed, page_data
 from visualizations.views import array, facts, memory, roofline, stalls, tables, timeline
 from visualizations.views.stages import by_stage
 
@@ -28,7 +28,7 @@ def report_html(
     """The report as one page, which needs no other file and no network."""
     code, parts = program_text or "", by_stage(report)
     splits = [stalls.group_splits(part) for part in parts]
-    colours = stalls.lasting_colours(splits)
+    colours = stalls.lasting_colours([stalls.group_splits(each, with_idle=True) for each in parts])
     page = environment().get_template("report.html")
     return page.render(
         report=report,
@@ -78,6 +78,7 @@ def environment() -> Environment:
         tables=tables,
         text=text,
         timeline=timeline,
+        packed=packed,
         round_ticks=round_ticks,
         ticks_past=ticks_past,
         log10=log10,

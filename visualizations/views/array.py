@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from aiesim.device.model import Tile, TileKind
 from aiesim.report.model import Report, StageReport
 from visualizations import palette
-from visualizations.text import size
+from visualizations.text import size, whole_percent
 from visualizations.views.stages import by_stage
 
 WHOLE_COLUMNS = 8  # a wider device is cropped to the columns in use
@@ -32,7 +32,7 @@ class Cell:
     tile: Tile
     kind: TileKind
     used: bool
-    idle: bool  # a core that was asked for, and left without work
+    idle: bool  # a core that was asked for or is configured, and has no work
     load: float | None  # a core's busy share of the stage
     crossed: bool  # whether a stream passes through its switch
 
@@ -40,19 +40,23 @@ class Cell:
     def title(self) -> str:
         name = f"{self.kind} tile {self.tile}"
         if self.load is not None:
-            return f"{name}, {self.load:.0%} busy"
+            return f"{name}, {self.text} busy"
+        if self.idle:
+            return f"{name}, without work in this stage"
         return name if self.used else f"{name}, {'passes streams on' if self.crossed else 'unused'}"
 
     @property
     def text(self) -> str:
         if self.load is not None:
-            return f"{self.load:.0%}"
+            return whole_percent(self.load)
         return "idle" if self.idle else self.kind if self.used else "via" * self.crossed
 
     @property
     def colour(self) -> str:
         if self.load is not None:
             return palette.blend(palette.LOAD_RAMP, self.load)
+        if self.idle:
+            return palette.LOAD_RAMP[0]
         return palette.TILES[self.kind] if self.used or self.crossed else "#ffffff"
 
 
@@ -107,7 +111,7 @@ class Grid:
 
     def labels(self) -> Iterator[Label]:
         """The numbers of the columns and rows, and of the links and tiles where there is room."""
-        height = 0.125 if self.labelled else 0.36
+        height = 0.125 if self.labelled else 0.44
         margin = 0.38 + height
         yield from (Label(str(col), col, -margin, height) for col in self.columns)
         yield from (Label(str(row), self.columns.start - margin, row, height) for row in self.rows)
@@ -152,10 +156,11 @@ def _links(part: Report, stage: StageReport, busiest: int) -> list[Link]:
 
 def _cells(part: Report, stage: StageReport, tiles: list[Tile]) -> list[Cell]:
     cycles = max(stage.cycles, 1)
-    loads = {each.tile: each.busy / cycles for each in part.activity if each.kind == "core"}
+    kinds, idle = part.device.row_kinds, set(stage.idle_cores)
+    cores = (each for each in part.activity if each.kind == "core" and each.tile not in idle)
+    loads = {each.tile: each.busy / cycles for each in cores}
     used = {each.tile for each in part.activity} | {buffer.tile for buffer in part.buffers}
     crossed = {end for link in part.links if link.bytes for end in (link.source, link.target)}
-    kinds, idle = part.device.row_kinds, set(stage.idle_cores)
     return [Cell(t, kinds[t.row], t in used, t in idle, loads.get(t), t in crossed) for t in tiles]
 
 

@@ -50,6 +50,15 @@ def time_parts(report: Report) -> dict[str, float]:
     }
 
 
+def outside_stages(report: Report) -> str:
+    """Says where the time goes that no stage's share includes."""
+    parts = time_parts(report)
+    rest = {part: parts[part] for part in ("dispatch", "host steps") if parts[part]}
+    time = sum(rest.values())
+    share = percent(time / report.time_us)
+    return f"The other {duration(time)}, or {share}, is {' and '.join(rest)}." if rest else ""
+
+
 def run_facts(report: Report) -> dict[str, str]:
     parts = (f"{duration(time)} {part}" for part, time in time_parts(report).items() if time)
     lines = {

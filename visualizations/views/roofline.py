@@ -37,7 +37,7 @@ def roofline_chart(report: Report) -> RooflineChart | None:
         roof=((left, left * slope), (ridge, peak), (right, peak)),
         x_decades=x_decades,
         y_decades=_decades(min(rate / 2, left * slope), peak * 1.5),
-        compute_label=f"cores in use: {peak:,.0f}",
+        compute_label=f"the cores' peak: {peak:,.0f} MACs a cycle",
         dram_label=f"DRAM: {slope * report.device.clock_mhz / 1e3:.3g} GB/s",
         run_label=f"this run: {rate / min(peak, intensity * slope):.0%} of the roof",
     )

@@ -8,6 +8,7 @@ from aiesim.device.model import Tile
 from aiesim.report.measurements import IDLE
 from aiesim.report.model import Activity, Report
 from visualizations import palette
+from visualizations.text import whole_percent
 
 BUSY = "busy"
 
@@ -36,7 +37,7 @@ class Split:
         """The busy share and the longest wait."""
         waits = sorted((share, why) for why, share in self.shares.items() if why != BUSY)
         parts = [(self.shares.get(BUSY, 0), BUSY), *waits[-1:]]
-        return ", ".join(f"{share:.0%} {what}" for share, what in parts)
+        return ", ".join(f"{whole_percent(share)} {what}" for share, what in parts)
 
 
 def _split(name: str, cycles: Counter[str], tile: Tile | None = None) -> Split:
@@ -54,17 +55,27 @@ def in_order(reasons: Iterable[str]) -> list[str]:
     return sorted(reasons, key=lambda reason: (reason != BUSY, reason == IDLE, reason.lower()))
 
 
-def group_splits(report: Report, stage: int | None = None) -> list[Split]:
-    """The mean over each kind of unit, in one stage or over the whole run."""
+def group_splits(report: Report, stage: int | None = None, with_idle: bool = False) -> list[Split]:
+    """Takes the mean over each kind of unit, in one stage or over the whole run.
+
+    It leaves out the units that have no work in their stage, such as those of another stage that
+    stays loaded beside it.
+    """
     groups = {name: Counter[str]() for name in GROUPS.values()}
     for activity in report.activity:
-        if stage in (None, activity.stage):
+        if stage in (None, activity.stage) and (with_idle or _has_work(report, activity)):
             place = None if activity.tile is None else report.device.row_kinds[activity.tile.row]
             cycles = groups[GROUPS[place, activity.kind]]
             cycles[BUSY] += activity.busy
             for reason, waited in activity.waits.items():
                 cycles[family(reason)] += waited
     return [_split(name, cycles) for name, cycles in groups.items() if cycles]
+
+
+def _has_work(report: Report, unit: Activity) -> bool:
+    if unit.kind == "core":
+        return unit.tile not in report.stages[unit.stage].idle_cores
+    return unit.kind == "host" or unit.bytes > 0
 
 
 def unit_splits(report: Report, stage: int) -> list[Split]:

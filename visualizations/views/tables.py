@@ -112,17 +112,17 @@ def stages(report: Report) -> Table:
     rows: list[tuple[str, ...]] = []
     for stage, part in zip(report.stages, by_stage(report), strict=True):
         time_us = stage.cycles / report.device.clock_mhz + stage.reconfiguration_us
-        parts = str(stage.cores), f"{stage.cycles:,}", duration(stage.reconfiguration_us)
+        parts = duration(stage.reconfiguration_us), f"{stage.cycles:,}", str(stage.cores)
         whole = duration(time_us), percent(time_us / report.time_us)
         bound = BOUNDS[stage.bound] if stage.bound else ""
-        rows.append((stage.name, *parts, *whole, bound, *map(size, part.dram_bytes())))
-    header = "Stage", "Cores", "Cycles", "Switch", "Time", "Share", "Bound"
+        rows.append((stage.name, *whole, bound, *parts, *map(size, part.dram_bytes())))
+    header = "Stage", "Time", "Share", "Bound", "Switch", "Cycles", "Cores"
     return Table((*header, "DRAM read", "DRAM written"), rows)
 
 
 def tensors(report: Report) -> Table:
     return Table(
-        ("Tensor", "Role", "Home", "Vector width", "K width", "DMA run, bytes"),
+        ("Tensor", "Role", "Kept in", "Vector width", "K width", "DMA run, bytes"),
         [
             (
                 name,

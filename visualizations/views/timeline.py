@@ -8,6 +8,8 @@ from aiesim.report.model import Report
 from visualizations import palette
 from visualizations.text import time_unit
 
+_MOST_MARKED_STAGES = 24
+
 SPREADING = (
     "Bytes are spread evenly over a transfer and its wait for DRAM, "
     "so a bin can exceed DRAM's peak bandwidth."
@@ -39,7 +41,7 @@ class Panel:
 class Timeline:
     unit: str
     edges: list[float]  # of the bins
-    stage_starts: list[tuple[float, str]]  # empty for a single stage
+    stage_starts: list[tuple[float, str]]  # empty for a single stage, or too many to tell apart
     panels: list[Panel]
 
 
@@ -61,11 +63,14 @@ def timeline(report: Report) -> Timeline:
     on_chip = [curve("L1", palette.BLUE, series.l1_bytes, gb_per_s)]
     if any(series.l2_bytes):
         on_chip.append(curve("L2", palette.ORANGE, series.l2_bytes, gb_per_s))
-    busy = [curve("busy", palette.GREEN, series.core_busy_cycles, 1)]
+    # A bin's cycles are rounded, which must not make more cores busy than there are.
+    cores = len({each.tile for each in report.activity if each.kind == "core"})
+    cycles = [min(n, cores * w) for n, w in zip(series.core_busy_cycles, widths, strict=False)]
+    busy = [curve("busy", palette.GREEN, cycles, 1)]
     starts = [(stage.start_cycle / clock_mhz / scale, stage.name) for stage in report.stages]
     return Timeline(
         unit,
         [edge / clock_mhz / scale for edge in edges],
-        starts if len(starts) > 1 else [],
+        starts if 1 < len(starts) <= _MOST_MARKED_STAGES else [],
         [Panel("DRAM, GB/s", dram), Panel("Tile memory DMA, GB/s", on_chip), Panel("Cores", busy)],
     )

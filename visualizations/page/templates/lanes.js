@@ -2,6 +2,7 @@
 
 const LANE = 20;
 const AXIS = 24;
+const REACH = 3; // The pointer finds a span across a gap of so many pixels.
 const WAITS_AT_ONCE = 100;
 
 const lanesView = one("#lanes-view");
@@ -182,7 +183,7 @@ function spanAt(event) {
   if (!unit || event.offsetX < view.gutter || event.offsetY < AXIS) return null;
   const [spans, cycle] = [view.spans.get(unit), cycleAt(event.offsetX)];
   const span = spans[firstAfter(spans, cycle)];
-  return span?.start <= cycle ? span : null;
+  return span?.start <= cycleAt(event.offsetX + REACH) ? span : null;
 }
 
 const LANE_KEYS = {

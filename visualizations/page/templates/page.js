@@ -7,17 +7,31 @@ const cellAt = (tile) => every("[data-tile]").find((cell) => cell.dataset.tile =
 // Each section keeps the parts of all stages, and has the chosen one's in the document.
 const stagedParts = every(".staged").map((place) => ({ place, parts: [...place.children] }));
 
-function showStage(index, tile) {
+let latestStage = 0;
+
+// A packed part is markup that the page's templates wrote, with every name in it escaped.
+async function unpackStage(index) {
+  const stage = DATA.stages[index];
+  stage.units ??= await unpack(stage.packedUnits);
+  for (const { parts } of stagedParts) {
+    const innerHTML = parts[index].dataset.packed && (await unpack(parts[index].dataset.packed));
+    if (parts[index].dataset.packed) parts[index] = element("div", { innerHTML });
+  }
+}
+
+// Without a tile, the chosen one stays if it has work in the new stage.
+async function showStage(index, tile) {
+  latestStage = index;
+  await unpackStage(index);
+  if (latestStage !== index) return;
   chosen.stage = index;
   one("#array").append(tilePanel);
-  for (const { place, parts } of stagedParts) {
-    if (parts[index].content) parts[index] = element("div", {}, parts[index].content);
-    place.replaceChildren(parts[index]);
-  }
+  for (const { place, parts } of stagedParts) place.replaceChildren(parts[index]);
   if (stagePicker) stagePicker.selectedIndex = index;
   every(".stages tr").forEach((row, at) => row.classList.toggle("chosen", at === index + 1));
   one(".side").append(tilePanel);
-  showTile(cellAt(tile) ?? one("[data-tile].core") ?? one("[data-tile]:not(.unused)") ?? one("[data-tile]"));
+  const kept = cellAt(chosen.tile)?.matches(":not(.unused, .idle)") ? chosen.tile : null;
+  showTile(cellAt(tile ?? kept) ?? one("[data-tile].core") ?? one("[data-tile]:not(.unused)") ?? one("[data-tile]"));
   showPanelCode();
   showStageCode();
   showUnits();
@@ -105,7 +119,7 @@ const typedTile = (text) => `(${(text.match(/\d+/g) ?? []).map(Number).join(", "
 function showAddress() {
   const given = new URLSearchParams(location.hash.slice(1));
   const index = Number(given.get("stage")) - 1;
-  showStage(DATA.stages[index] ? index : 0, typedTile(given.get("tile") ?? ""));
+  return showStage(DATA.stages[index] ? index : 0, typedTile(given.get("tile") ?? ""));
 }
 
 function listen() {
@@ -127,7 +141,7 @@ function listen() {
     chooseBuffer(map, every("[data-address]", map)[button.closest("tr").rowIndex - 1]);
   });
   on("click", ".stages button", async (button) => {
-    showStage(button.closest("tr").rowIndex - 1, chosen.tile);
+    await showStage(button.closest("tr").rowIndex - 1);
     await showStageCode();
     (one("#code") ?? one("#array")).scrollIntoView();
   });
@@ -153,13 +167,12 @@ function listen() {
     input.setCustomValidity(`Give a column and a row, from ${cells[0].dataset.tile} to ${cells.at(-1).dataset.tile}.`);
     input.reportValidity();
   });
-  stagePicker?.addEventListener("change", () => showStage(stagePicker.selectedIndex, chosen.tile));
+  stagePicker?.addEventListener("change", () => showStage(stagePicker.selectedIndex));
   one("#units").addEventListener("toggle", showUnits);
   addEventListener("hashchange", showAddress);
   addEventListener("resize", hideCrampedLabels);
 }
 
 if (DATA.stages.length) {
-  listen();
-  showAddress();
+  showAddress().then(listen);
 }
