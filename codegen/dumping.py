@@ -59,7 +59,7 @@ def plans_text(plans: Sequence[Plan]) -> str:
 
 
 def program_text(program: Program, pass_name: str) -> str:
-    """The part of the program that a pass has decided."""
+    """Gives the part of the program that a pass has decided."""
     view = {"allocate_buffers": _addresses, "route_flows": _routes}.get(pass_name, _transfers)
     lines: list[str] = []
     for step in program.steps:
@@ -71,7 +71,7 @@ def program_text(program: Program, pass_name: str) -> str:
 
 
 def loads_text(program: Program) -> str:
-    """Which stages run on each configuration that the host loads."""
+    """Tells which stages run on each configuration that the host loads."""
     lines = []
     for stage in program.stages:
         if not stage.continues:

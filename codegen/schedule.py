@@ -75,7 +75,7 @@ class Schedule(Mapping):
     stages: dict[str, Mapping] = field(default_factory=dict)
 
     def of_stage(self, name: str) -> Mapping:
-        """The stage's own keys, and the common ones wherever it has none."""
+        """Gives the stage's own keys, and the common ones wherever it has none."""
         own = self.stages.get(name, Mapping())
         keys = (key.name for key in fields(Mapping))
         return Mapping(**{key: _overlaid(getattr(self, key), getattr(own, key)) for key in keys})

@@ -52,7 +52,7 @@ def fuse(graph: Graph) -> Graph:
 
 
 def _with_short_dims_whole(graph: Graph, group: Group) -> Group:
-    """A tile holds the pairs that it swaps, and the dims that no word boundary could divide."""
+    """Makes a tile hold the pairs that it swaps, and the dims that no word boundary divides."""
     swapped = (dim for name in group.tile_slices for dim in swapped_dims(graph, name))
     whole = chain(group.whole, swapped, undivided_dims(graph, group))
     return replace(group, whole=tuple(dict.fromkeys(whole)))
@@ -63,13 +63,13 @@ def _is_broadcast(tensor: Tensor, workload: Workload) -> bool:
 
 
 def _unfolded(graph: Graph) -> set[str]:
-    """The broadcasts that the schedule wants stored, even along a dim of size 1, which is gone."""
+    """Finds the broadcasts that the schedule wants stored, even along a dim of size 1."""
     written = () if graph.schedule.passes.fold_broadcast else graph.written.definitions
     return {tensor.name for tensor in written if _is_broadcast(tensor, graph.written)}
 
 
 def _final_reductions(graph: Graph) -> set[str]:
-    """The reductions with a use that does not run along their rows again."""
+    """Gives the reductions with a use that does not run along their rows again."""
     workload, users = graph.workload, users_of(graph.workload)
 
     def is_broadcast_back(name: str, rows: set[str]) -> bool:
@@ -149,7 +149,7 @@ class _Fuser:
         return next((index for index in indices if self._can_join(tensor, index)), None)
 
     def _earliest_stage(self, tensor: Tensor) -> int:
-        """An epilogue takes what its own stage makes. DMAs bring all else, from earlier stages."""
+        """Finds the first stage by which all that DMAs must bring for a tensor is stored."""
         value = value_of(tensor)
         sums = [value] if is_reduction(tensor) else [*products_in(value)]
         online = (Ref(name) for name in reached([value], self.inlined) if name in self.graph.online)
@@ -162,7 +162,7 @@ class _Fuser:
         return earliest
 
     def _is_swap(self, name: str, dims: tuple[str, ...]) -> bool:
-        """Whether a tile with these dims holds all that a slice takes from its source."""
+        """Tells whether a tile with these dims holds all that a slice takes from its source."""
         swapped = swapped_dims(self.graph, name)
         return bool(swapped) and {*swapped, *self.tensors[self.graph.source_of(name)].dims} <= {
             *dims
@@ -185,12 +185,12 @@ class _Fuser:
         return not stage.at_hand.isdisjoint(map(self.graph.source_of, self.needs[tensor.name]))
 
     def _has_scores(self, products: Iterable[Product]) -> bool:
-        """Whether a product inside the tile lies behind an operand, which leaves no room in L1."""
+        """Tells whether a product lies behind an operand, which leaves no room in L1."""
         behind = reached((each.body for each in products), self.inlined)
         return any(products_in(value_of(self.inlined[e])) for e in behind if e in self.inlined)
 
     def _rows_behind(self, tensor: Tensor) -> set[str]:
-        """The dims that a tile must hold whole to compute a tensor in an epilogue."""
+        """Gives the dims that a tile must hold whole to compute a tensor in an epilogue."""
         inlined = (self.inlined.get(name) for name in reached([value_of(tensor)], self.inlined))
         reductions = (e for e in inlined if e and is_reduction(e) and not self._is_running(e))
         return {dim for each in reductions for dim in reduction_of(each).over}

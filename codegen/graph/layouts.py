@@ -133,7 +133,7 @@ class _Builder:
 
 
 def _native_dim(graph: Graph, group: Group, operand: Operand, *others: Role) -> str | None:
-    """The dim that the instruction wants innermost in an operand, or else one of other roles."""
+    """Finds the dim that the instruction wants innermost in an operand."""
     product = group.product_of(operand)
     assert product is not None
     is_by_rows = operand.side == RIGHT and not product.instruction.b_transposed
@@ -141,7 +141,7 @@ def _native_dim(graph: Graph, group: Group, operand: Operand, *others: Role) -> 
 
 
 def _packed_dim(graph: Graph, group: Group, name: str | None) -> str | None:
-    """The dim that is innermost if a loop runs in the instruction's order."""
+    """Gives the dim that is innermost if a loop runs in the instruction's order."""
     if not group.products:
         return None
     if name is None:
@@ -154,7 +154,7 @@ def _innermost(roles: dict[Role, tuple[str, ...]], *wanted: Role) -> str | None:
 
 
 def _transposing_cycles(device: Device, dtype: DType) -> int:
-    """What a transposed load adds to copying a sample tile, bank conflicts included."""
+    """Tells what a transposed load adds to copying a sample tile, bank conflicts included."""
     rows, columns = (Stride(_SAMPLE_SIDE, _SAMPLE_SIDE),), (Stride(_SAMPLE_SIDE, 1),)
     plain, transposed = View(dtype, (rows, columns)), View(dtype, (columns, rows))
     slow, fast = (
@@ -169,7 +169,7 @@ def _ending_in(dim: str, dims: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _loops(group: Group) -> dict[str | None, str]:
-    """Each elementwise loop, with the tensor whose dims it walks."""
+    """Gives each elementwise loop, with the tensor whose dims it walks."""
     operands = (name for _, name in group.operands if group.products and name in group.computed)
     prepared: dict[str | None, str] = {name: name for name in operands}
     return {None: group.name, **prepared}
@@ -191,7 +191,7 @@ def _row_major(graph: Graph, group: Group) -> Group:
 
 
 def _with_orders(graph: Graph, group: Group, orders: dict[str | None, tuple[str, ...]]) -> Group:
-    """A stage with no product has no instruction to give it roles: N is what it walks fastest."""
+    """Sets a stage's loop orders. With no product, N becomes the dim that it walks fastest."""
     if group.products:
         return replace(group, loop_orders=orders)
     dims = orders.get(None, ())
@@ -201,7 +201,7 @@ def _with_orders(graph: Graph, group: Group, orders: dict[str | None, tuple[str,
 
 
 def _order_of_terms(graph: Graph, group: Group, loop: str) -> tuple[str, ...]:
-    """A loop that reduces follows the memory order of its largest input."""
+    """Orders a loop that reduces as its largest input lies in memory."""
     first = group.computed[loop]
     inputs = (graph.workload.tensors[name] for name in group.reads(loop))
     largest = max(inputs, key=lambda tensor: graph.volume(tensor.dims), default=first)

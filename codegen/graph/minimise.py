@@ -25,7 +25,7 @@ class CostTerm(Generic[Variable]):
 def minimise(
     domains: Mapping[Variable, Sequence[str]], terms: Sequence[CostTerm[Variable]]
 ) -> dict[Variable, str]:
-    """The cheapest choice. Between equals, the earlier of a domain's options wins.
+    """Gives the cheapest choice. Between equals, the earlier of a domain's options wins.
 
     The work is exponential only in how tangled the graph is, and dataflow graphs are nearly trees.
     """

@@ -107,7 +107,7 @@ class Group:
 
     @cached_property
     def operands(self) -> tuple[Operand, ...]:
-        """All that a step along K takes. Those on the left come first."""
+        """Gives all that a step along K takes. Those on the left come first."""
         found = [each for product in self.all_products for each in product.operands]
         found += [Operand(LEFT, name) for name in self.running.values() if not self.products]
         return tuple(sorted(dict.fromkeys(found), key=lambda operand: operand.side))
@@ -120,14 +120,14 @@ class Group:
         return next((each for each in self.all_products if operand in each.operands), None)
 
     def results(self, operand: str | None) -> tuple[str, ...]:
-        """The tensors that the loop of an operand gives or, for None, that the epilogue does."""
+        """Lists what an operand's loop computes or, for None, what the epilogue does."""
         if operand is None:
             return tuple(tensor.name for tensor in self.outputs)
         updated = (name for name, loop in self.running.items() if loop == operand)
         return tuple(dict.fromkeys([*updated, operand]))
 
     def reached(self, operand: str | None) -> tuple[str, ...]:
-        """The results of a loop, and every tensor that it computes or reads on its way to them."""
+        """Lists the tensors that some values need, with all that lie behind the computed ones."""
         if operand not in self._reached:
             inside, roots = self.computed, self.results(operand)
             if operand is None:
@@ -137,16 +137,16 @@ class Group:
         return self._reached[operand]
 
     def reads(self, operand: str | None) -> tuple[str, ...]:
-        """The stored tensors behind an operand or, for None, behind the epilogue."""
+        """Gives the stored tensors behind an operand or, for None, behind the epilogue."""
         stored = (name for name in self.reached(operand) if name not in self.computed)
         return tuple(name for name in stored if operand or name not in self.tile_slices)
 
     def tile_reductions(self, operand: str | None) -> tuple[Tensor, ...]:
-        """The reductions that a loop completes inside one tile, each after those that it uses."""
+        """Lists the reductions that a loop completes inside one tile, in order."""
         return tuple(filter(is_reduction, self.milestones(operand)))
 
     def milestones(self, operand: str | None) -> tuple[Tensor, ...]:
-        """What a loop must finish for the whole tile before it can go on, in order."""
+        """Lists what a loop must finish for the whole tile before it can go on, in order."""
         names = {*self.reached(operand)} - {*self.running}
         swapped = self.tile_slices.values() if operand is None else ()
         computed = (tensor for name, tensor in self.computed.items() if name in names)
@@ -174,7 +174,7 @@ class Graph:
         return replace(self, workload=replace(self.workload, definitions=tuple(definitions)))
 
     def pruned(self) -> Graph:
-        """The graph without the temporaries and slices on which no output depends."""
+        """Gives the graph without the temporaries and slices on which no output depends."""
         live = {*self.workload.outputs}
         for tensor in reversed(self.workload.definitions):
             if tensor.name in live:
@@ -190,7 +190,7 @@ class Graph:
         return not is_input and name not in self.workload.outputs
 
     def is_free(self, name: str) -> bool:
-        """Whether the generator may lay a tensor out as it likes: no user or subscript sees it."""
+        """Tells whether a tensor's layout is ours to choose: no user or subscript sees it."""
         return self.is_temporary(name) and name not in self.sliced
 
     @cached_property
@@ -198,7 +198,7 @@ class Graph:
         return frozenset(each.source for each in self.slices.values())
 
     def source_of(self, name: str) -> str:
-        """The tensor in whose memory a slice lies. Any other tensor is its own source."""
+        """Gives the tensor in whose memory a slice lies. Any other tensor is its own source."""
         return self.slices[name].source if name in self.slices else name
 
     def volume(self, dims: Iterable[str]) -> int:
@@ -211,7 +211,7 @@ def value_of(tensor: Tensor) -> Expr:
 
 
 def is_reduction(tensor: Tensor) -> bool:
-    """Whether a tensor is a reduction on the vector unit. Each has a tensor of its own."""
+    """Tells whether a tensor is a reduction on the vector unit. Each has a tensor of its own."""
     return isinstance(tensor.value, Reduce) and not isinstance(tensor.value, Product)
 
 
@@ -239,7 +239,7 @@ def names_in(expr: Expr) -> tuple[str, ...]:
 def reached(
     exprs: Iterable[Expr], computed: Mapping[str, Tensor], *, through_products: bool = False
 ) -> tuple[str, ...]:
-    """The tensors that expressions read, and all that lie behind the computed ones among them."""
+    """Lists the tensors that some values need, with all that lie behind the computed ones."""
     seen: dict[Expr, None] = {}
     pending = list(exprs)[::-1]
     while pending:
@@ -254,7 +254,7 @@ def reached(
 
 
 def users_of(workload: Workload) -> dict[str, list[Tensor]]:
-    """For each tensor, the definitions whose values name it."""
+    """Gives, for each tensor, the definitions whose values name it."""
     users: dict[str, list[Tensor]] = {name: [] for name in workload.tensors}
     for tensor in workload.definitions:
         for name in names_in(value_of(tensor)):

@@ -67,7 +67,7 @@ def defer_scales(graph: Graph) -> Graph:
 
 
 def shifted_by(expr: Expr, tensors: Mapping[str, Tensor]) -> tuple[str, Expr] | None:
-    """For `exp(x - max(x))`, the name of that maximum and x."""
+    """Gives, for `exp(x - max(x))`, the name of that maximum and x."""
     match expr:
         case Apply("exp", (Apply("sub", (x, Ref(name))),)) if name in tensors:
             match tensors[name].value:
@@ -77,7 +77,7 @@ def shifted_by(expr: Expr, tensors: Mapping[str, Tensor]) -> tuple[str, Expr] | 
 
 
 def _products_taking(operand: Tensor, users: list[Tensor]) -> list[Product]:
-    """The products that take a float tensor on one side, if it has no other use."""
+    """Gives the products that take a float tensor on one side, if it has no other use."""
     ref, values = Ref(operand.name), [value_of(user) for user in users]
     products = [e for value in values for e in products_in(value) if ref in (e.lhs, e.rhs)]
     is_alike = len({(e.lhs == ref, e.rhs == ref, frozenset(e.over)) for e in products}) == 1
@@ -89,7 +89,7 @@ def _products_taking(operand: Tensor, users: list[Tensor]) -> list[Product]:
 
 
 def _nest(first: Product, second: Product) -> bool:
-    """Whether one instruction's blocks of results divide, or are made of, the other's operands."""
+    """Tells whether one instruction's blocks of results nest with the other's operands."""
     sizes = (*first.instruction.shape, *second.instruction.shape)
     return all(larger % smaller == 0 for smaller, larger in pairwise(sorted(sizes)))
 
@@ -124,7 +124,7 @@ class _Deferral:
         self.rest = _times(first.value, [each for each in others if each not in self.scale])
 
     def online_tensors(self) -> list[str]:
-        """The temporaries that would live in the product's steps. None do if the rule fails."""
+        """Lists the temporaries that would live in the product's steps, if the rule holds."""
         inside = dict.fromkeys(name for each in self.scale for name in self._statistics(each.value))
         if not inside:
             return []
@@ -151,7 +151,7 @@ class _Deferral:
         return self.over.isdisjoint(dims) and bool(self._statistics(expr))
 
     def _statistics(self, expr: Expr) -> list[str]:
-        """The temporaries behind an expression that stand for whole rows of the operand."""
+        """Gives the temporaries behind an expression that stand for whole rows of the operand."""
         found: list[str] = []
         for name in reached([expr], {}):
             tensor = self.tensors[name]
@@ -169,7 +169,7 @@ class _Deferral:
         return reduction.op == "add" and is_along_k
 
     def _scores(self, x: Expr) -> list[str]:
-        """The temporaries from the one short product behind x up to x, if there is just one."""
+        """Lists the temporaries between x and the short product behind it, if there is one."""
         tiles = {
             name: tensor
             for name, tensor in self.tensors.items()
@@ -183,7 +183,7 @@ class _Deferral:
         return names if is_short and is_plain and fits else []
 
     def _are_private(self, names: list[str]) -> bool:
-        """Whether the operand is all that anything else sees of these temporaries."""
+        """Tells whether the operand is all that anything else sees of these temporaries."""
         others = (name for name in names if name != self.operand.name)
         return all(
             self.graph.is_free(name) and all(user.name in names for user in self.users[name])

@@ -82,7 +82,7 @@ class _Namer:
         return self.lowered[expr, stored]
 
     def _is_for_instruction(self, expr: Reduce, stored: DType | None = None) -> bool:
-        """A dot product or a depthwise one would use a single row or column of an instruction."""
+        """Tells whether a sum fills a matrix instruction, as a dot or depthwise one does not."""
         if not (sides := factors(expr)):
             return False
         sizes, (left, right) = self.workload.sizes, map(self.workload.dims_of, sides)
@@ -96,7 +96,7 @@ class _Namer:
         return bool(stored or needs_long_sums or (own and not is_depthwise))
 
     def _body(self, reduction: Reduce) -> Expr:
-        """What lies beyond a tensor's edge must not win a maximum or a minimum."""
+        """Lowers a reduction's terms, so that none beyond an edge can win a maximum or minimum."""
         body = self._lower(reduction.body, None)
         refs = (node for node in walk(body) if isinstance(node, Ref) and node.subscripts)
         axes, sizes = [e for ref in refs for e in axes_of(ref, self.workload)], self.workload.sizes
@@ -132,7 +132,7 @@ class _Namer:
         return self._name(value, "operand", DType.BF16 if is_rounded else None)
 
     def _fits_a_word(self, expr: Expr) -> bool:
-        """Whether a product is one that cannot exceed 32 bits, whatever its accumulator."""
+        """Tells whether a product is one that cannot exceed 32 bits, whatever its accumulator."""
         if not isinstance(expr, Product):
             return False
         a, b = (max(map(abs, self._type(side).limits)) for side in (expr.lhs, expr.rhs))
@@ -181,7 +181,7 @@ class _Namer:
         return types[expr]
 
     def _wraps(self, value: Expr) -> bool:
-        """Whether the result depends on the low 32 bits of its sums alone."""
+        """Tells whether the result depends on the low 32 bits of its sums alone."""
         steps = {node.op for node in walk(value) if isinstance(node, Apply)}
         floats = self.owner.dtype.is_float or self._type(value).is_float
         return not (floats or self.graph.schedule.saturate or steps - {"add", "sub", "mul", "neg"})

@@ -15,7 +15,7 @@ _CYCLES_FOR_A_STAGE = 100_000
 
 
 def is_worth_repeating(graph: Graph, operand: Tensor, products: Iterable[Product]) -> bool:
-    """Each tile along the other operand's own dims prepares this operand again."""
+    """Tells whether preparing an operand again for each tile costs less than storing it."""
     workload, device = graph.workload, graph.device
     others = ({*workload.dims_of(product)} - {*operand.dims} for product in products)
     repeats = sum(graph.volume(dims) / _TILE_SIDE for dims in others)

@@ -11,7 +11,7 @@ from codegen.workload.model import Reduce, Tensor, Workload, factors, walk
 def infer_roles(
     lhs: Sequence[str], rhs: Sequence[str], summed: Sequence[str], result: Sequence[str]
 ) -> dict[str, Role]:
-    """A dim that one operand alone carries is M or N. If both or neither do, it is Batch."""
+    """Gives each dim its role: M or N if one operand alone carries it, and else K or Batch."""
 
     def role(dim: str) -> Role:
         if dim in summed:
@@ -24,7 +24,7 @@ def infer_roles(
 
 
 def roles_in(graph: Graph, group: Group, product: Product) -> dict[Role, tuple[str, ...]]:
-    """The roles in one product of a stage. A product inside the tile has its own."""
+    """Gives the roles in one product of a stage. A product inside the tile has its own."""
     if product not in group.tile_products:
         return group.roles
     lhs, rhs = (graph.workload.tensors[name] for _, name in product.operands)
@@ -35,7 +35,7 @@ def roles_in(graph: Graph, group: Group, product: Product) -> dict[Role, tuple[s
 
 
 def written_roles(workload: Workload) -> dict[str, Role]:
-    """The roles in the first contraction, as the design wrote it."""
+    """Gives the roles in the first contraction, as the design wrote it."""
     for tensor in workload.definitions:
         for node in walk(value_of(tensor)):
             if isinstance(node, Reduce) and (sides := factors(node)):
@@ -46,14 +46,14 @@ def written_roles(workload: Workload) -> dict[str, Role]:
 
 
 def signature(product: Product, workload: Workload) -> object:
-    """A key that is equal for products that can run in one loop nest."""
+    """Gives a key that is equal for products that can run in one loop nest."""
     dims = [frozenset(workload.dims_of(side)) for side in (product.lhs, product.rhs)]
     instruction = product.instruction
     return *dims, frozenset(product.over), instruction.shape, instruction.b_transposed
 
 
 def memory_order(tensor: Tensor) -> tuple[str, ...]:
-    """A tensor's dims by falling stride."""
+    """Gives a tensor's dims by falling stride."""
     if tensor.strides is None:
         return tensor.dims
     by_stride = sorted(zip(tensor.strides, tensor.dims, strict=True), key=lambda pair: -pair[0])

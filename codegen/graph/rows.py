@@ -27,7 +27,7 @@ def fits_beside_product(graph: Graph, dims: Iterable[str]) -> bool:
 
 
 def must_be_stored(graph: Graph, group: Group) -> Iterator[str]:
-    """The temporaries that a stage has inlined and should not: each gets a stage of its own."""
+    """Yields the temporaries that a stage has inlined, and that need stages of their own."""
     if not group.products:
         loops = (None, *(name for _, name in group.operands))
         if _row_bytes(graph, group) > _l1(graph).bytes - graph.device.core.stack_bytes:
@@ -42,7 +42,7 @@ def must_be_stored(graph: Graph, group: Group) -> Iterator[str]:
 
 
 def kept_term(graph: Graph, group: Group, operand: str | None) -> Expr | None:
-    """The terms of a sum that a later kernel uses again, such as the exponentials of a softmax."""
+    """Finds the terms of a sum that a later kernel uses again, such as a softmax's."""
     room = _l1(graph).bytes * _SHARE_FOR_A_KEPT_ROW
     if group.products or DType.F32.bytes_of(graph.volume(group.whole)) > room:
         return None
@@ -56,7 +56,7 @@ def kept_term(graph: Graph, group: Group, operand: str | None) -> Expr | None:
 
 
 def _normed_inputs(graph: Graph, group: Group) -> list[str]:
-    """The temporaries, such as a residual's norm, that bring reductions into an epilogue.
+    """Gives the temporaries, such as a residual's norm, that bring reductions into an epilogue.
 
     To store one of them takes a single stage, where each of its reductions would take its own.
     """
@@ -93,7 +93,7 @@ def _rows(group: Group, operand: str | None) -> set[str]:
 
 
 def _row_bytes(graph: Graph, group: Group) -> int:
-    """What the smallest tile of a stage with no product takes, with one copy of each buffer."""
+    """Counts the bytes of the smallest tile of a stage with no product, with no second copies."""
     loops = (None, *(name for _, name in group.operands))
     tensors = [graph.workload.tensors[name] for loop in loops for name in group.reads(loop)]
     tensors += [*group.outputs, *(e for loop in loops for e in group.tile_reductions(loop))]

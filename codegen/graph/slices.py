@@ -30,7 +30,7 @@ def name_slices(graph: Graph) -> Graph:
 
 
 def swapped_dims(graph: Graph, name: str) -> list[str]:
-    """For a slice that only exchanges or picks the halves of pairs, as RoPE does, their dims."""
+    """Lists the dims of a slice that only exchanges or picks the halves of pairs, as RoPE does."""
     if name not in graph.slices:
         return []
     axes, sizes = graph.slices[name].axes, graph.workload.sizes

@@ -10,7 +10,7 @@ from codegen.workload.model import Affine, Apply, Expr, Index, Number, Ref, Work
 
 
 def extremes(subscript: Affine, extents: Mapping[str, int]) -> tuple[int, int]:
-    """The least and the greatest value of a subscript while each dim runs over its extent."""
+    """Gives a subscript's least and greatest value while each dim runs over its extent."""
     spans = [factor * (extents[dim] - 1) for dim, factor in subscript.terms]
     low, high = sum(min(0, span) for span in spans), sum(max(0, span) for span in spans)
     return subscript.constant + low, subscript.constant + high
@@ -22,7 +22,7 @@ def leaves_tensor(axis: SliceAxis, sizes: Mapping[str, int]) -> bool:
 
 
 def substitute(subscript: Affine, values: Mapping[str, Affine]) -> Affine:
-    """The subscript with some of its dims replaced by other subscripts."""
+    """Gives the subscript with some of its dims replaced by other subscripts."""
     terms = (values.get(dim, Affine.of(dim)) * factor for dim, factor in subscript.terms)
     return sum(terms, Affine((), subscript.constant))
 
@@ -35,7 +35,7 @@ def axes_of(ref: Ref, workload: Workload) -> tuple[SliceAxis, ...]:
 
 
 def always_meets_tensor(axis: SliceAxis, over: Sequence[str], sizes: Mapping[str, int]) -> bool:
-    """Whether each window that runs along the dims `over` has a position inside the tensor."""
+    """Tells whether each window along the dims `over` has a position inside the tensor."""
     window = Affine(tuple(term for term in axis.subscript.terms if term[0] in over))
     low, high = extremes(axis.subscript + window * -1, sizes)
     first, last = extremes(window, sizes)
@@ -44,7 +44,7 @@ def always_meets_tensor(axis: SliceAxis, over: Sequence[str], sizes: Mapping[str
 
 
 def edge_tests(axis: SliceAxis, sizes: Mapping[str, int]) -> Iterator[Expr]:
-    """The conditions under which a subscript stays inside its tensor, where it can leave it."""
+    """Yields the conditions under which a subscript that can leave its tensor is inside."""
     terms = (Apply("mul", (Index(dim), Number(factor))) for dim, factor in axis.subscript.terms)
     start: Expr = Number(axis.subscript.constant)
     position = reduce(lambda total, term: Apply("add", (total, term)), terms, start)
@@ -56,7 +56,7 @@ def edge_tests(axis: SliceAxis, sizes: Mapping[str, int]) -> Iterator[Expr]:
 
 
 def as_affine(expr: Expr) -> Affine | None:
-    """An expression of indices and integers as a subscript, if it is affine."""
+    """Gives an expression of indices and integers as a subscript, if it is affine."""
     match expr:
         case Index(dim):
             return Affine.of(dim)

@@ -12,7 +12,7 @@ from codegen.workload.model import Tensor
 
 
 def word_extents(graph: Graph, group: Group) -> dict[str, int]:
-    """What a tile's extent along each dim should be a multiple of, for DMAs to move whole words."""
+    """Gives the unit of a tile's extent along each dim, so that DMAs move whole words."""
     words = slice_extents(graph, group)
     for tensor in _moved(graph, group):
         for dim in memory_order(tensor)[-1:] if tensor.name not in graph.slices else ():
@@ -27,7 +27,7 @@ def word_extents(graph: Graph, group: Group) -> dict[str, int]:
 
 
 def slice_extents(graph: Graph, group: Group) -> dict[str, int]:
-    """What a tile's extents must be multiples of, for every tile of a slice to start on a word."""
+    """Gives the unit of a tile's extents, so that every tile of a slice starts on a word."""
     units: dict[str, int] = {}
     for tensor in (each for each in _moved(graph, group) if each.name in graph.slices):
         sliced = graph.slices[tensor.name]
@@ -39,7 +39,7 @@ def slice_extents(graph: Graph, group: Group) -> dict[str, int]:
 
 
 def undivided_dims(graph: Graph, group: Group) -> Iterator[str]:
-    """The short dims of slices, such as a filter's taps, that no word boundary could divide."""
+    """Yields the short dims of slices, such as a filter's taps, that no word boundary divides."""
     for dim, unit in slice_extents(graph, group).items():
         size = graph.workload.sizes[dim]
         if size % unit and (size < unit or dim in group.roles["K"]):
@@ -47,7 +47,7 @@ def undivided_dims(graph: Graph, group: Group) -> Iterator[str]:
 
 
 def has_padded_rows(graph: Graph, tensor: Tensor) -> bool:
-    """Whether a tensor's rows may be filled up to whole words without a user seeing it."""
+    """Tells whether a tensor's rows may be filled up to whole words without a user seeing it."""
     is_ours = len(tensor.dims) == 1 or graph.is_temporary(tensor.name)
     return is_ours and tensor.strides is None
 

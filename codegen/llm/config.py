@@ -61,7 +61,7 @@ class ModelConfig:
 
     @property
     def window(self) -> int | None:
-        """How many positions back a token sees. The others may name a window, and use none."""
+        """Tells how far back a token sees. Only Mistral uses the window that its config names."""
         return self.sliding_window if self.model_type == "mistral" else None
 
     @property

@@ -38,14 +38,14 @@ class Transformer:
 
     @property
     def matrices(self) -> tuple[str, ...]:
-        """The inputs that a runtime would pack once, as it loads the model."""
+        """Gives the inputs that a runtime would pack once, as it loads the model."""
         weights = self.weights.items()
         own = {e: w for e, w in weights if all(len(shape) > 1 for shape in w.shapes.values())}
         return *own, *(weight.scales for weight in own.values() if weight.scales)
 
 
 def heads_of(layer: int) -> str:
-    """The output with a layer's queries, keys and values, head by head, after RoPE."""
+    """Names the output with a layer's queries, keys and values, head by head, after RoPE."""
     return f"L{layer}_qkv"
 
 
@@ -59,12 +59,12 @@ def cache_bytes(config: ModelConfig, tokens: int) -> int:
 
 
 def prefill(config: ModelConfig, weights: WeightFormat, tokens: int) -> Transformer:
-    """All of a prompt at once, with the logits of its last token."""
+    """Builds the network for all of a prompt at once, with the logits of its last token."""
     return _Decoder(config, weights, tokens, cached=None).network()
 
 
 def decode(config: ModelConfig, weights: WeightFormat, cached: int) -> Transformer:
-    """One token, at any position up to `cached`."""
+    """Builds the network for one token, at any position up to `cached`."""
     return _Decoder(config, weights, 1, cached).network()
 
 
@@ -164,7 +164,7 @@ class _Decoder:
         return product(self.builder.softmax(scores, ["s"]), values, ["s"])
 
     def _with_cache(self, name: str, dims: list[str], new: Expr) -> Ref:
-        """The cache has the earlier tokens. The new one's place in it is still empty."""
+        """Gives the cache of earlier tokens, with the new one in its still empty place."""
         cache = self.builder.input(name, dims, DType.BF16)
         value = call("where", call("less", Index("s"), Ref(POSITION)), cache, new)
         return self.builder.temporary(f"{name}_so_far", dims, DType.BF16, value)
@@ -200,7 +200,7 @@ class _Decoder:
         return builder.temporary(f"{name}_norm", dims, DType.BF16, value)
 
     def _grouped(self, x: Ref) -> Ref:
-        """For 4-bit weights, a tensor with its last dim cut into the groups that share a scale."""
+        """Cuts a tensor's last dim into the groups of 4-bit weights that share a scale."""
         if not self.is_quantised:
             return x
         dims, sizes = self.builder.tensors[x.name].dims, self.builder.sizes

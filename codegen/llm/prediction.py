@@ -112,7 +112,7 @@ def _phase(
 
 
 def _most_alive(program: Program, sizes: dict[str, int]) -> int:
-    """The most bytes that some tensors take at once, each from its first stage to its last."""
+    """Gives the most bytes that some tensors take at once, from first use to last."""
     lives: dict[str, range] = {}
     for at, stage in enumerate(program.stages):
         for name in tensors_used(stage.sequence, sizes):

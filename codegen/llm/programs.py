@@ -24,7 +24,7 @@ class Deployment:
     math: Literal["exact", "fast"] = "exact"
 
     def prefill(self, tokens: int) -> tuple[Transformer, Program]:
-        """A prompt is bound by its products. Beside 4-bit weights, bfp16 adds little error."""
+        """Compiles the prompt's program. Beside 4-bit weights, bfp16 adds little error."""
         has_bfp16 = any(instruction.bfp16 for instruction in self.device.core.instructions)
         built = network.prefill(self.config, self.weights, tokens)
         return built, self._compile(

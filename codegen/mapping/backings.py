@@ -141,7 +141,7 @@ def _strips(backing: Backing, users: _Users) -> Backing | None:
 
 
 def _on_chip(backing: Backing, plan: Plan, local: Local, position: int) -> Backing:
-    """Each column's mem tile keeps the rows that its cores make, and then take."""
+    """Lays a tensor out so that each column's mem tile keeps the rows of its own cores."""
     tiling, spec = plan.tiling, plan.device.spec(plan.tiling.origin._replace(row=1))
     assert spec.memory is not None
     # Padded rows are kept too: rows never mix, so what they hold does no harm.

@@ -120,7 +120,7 @@ def _multiply(plan: Plan, product: Product) -> Invocation:
 def _over_buffer(
     plan: Plan, verb: str, local: Local, assignments: list[Assignment], sources: dict[Expr, Place]
 ) -> Invocation:
-    """A kernel that walks one buffer in the order of its memory."""
+    """Gives a kernel that walks one buffer in the order of its memory."""
     loops = tuple(digit for digit in local.layout.digits if digit.dim != FILLER)
     return invocation(plan, f"{verb}_{local.name}", {None: loops}, assignments, sources)
 
@@ -130,7 +130,7 @@ def _where_all(tests: Iterable[Expr], value: Expr, otherwise: Expr) -> Expr:
 
 
 def _decayed(value: Expr, maximum: Expr) -> Expr:
-    """A sum of exponentials that were shifted by an earlier maximum, as if by the new one."""
+    """Rescales a sum of exponentials from an earlier maximum to the new one."""
     return Apply("mul", (value, Apply("exp", (Apply("sub", (maximum, _NEW)),))))
 
 
@@ -261,11 +261,11 @@ class _Loop:
             yield from masks(self.plan, local)
 
     def _is_in_place(self, tensor: Tensor, target: Local) -> bool:
-        """Whether a result is a bare sum that has accumulated in the result's own buffer."""
+        """Tells whether a result is a bare sum that has accumulated in the result's own buffer."""
         return any(self.sources.get(e) is target for e in (Ref(tensor.name), value_of(tensor)))
 
     def _reduce(self, tensor: Tensor, target: Local) -> Invocation:
-        """A reduction that later kernels need. Its terms are stored too, if they need those."""
+        """Builds the call for a reduction, which stores its terms too if others need them."""
         term = reduction_of(tensor).body
         assignments = [self._reduction(tensor, target)]
         done: dict[Expr, Place] = {Ref(tensor.name): target}
@@ -277,7 +277,7 @@ class _Loop:
         return call
 
     def _buffer_for(self, term: Expr, done: dict[Expr, Place]) -> Local | None:
-        """A term may overwrite the product that it is made from, if nothing else needs that."""
+        """Finds a buffer for a term: its own, or that of a product that nothing else needs."""
         plan = self.plan
         if self.group.whole and term == kept_term(plan.graph, self.group, self.name):
             return plan.local(Use(KEPT_TERM, self.operand))
@@ -295,7 +295,7 @@ class _Loop:
         return None
 
     def _reduction(self, tensor: Tensor, target: Local) -> Assignment:
-        """Where a tile passes the end of a reduced dim, the terms beyond it are left out."""
+        """Builds a reduction's assignment, which leaves out the terms beyond its dims' ends."""
         reduction, tiling = reduction_of(tensor), self.plan.tiling
         padded = filter(tiling.is_padded, reduction.over)
         tests = (Apply("less", (Index(dim), Number(tiling.sizes[dim]))) for dim in padded)

@@ -41,5 +41,5 @@ class Choice:
         return dict(self.block)
 
     def elements(self, dims: Dims) -> int:
-        """How many elements a tile has along some dims together."""
+        """Tells how many elements a tile has along some dims together."""
         return prod(self.extents[dim] for dim in dims)

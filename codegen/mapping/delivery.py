@@ -67,14 +67,14 @@ def deliver(plan: Plan, use: Use, backing: Backing, copy: str, is_output: bool) 
 
 
 def inside(backing: Layout, tile: Index, corner: Index) -> Digits:
-    """The part of a tile that lies in its tensor, in the order that it has there."""
+    """Gives the part of a tile that lies in its tensor, in the order that it has there."""
     ends = extents(backing.digits)
     box = (Digit(dim, min(e, ends[dim] - corner.get(dim, 0))) for dim, e in tile.items())
     return backing.order_within(tuple(box))
 
 
 def with_whole_rows(digits: Digits, dtype: DType) -> Layout:
-    """A dense layout, but that each row is filled up to a whole word."""
+    """Lays digits out densely, but with each row filled up to a whole word."""
     rows = (digit._replace(size=round_up(digit.size, dtype.per_word)) for digit in digits[-1:])
     return Layout.dense((*digits[:-1], *rows))
 
@@ -114,7 +114,7 @@ def _of_slice(plan: Plan, use: Use, backing: Backing, copy: str) -> Delivery:
 
 
 def _sources(plan: Plan, backing: Backing, copy: str) -> Iterator[Backing]:
-    """The tensor as it lies, and then a copy of it whose rows are whole words."""
+    """Yields the tensor as it lies, and then a copy of it whose rows are whole words."""
     source = plan.graph.workload.tensors[backing.tensor]
     if not (source.strides and (source.value or 0 in source.strides)):
         yield backing
@@ -124,7 +124,7 @@ def _sources(plan: Plan, backing: Backing, copy: str) -> Iterator[Backing]:
 
 
 def _deliverable(plan: Plan, use: Use, wanted: Digits, addressing: Addressing) -> Digits | None:
-    """The order nearest to `wanted` that DMAs can make, if there is one."""
+    """Gives the order nearest to `wanted` that DMAs can make, if there is one."""
     layout, dtype = addressing.layout, plan.graph.workload.tensors[use.tensor].dtype
     if only(wanted, [FILLER]) or addressing.offset % dtype.per_word:
         return None
@@ -142,7 +142,7 @@ def _deliverable(plan: Plan, use: Use, wanted: Digits, addressing: Addressing) -
 
 
 def _clips_words(plan: Plan, use: Use, backing: Backing) -> bool:
-    """Whether cutting an edge tile short would split a word, in L2 or in DRAM."""
+    """Tells whether cutting an edge tile short would split a word, in L2 or in DRAM."""
     tensor, tiling = plan.graph.workload.tensors[use.tensor], plan.tiling
     tile = {dim: tiling.tile_extents[dim] for dim in tensor.dims}
     last = {dim: tiling.reach[dim] - extent for dim, extent in tile.items()}

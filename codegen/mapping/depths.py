@@ -64,13 +64,13 @@ def choose_depths(plan: Plan) -> Plan:
 
 
 def _more_stack(plan: Plan) -> int:
-    """The room to leave, so that a core can have the stack that AMD's own matmul asks for."""
+    """Gives the room to leave, so that a core has the stack that AMD's own matmul asks for."""
     is_wanted = plan.group.products and is_ryzen(plan.device)
     return max(0, MATMUL_STACK_BYTES - plan.device.core.stack_bytes) if is_wanted else 0
 
 
 def _has_few_links(plan: Plan) -> bool:
-    """Whether the descriptor chains have room for the epilogue's inputs twice."""
+    """Tells whether the descriptor chains have room for the epilogue's inputs twice."""
     links = sum(
         len(locals_) * (volume(plan.tiling.rows) if fifo.arrival == "private" else 1)
         for fifo, locals_ in plan.fifos.items()
@@ -80,7 +80,7 @@ def _has_few_links(plan: Plan) -> bool:
 
 
 def check_lock_value(device: Device, local: Local, depth: int, place: str, key: str) -> None:
-    """Counting locks count the copies of a buffer. Binary locks come one to a copy."""
+    """Refuses more copies of a buffer than a counting lock can count."""
     if not device.binary_locks and depth > device.max_lock_value:
         raise CapacityError(
             f"{depth} copies of {local.name} in {place} would share a lock, and a lock of "
@@ -95,7 +95,7 @@ def l1_capacity(device: Device) -> int:
 
 
 def l1_bytes(device: Device, locals_: Sequence[Local]) -> int:
-    """What buffers take, aligned, with the stack."""
+    """Counts the bytes that some buffers take in a core, aligned and with the stack."""
     assert device.core_tile.memory is not None
     unit = device.core_tile.memory.alignment_bytes
     copies = [(1, device.core.stack_bytes), *((local.depth, local.nbytes) for local in locals_)]

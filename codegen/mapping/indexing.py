@@ -39,7 +39,7 @@ def volume(digits: Iterable[Digit]) -> int:
 
 
 def extents(digits: Iterable[Digit]) -> dict[str, int]:
-    """How far the digits reach along each dim."""
+    """Tells how far the digits reach along each dim."""
     found: dict[str, int] = {}
     for digit in digits:
         found[digit.dim] = max(found.get(digit.dim, 1), digit.reach)
@@ -52,7 +52,7 @@ def only(digits: Iterable[Digit], dims: Iterable[str]) -> Digits:
 
 
 def indices(digits: Sequence[Digit]) -> Iterator[dict[str, int]]:
-    """Every index that a loop nest visits, in order."""
+    """Yields every index that a loop nest visits, in order."""
     for rounds in product(*(range(digit.size) for digit in digits)):
         index: dict[str, int] = {}
         for digit, at in zip(digits, rounds, strict=True):
@@ -74,7 +74,7 @@ def factor_out(digits: Digits, size: int) -> tuple[Digits, Digits]:
 
 
 def innermost_counts(digits: Digits) -> list[int]:
-    """The sizes that `factor_out` can take without changing the order of the rounds."""
+    """Gives the sizes that `factor_out` can take without changing the order of the rounds."""
     counts, whole = [1], 1
     for digit in reversed(digits):
         counts += [whole * divisor for divisor in divisors(digit.size)[1:]]
@@ -121,12 +121,12 @@ class Layout:
 
     @property
     def bounds(self) -> tuple[int, int]:
-        """The least and the greatest offset, for strides of either sign."""
+        """Gives the least and the greatest offset, for strides of either sign."""
         spans = [(digit.size - 1) * stride for digit, stride in self.pairs]
         return sum(min(0, span) for span in spans), sum(max(0, span) for span in spans)
 
     def covering(self, reach: Index) -> Layout:
-        """The layout continued at the same strides, as far as `reach` along each of its dims."""
+        """Continues the layout at the same strides, as far as `reach` along each of its dims."""
         ends = extents(self.digits)
         if all(reach.get(dim, 0) <= end for dim, end in ends.items()):
             return self
@@ -138,7 +138,7 @@ class Layout:
         return Layout(tuple(longer.get(digit, digit) for digit in self.digits), self.strides)
 
     def stride(self, digit: Digit) -> int:
-        """How far a round moves in memory; 0 along a dim that the tensor lacks."""
+        """Gives how far a round moves in memory, which is 0 along a dim that the tensor lacks."""
         for own, stride in self.pairs:
             if own.dim == digit.dim and own.step <= digit.step < own.reach:
                 if digit.step % own.step:
@@ -147,7 +147,7 @@ class Layout:
         return 0
 
     def walk(self, nest: Iterable[Digit]) -> Pattern:
-        """The access pattern that visits elements in the order of a loop nest."""
+        """Gives the access pattern that visits elements in the order of a loop nest."""
         return _walk(self, tuple(nest))
 
     def offset(self, index: Index) -> int:
@@ -157,13 +157,13 @@ class Layout:
         return total
 
     def order_within(self, box: Digits) -> Digits:
-        """The digits of a box of the tensor, in the order that they have in memory."""
+        """Gives the digits of a box of the tensor, in the order that they have in memory."""
         least = {e.dim: e.step for e in sorted(box, key=lambda digit: -digit.step)}
         whole = (Digit(dim, end // least[dim], least[dim]) for dim, end in extents(box).items())
         return tuple(sorted(cut(whole, self.digits), key=lambda digit: -abs(self.stride(digit))))
 
     def dense_box(self, box: Digits) -> Layout:
-        """The layout of a copy of a box of the tensor, which keeps the order and has no gaps."""
+        """Lays out a copy of a box of the tensor, in the same order and with no gaps."""
         return _dense_box(self, box)
 
     @cached_property
@@ -188,7 +188,7 @@ def _dense_box(layout: Layout, box: Digits) -> Layout:
 
 
 def simplify(pattern: Iterable[Stride]) -> Pattern:
-    """The same visits in the fewest dimensions."""
+    """Gives the same visits in the fewest dimensions."""
     merged: list[Stride] = []
     for size, stride in pattern:
         if size == 1:
@@ -204,7 +204,7 @@ def is_contiguous(pattern: Pattern) -> bool:
 
 
 def run_length(pattern: Pattern) -> int:
-    """The elements that a pattern visits before it first jumps."""
+    """Gives the elements that a pattern visits before it first jumps."""
     return pattern[-1].size if pattern and pattern[-1].stride == 1 else 1
 
 

@@ -68,7 +68,7 @@ def invocation(
     product: Product | None = None,
     strip: Strip | None = None,
 ) -> Invocation:
-    """The call of one kernel. Its values are expanded until they reach the `sources`.
+    """Builds the call of one kernel, whose values are expanded until they reach `sources`.
 
     With a `strip` the loops start there, and an index is a position in the strip's tensor.
     """
@@ -119,7 +119,7 @@ def invocation(
 
 
 def expanded(plan: Plan, values: Sequence[Expr], sources: Sources) -> Iterator[Expr]:
-    """Every node between some values and their sources, once, and after those that it takes."""
+    """Yields each node between some values and their sources, after those that it takes."""
     done: set[Expr] = set()
     pending = list(reversed(values))
     while pending:
@@ -138,7 +138,7 @@ def expanded(plan: Plan, values: Sequence[Expr], sources: Sources) -> Iterator[E
 
 
 def addressing_of(plan: Plan, place: Place, strip: Strip | None = None) -> Addressing:
-    """How a kernel walks a buffer: by the stage's dims or, along an edge of its own, as it lies."""
+    """Tells how a kernel walks a buffer: by the stage's dims or, along a strip, as it lies."""
     local = place if isinstance(place, Local) else place.like
     found = Addressing(local.layout)
     if local.in_backing.windows and not (strip and only(local.layout.digits, [strip.edge.dim])):
@@ -152,7 +152,7 @@ def addressing_of(plan: Plan, place: Place, strip: Strip | None = None) -> Addre
 def _loop_nest(
     loops: Mapping[LoopRole, Digits], layouts: Sequence[Layout], merge: bool
 ) -> tuple[tuple[Loop, ...], list[tuple[int, ...]]]:
-    """A kernel's loops, and each layout's strides along them.
+    """Gives a kernel's loops, and each layout's strides along them.
 
     With `merge`, neighbouring loops that are contiguous everywhere become one.
     """
@@ -181,7 +181,7 @@ class _Steps(StepBuilder):
         self.scalars: list[Affine] = []
 
     def add_index(self, dim: str, start: Affine, strides: Sequence[int]) -> None:
-        """An index is the tile's start, which the call passes, plus the loops' counters."""
+        """Adds an index: the tile's start, which the call passes, plus the loops' counters."""
         if any(self.plan.tiling.tiles_along(each) > 1 for each in start.dims):
             value = self.add(Step("scalar", DType.I32, constant=len(self.scalars)))
             self.scalars.append(start)
@@ -213,7 +213,7 @@ class _Steps(StepBuilder):
         self.values[node] = value
 
     def stored(self, assignment: Assignment, dtype: DType) -> int:
-        """A reduction works in a wide type, and any other value is narrowed to its buffer's."""
+        """Converts a value to its buffer's type or, for a reduction, to a wide one."""
         value = self.values[assignment.value]
         return self.convert(
             value, working_type(self.types[value]) if assignment.combiner else dtype

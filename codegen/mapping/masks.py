@@ -15,7 +15,7 @@ _HELD = Ref("(held)")
 
 
 def masks(plan: Plan, local: Local) -> Iterator[Invocation]:
-    """One kernel for each edge that some tile passes, on just the strip that can lie beyond it."""
+    """Yields a kernel for each edge that some tile passes, on the strip that can lie beyond."""
     tiling = plan.tiling
     # A tile starts anywhere from 0 to where the last one does.
     starts = {dim: tiling.reach[dim] - extent + 1 for dim, extent in tiling.tile_extents.items()}
@@ -46,7 +46,7 @@ def _masked(local: Local, edge: Window, is_start: bool) -> Expr:
 
 
 def _around(digits: Digits, edge: Window, wanted: range) -> tuple[Digits, range]:
-    """The loops over the least box that holds some positions along an edge's dim, and its own."""
+    """Gives the loops over the least box that holds some positions along an edge, and its range."""
     loops = [digit for digit in digits if digit.dim != FILLER]
     covered = range(edge.extent)
     for digit in sorted((e for e in loops if e.dim == edge.dim), key=lambda e: -e.step):

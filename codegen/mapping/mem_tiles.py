@@ -36,7 +36,7 @@ def fit_mem_tiles(plan: Plan) -> Plan:
 
 
 def _check_locks(plan: Plan) -> None:
-    """A ring takes two counting locks, or a binary one for each copy."""
+    """Refuses rings that need more locks than a mem tile has."""
     device, need = plan.device, Counter[Tile]()
     for stream in plan.streams:
         if plan.is_staged(stream.port):
@@ -53,7 +53,7 @@ def _check_locks(plan: Plan) -> None:
 
 
 def _fullest(plan: Plan, unit: int) -> tuple[Tile, int]:
-    """The link tile that needs the most bytes, and how many."""
+    """Gives the link tile that needs the most bytes, and how many."""
     resident = sum(
         round_up(local.dtype.bytes_of(local.backing.layout.span), unit)
         for local in plan.locals

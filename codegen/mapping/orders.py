@@ -13,7 +13,7 @@ from codegen.mapping.plan import FILLER, Plan, Use
 
 
 def instruction_loops(plan: Plan, product: Product) -> dict[Role, tuple[Digits, Digits]]:
-    """For each role, the digits that count a tile's instructions, and those inside one."""
+    """Gives, for each role, the digits that count a tile's instructions, and those inside one."""
     roles = roles_in(plan.graph, plan.group, product)
     sizes = product.shape
     loops = {role: factor_out(plan.tiling.tile(roles[role]), size) for role, size in sizes.items()}
@@ -21,7 +21,7 @@ def instruction_loops(plan: Plan, product: Product) -> dict[Role, tuple[Digits, 
 
 
 def packed_order(plan: Plan, product: Product, side: int | None) -> Digits:
-    """The order in which the instruction takes an operand or, for None, leaves its sums."""
+    """Gives the order in which the instruction takes an operand or, for None, leaves its sums."""
     (batch, _), (m, r), (k, s), (n, t) = instruction_loops(plan, product).values()
     if side is None:
         return batch + n + m + r + t
@@ -31,7 +31,7 @@ def packed_order(plan: Plan, product: Product, side: int | None) -> Digits:
 
 
 def walk_order(plan: Plan, operand: Operand | None) -> Digits:
-    """The order in which a core walks the tensors behind an operand, or those of the epilogue."""
+    """Gives the order in which a core walks the tensors of an operand, or of the epilogue."""
     group, (side, name) = plan.group, operand or (None, None)
     if name in group.loop_orders:
         order = plan.tiling.tile(group.loop_orders[name])
@@ -45,14 +45,14 @@ def walk_order(plan: Plan, operand: Operand | None) -> Digits:
 
 
 def wanted_order(plan: Plan, use: Use) -> Digits:
-    """The layout in which a core would like the tile of a tensor."""
+    """Gives the layout in which a core would like the tile of a tensor."""
     tensor = plan.graph.workload.tensors[use.tensor]
     order = only(walk_order(plan, use.operand), tensor.dims)
     return filler(plan.device, tensor.dtype, volume(order)) + order
 
 
 def filler(device: Device, dtype: DType, elements: int) -> Digits:
-    """The digit, if any, that makes a tile a multiple of what every DMA can address."""
+    """Gives the digit, if any, that makes a tile a multiple of what every DMA can address."""
     specs = (device.core_tile, device.mem_tile, device.shim_tile)
     bits = 8 * lcm(*(spec.dma.address_alignment_bytes for spec in specs if spec))
     copies = bits // gcd(bits, elements * dtype.bits)
@@ -60,7 +60,7 @@ def filler(device: Device, dtype: DType, elements: int) -> Digits:
 
 
 def tile_loops(plan: Plan, name: str) -> Digits:
-    """The digits that go from tile to tile of a tensor."""
+    """Gives the digits that go from tile to tile of a tensor."""
     tiling = plan.tiling
     loops = (*(loop.dim for loop in tiling.block_loops), *(digit.dim for digit in tiling.k_steps))
     tiles = (Digit(dim, tiling.tiles_along(dim), tiling.tile_extents[dim]) for dim in loops)
@@ -68,5 +68,5 @@ def tile_loops(plan: Plan, name: str) -> Digits:
 
 
 def tile_by_tile(plan: Plan, use: Use) -> Layout:
-    """The layout in which packed tiles follow each other, ready for a linear transfer."""
+    """Gives the layout in which packed tiles follow each other, ready for a linear transfer."""
     return Layout.dense(tile_loops(plan, use.tensor) + wanted_order(plan, use))

@@ -47,7 +47,7 @@ def pack(plan: Plan, backings: Mapping[str, Backing]) -> Plan:
 
 
 def is_prepared_in_registers(plan: Plan, operand: Operand) -> bool:
-    """Whether a product's own kernel computes an operand, as it would load each element once.
+    """Tells whether a product's own kernel computes an operand, as it loads each element once.
 
     That is how the 4-bit weights of a decode step are widened and scaled.
     """
@@ -66,7 +66,7 @@ def is_prepared_in_registers(plan: Plan, operand: Operand) -> bool:
 
 
 def _can_mask(local: Local, dims: set[str]) -> bool:
-    """Where windows overlap, one element is a term of several sums, and only some end there."""
+    """Tells whether a buffer can be zeroed beyond K's end. Windows that overlap prevent that."""
     overlaps = any(len(window.start.terms) > 1 for window in local.in_backing.windows)
     return not overlaps or dims <= extents(local.layout.digits).keys()
 
@@ -112,7 +112,7 @@ class _Packer:
                 self._add_walked(f"{name}_passed", use, DType.F32, tensor.dims)
 
     def add_sum(self, sums: Expr, stem: str, dtype: DType, order: Digits) -> None:
-        """A sum accumulates in an output's own buffer, if one has its type and layout."""
+        """Adds a buffer for a sum, unless an output's own buffer has its type and layout."""
         layout = Layout.dense(order)
         # Most cores of a cascade have no outputs, and scores are not done until a step ends.
         group = self.plan.group
@@ -146,7 +146,7 @@ class _Packer:
         self.locals.append(local)
 
     def mask_last_terms(self, product: Product) -> None:
-        """Where a tile passes the end of K, its operands must be 0 there."""
+        """Marks the operands that must be zeroed where a tile passes the end of K."""
         tiling = self.plan.tiling
         edges = tuple(
             Window(dim, tiling.tile_extents[dim], Affine.of(dim), tiling.sizes[dim])
@@ -185,7 +185,7 @@ class _Packer:
         self.locals.append(self._local(stem, use, dtype, order))
 
     def _local(self, stem: str, use: Use | None, dtype: DType, order: Digits) -> Local:
-        """Its shape starts with a 1 for each role: this core's share of the tiles along it."""
+        """Makes a buffer, whose shape starts with a 1 for each role: one core's share of it."""
         tensor = self.tensors.get(use.tensor) if use else None
         dims = tensor.dims if tensor else tuple(extents(order))
         roles = sum(not {*self.plan.group.roles[role]}.isdisjoint(dims) for role in ROLES[1:])

@@ -87,7 +87,7 @@ class Local:
 
     @property
     def is_on_chip(self) -> bool:
-        """Whether the whole tensor lies in the mem tiles."""
+        """Tells whether the whole tensor lies in the mem tiles."""
         return self.backing is not None and self.backing.l2_address is not None
 
     @property
@@ -179,16 +179,16 @@ class Plan:
         return any(map(self.tiling.is_padded, local.dims))
 
     def dims_of(self, fifo: Fifo) -> set[str]:
-        """The dims along which a FIFO's tiles differ."""
+        """Gives the dims along which a FIFO's tiles differ."""
         return {dim for local in self.fifos.get(fifo, ()) for dim in local.dims}
 
     def follows_operands(self, fifo: Fifo) -> bool:
-        """Whether a FIFO holds epilogue inputs that share a channel with an operand."""
+        """Tells whether a FIFO holds epilogue inputs that share a channel with an operand."""
         is_for_epilogue = fifo.arrival in ("shared", "private")
         return is_for_epilogue and Fifo(fifo.port, "step") in self.fifos
 
     def is_staged(self, port: int) -> bool:
-        """Whether a port's tiles pass through buffers in L2 on their way to the cores, or back."""
+        """Tells whether a port's tiles pass through buffers in L2, and not straight through."""
         return port in self._staged_ports
 
     @cached_property
@@ -197,7 +197,7 @@ class Plan:
         return {*INPUT_PORTS, OUTPUT_PORT} - direct if self.device.mem_rows else set()
 
     def reuse(self, port: int) -> Reuse | None:
-        """The innermost run of loops that take the same operand again gives the rounds."""
+        """Tells how a port's operands stay in L2, from the innermost loops that take them again."""
         dims = self.dims_of(Fifo(port, "step")) if port in self.choice.resident else ()
         if not dims or not self.is_staged(port):
             return None
@@ -211,19 +211,19 @@ class Plan:
         return None
 
     def fetch_steps(self, port: int) -> int:
-        """How many k tiles a port brings into L2 at a time."""
+        """Tells how many k tiles a port brings into L2 at a time."""
         if Fifo(port, "step") not in self.fifos or not self.is_staged(port):
             return 1
         return self.tiling.steps if self.reuse(port) else self.choice.l2_steps
 
     def fetched(self, fifo: Fifo) -> Digits:
-        """The k steps that L2 holds of a FIFO at a time."""
+        """Gives the k steps that L2 holds of a FIFO at a time."""
         if fifo.arrival != "step":
             return ()
         return factor_out(self.tiling.k_steps, self.fetch_steps(fifo.port))[1]
 
     def steps_in(self, block: int) -> int:
-        """The k tiles that a block takes. It skips those that a mask hides wholly."""
+        """Counts the k tiles that a block takes. It skips those that a mask hides wholly."""
         return self.limit.steps_at(self.tiling.blocks[block]) if self.limit else self.tiling.steps
 
     @cached_property
@@ -243,7 +243,7 @@ class Plan:
         return reuse.panels if reuse.panels > 1 else self.panel_depth
 
     def l2_layout(self, local: Local) -> Layout:
-        """A part of a tensor keeps its backing store's order in L2, so DRAM runs are long."""
+        """Lays a part of a tensor out in L2 in its backing store's order, for long DRAM runs."""
         assert local.fifo
         fetched = (e for e in only(self.fetched(local.fifo), local.dims) if e.size > 1)
         return local.in_backing.layout.dense_box((*fetched, *local.layout.digits))

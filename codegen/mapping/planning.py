@@ -24,7 +24,7 @@ STAGE_PASSES: tuple[Callable[[Plan], Plan], ...] = (
 def mapping_passes(
     graph: Graph, choices: Sequence[tuple[Group, Choice]]
 ) -> Iterator[tuple[str, list[Plan]]]:
-    """The plans after each pass, with its name."""
+    """Yields the plans after each pass, with its name."""
     plans = [tile(graph, group, choice) for group, choice in choices]
     yield "tile", plans
     plans = pack_all(plans)

@@ -48,7 +48,7 @@ def _operand_fifos(plan: Plan, inputs: list[Local]) -> dict[str, Fifo]:
 
 
 def _epilogue_fifo(plan: Plan, local: Local, leaders: dict[Fifo, list[Local]]) -> Fifo:
-    """An epilogue input takes a free channel, or follows the operand that goes to its cores."""
+    """Gives an epilogue input a free channel, or that of the operand that goes to its cores."""
     stepping = {fifo.port for fifo in leaders if fifo.arrival == "step"}
     if free := [port for port in INPUT_PORTS if port not in stepping]:
         return Fifo(free[-1], "private")
@@ -66,7 +66,7 @@ def _epilogue_fifo(plan: Plan, local: Local, leaders: dict[Fifo, list[Local]]) -
 
 
 def _pointwise_fifos(plan: Plan, inputs: list[Local]) -> dict[str, Fifo]:
-    """The weights of a norm are as large as its tile, so they come once and stay."""
+    """Deals out a pointwise stage's inputs. Large constants, as of a norm, come just once."""
     moving = {loop.dim for loop in plan.tiling.block_loops if len(loop.starts) > 1}
     dealt = {digit.dim for digit in plan.tiling.rows + plan.tiling.columns}
     constant = [e for e in inputs if moving.isdisjoint(e.dims) and (moving or dealt - {*e.dims})]
@@ -78,7 +78,7 @@ def _pointwise_fifos(plan: Plan, inputs: list[Local]) -> dict[str, Fifo]:
 
 
 def _balanced(inputs: list[Local]) -> dict[str, int]:
-    """Each input in turn takes the channel that has the fewest bytes so far."""
+    """Gives each input in turn the channel that has the fewest bytes so far."""
     nbytes = dict.fromkeys(INPUT_PORTS, 0)
     ports = {}
     for local in inputs:

@@ -64,7 +64,7 @@ def settings_of(graph: Graph, group: Group, given: Mapping, on_chip: bool = Fals
 
 
 def mapping_of(graph: Graph, group: Group, choice: Choice) -> Mapping:
-    """The schedule that gives a choice again. It names dims where the shorthand falls short."""
+    """Gives the schedule for a choice. It names dims where the shorthand falls short."""
     tile, dataflow, loop_order = shorthand.nearest(group, choice)
     implied = shorthand.block_of(graph, group, tile)
     block = {
@@ -125,7 +125,7 @@ def _check_dims(graph: Graph, place: KeyPath, given: Mapping, groups: Iterable[G
 
 
 def _by_name(graph: Graph, group: Group) -> dict[str, str | None]:
-    """The stage's dim for each name that a design may use, or None for one of size 1."""
+    """Gives the stage's dim for each name that a design may use, or None for one of size 1."""
     names: dict[str, str | None] = {dim: None for dim, n in graph.written.sizes.items() if n == 1}
     for dim in (dim for dims in group.roles.values() for dim in dims):
         names |= dict.fromkeys((*graph.merged.get(dim, ()), dim), dim)
@@ -133,7 +133,7 @@ def _by_name(graph: Graph, group: Group) -> dict[str, str | None]:
 
 
 def _own_dims(graph: Graph, group: Group, names: Dims | None) -> Dims | None:
-    """The stage's dims for a list of names. One that names only other stages' dims is no list."""
+    """Gives the stage's dims for a list of names, or None if all are those of other stages."""
     known = _by_name(graph, group)
     if names is None or (names and not known.keys() & names):
         return None
@@ -141,7 +141,7 @@ def _own_dims(graph: Graph, group: Group, names: Dims | None) -> Dims | None:
 
 
 def _named_extents(graph: Graph, group: Group, given: Mapping) -> dict[str, int]:
-    """A merged dim takes the product over its parts, of which the unnamed inner ones are whole."""
+    """Gives each dim's extent. A merged one takes the product over its written parts."""
     found = {}
     for dim in (dim for dims in group.roles.values() for dim in dims):
         parts = graph.merged.get(dim, ())
@@ -207,7 +207,7 @@ def _not_a_multiple(
 
 
 def _refusal(graph: Graph, group: Group, keys: tuple[str, ...], problem: str) -> ScheduleError:
-    """The place is the stage's own entry if that has the key, and else the common one."""
+    """Makes an error that points at the stage's own entry for a key, or else the common one."""
 
     def inside(part: object, key: str) -> object:
         return part.get(key) if isinstance(part, dict) else getattr(part, key, None)

@@ -27,7 +27,7 @@ RESIDENT_SIDES: dict[Dataflow, frozenset[int]] = {
 
 
 def block_of(graph: Graph, group: Group, tile: TileSizes) -> dict[str, int]:
-    """The extents that a tile gives to the dims of the roles that it names."""
+    """Gives the extents that a tile gives to the dims of the roles that it names."""
     dims, sizes = group.roles, dim_sizes(graph, group)
     totals: dict[Role, int | None] = {"M": tile.m, "N": tile.n, "K": tile.k}
     if tile.m and tile.n and not (dims["M"] or dims["K"]):
@@ -42,7 +42,7 @@ def block_of(graph: Graph, group: Group, tile: TileSizes) -> dict[str, int]:
 
 
 def spread_of(group: Group, dataflow: Dataflow, on_chip: bool) -> tuple[Dims, Dims]:
-    """The dims along the rows, and along the columns."""
+    """Gives the dims along the rows, and along the columns."""
     dims = group.roles
     if on_chip:  # a mem tile holds whole rows of the result
         return dims["N"], dims["M"]
@@ -57,7 +57,7 @@ def order_of(group: Group, loop_order: LoopOrder) -> Dims:
 
 
 def nearest(group: Group, choice: Choice) -> tuple[TileSizes, Dataflow, LoopOrder]:
-    """The shorthand that says the most of a choice."""
+    """Gives the shorthand that says the most of a choice."""
     dims = group.roles
     k = choice.elements(dims["K"]) if dims["K"] else None
     tile = TileSizes(choice.elements(dims["M"]), choice.elements(dims["N"]), k)
@@ -70,7 +70,7 @@ def nearest(group: Group, choice: Choice) -> tuple[TileSizes, Dataflow, LoopOrde
 
 
 def stock(given: Mapping) -> Mapping:
-    """A schedule with the dataflow of AMD's own matmul, wherever it names no other."""
+    """Gives a schedule with the dataflow of AMD's own matmul, wherever it names no other."""
     dataflow = given.dataflow or "output_stationary"
     loop_order = given.loop_order or ("nm" if dataflow == "b_resident" else "mn")
     return replace(given, dataflow=dataflow, loop_order=loop_order, l2_depth=given.l2_depth or 2)
@@ -85,7 +85,7 @@ def shape(total: int, sizes: dict[str, int], words: dict[str, int]) -> dict[str,
 
     @cache
     def best(count: int, elements: int) -> tuple[int, int, tuple[int, ...]]:
-        """For the first `count` dims: the padded size, the split words, the negated extents."""
+        """Ranks the first `count` dims by padded size, then split words, then extents."""
         if not count:
             return 1, 0, ()
         dim, options = dims[count - 1], []

@@ -37,7 +37,7 @@ class _Wiring:
 
     @cached_property
     def places(self) -> dict[Tile, dict[str, int]]:
-        """Which tile along each dim every core has."""
+        """Tells which tile along each dim every core has."""
         return core_indices(self.origin, self.rows, self.columns)
 
     def first_on(self, port: int) -> tuple[Fifo, frozenset[str]]:
@@ -85,7 +85,7 @@ def _streams(wiring: _Wiring) -> tuple[Stream, ...]:
 
 
 def _check_channels(device: Device, inputs: int) -> None:
-    """Each input port needs a channel in every tile that it passes, and so do the outputs."""
+    """Refuses a stage if some tile has no channel for each port that passes through it."""
     needs = [("core tile", device.core_tile, inputs, 1), ("shim tile", device.shim_tile, 1, inputs)]
     if device.mem_tile:
         needs.append(("mem tile", device.mem_tile, len(INPUT_PORTS) + 1, inputs + 1))
@@ -100,7 +100,7 @@ def _check_channels(device: Device, inputs: int) -> None:
 
 
 def _territories(wiring: _Wiring, port: int) -> dict[Tile, _Cores]:
-    """The cores that each link tile serves on a port.
+    """Gives the cores that each link tile serves on a port.
 
     Columns that take the same tiles are served together, so that DRAM is read once for them.
     """
@@ -156,25 +156,25 @@ def _link_tiles(device: Device, columns: range) -> list[Tile]:
 
 
 def _snake(columns: Sequence[int], rows: range) -> Iterator[Tile]:
-    """Each core is next to the one before, so cores that share a stream can take turns."""
+    """Orders cores so that each is next to the last, and those of one stream can take turns."""
     for at, col in enumerate(columns):
         yield from (Tile(col, row) for row in (rows[::-1] if at % 2 else rows))
 
 
 def _chunks(items: Sequence[_Item], count: int) -> list[Sequence[_Item]]:
-    """At most `count` runs of nearly equal length."""
+    """Cuts a sequence into at most `count` runs of nearly equal length."""
     count = min(count, len(items))
     ends = [len(items) * at // count for at in range(count + 1)]
     return [items[ends[at] : ends[at + 1]] for at in range(count)]
 
 
 def _is_shared(wiring: _Wiring, port: int) -> bool:
-    """Whether the first FIFO of a port can be the same for several cores."""
+    """Tells whether the first FIFO of a port can be the same for several cores."""
     return wiring.first_on(port)[0].arrival != "private"
 
 
 def _same_tiles(wiring: _Wiring, port: int, cores: _Cores) -> list[_Cores]:
-    """The sets of cores that share the tiles of a port's first FIFO."""
+    """Gives the sets of cores that share the tiles of a port's first FIFO."""
     if not _is_shared(wiring, port):
         return [(core,) for core in cores]
     dims = sorted(wiring.first_on(port)[1])

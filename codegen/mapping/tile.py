@@ -61,7 +61,7 @@ def dim_sizes(graph: Graph, group: Group) -> dict[str, int]:
 
 
 def whole_extents(graph: Graph, group: Group) -> dict[str, int]:
-    """The extent along each dim that a tile holds entirely, in whole words and instructions."""
+    """Gives the extent of each dim that a tile holds entirely, in words and instructions."""
     if not group.whole:
         return {}
     units = word_extents(graph, group)
@@ -81,18 +81,18 @@ def instruction_sizes(group: Group) -> dict[Role, int]:
 
 
 def first_column(device: Device, columns: int) -> int:
-    """An array starts at the first shim DMA, if it fits there."""
+    """Gives an array starts at the first shim DMA, if it fits there."""
     return min(device.shim_dma_columns[0], device.columns - columns)
 
 
 def _units(graph: Graph, group: Group) -> dict[str, int]:
-    """The host can repack a tensor whose tiles split words, but not a slice."""
+    """Gives the unit of each extent. The host can repack split words, but not for a slice."""
     units = slice_extents(graph, group) if graph.slices else {}
     return {dim: units.get(dim, 1) for dim in dim_sizes(graph, group)}
 
 
 def _dividing(graph: Graph, group: Group, dim: str, most: int) -> int:
-    """The longest extent that divides a dim into whole words, or else all of it."""
+    """Gives the longest extent that divides a dim into whole words, or else all of it."""
     size, unit = graph.workload.sizes[dim], _units(graph, group)[dim]
     return max((e for e in divisors(size) if e <= most and e % unit == 0), default=size)
 
@@ -113,7 +113,7 @@ def _check_size(group: Group, blocks: list[Digit], k_steps: Digits) -> None:
 def _deal(
     tiles: dict[str, Digit], graph: Graph, group: Group, choice: Choice
 ) -> tuple[Digits, Digits]:
-    """The digits that run along the rows, and along the columns."""
+    """Gives the digits that run along the rows, and along the columns."""
     roles, rows, cols = group.roles, choice.rows, choice.cols
     if choice.on_chip and not ({*rows.dims} <= {*roles["N"]} and {*cols.dims} <= {*roles["M"]}):
         problem = "a tensor stays on the chip only with M along the columns and N along the rows"

@@ -43,7 +43,7 @@ class Tiling:
 
     @cached_property
     def reach(self) -> dict[str, int]:
-        """Where the last tile ends along each dim, which may be beyond the dim's own end."""
+        """Tells where the last tile ends along each dim, which may be beyond the dim's own end."""
         tiled = {
             dim: self.sizes[dim] + -self.sizes[dim] % e for dim, e in self.tile_extents.items()
         }
@@ -61,7 +61,7 @@ class Tiling:
 
     @cached_property
     def steps(self) -> int:
-        """The k tiles in a block. A pointwise stage has one step, with no operands."""
+        """Counts the k tiles in a block. A pointwise stage has one step, with no operands."""
         return volume(self.k_steps)
 
     @property
@@ -76,17 +76,17 @@ class Tiling:
 
     @cached_property
     def cores(self) -> dict[Tile, dict[str, int]]:
-        """Each core, column by column, with where its tile lies in a block."""
+        """Maps each core, column by column, to where its tile lies in a block."""
         return core_indices(self.origin, self.rows, self.columns)
 
     @cached_property
     def k_cores(self) -> Digits:
-        """The digits that share K among neighbouring cores."""
+        """Gives the digits that share K among neighbouring cores."""
         return only(self.columns + self.rows, (digit.dim for digit in self.k_steps))
 
     @cached_property
     def cascades(self) -> dict[Tile, Tile]:
-        """For each core that does not finish its sums, the core that it passes them to.
+        """Maps each core that does not finish its sums to the core that it passes them to.
 
         Cascade streams run south and east.
         """

@@ -36,7 +36,7 @@ class Addressing(NamedTuple):
 
 
 def windowed_dims(graph: Graph, group: Group) -> set[str]:
-    """The dims of a stage along which neighbouring tiles of a slice overlap or run backwards."""
+    """Finds the dims along which neighbouring tiles of a slice overlap or run backwards."""
     if not graph.slices:
         return set()
     names = (name for _, operand in group.operands for name in group.reads(operand))
@@ -46,7 +46,7 @@ def windowed_dims(graph: Graph, group: Group) -> set[str]:
 
 
 def taps(graph: Graph, group: Group) -> Iterator[str]:
-    """The summed dims of a product whose last tile could not be masked, as its windows overlap."""
+    """Yields the summed dims whose last tile could not be masked, as their windows overlap."""
     for product in group.products if graph.slices else ():
         for sliced in (graph.slices[name] for _, name in product.operands if name in graph.slices):
             subscripts = [axis.subscript for axis in sliced.axes]
@@ -60,7 +60,7 @@ def taps(graph: Graph, group: Group) -> Iterator[str]:
 def addressings(
     sliced: Slice, source: Layout, dtype: DType, tiling: Tiling
 ) -> Iterator[Addressing]:
-    """The ways to address a slice, with the fewest windows first.
+    """Yields the ways to address a slice, with the fewest windows first.
 
     X[2*h + r - 1, c], tile h = 4 and r = 3    ->    a window of 9 rows from 2*h - 1, by c
 
@@ -114,7 +114,7 @@ def with_windows(order: Digits, windows: tuple[Window, ...]) -> Digits:
 
 
 def subscripted(buffer: Layout, source: Addressing, tiling: Tiling) -> Addressing:
-    """How a kernel's loops over the stage's dims address a buffer that holds windows."""
+    """Tells how a kernel's loops over the stage's dims address a buffer that holds windows."""
     skews = dict(source.skews)
     pieces = cut(buffer.digits, (Digit(digit.dim, 2, digit.size) for digit in skews))
     windows = {window.dim for window in source.windows}
@@ -132,7 +132,7 @@ def subscripted(buffer: Layout, source: Addressing, tiling: Tiling) -> Addressin
 
 
 def shuffled(tile: Addressing, axes: tuple[SliceAxis, ...], tiling: Tiling) -> Addressing:
-    """How a kernel addresses a slice that lies inside the tile of its source."""
+    """Tells how a kernel addresses a slice that lies inside the tile of its source."""
     moved = (axis for axis in axes if axis.subscript != Affine.of(axis.dim))
     windows = tuple(Window(e.dim, e.size, e.subscript, e.size, e.subscript.constant) for e in moved)
     found = subscripted(tile.layout, Addressing(tile.layout, 0, windows), tiling)
