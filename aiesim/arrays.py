@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from math import prod
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import ml_dtypes
@@ -61,8 +62,9 @@ def _load_npy(path: Path) -> Array:
         except OSError:
             raise
         except Exception as error:  # NumPy hands the header to Python's tokenizer and parser
+            reason = error.args[0] if isinstance(error, TokenError) else error
             raise RefusedError(
-                f"{path}: not a .npy file of numbers ({error}). "
+                f"{path}: not a .npy file of numbers ({reason}). "
                 "Write one with numpy.save, or give FILE.safetensors:KEY"
             ) from None
 

@@ -37,7 +37,7 @@ def files(cli):
 
 @pytest.fixture
 def no_pictures(monkeypatch):
-    monkeypatch.setattr("visualizations.output.write_views", lambda *_: [])
+    monkeypatch.setattr("visualizations.output.write_views", lambda *_, **__: [])
 
 
 def report(cli, *arguments):
@@ -49,12 +49,19 @@ def report(cli, *arguments):
 def test_out_gets_every_file_and_json_is_the_report_alone(cli):
     printed = report(cli, "design.yaml", *GIVEN, "--out", "deep/out")
     assert sorted(path.name for path in Path("deep/out").iterdir()) == [
-        *("C.npy", "memory.png", "program.mlir", "report.html", "report.json", "trace.json"),
-        "traffic.png",
+        *(".aiesim-files.json", "C.npy", "memory.png", "program.mlir", "report.html"),
+        *("report.json", "trace.json", "traffic.png"),
     ]
     assert json.loads(Path("deep/out/report.json").read_text()) == printed
     assert printed["check"]["passed"]
     np.testing.assert_array_equal(np.load("deep/out/C.npy"), A.astype(int) @ B)
+
+
+def test_the_saved_program_keeps_the_machine_that_it_ran_on(cli, no_pictures):
+    plain = report(cli, "design.yaml", "--timing-only")
+    first = report(cli, "design.yaml", "--timing-only", "--device", "ryzen-8700g", "--out", "D")
+    again = report(cli, "D/program.mlir", "--timing-only")
+    assert again["time_us"] == first["time_us"] != plain["time_us"]
 
 
 def test_the_verifier_names_the_file_and_the_line(cli):
@@ -120,13 +127,13 @@ def test_a_file_needs_no_usual_suffix(cli):
 
 
 def test_wrong_values_exit_with_1_and_still_give_the_report(cli, monkeypatch):
-    simulate = codegen.running.simulate
+    simulate_runs = codegen.running.simulate_runs
 
     def off_by_one(*arguments, **options):
-        result = simulate(*arguments, **options)
-        return replace(result, outputs={"C": result.outputs["C"] + 1})
+        for result in simulate_runs(*arguments, **options):
+            yield replace(result, outputs={"C": result.outputs["C"] + 1})
 
-    monkeypatch.setattr(codegen.running, "simulate", off_by_one)
+    monkeypatch.setattr(codegen.running, "simulate_runs", off_by_one)
     status, out, err = cli("run", "design.yaml", "--json")
     assert (status, json.loads(out)["check"]["passed"]) == (1, False)
     assert err.startswith("error: the values are wrong")

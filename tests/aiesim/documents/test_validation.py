@@ -70,7 +70,7 @@ def test_dtypes_have_their_usual_spellings(spelling, dtype):
         (
             "tensors: {A: {dtype: double}}\n",
             ":1: tensors.A.dtype: cannot be 'double'; "
-            "choose from i4, i8, u8, i16, i32, bf16, f16, f32",
+            "choose from i4, u4, i8, u8, i16, i32, bf16, f16, f32",
         ),
         (
             "tensors: {A: {dtype: i6}}\n",
@@ -79,7 +79,7 @@ def test_dtypes_have_their_usual_spellings(spelling, dtype):
         (
             "tensors: {A: {dtype: i64}}\n",
             ":1: tensors.A.dtype: i64 is for accumulators; "
-            "choose from i4, i8, u8, i16, i32, bf16, f16, f32",
+            "choose from i4, u4, i8, u8, i16, i32, bf16, f16, f32",
         ),
     ],
 )

@@ -1,7 +1,6 @@
 """Whatever the text, parsing ends in a Program or in an aiesim error."""
 
 import re
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -48,9 +47,12 @@ def mutated(text, rng):
 @settings(max_examples=120)
 @given(st.sampled_from(SEEDS), st.randoms(use_true_random=True))
 def test_mutated_text(seed, rng):
-    with suppress(aiesim.Error):
-        program = aiesim.parse_program(mutated(seed, rng))
+    try:
+        program = aiesim.parse_program(mutated(seed, rng), source="my.mlir")
         verify(program)
+    except aiesim.RefusedError as refused:
+        assert str(refused).startswith("my.mlir")
+    else:
         assert aiesim.parse_program(aiesim.print_program(program)) == program
 
 
