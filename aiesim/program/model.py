@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -105,7 +105,7 @@ class Stage(Located):
     tasks: tuple[Task, ...] = ()  # queued as the stage is loaded
     kernels: tuple[AnyKernel, ...] = ()
     cores: tuple[Core, ...] = ()
-    sequence: tuple[HostOp, ...] = ()
+    sequence: Sequence[HostOp] = ()
     labels: StageLabels = field(default_factory=StageLabels)
     token_routes: tuple[TokenRoute, ...] = ()
     cascades: tuple[Cascade, ...] = ()

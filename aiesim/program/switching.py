@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import NamedTuple
 
 from aiesim.device.model import Device
 from aiesim.program.fabric import Task
 from aiesim.program.model import HostCopy, Program, Stage, Switching
 from aiesim.program.program_size import program_bytes
-from aiesim.program.sharing import tensors_used
+from aiesim.program.sharing import number_configurations, tensors_used
 from aiesim.program.toolchain import is_ryzen
 
 _WORD_BYTES = 4
@@ -26,9 +27,10 @@ def switch_times(program: Program) -> SwitchTimes:
     """Prices every load of a configuration in one run, and every dispatch after the first."""
     device, stages = program.device, program.stages
     switch = program.switch if is_ryzen(device) else "context"
+    words = cache(lambda number: configuration_words(stages[number]))
     loads = [
-        0.0 if stage.continues else load_us(device, switch, configuration_words(stage))
-        for stage in stages
+        0.0 if stage.continues else load_us(device, switch, words(number))
+        for stage, number in zip(stages, number_configurations(stages), strict=True)
     ]
     # A stream of instructions ends wherever the host has to do something itself.
     ends = _stages_after_host_work(program) if switch == "fused" else range(len(stages))
@@ -76,6 +78,7 @@ def configuration_words(stage: Stage) -> int:
 def _stages_after_host_work(program: Program) -> set[int]:
     """Finds the stages that read what the host copied from a result of the same dispatch."""
     tensors = {tensor.name for tensor in program.tensors}
+    sources = {step.source for step in program.steps if isinstance(step, HostCopy)}
     computed: set[str] = set()
     copied: set[str] = set()
     found, done = set(), 0
@@ -87,7 +90,10 @@ def _stages_after_host_work(program: Program) -> set[int]:
         if copied.intersection(tensors_used(step.sequence, tensors)):
             found.add(done)
             computed, copied = set(), set()
-        writes = [e for e in step.sequence if isinstance(e, Task) and e.channel.direction == "S2MM"]
-        computed.update(tensors_used(writes, tensors))
+        if sources.intersection(tensors_used(step.sequence, tensors)):
+            tasks = (op for op in step.sequence if isinstance(op, Task))
+            computed.update(
+                tensors_used([e for e in tasks if e.channel.direction == "S2MM"], tensors)
+            )
         done += 1
     return found

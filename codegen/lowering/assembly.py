@@ -102,13 +102,11 @@ def _stages(plans: Sequence[Plan]) -> Iterator[Stage]:
     """Lowers the first of each set of equal plans. The others run its stage on their tensors."""
     lowered: dict[int, tuple[Stage, int]] = {}
     for plan, twin in zip(plans, find_twins(plans), strict=True):
-        if twin.first not in lowered:
-            lowered[twin.first] = lower_plan(plan)
-        stage, period = lowered[twin.first]
-        sequence = on_tensors(stage.sequence, twin.tensors)
-        yield replace(
-            stage, name=plan.group.name, sequence=sequence, labels=stage_labels(plan, period)
-        )
+        stage, period = lowered.get(twin.first) or lower_plan(plan)
+        if len(plans) > 1:
+            stage = replace(stage, sequence=on_tensors(stage.sequence, twin.tensors))
+        lowered.setdefault(twin.first, (stage, period))
+        yield replace(stage, name=plan.group.name, labels=stage_labels(plan, period))
 
 
 def _steps(plan: Plan, stage: Stage) -> Iterator[Stage | HostCopy]:

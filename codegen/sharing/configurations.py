@@ -110,11 +110,11 @@ class _Sharer:
         codes, shift = configuration.variants[fabric], configuration.shifts[fabric]
         model, sequence, labels = self._stages[codes[0]], stage.sequence, stage.labels
         if model.buffers is not stage.buffers:
-            sequence = renamed(sequence, memory_renaming(stage, model))
+            sequence = renamed(tuple(sequence), memory_renaming(stage, model))
         if len(codes) > 1 and sequence:
             sequence = selecting(model, sequence, codes.index(code))
         if shift.columns:
-            sequence = renamed(sequence, *shift)
+            sequence = renamed(tuple(sequence), *shift)
         if len(configuration.shifts) > 1:
             labels = _beside_others(stage, shift, configuration.stage)
         return replace(configuration.stage, name=stage.name, sequence=sequence, labels=labels)

@@ -52,7 +52,7 @@ def pipelined(
         raise _refusal(stages[0], "the host has to repack an input in between")
     whole, shifts = side_by_side(stages)
     moved = [
-        replace(stage, sequence=renamed(stage.sequence, *shift))
+        replace(stage, sequence=renamed(tuple(stage.sequence), *shift))
         for stage, shift in zip(stages, shifts, strict=True)
     ]
     links = dict(link for pair in pairwise(moved) for link in _links(*pair))
