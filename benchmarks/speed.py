@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import os
 import platform
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,6 +19,7 @@ from threadpoolctl import threadpool_info
 from benchmarks.measuring import Row
 from benchmarks.peers.environments import PEERS
 from benchmarks.speed_calls import call_rows
+from benchmarks.speed_layers import layer_rows
 from benchmarks.speed_processes import Sandbox, heavy_imports, process_rows
 
 _LINE = "| {:<42} | {:>9} | {:<24} | {:>8} | {:>6} | {:<3} |"
@@ -34,7 +36,7 @@ def main() -> None:
     print(_machine(), end="\n\n")
     print(_LINE.format(*_HEADINGS))
     print(_LINE.format(*["-"] * len(_HEADINGS)).replace(" ", "-"))
-    for row in call_rows(options.rounds):
+    for row in chain(call_rows(options.rounds), layer_rows(options.rounds)):
         _show(row)
     with TemporaryDirectory() as folder:
         sandbox = Sandbox(Path(folder))

@@ -40,7 +40,8 @@ def _as_measured(switch: str) -> dict[str, Any]:
         "gated": _tensor("h3", "a * b"),
         "down": _tensor("e2", "z @ W2"),
     }
-    schedule = {"switch": switch, "math": "fast", "cores": {"rows": 1, "cols": 8}}
+    cores, block = {"rows": 1, "cols": 8}, {"h2": _HIDDEN // 8, "h3": _HIDDEN // 8}
+    schedule = {"switch": switch, "math": "fast", "cores": cores, "block": block}
     return {"workload": {"dims": dims, "inputs": inputs, "outputs": outputs}, "schedule": schedule}
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -42,9 +42,11 @@ class Alternatives:
         self._device = spaces[0].graph.device
         self._option = cache(self._planned)
         self._own = {at: self._option(at, e.choice) for at in sorted({*kinds}) if (e := own[at])}
-        self._options = {kind: [own, *self._narrowed(kind)] for kind, own in self._own.items()}
-        for kind, option in (each for leader in self._own for each in self._alike(leader)):
-            self._options[kind] += [option] * (option not in self._options[kind])
+        self._options = {kind: [own] for kind, own in self._own.items()}
+        # Each of these searches more than the one before, and so waits for what that finds.
+        for more in (self._lend_own, self._lend_smallest, self._narrow):
+            for kind in self._own:
+                more(kind)
         self._pipelines: dict[Hashable, tuple[Sequence[Space], Option] | None] = {}
 
     def of_stage(self, at: int) -> list[Option]:
@@ -75,55 +77,67 @@ class Alternatives:
         if not (columns and is_open and len(own) == len(kinds)):
             return False
         *hidden, slowest = sorted(each.cycles * max(1, each.columns / columns) for each in own)
-        fabrics = [{option.fabric for option in self._options[kind]} for kind in kinds]
-        switches = sum(first.isdisjoint(second) for first, second in pairwise(fabrics))
+        switches = sum(not self._share_a_fabric(pair) for pair in pairwise(kinds))
         in_turn = sum(each.cycles for each in own) + switches * load_cycles(device, own[-1].cores)
         dispatch = device.timing.host.dispatch_us * device.clock_mhz
         return min(sum(hidden), in_turn - slowest) > _LEAST_GAIN * (dispatch + slowest)
 
-    def _alike(self, leader: int) -> Iterator[tuple[int, Option]]:
-        """Gives one kind's choice to those near it, where they then move their tiles as it does."""
-        source = self._spaces[leader]
-        like = (at for at in self._own if at != leader and can_rename(source, self._spaces[at]))
-        nearest = sorted(like, key=lambda at: abs(at - leader))[:_MOST_FOLLOWERS]
-        for led in dict.fromkeys(self._to_lend(leader, nearest)) if nearest else ():
-            for kind in nearest:
-                taken = renamed(led, source, self._spaces[kind])
-                with suppress(RefusedError):
-                    if _is_open(source, led) and _is_open(self._spaces[kind], taken):
-                        theirs, own = self._option(leader, led), self._option(kind, taken)
-                        yield from ((leader, theirs), (kind, own)) * (own.fabric == theirs.fabric)
+    def _lend_own(self, kind: int) -> None:
+        """A user's tensors never lie in strips, so a chain's ends may share only if none do."""
+        choice = self._own[kind].choices[0]
+        for each in dict.fromkeys([choice, replace(choice, strips=False)]):
+            self._lend(kind, each)
 
-    def _to_lend(self, leader: int, followers: Sequence[int]) -> Iterator[Choice]:
-        """Lists a kind's own choice, and plainer ones that suit more stages.
-
-        A user's tensors never lie in strips, and what stays in the mem tiles has a stage's own
-        size. The smallest stage's block suits the others, and need not save on cores to load.
-        """
-        own = self._own[leader]
-        yield own.choices[0]
-        yield replace(own.choices[0], strips=False)
-        space, *others = (self._spaces[kind] for kind in (leader, *followers))
-        is_smallest = all(prod(space.sizes.values()) <= prod(e.sizes.values()) for e in others)
-        if is_smallest and len({self._own[kind].fabric for kind in (leader, *followers)}) > 1:
+    def _lend_smallest(self, kind: int) -> None:
+        """The smallest stage's block suits larger ones, if it keeps nothing of its own size."""
+        kinds, space = [kind, *self._like(kind)], self._spaces[kind]
+        smallest = min(sorted(kinds), key=lambda each: prod(self._spaces[each].sizes.values()))
+        if kind == smallest and not self._share_a_fabric(kinds):
             with suppress(RefusedError):
                 wide = choose_stage(replace(space, is_loaded=False), PLANS // 2).choice
-                least = space.least
-                yield replace(wide, resident=least.resident, order=least.order, strips=False)
+                plain = replace(wide, resident=space.least.resident, order=space.least.order)
+                self._lend(kind, replace(plain, strips=False))
 
-    def _narrowed(self, kind: int) -> Iterator[Option]:
+    def _lend(self, leader: int, choice: Choice) -> None:
+        """Gives one kind's choice to those near it, where they then move their tiles as it does."""
+        source = self._spaces[leader]
+        for kind in self._like(leader) if _is_open(source, choice) else ():
+            taken = renamed(choice, source, self._spaces[kind])
+            with suppress(RefusedError):
+                if _is_open(self._spaces[kind], taken):
+                    theirs, own = self._option(leader, choice), self._option(kind, taken)
+                    if own.fabric == theirs.fabric:
+                        self._add(leader, theirs)
+                        self._add(kind, own)
+
+    def _narrow(self, kind: int) -> None:
         """Searches again on half the columns, and on fewer while more neighbours want room."""
         space, option, columns = self._spaces[kind], self._own[kind], self._device.columns
-        if space.is_stock or space.fixed.cores.cols:
+        run = self._short_run(kind)
+        widths = {self._own[each].fabric: self._own[each].columns for each in run}
+        is_given = space.is_stock or space.fixed.cores.cols
+        if is_given or sum(widths.values()) <= columns or self._share_a_fabric(run):
             return
-        beside = {self._own[each].fabric: self._own[each] for each in self._short_run(kind)}
-        if sum(each.columns for each in beside.values()) <= columns:
-            return
-        for parts in (2**power for power in range(1, (len(beside) - 1).bit_length() + 1)):
+        for parts in (2**power for power in range(1, (len(widths) - 1).bit_length() + 1)):
             if 0 < columns // parts < option.columns:
                 narrow = replace(space, most=Cores(space.most.rows, columns // parts))
                 with suppress(RefusedError):
-                    yield (option := self._option(kind, choose_stage(narrow, PLANS // 2).choice))
+                    option = self._option(kind, choose_stage(narrow, PLANS // 2).choice)
+                    self._add(kind, option)
+
+    def _add(self, kind: int, option: Option) -> None:
+        if option not in self._options[kind]:
+            self._options[kind].append(option)
+
+    def _like(self, kind: int) -> list[int]:
+        """Finds the nearest other kinds to which a kind's choices can apply."""
+        own = self._spaces[kind]
+        like = (at for at in self._own if at != kind and can_rename(own, self._spaces[at]))
+        return sorted(like, key=lambda at: abs(at - kind))[:_MOST_FOLLOWERS]
+
+    def _share_a_fabric(self, kinds: Iterable[int]) -> bool:
+        first, *others = ({option.fabric for option in self._options[kind]} for kind in kinds)
+        return bool(first.intersection(*others))
 
     def _short_run(self, kind: int) -> set[int]:
         """Finds the kinds that run next to a kind, or next to those, with no long stage between."""
