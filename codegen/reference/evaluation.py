@@ -162,13 +162,20 @@ class Evaluation:
                     dtype, np.full((1,) * self.axes.rank, value, numpy_dtype(dtype))
                 )
             case Apply(op, args):
-                return apply(op, [self._evaluate(arg, place) for arg in args], self.fast)
+                return apply(op, [self._argument(op, arg, place) for arg in args], self.fast)
             case Reduce("add"):
                 return self._sum(expr, place)
         body = self._evaluate(expr.body, place)
         return extreme(
             expr.op, body, self._inside(expr.body, place.window), self.axes.of(expr.over)
         )
+
+    def _argument(self, op: str, arg: Expr, place: _Place) -> Bounds:
+        """A literal factor is narrowed when its kernel is compiled, and so always to nearest."""
+        bounds = self._evaluate(arg, place)
+        if self.fast and op == "mul" and isinstance(arg, Number) and bounds.dtype.is_float:
+            return perhaps_rounded(bounds, "nearest_even")
+        return bounds
 
     def _tensor(self, ref: Ref, place: _Place) -> Bounds:
         tensor = self.workload.tensors[ref.name]
