@@ -56,3 +56,5 @@ class Compiled:
     locate: Callable[[str, tuple[int, ...]], tuple[tuple[int, int], Tile]]
     plans: Sequence[Plan]
     results: tuple[StageResult, ...] = ()
+    # If any stage streams to the next, this gives the same stages joined through DRAM.
+    without_streaming: Callable[[], Compiled] | None = None

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from operator import add
 
 from aiesim.device.model import Device
@@ -101,7 +102,9 @@ def compile_choices(graph: Graph, choices: Sequence[Choice], dump: Dump | None =
         dump("share_configurations", dumping.loads_text(program))
     results = tuple(stage_results(plans, program.stages))
     locator = partial(locate, plans, shifts)
-    return Compiled(program, dict(_reductions(plans)), locator, plans, results)
+    apart = [replace(choice, streams=False) for choice in choices]
+    unstreamed = cache(partial(compile_choices, graph, apart)) if apart != [*choices] else None
+    return Compiled(program, dict(_reductions(plans)), locator, plans, results, unstreamed)
 
 
 def _reductions(plans: Sequence[Plan]) -> Iterator[tuple[tuple[str, Reduce], Reduction]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +21,7 @@ from codegen.compiled import Compiled
 from codegen.design.model import Design
 from codegen.mapping.plan import Plan
 from codegen.pipeline import compile_design
-from codegen.reference.check import check_results
+from codegen.reference.check import Findings, check_results
 from codegen.workload.model import Workload
 
 if TYPE_CHECKING:
@@ -98,8 +99,8 @@ def run_compiled(
         if timing_only:
             continue
         results = temporaries.arrays | result.outputs
-        check, stage_checks, weak = check_results(
-            workload, compiled, design.schedule, arrays, results, options.get("threads")
+        check, stage_checks, weak = check_run(
+            design, compiled, arrays, results, options.get("threads")
         )
         if not check.passed:
             if result.report.runs > 1:
@@ -110,6 +111,30 @@ def run_compiled(
     )
     result = replace(result, report=report)
     return Run(compiled.program, arrays, result, design, compiled.plans, stage_checks)
+
+
+def check_run(
+    design: Design,
+    compiled: Compiled,
+    inputs: Mapping[str, Array],
+    results: Mapping[str, Array],
+    threads: int | None = None,
+) -> Findings:
+    """Checks the outputs and the temporaries that a run has left, stage by stage.
+
+    A tensor that streams to the next stage lies in no memory. It is taken from a second run of the
+    same stages, joined through DRAM, and what the first run made of it must be right for that.
+    """
+    if compiled.without_streaming:
+        with suppress(RefusedError):  # bounds then span the pipeline, and say if that is weak
+            apart = compiled.without_streaming()
+            temporaries = Temporaries(apart)
+            (_,) = simulate_runs(
+                apart.program, lambda _: inputs, threads=threads, after_stage=temporaries.read
+            )
+            compiled = replace(compiled, results=apart.results)
+            results = {**temporaries.arrays, **results}
+    return check_results(design.workload(), compiled, design.schedule, inputs, results, threads)
 
 
 def narrowed(name: str, array: Array, dtype: DType, warnings: list[str]) -> Array:

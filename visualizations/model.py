@@ -36,12 +36,16 @@ def _slowest_layers(model: Record) -> Table:
 
     ranked = [layer for _, layer in view.numbered_slowest_first(model)]
     rows: list[tuple[str, ...]] = [
-        (view.tail(e["name"], _LONGEST_NAME), e["kind"], BOUNDS[e["bound"]], *figures([e]))
+        (view.tail(e["name"], _LONGEST_NAME), e["kind"], _bound(e), *figures([e]))
         for e in ranked[:LAYERS_SHOWN]
     ]
     if rest := ranked[LAYERS_SHOWN:]:
         rows.append((f"{len(rest):,} more", "", "", *figures(rest)))
     return Table(("Slowest layers", "Kind", "Bound", "Time", "Share"), rows, 3)
+
+
+def _bound(layer: Record) -> str:
+    return "(overlaps)" if layer["runs_during"] else BOUNDS[layer["bound"]]
 
 
 def _kinds(model: Record) -> Table:

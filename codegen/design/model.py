@@ -1,4 +1,4 @@
-"""The Design."""
+"""A design: a workload, the device that runs it, and a schedule."""
 
 from __future__ import annotations
 

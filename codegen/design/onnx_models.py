@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from aiesim.errors import RefusedError
 from codegen.design.model import Design, chosen_device, translated_design
 
 _FLOATS = (DType.BF16, DType.F16, DType.F32)
+_MOST_NAMED = 5
 
 
 def require_onnx(path: Path) -> None:
@@ -52,7 +54,21 @@ def load_onnx(path: Path, overrides: dict[str, Any]) -> Design:
             f"{path}: is several designs, as {cause} between two parts of it. "
             "`aiesim run --out DIR` writes each as DIR/design0/design.yaml and so on"
         )
-    return translated_design(segment.translation, str(path), overrides)
+    design = translated_design(segment.translation, str(path), overrides)
+    hosted = [f"{node_name(node)} ({operator(node)})" for node in translator.hosted]
+    if not hosted:
+        return design
+    left_out = (
+        f"the design is the array's part of {path}, and leaves out what the host runs: "
+        f"{_some(hosted)}. It takes {_some([*segment.inputs])} and gives "
+        f"{_some([*design.spec.outputs])}"
+    )
+    return replace(design, warnings=(*design.warnings, left_out))
+
+
+def _some(names: Sequence[str]) -> str:
+    rest = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def nothing_to_run(path: Path) -> RefusedError:

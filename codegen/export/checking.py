@@ -35,7 +35,9 @@ def run_exported(
         outputs = (each for each in compiled.results if each.tensor.name in design.spec.outputs)
         compiled = replace(compiled, results=tuple(outputs))
     design = design.with_shapes({name: array.shape for name, array in inputs.items()})
-    return run_compiled(design, replace(compiled, program=program), inputs, **options)
+    # Edited kernels may round otherwise, so the generator's own cannot stand in for them.
+    compiled = replace(compiled, program=program, without_streaming=None)
+    return run_compiled(design, compiled, inputs, **options)
 
 
 def _buffers(program: Program) -> list[set[tuple[str, tuple[int, ...]]]]:

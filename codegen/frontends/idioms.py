@@ -18,7 +18,7 @@ _NARROW_PRECISION = 2e-4
 
 
 def power(x: Expr, exponent: Expr) -> Expr | None:
-    """None unless the exponent is a small whole number, or a half."""
+    """Spells out a power whose exponent is a small whole number or a half, and no other."""
     value = _number(exponent)
     if abs(value) == 0.5:
         return call("sqrt" if value > 0 else "rsqrt", x)
@@ -41,7 +41,7 @@ def truncated(x: Expr) -> Expr:
 
 
 def rounded_away(x: Expr) -> Expr:
-    """To the nearest whole number, and from a half away from zero."""
+    """Rounds to the nearest whole number, and from a half away from zero."""
     return _symmetric(x, lambda size: floor(call("add", size, Number(_JUST_UNDER_HALF))))
 
 

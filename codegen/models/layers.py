@@ -42,16 +42,30 @@ class LayerReport:
     figures: StageReport
     host_steps: tuple[HostStep, ...]  # copies that the host makes for it, which are timed
     check: Check | None
+    # The layer that streams to it, whose time and MACs then include this one's.
+    runs_during: LayerReport | None = None
 
     @property
     def time_us(self) -> float:
         """The time of its cycles, of the switch before it, and of its host steps."""
         return (self.figures.time_us or 0) + sum(step.time_us for step in self.host_steps)
 
+    @property
+    def bound(self) -> str:
+        return str((self.runs_during or self).figures.bound)
+
+    @property
+    def verdict(self) -> str:
+        if self.runs_during:
+            return f"It runs at once with {self.runs_during.name}, whose time includes its own."
+        switch = self.figures.reconfiguration_us / self.time_us
+        return f"Bound by {self.bound}; the switch to it is {switch:.0%} of its time."
+
 
 def layers_of(run: Run, design: int, nodes: Mapping[str, Nodes]) -> Iterator[LayerReport]:
     """`nodes` has those behind each tensor. They count for the first stage that computes it."""
     unclaimed, report = dict(nodes), run.result.report
+    head: LayerReport | None = None  # of the pipeline that is being walked
     for at, (plan, steps) in enumerate(zip(run.plans, _host_steps(run), strict=True)):
         names = [name for name in unclaimed if name in plan.group.computed]
         own = [node for name in names for node in unclaimed.pop(name)]
@@ -63,7 +77,10 @@ def layers_of(run: Run, design: int, nodes: Mapping[str, Nodes]) -> Iterator[Lay
         else:
             name, kind = report.stages[at].name, "copy"
         ops, check = tuple(node.op_type for node in own), run.stage_checks.get(at)
-        yield LayerReport(name, kind, ops, design, at, report.stages[at], tuple(steps), check)
+        figures = report.stages[at]
+        layer = LayerReport(name, kind, ops, design, at, figures, tuple(steps), check, head)
+        head = (head or layer) if plan.choice.streams else None
+        yield layer
 
 
 def _described(nodes: Nodes) -> tuple[str, str]:
@@ -97,7 +114,7 @@ def _served(plan: Plan, nodes: Mapping[str, Nodes]) -> Nodes:
 
 
 def _host_steps(run: Run) -> list[list[HostStep]]:
-    """For each stage, the host's copies before it. The last stage also has those after it."""
+    """Lists the host's copies before each stage. The last stage also has those after it."""
     timed = iter(run.result.report.host_steps)
     found: list[list[HostStep]] = [[]]
     for step in run.program.steps:

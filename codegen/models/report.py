@@ -37,14 +37,14 @@ class ModelReport:
 
     @property
     def utilization(self) -> float:
-        """The designs' own, weighted by their cycles."""
+        """Gives the mean of the designs' utilizations, weighted by their cycles."""
         busy = sum(report.utilization * report.cycles for report in self.reports)
         return busy / int(self.total("cycles"))
 
     @property
     def bound(self) -> str:
         """What limits the layers that take the most time."""
-        return next(iter(self.time_by(lambda layer: str(layer.figures.bound))))
+        return next(iter(self.time_by(lambda layer: layer.bound)))
 
     def time_by(self, group_of: Callable[[LayerReport], str]) -> dict[str, float]:
         """The microseconds of each group of layers, the slowest group first."""
@@ -55,7 +55,7 @@ class ModelReport:
 
     @property
     def check(self) -> Check | None:
-        """Of each stage against NumPy on its own inputs, and of the outputs against onnxruntime."""
+        """Joins the checks of the stages against NumPy, and of the outputs against onnxruntime."""
         checks = [report.check for report in self.reports if report.check]
         if not checks:
             return None
@@ -95,7 +95,6 @@ class ModelReport:
 
 def _row(layer: LayerReport) -> dict[str, Any]:
     stage = layer.figures
-    switch = stage.reconfiguration_us / layer.time_us
     return {
         "name": layer.name,
         "kind": layer.kind,
@@ -107,8 +106,9 @@ def _row(layer: LayerReport) -> dict[str, Any]:
         "switch_us": stage.reconfiguration_us,
         "macs": stage.macs,
         "utilization": stage.utilization,
-        "bound": stage.bound,
-        "verdict": f"Bound by {stage.bound}; the switch to it is {switch:.0%} of its time.",
+        "bound": layer.bound,
+        "verdict": layer.verdict,
+        "runs_during": layer.runs_during and layer.runs_during.name,
         "host_steps": [asdict(step) for step in layer.host_steps],
         "check": layer.check and asdict(layer.check),
     }

@@ -28,7 +28,7 @@ class Axes:
         return tuple(map(self.dims.index, dims))
 
     def aligned(self, bounds: Bounds, dims: Sequence[str]) -> Bounds:
-        """A tensor whose axes are `dims`."""
+        """Lines up a tensor whose axes are `dims` with these axes."""
         order = [dims.index(dim) for dim in self.dims if dim in dims]
         missing = tuple(set(range(self.rank)) - set(self.of(dims)))
         return bounds.map(lambda array: np.expand_dims(array.transpose(order), missing))
@@ -39,7 +39,7 @@ class Axes:
         return bounds.map(lambda array: array[spans])
 
     def spread(self, bounds: Bounds, dims: Sequence[str]) -> Bounds:
-        """With every element along `dims`, even if they are all the same."""
+        """Gives the bounds every element along `dims`, even if those are all the same."""
         shape = list(bounds.value.shape)
         for axis, dim in zip(self.of(dims), dims, strict=True):
             shape[axis] = self.sizes[dim]
@@ -56,7 +56,7 @@ class Axes:
     def inside(
         self, subscripts: Sequence[Affine], shape: Sequence[int], window: BlockSpans
     ) -> Array:
-        """Where subscripts are within the edges of a tensor of this shape."""
+        """Marks where subscripts are within the edges of a tensor of this shape."""
         mask: Array = np.ones((1,) * self.rank, bool)
         for subscript, size in zip(subscripts, shape, strict=True):
             at = self.positions(subscript, window)

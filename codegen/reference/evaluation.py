@@ -46,7 +46,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class _Place:
-    """Where a node is evaluated: in which tensor's value, and for which elements."""
+    """Says in which tensor's value a node is evaluated, and for which elements."""
 
     owner: str
     window: BlockSpans
@@ -189,7 +189,7 @@ class Evaluation:
         return self.axes.within(self.axes.aligned(source, tensor.dims), place.window)
 
     def _inside(self, expr: Expr, window: BlockSpans) -> Array:
-        """Where no tensor that is read elementwise has a subscript beyond its edge."""
+        """Marks where no tensor that is read elementwise has a subscript beyond its edge."""
         inside: Array = np.ones((1,) * self.axes.rank, bool)
         pending, seen = [expr], set[Expr]()
         while pending:
@@ -202,7 +202,7 @@ class Evaluation:
         return inside
 
     def _is_softmax(self, expr: Expr) -> bool:
-        """One that reads beyond an edge is taken step by step, as its maximum leaves terms out."""
+        """A softmax that reads beyond an edge does not count, as its maximum leaves terms out."""
         arguments = softmax_of(expr)
         return arguments is not None and bool(self._inside(arguments[0], {}).all())
 

@@ -14,7 +14,7 @@ from aiesim.program.kernels import Narrowing
 from codegen.compiled import Reduction
 from codegen.reference.bounds import Bounds, convert
 from codegen.reference.operations import apply
-from codegen.reference.sums import cut, float_sum, integer_sum, joined
+from codegen.reference.sums import along_k, float_sum, integer_sum, joined
 
 _SHORTEST_RUN = 128  # shorter runs would tighten the bound a little, and slow BLAS down
 _BFP_BLOCK = 8
@@ -63,7 +63,7 @@ def contract(
     if wraps or stored is accumulator:  # wrapping after each tile is wrapping once
         return convert(integer_sum(a, b, accumulator), stored, narrowing)
     total = Bounds.exactly(stored, np.zeros((1, 1, 1), np.float32 if stored.is_float else np.int64))
-    for left, right in cut(a, b, reduction.tile_k):
+    for left, right in along_k(a, b, reduction.tile_k):
         if accumulator.is_float:
             onto = np.nan_to_num(np.maximum(-total.low, total.high), posinf=0)
             tile = float_sum(left, right, reduction.tile_k, onto)
@@ -80,7 +80,7 @@ def _wide_float_sum(a: Bounds, b: Bounds, reduction: Reduction) -> Bounds:
     length = -(-prod(count for _, count, _ in reduction.order) // reduction.parts)
     if reduction.parts == 1:
         return float_sum(a, b, run)
-    return joined([float_sum(left, right, run) for left, right in cut(a, b, length)])
+    return joined([float_sum(left, right, run) for left, right in along_k(a, b, length)])
 
 
 def _transposed(x: Bounds) -> Bounds:

@@ -18,8 +18,8 @@ _F32_MAX = float(np.finfo(np.float32).max)
 _INTEGER_RUN = 1024  # as many i8 products as an f32 can sum exactly
 
 
-def cut(a: Bounds, b: Bounds, length: int) -> list[tuple[Bounds, Bounds]]:
-    """Both operands in consecutive pieces of `length` along k."""
+def along_k(a: Bounds, b: Bounds, length: int) -> list[tuple[Bounds, Bounds]]:
+    """Divides both operands into consecutive pieces of `length` along k."""
 
     def piece(span: slice) -> tuple[Bounds, Bounds]:
         return a.map(lambda array: array[:, :, span]), b.map(lambda array: array[:, span])
@@ -39,7 +39,7 @@ def float_sum(a: Bounds, b: Bounds, run: int, onto: Array | float = 0.0) -> Boun
     exact = a.is_exact and b.is_exact
     centre, reach = np.zeros(shape), np.full(shape, onto, np.float32)
     value, spread = (centre, 0.0) if exact else (np.zeros(shape), np.zeros(shape))
-    for index, (left, right) in enumerate(cut(a, b, run)):
+    for index, (left, right) in enumerate(along_k(a, b, run)):
         if index:
             reach += np.abs(centre, dtype=np.float32) + (spread + onto)
         left, right = left.held_as(np.float32), right.held_as(np.float32)
@@ -67,7 +67,7 @@ def joined(parts: Sequence[Bounds]) -> Bounds:
 
 
 def integer_sum(a: Bounds, b: Bounds, accumulator: DType) -> Bounds:
-    pieces = cut(a, b, _INTEGER_RUN)
+    pieces = along_k(a, b, _INTEGER_RUN)
     value = _exact_product(pieces[0][0].value, pieces[0][1].value)
     for left, right in pieces[1:]:
         value += _exact_product(left.value, right.value)

@@ -88,7 +88,7 @@ class Scope:
         return tuple(dim for dim in self.dims_of(lhs) if dim in right and dim not in kept)
 
     def matmul(self, lhs: Expr, rhs: Expr, kept: Collection[str]) -> Expr:
-        """With nothing to sum over, this is an outer product."""
+        """Gives `lhs @ rhs`, which is an outer product if there is nothing to sum over."""
         over = self.summed_dims(lhs, rhs, kept)
         return product(lhs, rhs, over) if over else call("mul", lhs, rhs)
 

@@ -54,6 +54,7 @@ def test_each_layer_leads_to_a_page_that_names_it_and_leads_back(browse, folder,
         expect(row).to_contain_text(re.compile(layer["bound"], re.IGNORECASE))
         row.get_by_role("link").click()
         expect(page.locator("header .staged .design")).to_have_text(layer["name"])
+        expect(page.locator(".figures b:visible").first).to_have_text(duration(layer["time_us"]))
         assert f"design{layer['design']}/report.html#stage={layer['stage'] + 1}" in page.url
         page.get_by_role("link", name="All layers of the model").click()
         expect(page.locator("tr:target a")).to_have_text(layer["name"])

@@ -109,7 +109,7 @@ class StoredTensor:
 
 
 class LinalgTensors:
-    """Until every dim has its name, an expression refers to one by its `key`."""
+    """Holds the tensors so far. Until dims are named, an expression refers to one by its `key`."""
 
     def __init__(self, follows_subscripts: bool) -> None:
         self.follows_subscripts = follows_subscripts  # whether the device's DMAs can

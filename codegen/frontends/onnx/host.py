@@ -105,7 +105,9 @@ def _alone(node: onnx.NodeProto, feeds: Mapping[str, Any], model: Model) -> onnx
 
 
 def _widened(value: Any) -> Any:
-    code = isinstance(value, np.ndarray) and helper.np_dtype_to_tensor_dtype(value.dtype)
+    if not isinstance(value, np.ndarray):
+        return value
+    code = helper.np_dtype_to_tensor_dtype(value.dtype)
     return value.astype(_numpy_type(_WIDER[code])) if code in _WIDER else value
 
 

@@ -145,7 +145,7 @@ class Translator:
         return None if array is None else array.reshape(wanted)
 
     def _is_folded(self, proto: onnx.NodeProto) -> bool:
-        """Of the nodes on constants, only those that dequantise a product's weights are not."""
+        """Every node on constants is folded, unless it dequantises a product's weights."""
         if operator(proto) != "DequantizeLinear" or self.on_host[proto.input[0]].itemsize > 1:
             return True
         readers = [self.model.nodes[at] for at in self.readers[proto.output[0]]]
@@ -176,7 +176,7 @@ class Translator:
                 tensors.stored(value)
 
     def _is_worth_storing(self, name: str, value: OnnxValue) -> bool:
-        """Otherwise each reader computes the value for itself."""
+        """Says whether to store a value, or to let each reader compute it for itself."""
         size = tree_size(value.expr)
         tensors = {node for node in walk(value.expr) if isinstance(node, Ref)}
         if size <= _CHEAP_EXPRESSION and len(tensors) < 2 and not reduced_dims(value.expr):

@@ -55,7 +55,7 @@ def reduced_dims(expr: Expr) -> set[str]:
 
 
 def substituted(expr: Expr, positions: Mapping[str, Affine]) -> Expr:
-    """With other positions for some dims. One that is reduced may only be renamed or split."""
+    """Puts other positions in place of some dims. A reduced one may only be renamed or split."""
 
     def moved(subscript: Affine) -> Affine:
         terms = (positions.get(dim, Affine.of(dim)) * factor for dim, factor in subscript.terms)
@@ -133,7 +133,7 @@ class DimSizes:
         return self.moved(value, positions)
 
     def moved(self, value: OnnxValue, positions: Mapping[str, Affine]) -> Expr:
-        """As `substituted`, but a reduced dim makes way if a new position names it."""
+        """Substitutes positions in a value, and renames any reduced dim that a new one names."""
         reduced, kept = reduced_dims(value.expr), {*value.dims} - {*positions}
         named = {dim for position in positions.values() for dim in position.dims}
         in_the_way = sorted(reduced & named - {*positions})

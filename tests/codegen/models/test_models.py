@@ -129,6 +129,15 @@ def test_a_stage_that_computes_a_part_of_a_node_is_named_after_it():
     assert {(e.name, e.kind) for e in layers} == {("y (part)", "softmax"), ("y", "softmax")}
 
 
+def test_layers_that_stream_to_each_other_overlap():
+    nodes = "first = MatMul(x, w) y = MatMul(first, w)"
+    path = save("float[16, 32] x", "float[16, 32] y", nodes, w=(32, 32))
+    first, second = checked(path, {**ONE_CORE, "schedule.stream": True}).to_dict()["layers"]
+    assert (first["macs"], second["time_us"], second["runs_during"]) == (2**15, 0, "first")
+    assert first["check"]["passed"]
+    assert second["check"]["passed"]
+
+
 def test_a_wrong_layer_is_named_and_the_others_pass(monkeypatch):
     monkeypatch.setitem(REFERENCES, "relu", REFERENCES["abs"])
     nodes = "first = MatMul(x, w) r = Relu(first) y = MatMul(r, w)"
@@ -167,6 +176,15 @@ def test_work_on_the_host_parts_a_model_and_is_warned_of():
     assert report.warnings[0].startswith("the time leaves out Sin, which the host runs on 32")
     with pytest.raises(RefusedError, match=r"is several designs, as node s \(Sin\) runs on the"):
         load_design("m.onnx")
+
+
+def test_a_design_says_what_it_leaves_to_the_host():
+    nodes = "e = Gather(table, ids) r = Relu(e) y = Sin(r)"
+    design = load_design(save("int64[4] ids", "float[4, 8] y", nodes, table=(2, 8)))
+    assert design.warnings == (
+        "the design is the array's part of m.onnx, and leaves out what the host runs: e (Gather), "
+        "y (Sin). It takes e and gives r",
+    )
 
 
 def test_a_type_that_cannot_hold_an_input_is_warned_of():

@@ -12,8 +12,7 @@ from aiesim.arrays import random_array
 from aiesim.simulation import simulate_runs
 from codegen.design.loading import load_design
 from codegen.pipeline import compile_design
-from codegen.reference.check import check_results
-from codegen.running import Temporaries, run_design
+from codegen.running import Temporaries, check_run, run_compiled, run_design
 from tests.codegen.generator.rig import design
 
 
@@ -51,8 +50,7 @@ class Chain:
         return temporaries.arrays | run.outputs
 
     def findings(self, results):
-        schedule = self.design.schedule
-        return check_results(self.workload, self.compiled, schedule, self.inputs, results)
+        return check_run(self.design, self.compiled, self.inputs, results)
 
     def check(self, results):
         check, _, warnings = self.findings(results)
@@ -87,6 +85,25 @@ def test_an_error_of_2_percent_in_any_of_20_stages_fails_and_is_named(on_chip):
     weights = case.inputs["W13"]
     wrong = case.results(W13=(weights * 1.02).astype(weights.dtype))
     assert case.check(wrong).failure.startswith("stage T13: ")
+
+
+def test_stages_that_stream_to_each_other_are_checked_one_by_one(monkeypatch):
+    schedule = {"stream": True, "tile": {"m": 16, "n": 64, "k": 64}, "cores": {"cols": 1}}
+    case = Chain(chain(4, 16, 256, **schedule))
+    results = case.results()
+    assert [*results] == ["T4"]
+    assert case.check(results).passed
+    assert fails_in("T4", case.findings(scaled(results, "T4", 1.02)))
+    # An error on the way of a stream shows where the pipeline ends.
+    assert fails_in("T4", case.findings(case.results(**scaled(case.inputs, "W2", 1.02))))
+
+    def with_a_faulty_second_stage(program, inputs_of, **options):
+        return simulate_runs(program, lambda run: scaled(inputs_of(run), "W2", 1.02), **options)
+
+    monkeypatch.setattr("codegen.running.simulate_runs", with_a_faulty_second_stage)
+    assert run_compiled(case.design, case.compiled, {}).result.report.check.failure.startswith(
+        "stage T2: "
+    )
 
 
 def block(math):

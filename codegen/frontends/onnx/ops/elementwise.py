@@ -167,7 +167,7 @@ def _elu(x: Expr, alpha: float) -> Expr:
 
 
 def _softplus(x: Expr) -> Expr:
-    """In this form no exponential overflows."""
+    """Gives log(1 + exp(x)) in a form in which no exponential overflows."""
     decay = call("exp", call("neg", call("abs", x)))
     return call("add", call("relu", x), call("log", call("add", decay, Number(1.0))))
 

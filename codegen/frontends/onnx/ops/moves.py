@@ -58,7 +58,7 @@ def transposed(value: OnnxValue, order: Sequence[int]) -> OnnxValue:
 
 
 def swapped(value: OnnxValue) -> OnnxValue:
-    """With its last two axes exchanged."""
+    """Exchanges the last two axes of a value."""
     return replace(value, axes=(*value.axes[:-2], value.axes[-1], value.axes[-2]))
 
 

@@ -18,7 +18,7 @@ from codegen.workload.scope import call
 
 
 def matmul(tensors: OnnxTensors, a: OnnxValue, b: OnnxValue) -> OnnxValue:
-    """As NumPy's: a vector is a row or a column, and leading axes broadcast."""
+    """Multiplies as NumPy does: a vector is a row or a column, and leading axes broadcast."""
     if not (a.axes and b.axes):
         raise NotOnArray
     has_rows, has_columns = len(a.axes) > 1, len(b.axes) > 1
@@ -59,7 +59,7 @@ def _gemm(node: OnnxNode) -> OnnxValue:
 
 
 def _attention(node: OnnxNode) -> OnnxValue:
-    """Without a cache. Heads that share their keys and values get an axis of their own."""
+    """Takes attention without a cache. Heads that share keys and values get their own axis."""
     node.only_first_output()
     tensors, options = node.tensors, node.options
     known = {"is_causal", "q_num_heads", "kv_num_heads", "scale", "softmax_precision"}

@@ -72,7 +72,7 @@ def _broadcastable(tensors: OnnxTensors, zero: OnnxValue, points: Array) -> Arra
 
 
 def _dequantised(node: OnnxNode, at: int, axis: int) -> OnnxValue:
-    """From the node's integers at `at`, and the scale and the zero point that follow them."""
+    """Dequantises the node's input `at` by the scale and the zero point that follow it."""
     centred, scale = _centred(node, at, at + 2, axis), node.value(at + 1)
     scale = _along(scale, axis, len(centred.axes))
     return combined(node.tensors, partial(call, "mul"), centred, scale, element=scale.element)
@@ -111,7 +111,7 @@ def _in_steps(tensors: OnnxTensors, real: Expr, step: Expr) -> Expr:
 
 
 def _in_blocks(node: OnnxNode, x: OnnxValue, parameter: OnnxValue) -> tuple[OnnxValue, OnnxValue]:
-    """Both with the quantised axis split into blocks, and the elements of a block."""
+    """Splits the quantised axis of both into blocks, and the elements of a block."""
     dims, size = node.tensors.dims, node.options["block_size"]
     at = axis_number(node.options.get("axis", 1), len(x.axes))
     shape = dims.shape(x)

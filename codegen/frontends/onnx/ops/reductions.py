@@ -149,7 +149,7 @@ def _instance_norm(node: OnnxNode) -> OnnxValue:
 
 
 def _batch_norm(node: OnnxNode) -> OnnxValue:
-    """With constant statistics it is a scale and a shift, which go into the product before it."""
+    """Constant statistics make a scale and a shift, which go into the product before the norm."""
     node.only_first_output()
     if node.options.get("training_mode") or not node.options.get("spatial", 1):
         raise NotOnArray

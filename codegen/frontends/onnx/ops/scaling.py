@@ -19,7 +19,7 @@ def rescaled(tensors: OnnxTensors, expr: Expr, times: float, over: float = 1.0) 
 
 
 def _absorbed(tensors: OnnxTensors, expr: Expr, times: float, over: float) -> Expr | None:
-    """None if it would take another multiply."""
+    """Gives the scaled expression, or None if that would take another multiply."""
     if isinstance(expr, Number):
         return f32_number(expr.value * times / over)
     if (found := tensors.elements(expr)) and tensors.builder.type_of(expr).is_float:

@@ -34,7 +34,7 @@ class SlidingWindow(NamedTuple):
 
     @property
     def positions(self) -> Array:
-        """In the input, for each place and tap."""
+        """Gives the position in the input of each tap at each place."""
         starts = np.arange(self.places) * self.stride - self.before
         return np.add.outer(starts, np.arange(self.taps) * self.dilation)
 
