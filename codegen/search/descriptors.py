@@ -16,6 +16,7 @@ from aiesim.program.fabric import Stride
 from aiesim.program.toolchain import pattern_limits
 from codegen.lowering.channels import periods
 from codegen.lowering.scripts import shim_link
+from codegen.lowering.timetable import Timetable
 from codegen.mapping.indexing import Pattern, factor_out, only, simplify, volume
 from codegen.mapping.plan import Fifo, Local, Plan, Reuse, Stream
 
@@ -29,6 +30,7 @@ class _Chain(NamedTuple):
     """The descriptors of a mem tile's channel."""
 
     looping: float  # that it needs to go on by itself
+    port: int
     hosted: float  # that the host writes otherwise, for this channel of every mem tile
 
 
@@ -87,14 +89,17 @@ class Descriptors:
         if period >= plan.device.core_tile.dma.descriptors:
             followed = (e for e in self.ports.values() if plan.follows_operands(e[-1]))
             written = len(plan.tiling.cores) * plan.tiling.block_count * sum(map(len, followed))
-        hosted = (chain for pool, chains in pools.items() for chain in _hosted(chains, len(pool)))
-        return written + sum(chain.hosted for chain in hosted)
+        hosted = [chain for pool, chains in pools.items() for chain in _hosted(chains, len(pool))]
+        # To restart a ring that a run leaves in mid-cycle, the host must lead all of its channels.
+        restarted = {e.port for e in hosted if not Timetable.of(plan, e.port, period).ends_l2_cycle}
+        others = (each for chains in pools.values() for each in chains if each.port in restarted)
+        return written + sum(e.hosted for e in (*others, *(e for e in hosted if e.port not in restarted)))
 
     def _with_cores(self, stream: Stream, period: int) -> _Chain:
         plan, (first, *others) = self.plan, self.ports[stream.port]
         locals_, steps, depth = plan.fifos[first], plan.fetched(first), plan.l2_depth(first)
         dma = plan.device.spec(stream.channel.tile).dma
-        room, turns = dma.descriptors // 4, len(stream.parts[first]) * len(locals_)
+        room, turns = dma.descriptors // 12, len(stream.parts[first]) * len(locals_)
         if turns > 1:
             links = turns * volume(steps)
         else:
@@ -114,7 +119,7 @@ class Descriptors:
         else:
             hosted = self._fetch_count(first) * for_a_fetch
         looping = min(rounds * depth, max(depth, blocks)) * links * max(1, fetches / 2)
-        return _Chain(looping, hosted * self.columns[stream.port])
+        return _Chain(looping, stream.port, hosted * self.columns[stream.port])
 
     def _with_shim(self, port: int) -> _Chain:
         plan, streams, fifos = self.plan, len(self.streams[port]), self.ports[port]
@@ -122,7 +127,7 @@ class Descriptors:
         fetches = sum(
             len(plan.fifos[e]) * self._fetch_count(e) / self._reuse(e).rounds for e in fifos
         )
-        return _Chain(looping, streams * fetches * self.columns[port])
+        return _Chain(looping, port, streams * fetches * self.columns[port])
 
     def _reuse(self, fifo: Fifo) -> Reuse:
         return (self.plan.reuse(fifo.port) if fifo.arrival == "step" else None) or Reuse(1, 1)

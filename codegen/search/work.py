@@ -21,6 +21,7 @@ from codegen.search.descriptors import Descriptors
 
 # Around the kernels of one step: to choose the buffers, and to take and give their locks.
 _STEP_OPERATIONS = 10
+_OPERATIONS_FOR_A_POSITION = 8  # to find where a tile starts along a dim, and to branch on it
 _HOST_PRICE, _STEP_PRICE = 0.03, 4
 
 
@@ -127,9 +128,11 @@ def _masking(plan: Plan, invocations: Iterable[Invocation]) -> float:
     """The mean cycles of the calls for edges, for which the whole array waits."""
     rounds = {loop.dim: len(loop.starts) for loop in plan.tiling.block_loops}
     rounds |= {digit.dim: digit.size for digit in plan.tiling.k_steps}
+    test = _OPERATIONS_FOR_A_POSITION * plan.device.timing.core.scalar_op_cycles
     return sum(
         kernel_cost(plan.device, call.kernel).cycles
         / prod(rounds.get(dim, 1) for dim in call.strip.overrun.dims)
+        + test * sum(rounds.get(dim, 1) > 1 for dim in call.strip.overrun.dims)
         for call in invocations
         if call.strip
     )
