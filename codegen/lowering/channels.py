@@ -166,7 +166,13 @@ def _cycle(plan: Plan, script: Script, longest: int) -> list[Piece] | None:
         return None
     dma = plan.device.spec(script.channel.tile).dma
     limits = pattern_limits(plan.device, dma, from_host=False)
-    # A cycle that is far too long is not worth searching for a shorter one.
-    pieces = list(islice(legalise(script.cycle(), dma, limits), longest**2 + 1))
-    cycle = shortest_cycle(pieces, longest) if len(pieces) <= longest**2 else None
+    pieces: list[Piece] = []
+    kinds: set[Hashable] = set()
+    for piece in legalise(script.cycle(), dma, limits):
+        pieces.append(piece)
+        kinds.add(piece[:2])
+        # A cycle that is far too long is not worth searching for a shorter one.
+        if len(kinds) > longest or len(pieces) > longest**2:
+            return None
+    cycle = shortest_cycle(pieces, longest)
     return list(cycle) if cycle else None

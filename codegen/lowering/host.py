@@ -40,7 +40,7 @@ def host_sequence(plan: Plan, hosted: Sequence[tuple[Script, range]]) -> tuple[H
         depth = plan.device.spec(script.channel.tile).dma.queue_depth
         idle = idle_lock(plan.device, script.channel.tile)
         queues.append(_Queue(script.channel, depth, deque(ids), idle))
-        runs += [(run, queues[-1]) for run in _runs(plan, script, ids, plan.tiling.block_count)]
+        runs += [(run, queues[-1]) for run in runs_of(plan, script, ids, plan.tiling.block_count)]
     sequence: list[HostOp] = []
     for run, queue in sorted(runs, key=lambda pair: pair[0].chain[0].time):
         while len(queue.tasks) == queue.depth or len(queue.free) < len(run.chain):
@@ -55,10 +55,10 @@ def host_sequence(plan: Plan, hosted: Sequence[tuple[Script, range]]) -> tuple[H
 
 def descriptors_per_block(plan: Plan, hosted: Sequence[tuple[Script, range]]) -> int:
     """What the host writes for the first block, which is at least as much as for a later one."""
-    return sum(len(run.chain) for script, ids in hosted for run in _runs(plan, script, ids, 1))
+    return sum(len(run.chain) for script, ids in hosted for run in runs_of(plan, script, ids, 1))
 
 
-def _runs(plan: Plan, script: Script, ids: range, blocks: int) -> Iterator[Repetition]:
+def runs_of(plan: Plan, script: Script, ids: range, blocks: int) -> Iterator[Repetition]:
     """Long blocks are folded one by one, and once for each phase. Short ones fold together."""
     dma = plan.device.spec(script.channel.tile).dma
     limits = pattern_limits(plan.device, dma, from_host=True)

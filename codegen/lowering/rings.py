@@ -104,10 +104,10 @@ def resident_buffer(local: Local, link_tile: Tile) -> str:
     return placed(f"{local.name}_resident", link_tile)
 
 
-def lay_out_storage(plan: Plan) -> Storage:
-    """Name every copy of every buffer, and give each FIFO its locks."""
+def lay_out_storage(plan: Plan, cores: Iterable[Tile] | None = None) -> Storage:
+    """Names every copy of every buffer, and gives each FIFO its locks, in all cores or in some."""
     storage = Storage(plan.device)
-    for core in plan.tiling.cores:
+    for core in cores or plan.tiling.cores:
         for fifo, locals_ in plan.fifos.items():
             if fifo == OUTPUTS and core in plan.tiling.cascades:
                 continue
@@ -117,7 +117,7 @@ def lay_out_storage(plan: Plan) -> Storage:
     for stream in plan.streams:
         if plan.is_staged(stream.port):
             _add_l2_rings(storage, plan, stream)
-        if stream.port == OUTPUT_PORT:
+        if stream.port == OUTPUT_PORT and not cores:
             _add_handovers(storage, stream)
     storage.buffers += dict.fromkeys(_resident_buffers(plan))
     return storage

@@ -64,7 +64,7 @@ def scripts(plan: Plan, storage: Storage, period: int) -> Iterator[Script]:
                 yield _in_l2(stream.channel, partial(writer.packing, stream), times)
             else:
                 yield writer.in_backing(stream.channel, [stream])
-            for core in stream.cores:
+            for core in (each for each in stream.cores if (each, times.fifos[0]) in storage.l1):
                 moves = partial(writer.in_core, stream, core)
                 cycle = partial(moves, times.l1_cycle, 0)
                 yield Script(

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from aiesim.cost.dram import peak_bytes_per_cycle
 from aiesim.errors import CapacityError
+from codegen.lowering.sampling import host_load
 from codegen.mapping.choice import Choice
 from codegen.mapping.depths import l1_bytes
 from codegen.mapping.plan import Plan
@@ -16,20 +17,19 @@ from codegen.mapping.planning import plan_stage
 from codegen.search.estimate import estimate
 from codegen.search.moves import neighbours, shorter_rings, smaller
 from codegen.search.scaling import Scaling
-from codegen.search.seeds import sample, seeds
+from codegen.search.seeds import grown, sample, seeds
 from codegen.search.space import Space
-from codegen.search.work import Work, effort, task_cycles, work_of
+from codegen.search.work import Work, effort, work_of
 
 _SEED_HOPE = (
     0.9  # of its rough cycles; a seed is far from any plan, and so gets the benefit of doubt
 )
 _NEIGHBOUR_HOPE = 0.93  # of a choice's score, that its best neighbour might have
-_SURPRISE = 1.5  # times its rough cycles; if a seed takes longer, all are grown again from its plan
+_SURPRISE = 1.5  # times its rough cycles; a seed that takes longer is grown again from its plan
 # A hasty search plans what is expected to come within so much of the best, as expectations err.
 _TOLERATED_SHARE = 0.02
 _NEGLIGIBLE_CYCLES = 500
-_PATIENCE = 8  # plans in a row that gain less than the share below
-_LEAST_GAIN = 0.005
+_PATIENCE = 8  # plans in a row that gain nothing
 
 # A host step costs memory and a busy CPU as well, so it has to save this share of the time.
 _HOST_STEP_PENALTY = 0.1
@@ -53,14 +53,15 @@ class Search:
     is worth looking at its neighbours.
     """
 
-    def __init__(self, space: Space) -> None:
-        self.space = space
+    def __init__(self, space: Space, margin: float = 0.99) -> None:
+        """Only a choice under `margin` times the best score gets a whole estimate, and can win."""
+        self.space, self.margin = space, margin
+        self._least = inf
         self.planned: dict[Choice, Planned] = {}
         self.refused: dict[Choice, CapacityError] = {}
         self._queue: dict[Choice, float] = {}
         self._seeds: dict[Choice, float] = {}  # with their rough cycles
         self._explored: set[float] = set()  # the scores of those whose neighbours were queued
-        self._is_regrown = False
         self._last_gain = 0  # how many choices were planned when one was last clearly the best
 
     def run(
@@ -78,13 +79,14 @@ class Search:
         """
         space, is_hasty = self.space, good_enough is not None
         if is_seeded and (space.open_dims or len(space.spreads) > 1):
-            self._queue_seeds(Scaling(space, sample(space)))
+            for seed, cycles in seeds(Scaling(space, sample(space))).items():
+                self._sow(seed, cycles)
         else:
             known = known or [space.least]
         self._queue |= {choice: self.score(choice) for choice in known}
         while self._queue and len(self.planned) + len(self.refused) < plans:
             choice = min(self._queue, key=self._queue.__getitem__)
-            least = min((each.score for each in self.planned.values()), default=inf)
+            least = self._least
             is_hopeful = self._queue.pop(choice) + _NEGLIGIBLE_CYCLES <= least * (
                 1 + _TOLERATED_SHARE
             )
@@ -110,46 +112,47 @@ class Search:
         """Plans a choice unless that was done, and gives inf if it is refused."""
         if choice not in self.planned and choice not in self.refused:
             try:
-                plan = plan_stage(self.space.graph, self.space.group, choice)
+                self.planned[choice] = self._plan(choice)
             except CapacityError as error:
                 self.refused[choice] = error
-            else:
-                cycles = estimate(work := work_of(plan))
-                score = cycles + _penalty(self.space, plan, work, cycles)
-                if all(score < (1 - _LEAST_GAIN) * each.score for each in self.planned.values()):
-                    self._last_gain = len(self.planned) + 1
-                self.planned[choice] = Planned(plan, work, cycles, score)
         return self.planned[choice].score if choice in self.planned else inf
 
     def estimate(self, choice: Choice) -> float:
         return self.planned[choice].cycles if self.score(choice) < inf else inf
 
-    def _queue_seeds(self, scaling: Scaling) -> None:
-        """Seeds that wait already are judged halfway between their old scaling and this one."""
-        waiting = [seed for seed in self._seeds if seed in self._queue and seed not in self.planned]
-        found = {seed: sqrt(self._seeds[seed] * scaling.cycles(seed)) for seed in waiting}
-        self._sow(seeds(scaling) | found)
+    def _plan(self, choice: Choice) -> Planned:
+        """The host can only add to a score, so its load is found just for those that could win."""
+        plan = plan_stage(self.space.graph, self.space.group, choice)
+        planned = _judged(self.space, plan, work_of(plan, with_host=False))
+        if planned.score < self.margin * self._least:
+            planned = _judged(self.space, plan, replace(planned.work, host=host_load(plan)))
+        elif self._least < inf:
+            planned = planned._replace(score=max(planned.score, self._least))
+        if planned.score < self._least:
+            self._least, self._last_gain = planned.score, len(self.planned) + 1
+        return planned
 
-    def _sow(self, found: dict[Choice, float]) -> None:
-        for seed, cycles in found.items():
-            if seed not in self.planned and seed not in self.refused:
-                self._seeds[seed], self._queue[seed] = cycles, _SEED_HOPE * cycles
+    def _sow(self, seed: Choice, cycles: float) -> None:
+        if seed not in self.planned and seed not in self.refused:
+            self._seeds[seed], self._queue[seed] = cycles, _SEED_HOPE * cycles
 
     def _visit(self, choice: Choice) -> None:
-        """Plans a choice. For a seed that falls short of its promise, it queues a remedy."""
-        score, rough = self.score(choice), self._seeds.get(choice)
+        """Plans a choice. For a seed that falls short of its promise, it queues remedies."""
+        score, rough = self.score(choice), self._seeds.pop(choice, None)
         planned = self.planned.get(choice)
         if planned:
             self._queue[choice] = _NEIGHBOUR_HOPE * score
-        if rough is None:
-            return
-        if planned and score > _SURPRISE * rough and not self._is_regrown:
-            self._is_regrown = True
-            self._queue_seeds(Scaling(self.space, planned.plan, planned.work))
-        elif planned and planned.work.is_led_by_host:
-            self._sow({shorter_rings(self.space, choice): rough})
-        elif not planned:
-            self._sow({smaller(self.space, choice, self.refused[choice].resource): rough})
+        if rough and not planned:
+            self._sow(smaller(self.space, choice, self.refused[choice].resource), rough)
+        if rough and planned and score > _SURPRISE * rough:
+            # Seeds with its spread may share its fault, so they are judged halfway by its plan.
+            scaling = Scaling(self.space, planned.plan, planned.work)
+            for seed, cycles in self._seeds.items():
+                if (seed.rows, seed.cols) == (choice.rows, choice.cols):
+                    self._sow(seed, sqrt(cycles * scaling.cycles(seed)))
+            self._sow(*grown(scaling, choice))
+        if rough and planned and planned.work.is_led_by_host:
+            self._sow(shorter_rings(self.space, choice), sqrt(rough * score))
 
     def _queue_neighbours(self, choice: Choice, is_hasty: bool) -> None:
         planned = self.planned[choice]
@@ -167,8 +170,8 @@ class Search:
                 self._queue[each] = planned.score * ratio
 
 
-def _penalty(space: Space, plan: Plan, work: Work, cycles: float) -> float:
-    device, host = plan.device, plan.device.timing.host
+def _judged(space: Space, plan: Plan, work: Work) -> Planned:
+    device, host, cycles = plan.device, plan.device.timing.host, estimate(work)
     copies = sum(bool(local.origin) for local in plan.locals)
     is_short = l1_bytes(device, plan.locals) - device.core.stack_bytes > space.l1_room
     share = _HOST_STEP_PENALTY * copies + _SHORT_STACK_PENALTY * is_short
@@ -176,12 +179,11 @@ def _penalty(space: Space, plan: Plan, work: Work, cycles: float) -> float:
     traffic = work.blocks * sum(each.dram_bytes for each in work.transfers)
     thrift = TRAFFIC_PENALTY * traffic / peak_bytes_per_cycle(device)
     thrift += _REREAD_PENALTY * cycles * len([*_read_again(plan)])
-    hosting = (work.shim_descriptors + work.ring_descriptors) * task_cycles(device)
-    thrift += effort(hosting, plan.total_steps)
+    thrift += effort(work.host.cycles, plan.total_steps)
     channels = len({(each.port, col) for each in work.transfers for col in each.shims})
     starting = channels * host.channel_dispatch_us * device.clock_mhz * (not space.is_loaded)
     starting += space.loading(len(plan.tiling.cores)) - space.loading(0)
-    return share * whole + thrift + starting
+    return Planned(plan, work, cycles, cycles + share * whole + thrift + starting)
 
 
 def _read_again(plan: Plan) -> Iterator[int]:

@@ -37,7 +37,9 @@ class Estimated(NamedTuple):
 def choose_stage(space: Space, plans: int = PLANS) -> Estimated:
     """The choice with the best estimate, on fewer cores if wires or channels run out."""
     try:
-        search = Search(space)
+        # A lone stage with a given tile has nothing to be compared with.
+        is_settled = space.is_stock and not space.open_dims and len(space.graph.groups) == 1
+        search = Search(space, margin=0) if is_settled else Search(space)
         search.run(plans, good_enough=_good_enough(space))
         return _best_that_routes(search)
     except CapacityError as error:

@@ -49,10 +49,9 @@ class _Estimate:
         end += max(0, work.cascade - 2) * work.passing / 2
         blocks = sum(count * self._block(shares, writing) for count, shares in self._later_blocks())
         blocks += self._first_block() + self._refills()
-        task = task_cycles(work.device)
         # A ring that waits for the host holds up others, so the two times overlap only in part.
-        blocks = hypot(blocks, work.ring_descriptors * task)
-        hosting = (work.shim_descriptors + work.ring_descriptors) * task + self.drain
+        blocks = hypot(blocks, work.host.for_rings)
+        hosting = work.host.cycles + self.drain
         return max(self._start() + blocks + end, hosting) + host.await_cycles
 
     def _start(self) -> float:

@@ -111,7 +111,8 @@ class Scaling:
         if work:
             nest = self._nest(plan.choice)
             self.skipped = self._unmasked(nest) - work.steps / plan.tiling.steps
-            self.folded = (work.shim_descriptors + work.ring_descriptors) / self._transfers(nest)
+        if work and work.host.cycles:
+            self.folded = work.host.cycles / self.task / self._transfers(nest)
 
     def cycles(self, choice: Choice) -> float:
         """Gives the rough cycles of a choice, or inf if its buffers cannot fit."""

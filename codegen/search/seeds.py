@@ -44,17 +44,17 @@ def seeds(scaling: Scaling) -> dict[Choice, float]:
         # On a square array, a spread and its mirror image differ too little to look at both.
         start = replace(space.least, rows=ArrayAxis(rows, down), cols=ArrayAxis(cols, across))
         starts.setdefault(frozenset([down, across]) if rows == cols else (down, across), start)
-    found = dict(_grown(scaling, start) for start in starts.values())
+    found = dict(grown(scaling, start) for start in starts.values())
     best = [next(iter(found)), *sorted(found, key=found.__getitem__)[:_SPREADS_WITH_RESIDENTS]]
     for seed in dict.fromkeys(best):
-        found |= (_grown(scaling, start) for start in _with_residents(scaling, seed))
-    found |= [_grown(scaling, min(found, key=found.__getitem__), exact=True)]
+        found |= (grown(scaling, start) for start in _with_residents(scaling, seed))
+    found |= [grown(scaling, min(found, key=found.__getitem__), exact=True)]
     # Seeds that take equally long are nearly always one program, so the plainest stands for all.
     plainest = {cycles: seed for seed, cycles in reversed(found.items())}
     return {seed: cycles for seed, cycles in found.items() if plainest[cycles] is seed}
 
 
-def _grown(scaling: Scaling, start: Choice, exact: bool = False) -> tuple[Choice, float]:
+def grown(scaling: Scaling, start: Choice, exact: bool = False) -> tuple[Choice, float]:
     """From the least block, lengthens the dim that saves the most for as long as any does.
 
     With `exact`, the block divides every dim.

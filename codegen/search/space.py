@@ -19,6 +19,7 @@ from codegen.mapping.indexing import Digit, divisors, innermost_counts, round_up
 from codegen.mapping.settings import Settings, settings_of
 from codegen.mapping.tile import dim_sizes, instruction_sizes, whole_extents
 from codegen.mapping.tiling import spread
+from codegen.mapping.windows import taps
 from codegen.schedule import Cores, Mapping
 
 _LONGEST_FETCH = 64  # in k tiles
@@ -91,7 +92,7 @@ class Space:
         # A kernel makes up a short K itself, which is cheaper than moving the padding.
         for dim in (each for each in self.group.roles["K"] if each not in given):
             units[dim] = min(units[dim], round_up(self.sizes[dim], words.get(dim, 1)))
-        return units
+        return units | {dim: self._dividing(dim, units[dim])[0] for dim in self._taps}
 
     @cached_property
     def open_dims(self) -> list[str]:
@@ -107,6 +108,8 @@ class Space:
         unit = self.units[dim]
         if dim not in self.open_dims:
             return [unit]
+        if dim in self._taps:
+            return self._dividing(dim, unit)
         longest = l1_capacity(self.graph.device) // unit
         units = -(-self.sizes[dim] // unit)
         counts = _counts(units, cores, longest, exact)
@@ -253,6 +256,15 @@ class Space:
             for rows, cols, (down, across) in product(self.rows, self.cols, self.spreads)
         )
         return [*dict.fromkeys(found)]
+
+    @cached_property
+    def _taps(self) -> set[str]:
+        """The open dims along which a tile may not pass the end, such as a filter's."""
+        return {*taps(self.graph, self.group)} - self.settled.keys()
+
+    def _dividing(self, dim: str, unit: int) -> list[int]:
+        size = self.sizes[dim]
+        return [extent for extent in divisors(size) if extent % unit == 0] or [size]
 
     def _has_several_tiles(self, dims: Dims) -> bool:
         return any(self.units[dim] < self.sizes[dim] for dim in dims)

@@ -8,16 +8,17 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from math import prod
 
 from aiesim.cost import dram, kernel_cost
 from aiesim.device.model import Device, Tile
-from aiesim.program.fabric import Channel
+from aiesim.program.fabric import Channel, Stride
+from codegen.lowering.sampling import HostLoad, host_load
 from codegen.mapping.body import Body, body_of
-from codegen.mapping.indexing import volume
+from codegen.mapping.indexing import Pattern, factor_out, only, simplify, volume
 from codegen.mapping.kernels import Invocation
-from codegen.mapping.plan import OUTPUT_PORT, OUTPUTS, Fifo, Plan, Reuse
-from codegen.search.descriptors import Descriptors
+from codegen.mapping.plan import OUTPUT_PORT, OUTPUTS, Fifo, Local, Plan, Reuse, Stream
 
 # Around the kernels of one step: to choose the buffers, and to take and give their locks.
 _STEP_OPERATIONS = 10
@@ -74,18 +75,18 @@ class Work:
     passing: int  # what one of them takes to add the sums that it receives, and to send them on
     transfers: tuple[Transfer, ...]
     copy_cycles: float  # of the host's copies before and after the stage
-    shim_descriptors: float  # that the host writes in the whole stage
-    ring_descriptors: float
+    host: HostLoad
 
     @property
     def is_led_by_host(self) -> bool:
         """Whether the host keeps writing descriptors for a ring that cannot loop by itself."""
-        return self.ring_descriptors > self.blocks
+        return self.host.for_rings > self.blocks * task_cycles(self.device)
 
 
-def work_of(plan: Plan) -> Work:
+def work_of(plan: Plan, *, with_host: bool = True) -> Work:
+    """Gives a stage's demands. Those on the host take longer to find than all the others."""
     body, device, blocks = body_of(plan), plan.device, plan.tiling.block_count
-    steps, descriptors = plan.total_steps / blocks, Descriptors(plan)
+    steps = plan.total_steps / blocks
     return Work(
         device,
         body,
@@ -97,10 +98,9 @@ def work_of(plan: Plan) -> Work:
         _masking(plan, body.before + body.after) + steps * _masking(plan, body.each_step),
         volume(plan.tiling.k_cores),
         _cycles(device, body.receives + body.sends),
-        tuple(_transfer(plan, fifo, descriptors) for fifo in plan.fifos),
+        tuple(_transfer(plan, fifo) for fifo in plan.fifos),
         _copied_bytes(plan) * device.clock_mhz / device.timing.host.copy_gb_per_s / 1000,
-        descriptors.of_shims(),
-        descriptors.of_rings(),
+        host_load(plan) if with_host else HostLoad(),
     )
 
 
@@ -138,7 +138,7 @@ def _masking(plan: Plan, invocations: Iterable[Invocation]) -> float:
     )
 
 
-def _transfer(plan: Plan, fifo: Fifo, descriptors: Descriptors) -> Transfer:
+def _transfer(plan: Plan, fifo: Fifo) -> Transfer:
     locals_, is_staged = plan.fifos[fifo], plan.is_staged(fifo.port)
     each_step, is_output = fifo.arrival == "step", fifo == OUTPUTS
     blocks, is_once = plan.tiling.block_count, fifo.arrival == "once"
@@ -151,7 +151,7 @@ def _transfer(plan: Plan, fifo: Fifo, descriptors: Descriptors) -> Transfer:
         shims[stream.channel.tile.col] += len(stream.parts[fifo])
     requests = []
     for local, nbytes in zip(locals_, sizes, strict=True) if shims else ():
-        pattern = descriptors.shim_walk(local)[-plan.device.shim_tile.dma.dimensions :]
+        pattern = _shim_walk(plan, local, streams[0])[-plan.device.shim_tile.dma.dimensions :]
         length = local.dtype.bytes_of(prod(size for size, _ in pattern))
         for col, cores in shims.items():
             channel = shim_channel(col, fifo.port)
@@ -176,6 +176,23 @@ def _transfer(plan: Plan, fifo: Fifo, descriptors: Descriptors) -> Transfer:
         shims=shims,
         requests=tuple(requests),
     )
+
+
+def _shim_walk(plan: Plan, local: Local, stream: Stream) -> Pattern:
+    """Gives the pattern in which the shim of a stream visits a tensor in one block."""
+    assert local.fifo
+    layout, port, tiling = local.in_backing.layout, local.fifo.port, plan.tiling
+    steps = tiling.k_steps if local.fifo.arrival == "step" else ()
+    fetches = layout.walk(only(factor_out(steps, plan.fetch_steps(port))[0], local.dims))
+    if not plan.is_staged(port):
+        return simplify(fetches + layout.walk(local.layout.digits))
+    own = (each for each in plan.streams if each.channel.tile == stream.channel.tile)
+    parts = (part for each in own for part in each.parts.get(local.fifo, ()))
+    offsets = [layout.offset(tiling.cores[part.cores[0]]) for part in parts]
+    gaps = {later - earlier for earlier, later in pairwise(offsets)}
+    # Tiles that lie at even distances are fetched in one move.
+    across = [Stride(len(offsets), gap) for gap in gaps if len(gaps) == 1 and gap > 0]
+    return simplify((*fetches, *across, *layout.walk(plan.l2_layout(local).digits)))
 
 
 def shim_channel(col: int, port: int) -> Channel:

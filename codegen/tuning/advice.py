@@ -26,7 +26,7 @@ from codegen.search.best_first import Search
 from codegen.search.chains import with_rows
 from codegen.search.defaults import PLANS
 from codegen.search.space import Space
-from codegen.search.work import work_of
+from codegen.search.work import task_cycles, work_of
 from codegen.tuning.freedom import open_space
 
 _LEAST_GAIN = 0.02  # of the whole time
@@ -138,7 +138,7 @@ def _text(changes: dict[str, Any], time_us: float, report: Report) -> str:
 
 def _running_cost(plan: Plan) -> float:
     work, cores = work_of(plan), len(plan.tiling.cores)
-    descriptors = work.shim_descriptors + work.ring_descriptors
+    descriptors = work.host.cycles / task_cycles(plan.device)
     calls = work.blocks * (work.steps + 1)
     return cores * (calls + _TO_SET_UP_A_CORE) + descriptors * _TO_WRITE_A_DESCRIPTOR
 

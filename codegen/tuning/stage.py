@@ -35,7 +35,7 @@ class StageSearch:
         self.at, self.space = equals[0], spaces[equals[0]]
         self.start = trials.simulated[0].choices
         self.limit = len(trials.simulated) + budget
-        self.search = Search(self.space)
+        self.search = Search(self.space, 1 + 2 * _TOLERATED_SHARE["time"])
         self.costs: dict[Choice, float] = {}
 
     def run(self, affordable: int) -> bool:

@@ -94,7 +94,7 @@ class Trials:
         return round((report.time_us - fixed_us) * report.device.clock_mhz, 3)
 
     def _least_cycles(self, plan: Plan, signature: Hashable) -> float:
-        work, known = work_of(plan), self._stage_cycles.get(signature)
+        work, known = work_of(plan, with_host=False), self._stage_cycles.get(signature)
         return lower_bound(work) if known is None else known + work.copy_cycles
 
 

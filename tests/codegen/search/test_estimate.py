@@ -14,7 +14,7 @@ from aiesim.device.model import Tile
 from aiesim.program.fabric import Channel
 from aiesim.simulation import simulate
 from benchmarks.problems import product
-from benchmarks.tuning_problems import mlp
+from benchmarks.tuning_problems import attention, convolution, four_bit, mlp, norm
 from codegen import load_design
 from codegen.design.examples import find_file
 from codegen.mapping.choice import ArrayAxis, Choice
@@ -42,8 +42,12 @@ DESIGNS = {
     "many dims": find_file("many_dims"),
     "pointwise": find_file("pointwise"),
     "prepared operand": find_file("dequantise"),
+    "4-bit": four_bit("ryzen-ai-350", 1, 256, 256),
+    "attention": attention("npu2", 32, 128, causal=True),
+    "convolution": convolution("npu1", 8, 16),
+    "norm": norm("npu2", 32, 256),
 }
-DRAWS = 6
+DRAWS = 5
 MOST_STEPS = 200
 
 
@@ -71,7 +75,7 @@ def random_choice(space, draw):
 def samples(name):
     """The bound, the estimate and the simulated cycles of random choices, with host copies."""
     graph, draw, found = graph_of(DESIGNS[name]), random.Random(name), []
-    search = Search(Space(graph, graph.groups[0], Mapping(), Cores(3, 3)))
+    search = Search(Space(graph, graph.groups[0], Mapping(), Cores(3, 3)), margin=inf)
     while len(found) < DRAWS:
         choice = random_choice(search.space, draw)
         if search.estimate(choice) == inf:
@@ -94,9 +98,10 @@ def test_the_bound_is_tight_enough_to_prune():
     assert median(bound / cycles for name in DESIGNS for bound, _, cycles in samples(name)) > 0.7
 
 
-def test_the_estimate_tracks_the_simulator():
+def test_the_estimate_tracks_the_simulator_even_at_its_worst():
     errors = [abs(guess / cycles - 1) for name in DESIGNS for _, guess, cycles in samples(name)]
     assert median(errors) < 0.1
+    assert max(errors) < 0.5
 
 
 @pytest.mark.parametrize("on_chip", [True, False])
