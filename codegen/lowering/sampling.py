@@ -11,6 +11,7 @@ from codegen.lowering.channels import assign_descriptors
 from codegen.lowering.host import runs_of
 from codegen.lowering.rings import lay_out_storage
 from codegen.mapping.plan import OUTPUT_PORT, Plan
+from codegen.mapping.streams import connect
 
 _MOST_BLOCKS = 64  # Later ones are taken to be like these.
 
@@ -33,6 +34,8 @@ def host_load(plan: Plan) -> HostLoad:
     sample = replace(plan, streams=streams)
     cores = [Counter(core for each in streams for core in each.cores).most_common(1)[0][0]]
     channels = assign_descriptors(sample, lay_out_storage(sample, cores))
+    if channels.leads_cores(plan):
+        connect(plan, spare_port=True)  # This refuses the plan if the cores' tokens find no port.
     timing, blocks = plan.device.timing.host, min(plan.tiling.block_count, _MOST_BLOCKS)
     cycles = Counter[bool]()
     for script, ids in channels.hosted:

@@ -121,7 +121,7 @@ def test_a_resident_operand_is_read_once(dataflow, reads_of_a, reads_of_b):
 
 def test_prepacked_weights_are_read_faster_and_reported():
     def report(**schedule):
-        design = product("ryzen-8700g", 64, 512, 512, "i8 i32", tile={**TILE, "m": 16}, **schedule)
+        design = product("ryzen-8700g", 16, 2048, 256, "i8 i32", tile={**TILE, "m": 4}, **schedule)
         return run_design(load_design(design)).result.report
 
     plain, packed = report(), report(prepacked=["B"])
