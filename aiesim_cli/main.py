@@ -83,9 +83,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except aiesim.Error as error:
         _exit(Status.FAILED, str(error))
     except OSError as error:
-        if error.filename is None:
-            _exit(Status.FAILED, str(error))
-        _exit(Status.REFUSED, f"{error.filename}: {error.strerror}")
+        subject = error.filename or "the system refused a file or a process that the command needs"
+        _exit(Status.REFUSED, f"{subject}: {error.strerror or error}")
     except MemoryError:
         _exit(Status.REFUSED, "this computer ran out of memory; --timing-only needs very little")
     except Exception as error:

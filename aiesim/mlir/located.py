@@ -17,10 +17,11 @@ from xdsl.dialects.builtin import (
     UnknownLoc,
     UnregisteredOp,
 )
-from xdsl.ir import Operation, TypeAttribute
+from xdsl.ir import Attribute, Operation, TypeAttribute
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Input
+from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from aiesim.mlir.lexing import QuickLexer
 from aiesim.mlir.text import TextError, check_limits
@@ -84,6 +85,14 @@ class LocatedParser(Parser):
             depth += (token.text == "(") - (token.text == ")")
             self._consume_token()
         return UnknownLoc()
+
+    def parse_ranked_shape(self) -> tuple[list[int], Attribute]:
+        """Takes `4 x i32` as MLIR does. xDSL's own loses an `x` that has a space after it."""
+        sizes = []
+        while self._current_token.kind in (MLIRTokenKind.INTEGER_LIT, MLIRTokenKind.QUESTION):
+            sizes.append(self.parse_shape_dimension())
+            self.parse_shape_delimiter()
+        return sizes, self.expect(self.parse_optional_type, "expected the type of the elements")
 
     # A few characters can otherwise ask xDSL for gigabytes.
 

@@ -119,3 +119,13 @@ def test_nothing_outside_the_folder_is_removed(tmp_path):
     (tmp_path / "out" / MANIFEST).write_text(json.dumps({"../a": digest}))
     save(tmp_path / "out", "b")
     assert names(tmp_path) == ["a", "out"]
+
+
+def test_a_refusal_of_the_systems_that_names_no_file(cli, monkeypatch):
+    def no_room(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("codegen.sweep.workers.ProcessPoolExecutor", no_room)
+    status, _, err = cli("sweep", "matmul_bias", "--vary", "device=npu1", "--out", "out")
+    assert status == 2
+    assert "a process that the command needs: No space left on device" in err

@@ -122,6 +122,8 @@ FORMATS = {
     "vector.insert": "%scalar , %vector =position $attrs : !scalar into $results",
     "vector.load": "%buffer =indices $attrs : !buffer , !type => type",
     "vector.store": "%vector , %buffer =indices $attrs : !buffer , !vector",
+    "vector.transfer_read": "%buffer =indices , %padding $attrs : !buffer , !type => type",
+    "vector.transfer_write": "%vector , %buffer =indices $attrs : !vector , !buffer",
     # Standard ops of which xDSL lacks a form. It also rounds a constant, and a kernel's is exact.
     "arith.constant": "$attrs $constant",
     "arith.cmpi": _COMPARISON,

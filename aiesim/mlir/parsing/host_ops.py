@@ -40,7 +40,7 @@ class LoadedDevice:
             "aiex.npu.sync": _sync,
             "aiex.npu.rtp_write": _write_parameter,
             "aiex.set_lock": _set_lock,
-            "aiex.core_reset": lambda op: RestartCore(op.get("tile", Tile), line=op.line),
+            "aiex.core_reset": self._reset_core,
             "aiex.dma_channel_reset": self._reset_channel,
             "aiex.dma_channel_reset_for": self._reset_fifo,
             "aiex.npu.preempt": OpNode.discard,  # there is no other program to yield to
@@ -80,6 +80,12 @@ class LoadedDevice:
     def _trace(self, op: OpNode) -> None:
         op.discard()
         self._stage.note(TRACE_NOTE)
+
+    def _reset_core(self, op: OpNode) -> RestartCore:
+        tile = op.get("tile", Tile)
+        if (kind := self._stage.kind(op, tile)) != "core":
+            raise op.error(f"names tile {tile}, which is a {kind} tile and has no core")
+        return RestartCore(tile, line=op.line)
 
     def _reset_channel(self, op: OpNode) -> HostOp:
         return self._registers.reset(op, read_channel(op, op.get("tile", Tile)))

@@ -51,8 +51,8 @@ class VectorReader:
             "aie.get_cascade": self._get,
             "vector.extract": _extract,
             "vector.insert": _insert,
-            "vector.load": self._load,
-            "vector.store": self._store,
+            **dict.fromkeys(("vector.load", "vector.transfer_read"), self._load),
+            **dict.fromkeys(("vector.store", "vector.transfer_write"), self._store),
             **dict.fromkeys(("vector.from_elements", "vector.broadcast", "vector.splat"), _gather),
         }
 
@@ -83,6 +83,9 @@ class VectorReader:
         buffer, indices = self.element(
             op, [op.get("buffer", SsaValue), *op.items("indices", SsaValue)]
         )
+        if "transfer" in op.name and op.fields.get("in_bounds") != [True]:
+            raise op.error("needs `in_bounds = [true]`, as its masking is not modelled")
+        op.ignore("in_bounds")
         if not indices:
             raise op.error("needs a buffer of at least one dimension")
         for lane in range(count):

@@ -132,6 +132,24 @@ def test_vectors_cross_the_cascade():
     assert_array_equal(run(edited(text, "aie.cascade_flow(%above, %core)", lowered)), expected)
 
 
+def test_vector_transfers_that_are_in_bounds():
+    vector, bounds = "vector<8xi32>", " {in_bounds = [true]}"
+    body = acquire("in", "Consume", "a") + acquire("out", "Produce", "b")
+    body += f"""%zero = arith.constant 0 : i32
+        %v = vector.transfer_read %a[%c0], %zero{bounds} : {ROW}, {vector}
+        %w = arith.addi %v, %v : {vector}
+        vector.transfer_write %w, %b[%c0]{bounds} : {vector}, {ROW}
+    """
+    body += release("in", "Consume") + release("out", "Produce")
+    text = design(IN_AND_OUT, core(loop("row", 8, body)), copy_through())
+    assert_array_equal(run(text), 2 * VALUES)
+    assert "masking is not modelled" in refusal(text.replace(bounds, ""))
+
+
+def test_a_shape_may_have_spaces():
+    assert_array_equal(run(DOUBLER.replace("xi32>", " x i32>")), 2 * VALUES)
+
+
 def test_padding_with_a_value():
     pads = "#aie<bd_pad_layout_array[<const_pad_before = 3, const_pad_after = 1>]>"
     out = fifo("out", "mem", "shim", type="memref<12xi32>", attributes="{PADS}")

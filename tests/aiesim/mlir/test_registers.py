@@ -138,6 +138,10 @@ def test_a_core_that_is_reset_runs_again_and_keeps_its_memory(reset):
     assert_array_equal(run(counter(GO + COLLECT + reset + GO + COLLECT), VALUES[:8]), 0x1202)
 
 
+def test_only_a_core_tile_has_a_core_to_reset():
+    assert "is a shim tile and has no core" in refusal(counter("aiex.core_reset(%shim)\n"))
+
+
 @pytest.mark.parametrize(
     "reset", ["aiex.dma_channel_reset(%core, MM2S, 0)\n", write(2, 0x1DE10, 2, mask=2)]
 )
