@@ -25,6 +25,7 @@ from codegen.graph.roles import memory_order, roles_in
 from codegen.workload.model import Tensor
 
 _SAMPLE_SIDE = 32
+_FEWEST_LANES = 8
 
 
 class LoopNest(NamedTuple):
@@ -207,4 +208,10 @@ def _order_of_terms(graph: Graph, group: Group, loop: str) -> tuple[str, ...]:
     largest = max(inputs, key=lambda tensor: graph.volume(tensor.dims), default=first)
     dims = (*first.dims, *reduction_of(first).over)
     inner = [dim for dim in memory_order(largest) if dim in dims]
+    if largest.name in graph.slices and len(inner) > 1:  # a window's few taps fill no vector
+        inner[-2:] = sorted(inner[-2:], key=lambda dim: _is_tap(graph, first, dim), reverse=True)
     return (*(dim for dim in dims if dim not in inner), *inner)
+
+
+def _is_tap(graph: Graph, reduction: Tensor, dim: str) -> bool:
+    return dim not in reduction.dims and graph.workload.sizes[dim] < _FEWEST_LANES

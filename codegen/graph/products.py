@@ -20,6 +20,7 @@ from codegen.workload.model import (
     Ref,
     Tensor,
     Workload,
+    children,
     factors,
     rewrite,
     walk,
@@ -90,7 +91,8 @@ class _Namer:
             return False
         left, right = (tuple(dim for dim in dims if sizes[dim] > 1) for dims in (left, right))
         own = [dims for dims in (left, right) if {*dims} - ({*left} & {*right})]
-        is_depthwise = len(own) == 1 and own[0][-1] in {*left} & {*right} - {*expr.over}
+        batch = {*left} & {*right} - {*expr.over}
+        is_depthwise = len(own) == 1 and (own[0][-1] in batch or _slides(expr))
         types = [self._type(side) for side in sides]
         needs_long_sums = not any(e.is_float for e in types) and sum(e.bits for e in types) > 24
         return bool(stored or needs_long_sums or (own and not is_depthwise))
@@ -185,6 +187,13 @@ class _Namer:
         steps = {node.op for node in walk(value) if isinstance(node, Apply)}
         floats = self.owner.dtype.is_float or self._type(value).is_float
         return not (floats or self.graph.schedule.saturate or steps - {"add", "sub", "mul", "neg"})
+
+
+def _slides(reduction: Reduce) -> bool:
+    """Tells whether a sum runs over windows: a subscript has both summed dims and others."""
+    refs = (side for side in children(reduction.body) if isinstance(side, Ref))
+    dims = ({*subscript.dims} for ref in refs for subscript in ref.subscripts or ())
+    return any(each & {*reduction.over} and each - {*reduction.over} for each in dims)
 
 
 def _keep_low_word(expr: Expr) -> Expr:

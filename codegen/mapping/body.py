@@ -22,12 +22,19 @@ from codegen.mapping.kernels import (
     Passed,
     Place,
     Shuffled,
+    Stored,
     expanded,
     invocation,
 )
 from codegen.mapping.masks import masks
 from codegen.mapping.orders import instruction_loops, walk_order
-from codegen.mapping.pack import KEPT_TERM, LAST_MAXIMUM, PASSED_MAXIMUM, is_prepared_in_registers
+from codegen.mapping.pack import (
+    KEPT_TERM,
+    LAST_MAXIMUM,
+    PASSED_MAXIMUM,
+    REPACKED,
+    is_prepared_in_registers,
+)
 from codegen.mapping.plan import FILLER, Fifo, Local, Plan, Use
 from codegen.workload.model import Apply, Expr, Index, Number, Ref, Tensor
 
@@ -97,6 +104,10 @@ def _inputs(plan: Plan, operand: Operand | None) -> dict[Expr, Place]:
     return found
 
 
+def _repacked(plan: Plan, operand: Operand | None) -> Local | None:
+    return next((local for local in plan.locals if local.use == (REPACKED, operand)), None)
+
+
 def _multiply(plan: Plan, product: Product) -> Invocation:
     sources: dict[Expr, Place] = {}
     sides: list[Expr] = []
@@ -106,7 +117,7 @@ def _multiply(plan: Plan, product: Product) -> Invocation:
             sides.append(Ref(operand.name))
         else:  # a tensor that is both operands has a buffer for each
             sides.append(Ref(f"({operand.side})"))
-            sources[sides[-1]] = plan.local(Use(operand.name, operand))
+            sources[sides[-1]] = _repacked(plan, operand) or plan.local(Use(operand.name, operand))
     loops: dict[LoopRole, Digits] = {
         None if role == "Batch" else role: outer + inner
         for role, (outer, inner) in instruction_loops(plan, product).items()
@@ -227,6 +238,9 @@ class _Loop:
     def calls(self) -> _Calls:
         for local in (place for place in self.inputs.values() if isinstance(place, Local)):
             yield from masks(self.plan, local)
+            if packed := _repacked(self.plan, self.operand):
+                copy = [Assignment(Stored(packed), _OTHER)]
+                yield _over_buffer(self.plan, "shuffle", packed, copy, {_OTHER: Stored(local)})
         while self.pending:
             tensor = self.pending.pop(0)
             local = self.plan.local(Use(tensor.name, self.operand))

@@ -28,7 +28,7 @@ from codegen.mapping.windows import Addressing, addressings, skewed, with_window
 
 class Delivery(NamedTuple):
     order: Digits  # of the tile in the core
-    shuffled: bool  # it is not the order that the core wants
+    wanted: Digits  # the order in which the core's loops take it
     backing: Backing
     addressing: Addressing
     origin: Backing | None = None  # where the host copies `backing` from, or to
@@ -44,7 +44,7 @@ def deliver(plan: Plan, use: Use, backing: Backing, copy: str, is_output: bool) 
         return _of_slice(plan, use, backing, copy)
     wanted, tiled = wanted_order(plan, use), tile_by_tile(plan, use)
     if backing.layout == tiled:
-        return Delivery(wanted, False, backing, Addressing(tiled))
+        return Delivery(wanted, wanted, backing, Addressing(tiled))
     tensor = plan.graph.workload.tensors[use.tensor]
     addressing = Addressing(backing.layout.covering(plan.tiling.reach))
     passes_end = addressing.layout != backing.layout
@@ -58,12 +58,12 @@ def deliver(plan: Plan, use: Use, backing: Backing, copy: str, is_output: bool) 
         if order is not None and not (
             is_output and passes_end and _clips_words(plan, use, backing)
         ):
-            return Delivery(order, order != wanted, backing, addressing)
+            return Delivery(order, wanted, backing, addressing)
         has_rows = not is_output and len(tensor.dims) > 1 and backing.form == "dense"
         if has_rows and not has_no_room and (delivery := _of_skewed_rows(plan, use, backing)):
             return delivery
     packed = Backing(copy, use.tensor, tiled, "tiles")
-    return Delivery(wanted, False, packed, Addressing(tiled), backing)
+    return Delivery(wanted, wanted, packed, Addressing(tiled), backing)
 
 
 def inside(backing: Layout, tile: Index, corner: Index) -> Digits:
@@ -94,7 +94,7 @@ def _of_skewed_rows(plan: Plan, use: Use, backing: Backing) -> Delivery | None:
     except MisalignedError:
         return None
     order = rows.layout.order_within(with_windows(wanted, rows.windows))
-    return Delivery(order, True, backing, rows) if _deliverable(plan, use, order, rows) else None
+    return Delivery(order, wanted, backing, rows) if _deliverable(plan, use, order, rows) else None
 
 
 def _of_slice(plan: Plan, use: Use, backing: Backing, copy: str) -> Delivery:
@@ -105,7 +105,7 @@ def _of_slice(plan: Plan, use: Use, backing: Backing, copy: str) -> Delivery:
             wanted = with_windows(walked, addressing.windows)
             if (order := _deliverable(plan, use, wanted, addressing)) is not None:
                 origin = None if source is backing else backing
-                return Delivery(order, order != wanted, source, addressing, origin)
+                return Delivery(order, wanted, source, addressing, origin)
     raise CapacityError(
         f"the DMAs of {plan.device.name} cannot follow the subscripts of {sliced.source}: that "
         "takes mem tiles, and shims that address any 32-bit word; use npu1, npu2 or ve2802",

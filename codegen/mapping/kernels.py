@@ -31,7 +31,13 @@ class Shuffled(NamedTuple):
     axes: tuple[SliceAxis, ...]
 
 
-Place = Local | Passed | Shuffled
+class Stored(NamedTuple):
+    """A buffer as it lies in memory, with its windows for dims."""
+
+    like: Local
+
+
+Place = Local | Passed | Shuffled | Stored
 Sources = Mapping[Expr, Place]
 
 
@@ -141,7 +147,8 @@ def addressing_of(plan: Plan, place: Place, strip: Strip | None = None) -> Addre
     """Tells how a kernel walks a buffer: by the stage's dims or, along a strip, as it lies."""
     local = place if isinstance(place, Local) else place.like
     found = Addressing(local.layout)
-    if local.in_backing.windows and not (strip and only(local.layout.digits, [strip.edge.dim])):
+    is_own_edge = strip and only(local.layout.digits, [strip.edge.dim])
+    if local.in_backing.windows and not (is_own_edge or isinstance(place, Stored)):
         found = subscripted(local.layout, local.in_backing, plan.tiling)
     if isinstance(place, Shuffled):
         found = shuffled(found, place.axes, plan.tiling)

@@ -11,16 +11,16 @@ from codegen.graph.model import LEFT, ROLES, Operand, Product, fresh_name, value
 from codegen.graph.online import shifted_by
 from codegen.graph.rows import kept_term
 from codegen.graph.subscripts import leaves_tensor
-from codegen.mapping.delivery import deliver
+from codegen.mapping.delivery import Delivery, deliver
 from codegen.mapping.indexing import Digits, Layout, extents, only, volume
 from codegen.mapping.orders import instruction_loops, packed_order, walk_order
 from codegen.mapping.plan import OUTPUTS, Backing, Local, Plan, Use
 from codegen.mapping.ports import assign_ports
-from codegen.mapping.windows import Window
+from codegen.mapping.windows import Window, windowed_dims
 from codegen.workload.model import Affine, Expr, Ref
 
 # Buffers that hold no tensor are found under these names, which no design can give to one.
-KEPT_TERM, LAST_MAXIMUM, PASSED_MAXIMUM = "(term)", "(last)", "(passed)"
+KEPT_TERM, LAST_MAXIMUM, PASSED_MAXIMUM, REPACKED = "(term)", "(last)", "(passed)", "(repacked)"
 
 
 def pack(plan: Plan, backings: Mapping[str, Backing]) -> Plan:
@@ -65,6 +65,17 @@ def is_prepared_in_registers(plan: Plan, operand: Operand) -> bool:
     return volume(other[0]) == 1 < volume(own[0])
 
 
+def _is_worth_repacking(plan: Plan, product: Product, way: Delivery) -> bool:
+    """Tells whether to shuffle an operand once, as a convolution loads each element many times.
+
+    That gains nothing for a window with too few channels to fill a row of the instruction.
+    """
+    if way.order == way.wanted or way.addressing.skews or plan.group.tile_products:
+        return False
+    has_whole_rows = not way.addressing.windows or way.wanted[-1].size >= product.shape["K"]
+    return has_whole_rows and bool(windowed_dims(plan.graph, plan.group))
+
+
 def _can_mask(local: Local, dims: set[str]) -> bool:
     """Tells whether a buffer can be zeroed beyond K's end. Windows that overlap prevent that."""
     overlaps = any(len(window.start.terms) > 1 for window in local.in_backing.windows)
@@ -80,10 +91,12 @@ class _Packer:
 
     def add_operand(self, operand: Operand) -> None:
         plan, (side, name) = self.plan, operand
-        for source in plan.group.reads(name):
-            self.add_moved(Use(source, operand))
-        self.add_row_buffers(operand)
         product = plan.group.product_of(operand)
+        for source in plan.group.reads(name):
+            way = self.add_moved(Use(source, operand))
+            if product and source == name and _is_worth_repacking(plan, product, way):
+                self._add_repacked(self.locals[-1], Use(REPACKED, operand), way.wanted)
+        self.add_row_buffers(operand)
         if product and name in plan.group.computed and not is_prepared_in_registers(plan, operand):
             tensor = self.tensors[name]
             order = only(packed_order(plan, product, side), tensor.dims)
@@ -126,7 +139,7 @@ class _Packer:
                 return
         self.locals.append(replace(self._local(stem, None, dtype, order), sums=sums))
 
-    def add_moved(self, use: Use, is_output: bool = False) -> None:
+    def add_moved(self, use: Use, is_output: bool = False) -> Delivery:
         graph, tensor = self.plan.graph, self.tensors[use.tensor]
         name = self._name(use.tensor, use)
         copy = fresh_name(f"{name}_tiles_{self.plan.group.name}", self.tensors)
@@ -136,7 +149,7 @@ class _Packer:
             fifo=OUTPUTS if is_output else None,
             backing=way.backing,
             origin=way.origin,
-            shuffled=way.shuffled,
+            shuffled=way.order != way.wanted,
             in_backing=way.addressing,
         )
         if sliced := graph.slices.get(use.tensor):
@@ -144,6 +157,7 @@ class _Packer:
             edges = tuple(window for window in way.addressing.windows if window.dim in passed)
             local = replace(local, edges=edges, fill=sliced.fill)
         self.locals.append(local)
+        return way
 
     def mask_last_terms(self, product: Product) -> None:
         """Marks the operands that must be zeroed where a tile passes the end of K."""
@@ -179,6 +193,10 @@ class _Packer:
         if not local.backing or local.backing.form != "tiles":
             return False
         return bool(local.origin) or self.tensors[local.backing.tensor].value is None
+
+    def _add_repacked(self, moved: Local, use: Use, order: Digits) -> None:
+        local = self._local(f"{moved.name}_packed", use, moved.dtype, order)
+        self.locals.append(replace(local, dims=moved.dims, in_backing=moved.in_backing))
 
     def _add_walked(self, stem: str, use: Use, dtype: DType, dims: tuple[str, ...]) -> None:
         order = only(walk_order(self.plan, use.operand), dims)

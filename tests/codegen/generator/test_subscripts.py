@@ -152,3 +152,14 @@ def test_a_tile_never_rounds_up_the_taps_that_it_holds_whole():
     sizes = {"i": 4, "y": 7, "x": 7, "g": 2, "o": 3, "c": 2, "r": 3, "h": 7}
     tensors = "X[i y x] bf16", "W[g o c r] bf16", "Y[g o h x] f32 = X[2*g + c, h + r - 1, x] @ W"
     checked(design(sizes, *tensors))
+
+
+def test_channels_first_costs_little_more_than_channels_last():
+    sizes = {"y": 16, "x": 16, "c": 32, "h": 16, "w": 16, "r": 3, "s": 3, "o": 32}
+    at, block = "h + r - 1, w + s - 1", {"h": 8, "w": 16, "o": 32, "c": 16, "r": 3, "s": 3}
+    layers = (
+        ("X[c y x] bf16", "W[o c r s] bf16", f"Y[o h w] bf16 = X[c, {at}] @ W"),
+        ("X[y x c] bf16", "W[r s c o] bf16", f"Y[h w o] bf16 = X[{at}, c] @ W"),
+    )
+    first, last = (report_of(design(sizes, *each, block=block, cores=(1, 1))) for each in layers)
+    assert first.cycles < 1.5 * last.cycles
