@@ -20,6 +20,8 @@ subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 _MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
+LINE = "| {:<42} | {:>9} | {:<24} | {:>8} | {:>6} | {:<3} |"
+_HEADINGS = ("Case", "aiesim", "Baseline", "Measured", "Target", "Met")
 
 
 class Row(NamedTuple):
@@ -37,6 +39,19 @@ class Process(NamedTuple):
     seconds: float
     peak_bytes: int
     stderr: str
+
+
+def print_headings() -> None:
+    print(LINE.format(*_HEADINGS))
+    print(LINE.format(*["-"] * len(_HEADINGS)).replace(" ", "-"))
+
+
+def print_row(row: Row) -> None:
+    ratio = row.ours / row.baseline
+    verdict = (f"{row.target}x", "yes" if ratio <= row.target else "no") if row.target else ("", "")
+    baseline = f"{row.baseline_name}, {row.baseline:.3g} {row.unit}"
+    ours = f"{row.ours:.3g} {row.unit}"
+    print(LINE.format(row.case, ours, baseline, f"{ratio:.3g}x", *verdict), flush=True)
 
 
 def best_seconds(calls: Sequence[Callable[[], object]], rounds: int) -> list[float]:

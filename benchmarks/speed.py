@@ -16,14 +16,11 @@ import numba
 import numpy as np
 from threadpoolctl import threadpool_info
 
-from benchmarks.measuring import Row
+from benchmarks.measuring import LINE, print_headings, print_row
 from benchmarks.peers.environments import PEERS
 from benchmarks.speed_calls import call_rows
 from benchmarks.speed_layers import layer_rows
 from benchmarks.speed_processes import Sandbox, heavy_imports, process_rows
-
-_LINE = "| {:<42} | {:>9} | {:<24} | {:>8} | {:>6} | {:<3} |"
-_HEADINGS = ("Case", "aiesim", "Baseline", "Measured", "Target", "Met")
 
 
 def main() -> None:
@@ -34,25 +31,16 @@ def main() -> None:
     )
     options = parser.parse_args()
     print(_machine(), end="\n\n")
-    print(_LINE.format(*_HEADINGS))
-    print(_LINE.format(*["-"] * len(_HEADINGS)).replace(" ", "-"))
+    print_headings()
     for row in chain(call_rows(options.rounds), layer_rows(options.rounds)):
-        _show(row)
+        print_row(row)
     with TemporaryDirectory() as folder:
         sandbox = Sandbox(Path(folder))
         for row in process_rows(sandbox, options.rounds, options.peer):
-            _show(row)
+            print_row(row)
         for case, modules in heavy_imports(sandbox).items():
             found, met = ", ".join(sorted(modules)) or "none", "no" if modules else "yes"
-            print(_LINE.format(f"{case}: heavy imports", "", "", found, "none", met))
-
-
-def _show(row: Row) -> None:
-    ratio = row.ours / row.baseline
-    verdict = (f"{row.target}x", "yes" if ratio <= row.target else "no") if row.target else ("", "")
-    baseline = f"{row.baseline_name}, {row.baseline:.3g} {row.unit}"
-    ours = f"{row.ours:.3g} {row.unit}"
-    print(_LINE.format(row.case, ours, baseline, f"{ratio:.3g}x", *verdict), flush=True)
+            print(LINE.format(f"{case}: heavy imports", "", "", found, "none", met))
 
 
 def _machine() -> str:

@@ -14,7 +14,7 @@ from benchmarks.measuring import Process, Row, run_process
 from benchmarks.peers.environments import install_peer
 from benchmarks.problems import DEMO, gemm
 
-_AIESIM = Path(sys.executable).with_name("aiesim")
+AIESIM = Path(sys.executable).with_name("aiesim")
 _HEAVY = re.compile(r"\| +(numba|xdsl|matplotlib)$", re.MULTILINE)
 _MIB = 2**20
 
@@ -72,7 +72,7 @@ class Sandbox:
 
 
 def process_rows(sandbox: Sandbox, rounds: int, peers: Sequence[str]) -> Iterator[Row]:
-    commands = [(_AIESIM, "run", DEMO), sandbox.floor()]
+    commands = [(AIESIM, "run", DEMO), sandbox.floor()]
     runs = [[sandbox.run(*command) for command in commands] for _ in range(1 + rounds)]
     demo, floor = (min(column) for column in zip(*runs[1:], strict=True))
     yield Row(f"Whole process, aiesim run {DEMO}", demo.seconds, floor.seconds, "the floor", 2)
@@ -90,14 +90,14 @@ def process_rows(sandbox: Sandbox, rounds: int, peers: Sequence[str]) -> Iterato
 
 def _memory_rows(sandbox: Sandbox, idle: int) -> Iterator[Row]:
     once, tenfold = (
-        sandbox.run(_AIESIM, "run", sandbox.gemm(m, 2048, 2048), "--timing-only").peak_bytes / _MIB
+        sandbox.run(AIESIM, "run", sandbox.gemm(m, 2048, 2048), "--timing-only").peak_bytes / _MIB
         for m in (2048, 20480)
     )
     yield Row("Memory, timing only, ten times the calls", tenfold, once, "2048 cubed", 1.2, "MiB")
     design, tensors = sandbox.gemm(4096, 4096, 4096), 3 * 4096**2 * 4 / _MIB
     for case, command in {
         "Memory above idle, values, 4096 cubed": (sys.executable, "-c", _SIMULATE, design),
-        "  with the check, in aiesim run": (_AIESIM, "run", design),
+        "  with the check, in aiesim run": (AIESIM, "run", design),
     }.items():
         used = (sandbox.run(*command).peak_bytes - idle) / _MIB
         yield Row(case, used, tensors, "tensors as f32", 3, "MiB")
@@ -105,9 +105,9 @@ def _memory_rows(sandbox: Sandbox, idle: int) -> Iterator[Row]:
 
 def heavy_imports(sandbox: Sandbox) -> dict[str, set[str]]:
     """Which of Numba, xDSL and matplotlib the commands that should be instant import."""
-    too_large = (_AIESIM, "run", DEMO, "--set", "schedule.tile.m=1024")
+    too_large = (AIESIM, "run", DEMO, "--set", "schedule.tile.m=1024")
     commands = {
-        "aiesim --help": (_AIESIM, "--help"),
+        "aiesim --help": (AIESIM, "--help"),
         "A refused design": (sys.executable, "-c", _REFUSE, *too_large),
     }
     return {

@@ -90,7 +90,8 @@ def test_a_norm_that_many_blocks_would_repeat_is_stored():
 def test_a_sum_of_squares_costs_no_more_on_an_intermediate_than_on_an_input():
     sizes, squares = {"m": 512, "k": 64, "d": 2048}, "ss[m] f32 = H @ H"
     layers = "A[m k] bf16", "W[k d] bf16", "H[m d] bf16 = A @ W"
-    chained = timing_of(design(sizes, *layers, squares, temporaries="H", device="npu2"))
+    apart = {"device": "npu2", "passes": {"share": False}}
+    chained = timing_of(design(sizes, *layers, squares, temporaries="H", **apart))
     alone = timing_of(design({"m": 512, "d": 2048}, "H[m d] bf16", squares, device="npu2"))
     assert chained.stages[1].cycles <= alone.stages[0].cycles
 
