@@ -79,7 +79,7 @@ class Checkpoint:
         self._files: dict[str, Any] = {}
         for path in paths:
             try:
-                file = safe_open(path, framework="numpy")
+                file: Any = safe_open(path, framework="numpy")
             except (SafetensorError, OSError) as error:
                 raise RefusedError(f"{path}: cannot be read as safetensors: {error}") from None
             self._files |= dict.fromkeys(file.keys(), file)

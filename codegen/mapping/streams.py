@@ -191,8 +191,8 @@ def _channels(
     device = wiring.device
     spec, is_mem_tile = device.spec(link_tile), link_tile.row > 0
     first_receiver = len(INPUT_PORTS) * is_mem_tile
-    ports = device.core_tile.ports.south - wiring.spare_port
-    receivers = min(spec.dma.s2mm_channels - first_receiver, ports)
+    to_the_south = device.core_tile.ports.south - wiring.spare_port
+    receivers = min(spec.dma.s2mm_channels - first_receiver, to_the_south)
     senders = min(spec.dma.mm2s_channels - is_mem_tile, spec.ports.north)
     ports = sorted((port for port in sets if port != OUTPUT_PORT), key=lambda e: len(sets[e]))
     if senders < len(ports) or receivers < 1:
