@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from aiesim.device.model import Tile
+from aiesim.program.toolchain import is_ryzen
 from codegen.lowering.channels import assign_descriptors
 from codegen.lowering.host import runs_of
 from codegen.lowering.rings import lay_out_storage
@@ -34,7 +35,7 @@ def host_load(plan: Plan) -> HostLoad:
     sample = replace(plan, streams=streams)
     cores = [Counter(core for each in streams for core in each.cores).most_common(1)[0][0]]
     channels = assign_descriptors(sample, lay_out_storage(sample, cores))
-    if channels.leads_cores(plan):
+    if is_ryzen(plan.device) and channels.leads_cores(plan):
         connect(plan, spare_port=True)  # This refuses the plan if the cores' tokens find no port.
     timing, blocks = plan.device.timing.host, min(plan.tiling.block_count, _MOST_BLOCKS)
     cycles = Counter[bool]()

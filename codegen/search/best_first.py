@@ -26,8 +26,9 @@ _SEED_HOPE = (
 )
 _NEIGHBOUR_HOPE = 0.93  # of a choice's score, that its best neighbour might have
 _SURPRISE = 1.5  # times its rough cycles; a seed that takes longer is grown again from its plan
-# A hasty search plans what is expected to come within so much of the best, as expectations err.
-_TOLERATED_SHARE = 0.02
+_REMEDY_COST = 1.1  # times a seed's rough cycles, for short fetches or single buffers
+# A hasty search plans what is expected to take under so many times the best score so far.
+_TOLERANCE, _BREAKTHROUGH = 1.02, 0.8
 _NEGLIGIBLE_CYCLES = 500
 _PATIENCE = 8  # plans in a row that gain nothing
 
@@ -61,7 +62,7 @@ class Search:
         self.refused: dict[Choice, CapacityError] = {}
         self._queue: dict[Choice, float] = {}
         self._seeds: dict[Choice, float] = {}  # with their rough cycles
-        self._explored: set[float] = set()  # the scores of those whose neighbours were queued
+        self._explored: set[float] = set()  # the cycles of those whose neighbours were queued
         self._last_gain = 0  # how many choices were planned when one was last clearly the best
 
     def run(
@@ -86,12 +87,8 @@ class Search:
         self._queue |= {choice: self.score(choice) for choice in known}
         while self._queue and len(self.planned) + len(self.refused) < plans:
             choice = min(self._queue, key=self._queue.__getitem__)
-            least = self._least
-            is_hopeful = self._queue.pop(choice) + _NEGLIGIBLE_CYCLES <= least * (
-                1 + _TOLERATED_SHARE
-            )
-            is_stuck = len(self.planned) - self._last_gain >= _PATIENCE
-            if good_enough is not None and (least <= good_enough or is_stuck or not is_hopeful):
+            expected = self._queue.pop(choice)
+            if good_enough is not None and (self._least <= good_enough or self._is_vain(expected)):
                 break
             if choice in self.planned:
                 self._queue_neighbours(choice, is_hasty)
@@ -119,6 +116,13 @@ class Search:
 
     def estimate(self, choice: Choice) -> float:
         return self.planned[choice].cycles if self.score(choice) < inf else inf
+
+    def _is_vain(self, expected: float) -> bool:
+        """Tells whether to give up. After many plans in vain, a choice must promise much more."""
+        is_stuck = len(self.planned) - self._last_gain >= _PATIENCE
+        return expected + _NEGLIGIBLE_CYCLES > self._least * (
+            _BREAKTHROUGH if is_stuck else _TOLERANCE
+        )
 
     def _plan(self, choice: Choice) -> Planned:
         """The host can only add to a score, so its load is found just for those that could win."""
@@ -152,12 +156,12 @@ class Search:
                     self._sow(seed, sqrt(cycles * scaling.cycles(seed)))
             self._sow(*grown(scaling, choice))
         if rough and planned and planned.work.is_led_by_host:
-            self._sow(shorter_rings(self.space, choice), sqrt(rough * score))
+            self._sow(shorter_rings(self.space, choice), _REMEDY_COST * rough)
 
     def _queue_neighbours(self, choice: Choice, is_hasty: bool) -> None:
         planned = self.planned[choice]
-        others = neighbours(self.space, choice) if planned.score not in self._explored else []
-        self._explored.add(planned.score)  # An equal score mostly means an equal program.
+        others = neighbours(self.space, choice) if planned.cycles not in self._explored else []
+        self._explored.add(planned.cycles)  # An equal estimate mostly means an equal program.
         if not others:
             return
         scaling = Scaling(self.space, planned.plan, planned.work)

@@ -50,6 +50,7 @@ class _Buffer(NamedTuple):
     is_stepped: bool
     is_awaited: bool  # whether a core must wait while a single copy is filled or emptied
     is_in_dram: bool
+    tensors: int  # that travel together, this one included
     row: tuple[Digit, ...]  # the digits of its tensor in memory, innermost first
 
     def nbytes(self, block: Block) -> float:
@@ -104,6 +105,7 @@ class Scaling:
         # Operands are the first to get a second copy, and then the outputs.
         buffers = (_buffer(space, plan, local) for local in plan.locals)
         self.buffers = sorted(buffers, key=lambda e: (not e.is_stepped, e.local.fifo != OUTPUTS))
+        self.bundled = [e for e in self.buffers if memory and e.is_stepped and e.tensors > 1]
         self.l2_room, self.rates = memory.bytes if memory else inf, _dram_rates(self.device)
         self.width, self.task = self.device.timing.stream.bytes_per_cycle, task_cycles(self.device)
         self.limit, self.skipped, self.folded = plan.limit, 0.0, _FOLDED_SHARE if memory else 1
@@ -112,7 +114,8 @@ class Scaling:
             nest = self._nest(plan.choice)
             self.skipped = self._unmasked(nest) - work.steps / plan.tiling.steps
         if work and work.host.cycles:
-            self.folded = work.host.cycles / self.task / self._transfers(nest)
+            unexplained = work.host.cycles / self.task - self._overflowing(nest)
+            self.folded = max(0, unexplained) / self._transfers(nest)
 
     def cycles(self, choice: Choice) -> float:
         """Gives the rough cycles of a choice, or inf if its buffers cannot fit."""
@@ -125,7 +128,7 @@ class Scaling:
             return inf
         steps = nest.steps * (self._unmasked(nest) - self.skipped)
         ends, *transfers = self._moving(nest, sized, steps)
-        host = self.task * self.folded * self._transfers(nest)
+        host = self.task * (self.folded * self._transfers(nest) + self._overflowing(nest))
         busy = (self._computing(nest, sized, steps, spare), host, *transfers)
         pace: float = sum([each**_SHARPNESS for each in busy]) ** (1 / _SHARPNESS)
         ends += effort(host, steps)
@@ -200,6 +203,20 @@ class Scaling:
                     count += tiles * (nest.steps / nest.l2_steps if is_streamed else nest.blocks)
         return count
 
+    def _overflowing(self, nest: Nest) -> float:
+        """Counts the descriptors for tensors that travel together, if their chains get too long."""
+        count, choice, device = 0.0, nest.choice, self.device
+        for buffer in self.bundled:
+            assert buffer.local.fifo and device.mem_tile
+            tiles = prod([nest.cores[dim] for dim in buffer.dims])
+            links = buffer.tensors * -(-tiles // choice.cols.cores)
+            if buffer.local.fifo.port not in choice.resident:
+                ring = links * choice.l2_depth * (1 + nest.l2_steps)
+                is_unfolded = 2 * links > device.shim_tile.dma.descriptors
+                is_led = 3 * ring > 2 * device.mem_tile.dma.descriptors
+                count += tiles * nest.steps / nest.l2_steps * (is_unfolded + 2 * is_led)
+        return count
+
     def _unmasked(self, nest: Nest) -> float:
         """Gives the share of the steps that a causal mask leaves, fewer for small blocks."""
         if not self.limit:
@@ -260,6 +277,7 @@ def _buffer(space: Space, plan: Plan, local: Local) -> _Buffer:
         is_stepped=is_stepped,
         is_awaited=bool(may_double and (is_stepped or local.sums or not space.group.roles["K"])),
         is_in_dram=bool(backing and backing.tensor not in space.on_chip),
+        tensors=len(plan.fifos[fifo]) if fifo else 1,
         row=(*_row(space, plan, local),) if backing and backing.form != "tiles" else (),
     )
     return buffer._replace(element_bytes=local.nbytes / buffer.nbytes(plan.choice.extents))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from math import inf
 from operator import itemgetter
 
@@ -39,11 +40,14 @@ def sample(space: Space) -> Plan:
 def seeds(scaling: Scaling) -> dict[Choice, float]:
     """Gives a seed for each spread and for each resident operand, with its rough cycles."""
     space, starts = scaling.space, dict[object, Choice]()
-    rows, cols = space.least.rows.cores, space.least.cols.cores
-    for down, across in space.spreads:
+    cols = space.least.cols.cores
+    # Each row of cores lengthens the chains of tensors that travel together.
+    halves = [rows for rows in space.rows if 2 * rows <= space.rows[-1] and scaling.bundled]
+    for rows, (down, across) in product([space.rows[-1], *halves[-1:]], space.spreads):
         # On a square array, a spread and its mirror image differ too little to look at both.
+        key = frozenset([down, across]) if rows == cols else (down, across, rows * bool(down))
         start = replace(space.least, rows=ArrayAxis(rows, down), cols=ArrayAxis(cols, across))
-        starts.setdefault(frozenset([down, across]) if rows == cols else (down, across), start)
+        starts.setdefault(key, start)
     found = dict(grown(scaling, start) for start in starts.values())
     best = [next(iter(found)), *sorted(found, key=found.__getitem__)[:_SPREADS_WITH_RESIDENTS]]
     for seed in dict.fromkeys(best):

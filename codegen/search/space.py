@@ -125,7 +125,9 @@ class Space:
             parallel = roles["Batch"] + found[0][0]
             lines = [*several] if self.group.products else [*filter(None, (parallel, roles["K"]))]
             lines += [()] * (lines == [roles["K"]])
-            ways = ((rows, cols) for rows in lines for cols in lines if rows or cols)
+            ways = [(rows, cols) for rows in lines for cols in lines if rows or cols]
+            # Cores that share a row of scores would each read the keys, so the rows may stay idle.
+            ways += [((), roles["K"])] * bool(self.group.tile_products and roles["K"] in lines)
             # Sums that are narrowed after every k tile would be narrowed in another order.
             most = self.graph.schedule.accumulate == "wide" or not self.group.products
             most &= not self.graph.device.binary_locks  # Its cascade is not modelled.
