@@ -90,7 +90,7 @@ def _missing_key(path: Path, key: str, keys: list[str]) -> str:
 
 
 def convert_array(name: str, array: ArrayLike, dtype: DType) -> tuple[Array, str | None]:
-    """The array in `dtype`, and a warning if that changed any value.
+    """Converts an array to `dtype`, and gives a warning if that changed any value.
 
     Values round to nearest even. An integer type clamps them to its range, and takes NaN as 0.
     """
@@ -112,7 +112,7 @@ def convert_array(name: str, array: ArrayLike, dtype: DType) -> tuple[Array, str
 
 
 def real_numbers(what: str, array: ArrayLike) -> Array:
-    """The array, if it holds real numbers. `what` names it in a refusal."""
+    """Gives the array, if it holds real numbers. `what` names it in a refusal."""
     try:
         given = np.asarray(array)
     except (ValueError, TypeError) as error:

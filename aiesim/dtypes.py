@@ -43,7 +43,7 @@ class DType(StrEnum):
 
     @property
     def limits(self) -> tuple[int, int]:
-        """The least and the greatest value of an integer type."""
+        """Gives the least and the greatest value of an integer type."""
         least = 0 if self.is_unsigned else -(2 ** (self.bits - 1))
         return least, least + 2**self.bits - 1
 

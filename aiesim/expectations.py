@@ -85,7 +85,7 @@ class Expectation:
 
 
 def combined(*checks: Check | None) -> Check | None:
-    """The first check that failed or else the least exact, with the largest error of all."""
+    """Gives the first check that failed or else the least exact, with the largest error of all."""
     made = [check for check in checks if check is not None]
     if not made:
         return None

@@ -5,7 +5,7 @@ from importlib import import_module
 
 
 def lazy_getattr(package: str, homes: Mapping[str, str]) -> Callable[[str], object]:
-    """A module's `__getattr__`, for names that each live in the module that `homes` gives."""
+    """Gives a module's `__getattr__`, for names that each live in the module that `homes` gives."""
 
     def find(name: str) -> object:
         if name not in homes:

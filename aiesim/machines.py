@@ -14,7 +14,7 @@ _CALLS_OF_A_UNIT = 100
 
 
 def with_machines_compared(program: Program, result: Result) -> Result:
-    """The result, whose accuracy also gives this program's time on each fitting machine."""
+    """Gives the result, whose accuracy also gives this program's time on each fitting machine."""
     report = result.report
     machines = machines_of(program.device.name)
     if not machines or program.device != load_device(program.device.name):

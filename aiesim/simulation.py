@@ -181,7 +181,7 @@ def _add_lines(error: RunError, generated: Program, run: Callable[[Program], obj
 def _convert_inputs(
     program: Program, inputs: Mapping[str, ArrayLike]
 ) -> tuple[dict[str, Array], list[str]]:
-    """The arrays in their tensors' types, and a warning for each that lost something."""
+    """Gives the arrays in their tensors' types, and a warning for each that lost something."""
     tensors = {each.name: each for each in program.tensors if each.kind in ("input", "inout")}
     arrays, warnings = {}, []
     for name, given in inputs.items():

@@ -80,7 +80,7 @@ def show_json(data: object) -> None:
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """A table of left-aligned text."""
+    """Prints a table of left-aligned text."""
     from visualizations.terminal import tabulated
     from visualizations.views.tables import Table
 

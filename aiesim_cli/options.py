@@ -64,7 +64,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing el
 
 
 def pairs(option: str, example: str, items: Iterable[str] | None) -> dict[str, str]:
-    """The values of a repeated `NAME=text` option, by name."""
+    """Gives the values of a repeated `NAME=text` option, by name."""
     texts: dict[str, str] = {}
     for item in items or ():
         name, equals, text = (part.strip() for part in item.partition("="))
@@ -76,7 +76,7 @@ def pairs(option: str, example: str, items: Iterable[str] | None) -> dict[str, s
 
 
 def overrides(settings: Iterable[str] | None, device: str | None = None) -> dict[str, object]:
-    """What --device and --set change in a design. Values are read as they would be in its file."""
+    """Gives what --device and --set change. Values are read as they would be in a design."""
     from aiesim.documents.reading import parse_document
 
     changes: dict[str, object] = {} if device is None else {"device": device}
@@ -96,14 +96,14 @@ def shapes(items: Iterable[str] | None) -> dict[str, tuple[int, ...]]:
 
 
 def arrays(option: str, items: Iterable[str] | None) -> dict[str, Array]:
-    """The arrays in the files of a repeated `NAME=FILE` option."""
+    """Gives the arrays in the files of a repeated `NAME=FILE` option."""
     from aiesim.arrays import load_array
 
     return {name: load_array(file) for name, file in pairs(option, "A=a.npy", items).items()}
 
 
 def arguments(items: Iterable[str] | None) -> dict[str, float | Array]:
-    """The values of --arg: numbers, written as in a design, and arrays in files."""
+    """Gives the values of --arg: numbers, written as in a design, and arrays in files."""
     from aiesim.arrays import load_array
     from aiesim.documents.reading import parse_document
 

@@ -21,7 +21,7 @@ def open_design(
     shapes: Iterable[str] | None = None,
     dtype: str | None = None,
 ) -> Design:
-    """The design in a file or an example, changed as --set, --device, --shape and --dtype say."""
+    """Loads a design or an example, changed as --set, --device, --shape and --dtype say."""
     from codegen.design.examples import ONNX_SUFFIXES, find_file
     from codegen.design.loading import load_design
     from codegen.design.onnx_models import check_overrides
@@ -35,7 +35,7 @@ def open_design(
 
 
 def mlir_aie_text(path: Path) -> str | None:
-    """The file's text, if it is a finished program and not something to generate one from."""
+    """Gives the file's text, if it is a finished program and not something to generate one from."""
     from aiesim.documents.files import read_text
     from aiesim.mlir.text import MAX_CHARACTERS, is_mlir_aie
 

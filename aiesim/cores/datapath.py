@@ -78,7 +78,7 @@ class Datapath:
 
     @cached_property
     def _rewritten(self) -> set[str]:
-        """The tensors that a run writes, but for those that only one host copy fills."""
+        """Gives the tensors that a run writes, but for those that only one host copy fills."""
         targets = Counter(step.target for step in self._copies)
         inputs = {t.name for t in self._program.tensors if t.kind in ("input", "inout")}
         copied = {name for name, count in targets.items() if count > 1 or name in inputs}
@@ -138,18 +138,18 @@ class Datapath:
         return drain.address, ctypes.addressof(self._drain_context)
 
     def buffer(self, name: str) -> Array:
-        """A live view of a buffer of the stage, in its shape and dtype (i4 as flat bytes)."""
+        """Gives a live view of a buffer of the stage, in its shape and dtype (i4 as flat bytes)."""
         buffer = self._stage.buffers[name]
         if buffer.dtype.bits == 4:
             return self._bytes(buffer)
         return self._bytes(buffer).view(numpy_dtype(buffer.dtype)).reshape(buffer.shape)
 
     def dram(self, name: str) -> Array:
-        """A tensor's logical array as it is now. It may share the bytes of DRAM."""
+        """Gives a tensor's logical array as it is now. It may share the bytes of DRAM."""
         return self._dram[name].read()
 
     def ring(self, number: int) -> Array:
-        """A live view of a ring's bytes."""
+        """Gives a live view of a ring's bytes."""
         return self._stage.rings[number]
 
     def call_external(self, kernel: External, args: Sequence[BufferRef | int | float]) -> None:
@@ -169,7 +169,7 @@ class Datapath:
         target.marks[:] = True
 
     def outputs(self) -> dict[str, Array]:
-        """Every output, and each inout that was written. Raises RunError if an output has a gap."""
+        """Gives every output, and each inout that was written. An output with a gap is an error."""
         outputs = {}
         for name, host in self._dram.items():
             if host.tensor.kind == "output":

@@ -36,7 +36,7 @@ class HostBuffer:
             self.bytes[:] = elements[::2] & 15 | elements[1::2] << 4
 
     def read(self) -> Array:
-        """The logical array. It shares the buffer's bytes where it lies in them in order."""
+        """Gives the logical array. It shares the buffer's bytes where it lies in them in order."""
         return self._logical(self._elements()).view(numpy_dtype(self._dtype))
 
     def require_written(self) -> None:
@@ -52,7 +52,7 @@ class HostBuffer:
             )
 
     def _elements(self) -> Array:
-        """The buffer as unsigned integers, which NumPy moves fastest; for i4, an unpacked copy."""
+        """Views the buffer as unsigned integers, which NumPy moves fastest. An i4 is unpacked."""
         if self._dtype.bits == 4:
             return np.stack([self.bytes & 15, self.bytes >> 4], axis=1).ravel()
         return self.bytes.view(f"u{self._dtype.bytes_of(1)}")
@@ -63,7 +63,7 @@ class HostBuffer:
         return np.ascontiguousarray(cropped).reshape(self.tensor.shape)
 
     def _digits(self, elements: Array) -> tuple[Array, tuple[int, ...]]:
-        """A NumPy view with a dimension for each digit, and the axes' lengths that it covers."""
+        """Gives a view with a dimension for each digit, and the axes' lengths that it covers."""
         sizes: list[int] = []
         strides: list[int] = []
         shape: list[int] = []

@@ -53,7 +53,7 @@ def _pattern(descriptor: Descriptor, place: Place) -> tuple[int, ...]:
 def _shape(
     dims: tuple[Stride, ...], padding: tuple[tuple[int, int], ...], length: int, bits: int
 ) -> tuple[int, ...]:
-    """The rank, then at least two dimensions, of which the first is a contiguous run."""
+    """Gives the rank, then at least two dimensions, of which the first is a contiguous run."""
     dims = dims or (Stride(length, 1),)
     given = [
         Dimension(size, stride * bits, before, before + size + after)

@@ -26,7 +26,7 @@ class Tables(Row):
 
 
 def in_order(log: Table) -> Table:
-    """A task for each call, and for each copy with all of its destinations."""
+    """Makes a task for each call, and for each copy with all of its destinations."""
     kinds = log[:, 0]
     continues = kinds == ARGUMENTS
     continues[1:] |= (kinds[1:] == COPY) & (log[1:, :TARGET] == log[:-1, :TARGET]).all(axis=1)
@@ -37,7 +37,7 @@ def in_order(log: Table) -> Table:
 
 
 def in_levels(log: Table, tables: Tables) -> Table:
-    """The tasks, each as early as those that it conflicts with allow, and gated on its level."""
+    """Puts each task as early as those that it conflicts with allow, and gates it on its level."""
     tasks, free = in_order(log), np.zeros((tables.regions, 2), np.int64)
     _assign_levels(matrix_over(log), tables, matrix_over(tasks), matrix_over(free))
     levels = tasks[:, GATE]

@@ -40,7 +40,7 @@ def log_copy(
     target_run: int,
     target_position: int,
 ) -> int:
-    """One stream segment to one destination. Log a multicast as consecutive copies.
+    """Logs one stream segment to one destination. A multicast is consecutive copies.
 
     A run counts how often the descriptor has finished since it was written. A position counts the
     words that it has streamed in this run, with padding and without a packet header.
@@ -58,13 +58,13 @@ def log_copy(
 
 @jit.inner
 def call_rows(buffers: int) -> int:
-    """The rows that a call with so many buffers takes."""
+    """Gives the rows that a call with so many buffers takes."""
     return max(1, (buffers + BUFFERS_PER_ROW - 1) // BUFFERS_PER_ROW)
 
 
 @jit.inner
 def log_call(log: Matrix, at: int, kernel: int, buffers: Pointer[int], count: int) -> int:
-    """A call of a kernel on the first `count` of `buffers`, of which the last are its scalars."""
+    """Logs a call of a kernel on the first `count` of `buffers`, of which the last are scalars."""
     rows = call_rows(count)
     for row in range(rows):
         log[at + row, 0] = ARGUMENTS if row else CALL
@@ -76,5 +76,5 @@ def log_call(log: Matrix, at: int, kernel: int, buffers: Pointer[int], count: in
 
 @jit.inner
 def argument(log: Matrix, call: int, index: int) -> int:
-    """A buffer of the call that starts at row `call`."""
+    """Gives a buffer of the call that starts at row `call`."""
     return log[call + index // BUFFERS_PER_ROW, 2 + index % BUFFERS_PER_ROW]

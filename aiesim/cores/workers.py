@@ -59,7 +59,7 @@ class Workers:
 
     @property
     def scratch(self) -> int:
-        """The address of memory that is free between two logs."""
+        """Gives the address of memory that is free between two logs."""
         return int(self._workspaces[0][SCRATCH])
 
     def _run(self, log: Table, tasks: Table, helpers: Sequence[Table]) -> None:
@@ -78,7 +78,7 @@ class Workers:
 
 
 def _workspace(library: Library) -> Table:
-    """One thread's bases, from which a routine's addresses start, and then its scratch memory."""
+    """Allocates a thread's bases, from which a routine's addresses start, and its scratch."""
     header = (8 * (FIRST_ARGUMENT + library.arity) // _CACHE_LINE + 1) * _CACHE_LINE
     scratch = max(library.scratch_bytes, _STREAM_WORDS * WORD_BYTES)
     bases = aligned_zeros(header + scratch).view(np.int64)

@@ -22,17 +22,17 @@ class Document:
     prefix: KeyPath = ()  # where this part lies in a larger document, for messages
 
     def place(self, path: KeyPath) -> str:
-        """Where a key was written or, if it was not, its nearest parent."""
+        """Tells where a key was written or, if it was not, its nearest parent."""
         parents = (path[:length] for length in range(len(path), -1, -1))
         return next((self.places[key] for key in parents if key in self.places), self.source)
 
     def error(self, path: KeyPath, message: str) -> RefusedError:
-        """A refusal that reads `design.yaml:12: schedule.tile.m: message`."""
+        """Makes a refusal that reads `design.yaml:12: schedule.tile.m: message`."""
         key = ".".join(str(part) for part in (*self.prefix, *path))
         return RefusedError(": ".join(filter(None, (self.place(path), key, message))))
 
     def part(self, *path: str | int) -> Document:
-        """The document under a key, whose errors still give the whole key and its line."""
+        """Gives the document under a key, whose errors still give the whole key and its line."""
         data = self.data
         for key in path:
             data = data[key]

@@ -89,7 +89,7 @@ def _refusal(document: Document, model: type, mistakes: list[ErrorDetails]) -> R
 
 
 def _key_path(data: Any, mistake: ErrorDetails) -> KeyPath:
-    """The mistake's location, without the names that pydantic adds for the members of a union."""
+    """Locates the mistake, without the names that pydantic adds for the members of a union."""
     path: list[str | int] = []
     for key in mistake["loc"]:
         in_list = isinstance(data, list | tuple) and isinstance(key, int) and key < len(data)
@@ -126,7 +126,7 @@ def _shown(given: object) -> str:
 
 
 def _keys_at(annotation: Any, path: KeyPath) -> list[str]:
-    """The keys that a type allows under a path."""
+    """Gives the keys that a type allows under a path."""
     fields = _fields(annotation)
     if fields is not None:
         return _keys_at(fields.get(str(path[0])), path[1:]) if path else list(fields)

@@ -123,7 +123,7 @@ def takes_floats(op: str) -> bool:
 
 
 def evaluate(let: Let, registers: Sequence[int]) -> int:
-    """The register that results from those of the arguments. Division by zero raises."""
+    """Gives the register that results from those of the arguments. Division by zero raises."""
     source = let.arg_type or let.type
     if let.op == "bitcast":
         bits = registers[0] >> 16 if source == "bf16" else registers[0]

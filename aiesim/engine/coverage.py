@@ -76,7 +76,7 @@ class DramCoverage:
                 self._require_whole(name)
 
     def _accesses(self, lowered: LoweredStage) -> Iterator[_Access]:
-        """Each at the cycle that counts: a write's end and a read's start, if they run but once."""
+        """Yields the accesses. One that runs once counts as a write ends, or as a read starts."""
         for each in lowered.in_dram:
             if self._with_values and each.tensor.name not in self._marks:
                 continue
@@ -102,7 +102,7 @@ class DramCoverage:
         )
 
     def _require_whole(self, name: str) -> None:
-        """With values the datapath does this, and can name the first element that is missing."""
+        """Checks a timing-only run. With values the datapath does, and names the first gap."""
         tensor = self._blank.get(name)
         if tensor and not self._with_values and self._elements[name] < prod(tensor.shape):
             raise UnwrittenError(
@@ -113,7 +113,7 @@ class DramCoverage:
 
 
 def _margins(tensor: DramTensor) -> NDArray[np.bool_]:
-    """A mark for each word, set for those around the array: they keep the zeros they start as."""
+    """Makes a mark for each word, and sets those around the array, which stay zeros."""
     bits = tensor.view.dtype.bits
     marks = np.ones(-(-tensor.elements * bits // WORD_BITS), np.bool_)
     end = tensor.offset + tensor.view.span

@@ -12,7 +12,7 @@ from aiesim.program.fabric import Task
 
 
 def diagnose(lowered: LoweredStage) -> Error:
-    """The error for the machine's interrupt."""
+    """Gives the error for the machine's interrupt."""
     machine = lowered.machine
     if machine.interrupt == t.DEADLOCK:
         return _deadlock(lowered)

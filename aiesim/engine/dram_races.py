@@ -80,7 +80,7 @@ class DramWatch:
 
 
 def _overlapping(descriptors: Iterable[ShimDescriptor]) -> Iterator[ShimDescriptor]:
-    """Those whose range of addresses meets that of one in the other direction."""
+    """Yields the descriptors whose range of addresses meets that of one in the other direction."""
     by_use: dict[tuple[str, bool], list[ShimDescriptor]] = defaultdict(list)
     for each in descriptors:
         by_use[each.tensor.name, each.reads].append(each)

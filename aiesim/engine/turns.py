@@ -23,7 +23,7 @@ class Turn(NamedTuple):
 
 
 def plan_turns(program: Program) -> list[Turn]:
-    """A foreign program repeats nothing, since its course may depend on its data."""
+    """Gives each stage its turn. In a foreign program none repeats, as data may steer it."""
     stages = program.stages
     configurations = number_configurations(stages)
     _check_continuations(stages, configurations)

@@ -43,7 +43,7 @@ class UserCalls:
         return self._datapath.buffer(name).reshape(-1).view(np.uint8)
 
     def _changed(self, number: int, differs: Array) -> int:
-        """The footprint of the cells in which some byte differs."""
+        """Gives the footprint of the cells in which some byte differs."""
         if not differs.any():
             return t.NONE
         footprints, buffer = self._lowered.footprints, self._lowered.stage.buffers[number]

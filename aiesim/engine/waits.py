@@ -17,7 +17,7 @@ _MOST_SUPPLIERS_LISTED = 4
 
 
 def party(lowered: LoweredStage, index: int) -> str:
-    """An actor, and where it stands in the program."""
+    """Names an actor, and where it stands in the program."""
     actor = lowered.machine.actors[index]
     part: Located | None = None
     place = ""
@@ -47,7 +47,7 @@ def core_error(lowered: LoweredStage, statement: Located, fault: str) -> CoreErr
 
 
 def list_waits(lowered: LoweredStage) -> str:
-    """A line for the host, then for each actor that an earlier line waits for, depth first."""
+    """Writes a line for the host, then for each actor that a line waits for, depth first."""
     lines: dict[int, str] = {}
     pending = [t.HOST]
     while pending:
@@ -62,7 +62,7 @@ def list_waits(lowered: LoweredStage) -> str:
 
 
 def _wait(lowered: LoweredStage, index: int) -> tuple[str, list[int]]:
-    """What an actor waits for, and the actors that should supply it."""
+    """Tells what an actor waits for, and the actors that should supply it."""
     machine = lowered.machine
     actor, who = machine.actors[index], party(lowered, index)
     if actor.awaited != t.NONE:
@@ -140,7 +140,7 @@ def _several(names: list[str]) -> str:
 
 
 def only_spins(lowered: LoweredStage) -> bool:
-    """Whether all that still moves is cores in endless loops, which can wake nobody."""
+    """Tells whether all that still moves is cores in endless loops, which can wake nobody."""
     machine = lowered.machine
     for index in range(machine.actor_count):
         actor = machine.actors[index]
@@ -150,7 +150,7 @@ def only_spins(lowered: LoweredStage) -> bool:
 
 
 def _spins(lowered: LoweredStage, core: t.Actor) -> bool:
-    """Whether a core is inside an endless loop that uses no lock and no cascade."""
+    """Tells whether a core is inside an endless loop that uses no lock and no cascade."""
     code, registers = lowered.machine.code, lowered.machine.registers
     signals = [t.ACQUIRE, t.RELEASE, t.PUT, t.GET]
     if core.cascade_in != t.NONE or core.cascade_out != t.NONE:

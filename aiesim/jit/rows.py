@@ -68,7 +68,7 @@ class Rows(Generic[AnyRow]):
 
 
 def table_over(array: NDArray[Any], item: Any = ctypes.c_int64) -> Any:
-    """A table that shares a contiguous array's memory, and keeps it alive."""
+    """Gives a table that shares a contiguous array's memory, and keeps it alive."""
     return (item * (array.nbytes // ctypes.sizeof(item))).from_buffer(array)
 
 
@@ -77,7 +77,7 @@ def table_of(numbers: Sequence[int] | NDArray[np.int64], item: Any = ctypes.c_in
 
 
 def copy_of(table: Any, count: int) -> bytes:
-    """The bytes of a table's first rows."""
+    """Gives the bytes of a table's first rows."""
     return ctypes.string_at(table, count * ctypes.sizeof(table._type_))
 
 
@@ -112,6 +112,6 @@ class Matrix(Row):
 
 
 def matrix_over(array: NDArray[np.int64]) -> Matrix:
-    """A matrix that shares a contiguous array's memory, and keeps it alive."""
+    """Gives a matrix that shares a contiguous array's memory, and keeps it alive."""
     assert array.flags.c_contiguous and array.dtype == np.int64
     return Matrix((ctypes.c_int64 * 0).from_buffer(array.data), *array.shape)

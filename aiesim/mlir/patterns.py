@@ -12,7 +12,7 @@ _FILLER = Stride(1, 0)
 
 
 def fold_iteration(descriptor: Descriptor) -> Descriptor:
-    """The iteration as a fourth dimension, wherever `unfold_iteration` would undo that."""
+    """Gives the iteration as a fourth dimension, wherever `unfold_iteration` would undo that."""
     if descriptor.iteration is None:
         return descriptor
     dims = descriptor.dims or (Stride(descriptor.length, 1),)

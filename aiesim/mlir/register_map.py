@@ -37,7 +37,7 @@ class RegisterMap:
     fields: dict[str, Field]
 
     def channel_at(self, tile: Tile, address: int) -> Channel | None:
-        """The channel that has its control register at this address."""
+        """Gives the channel that has its control register at this address."""
         index, between = divmod(address - self.channels, CHANNEL_BYTES)
         sends, number = divmod(index, self.channels_each_way)
         direction: Direction = "MM2S" if sends else "S2MM"
@@ -45,7 +45,7 @@ class RegisterMap:
 
 
 def place(address: int) -> tuple[Tile, int]:
-    """The tile that an address's high bits name, and the address within it."""
+    """Gives the tile that an address's high bits name, and the address within it."""
     address &= WORD
     row = address % 2**_COLUMN_SHIFT >> _ROW_SHIFT
     return Tile(address >> _COLUMN_SHIFT, row), address % 2**_ROW_SHIFT

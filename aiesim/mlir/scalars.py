@@ -40,7 +40,7 @@ class Spelling:
 
 
 def step_name(spelled: str) -> str | None:
-    """The step that an MLIR op or a helper stands for."""
+    """Gives the step that an MLIR op or a helper stands for."""
     helper = _HELPER.fullmatch(spelled)
     name = helper[1] if helper else _STEP_NAMES.get(spelled)
     return name if name in OPS or name == "convert" else None
@@ -66,13 +66,13 @@ def spell(step: Step, sources: Sequence[DType], narrowing: Narrowing) -> Spellin
 
 
 def cascade_helper(direction: str, type: MemRef) -> Spelling:
-    """The declaration of a function that gets an array from the cascade, or puts one on it."""
+    """Declares a function that gets an array from the cascade, or puts one on it."""
     name = f"{HELPER_PREFIX}{direction}_cascade_{type.elements}x{type.element}"
     return Spelling(name, (f"func.func private @{name}({type})",))
 
 
 def finishing_steps(output: Output, reduced: DType) -> tuple[tuple[Step, ...], int]:
-    """The steps from a finished reduction, and what its output holds, to what that is given."""
+    """Gives the steps that make an output's new value from its old one and a reduction."""
     steps, result = StepBuilder([reduced, output.parameter.dtype]), 0
     if output.accumulates:
         common = output.combining_type(reduced)
@@ -168,7 +168,7 @@ class _Body:
             self._resize(target, narrowing.saturate)
 
     def _round(self, target: DType, floor: bool) -> None:
-        """From f32 to a narrower float, or to i64."""
+        """Rounds from f32 to a narrower float, or to i64."""
         self.variant += "_floor" if floor else ""
         if target.is_float:
             self.cast("arith.truncf", target, " downward" if floor else "")

@@ -53,7 +53,7 @@ def row_major(shape: Sequence[int]) -> tuple[int, ...]:
 
 
 def strided(shape: Sequence[int], element: str, strides: Sequence[int], offset: int = 0) -> str:
-    """The type of a view that starts `offset` elements into its buffer."""
+    """Gives the type of a view that starts `offset` elements into its buffer."""
     plain = tuple(strides) == row_major(shape) and not offset
     text = str(MemRef(tuple(shape), element, None if plain else tuple(strides)))
     return f"{text.removesuffix('>>')}, offset: {offset}>>" if offset else text
@@ -122,7 +122,7 @@ class Names:
 
 
 def literal(value: float, type: str) -> str:
-    """A number as MLIR writes it for a type: floats need a point, and infinities are bits."""
+    """Gives a number as MLIR writes it for a type: floats need a point, and infinities are bits."""
     if type not in FLOAT_TYPES:
         return str(int(value))
     if math.isfinite(value):
@@ -170,6 +170,6 @@ def attribute(value: object) -> str:
 
 
 def attributes(entries: Mapping[str, object]) -> str:
-    """An op's attribute dictionary after a space, without the entries that are None."""
+    """Gives an op's attribute dictionary after a space, without the entries that are None."""
     given = {key: value for key, value in entries.items() if value is not None}
     return " " + attribute(given) if given else ""

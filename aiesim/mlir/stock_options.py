@@ -28,7 +28,7 @@ class StockOptions:
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, object]) -> StockOptions:
-        """From keys such as `stock.b_order`. An instruction may also be written `4x8x4`."""
+        """Reads keys such as `stock.b_order`. An instruction may also be written `4x8x4`."""
         known = [f"stock.{field.name}" for field in fields(cls)]
         values: dict[str, Any] = {}
         for key, value in settings.items():

@@ -23,7 +23,7 @@ class TextError(RefusedError):
 
 
 def is_mlir_aie(text: str) -> bool:
-    """Whether the text uses the AIE dialects, as opposed to linalg alone."""
+    """Tells whether the text uses the AIE dialects, as opposed to linalg alone."""
     return '"aie.device"(' in text or bool(_AIE_OPERATION.search(_STRING_OR_COMMENT.sub("", text)))
 
 

@@ -31,7 +31,7 @@ def examples(
 
 
 def _summary(path: Path) -> str:
-    """The first sentence of the comment that opens the file."""
+    """Gives the first sentence of the comment that opens the file."""
     lines = path.read_text(encoding="utf-8", errors="replace").splitlines()
     comment = takewhile(lambda line: line.startswith(_COMMENT_MARKS), lines)
     return " ".join(line.lstrip("#/ ") for line in comment).partition(". ")[0].rstrip(". ")

@@ -84,7 +84,7 @@ def sweep(
 
 
 def _lists(vary: list[str]) -> dict[str, list[object]]:
-    """Each key's values, read as the items of a list in a design would be."""
+    """Gives each key's values, read as the items of a list in a design would be."""
     from aiesim.documents.reading import parse_document
 
     texts = options.pairs("--vary", "schedule.tile.m=32,64", vary)

@@ -124,7 +124,7 @@ def _outcome(tuning: Tuning) -> str:
 
 
 def _rows(rank: int, candidate: Candidate, is_given: bool) -> Iterator[list[str]]:
-    """With several stages, each has a row under that of their total."""
+    """Yields the table's rows. Of several stages, each has one under that of their total."""
     from visualizations.text import duration
 
     schedule, report = candidate.design.schedule, candidate.report

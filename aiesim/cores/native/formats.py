@@ -32,7 +32,7 @@ def to_bf16(x: LlvmValue) -> LlvmValue:
 
 
 def from_f16(bits: LlvmValue) -> LlvmValue:
-    """By integer steps, as not every CPU has an instruction for it."""
+    """Widens an f16 by integer steps, as not every CPU has an instruction for it."""
     signed = bits.cast("sext", I32)
     magnitude = signed & 0x7FFF
     normal = (magnitude << _F16_DROPPED_BITS) + _F16_REBIAS
@@ -74,7 +74,7 @@ def to_integer(whole: LlvmValue, element: Type) -> LlvmValue:
 
 
 def through_bfp16(block: LlvmValue, rounding: str) -> LlvmValue:
-    """One block as 8-bit integers under its largest exponent. Infinity and NaN pass through."""
+    """Rounds a block to 8-bit integers under its largest exponent, but for infinity and NaN."""
     exponent = block.cast("bitcast", I32) >> 23 & 0xFF
     exponent = (block.call("fabs") < inf).select(exponent, 0)
     for distance in (4, 2, 1):

@@ -98,7 +98,7 @@ def _apply(
     y: LlvmValue,
     count: LlvmValue,
 ) -> None:
-    """An op of the table. A third argument is passed in the target, and a condition is an i32."""
+    """Emits an op of the table. The target holds any third argument, and a condition is an i32."""
     assert op.values
     elements = [I32 if op.types == "selection" else element, element, element][: op.arity]
     with loop(count, lanes) as at:

@@ -73,7 +73,7 @@ class LlvmValue:
         return bits_of(self.element)
 
     def compare(self, symbol: str, other: LlvmValue | float) -> LlvmValue:
-        """As in IEEE 754, only `!=` holds of a NaN."""
+        """Compares each lane. As in IEEE 754, only `!=` holds of a NaN."""
         floats = self.builder.fcmp_unordered if symbol == "!=" else self.builder.fcmp_ordered
         compare = floats if self.is_float else self.builder.icmp_signed
         return self.wrap(compare(symbol, self.raw, self.like(other).raw))
@@ -82,7 +82,7 @@ class LlvmValue:
         return LlvmValue(self.builder, raw)
 
     def like(self, other: LlvmValue | float) -> LlvmValue:
-        """A number as a constant of this value's type."""
+        """Gives a number as a constant of this value's type."""
         if isinstance(other, LlvmValue):
             return other
         number = float(other) if self.is_float else other
@@ -95,15 +95,15 @@ class LlvmValue:
         return self.wrap(self.builder.select(self.raw, chosen.raw, chosen.like(otherwise).raw))
 
     def minimum(self, other: LlvmValue | float) -> LlvmValue:
-        """The smaller of the two; this one if either is NaN."""
+        """Gives the smaller of the two; this one if either is NaN."""
         return (self > other).select(self.like(other), self)
 
     def maximum(self, other: LlvmValue | float) -> LlvmValue:
-        """The larger of the two; this one if either is NaN."""
+        """Gives the larger of the two; this one if either is NaN."""
         return (self < other).select(self.like(other), self)
 
     def cast(self, instruction: str, element: Type) -> LlvmValue:
-        """Each lane through one of LLVM's casts, such as `sext` or `bitcast`."""
+        """Puts each lane through one of LLVM's casts, such as `sext` or `bitcast`."""
         return self.wrap(getattr(self.builder, instruction)(self.raw, _shaped(element, self.lanes)))
 
     def as_f64(self) -> LlvmValue:
@@ -113,17 +113,17 @@ class LlvmValue:
         return self.cast("fptrunc", F32)
 
     def power_of_two(self) -> LlvmValue:
-        """An f64, from a whole number within -1023, which gives 0, and 1024, for infinity."""
+        """Gives 2 to a whole power as an f64, from -1023, which gives 0, to 1024, for infinity."""
         whole = self.cast("fptosi", I32) if self.is_float else self
         return ((whole + 1023).cast("zext", I64) << 52).cast("bitcast", F64)
 
     def exponent(self) -> LlvmValue:
-        """The floor of the base-2 logarithm of a normal f64's magnitude."""
+        """Gives the floor of the base-2 logarithm of a normal f64's magnitude."""
         biased = (self.cast("bitcast", I64) >> 52 & 0x7FF).cast("trunc", I32)
         return (biased - 1023).cast("sitofp", F64)
 
     def call(self, intrinsic: str, *others: LlvmValue | float) -> LlvmValue:
-        """An LLVM intrinsic over floats, such as `floor`."""
+        """Calls an LLVM intrinsic over floats, such as `floor`."""
         arguments = [self.raw, *(self.like(other).raw for other in others)]
         signature = ir.FunctionType(self.raw.type, [self.raw.type] * len(arguments))
         name = f"llvm.{intrinsic}.v{self.lanes}f{bits_of(self.element)}"
@@ -131,7 +131,7 @@ class LlvmValue:
         return self.wrap(self.builder.call(function, arguments))
 
     def shuffle(self, lanes: Sequence[int], other: LlvmValue | None = None) -> LlvmValue:
-        """The given lanes of this vector followed by `other`."""
+        """Gives the given lanes of this vector followed by `other`."""
         mask = ir.Constant(ir.VectorType(I32, len(lanes)), list(lanes))
         return self.wrap(self.builder.shuffle_vector(self.raw, (other or self).raw, mask))
 
@@ -140,7 +140,7 @@ class LlvmValue:
         return self.shuffle([lane // 2 + lane % 2 * lanes for lane in range(2 * lanes)], other)
 
     def split(self, element: Type) -> LlvmValue:
-        """The same bits, as more lanes of a narrower type."""
+        """Gives the same bits, as more lanes of a narrower type."""
         lanes = self.lanes * bits_of(self.element) // bits_of(element)
         return self.wrap(self.builder.bitcast(self.raw, _shaped(element, lanes)))
 
@@ -149,11 +149,11 @@ class LlvmValue:
         return self.wrap(self.builder.insert_element(empty, self.raw, I32(0))).shuffle([0] * lanes)
 
     def lane_numbers(self, lanes: int) -> LlvmValue:
-        """The vector 0, 1, 2, ... of this scalar's type."""
+        """Gives the vector 0, 1, 2, ... of this scalar's type."""
         return self.wrap(ir.Constant(ir.VectorType(self.raw.type, lanes), list(range(lanes))))
 
     def pointer(self, element: Type, offset: LlvmValue | int = 0, lanes: int = 0) -> Any:
-        """A pointer to `offset` elements beyond this address."""
+        """Gives a pointer to `offset` elements beyond this address."""
         base = self.builder.inttoptr(self.raw, element.as_pointer())
         moved = self.builder.gep(base, [self.like(offset).raw])
         return self.builder.bitcast(moved, _shaped(element, lanes).as_pointer())
@@ -216,7 +216,7 @@ def intrinsic(emit: Callable[..., LlvmValue | None]) -> Callable[..., Any]:
 
 @contextmanager
 def cases(selector: LlvmValue) -> Iterator[Callable[[int], AbstractContextManager[None]]]:
-    """A switch. Each `with case(n)` emits one case, and the code after the last is the default."""
+    """Emits a switch. Each `with case(n)` is a case, and what follows the last is the default."""
     builder = selector.builder
     default, done = builder.append_basic_block(), builder.append_basic_block()
     switch = builder.switch(selector.raw, default)
@@ -235,7 +235,7 @@ def cases(selector: LlvmValue) -> Iterator[Callable[[int], AbstractContextManage
 
 
 def define(module: Any, name: str, arity: int, emit: Callable[..., None]) -> Any:
-    """A function of i64 arguments. Left alone and small, each takes LLVM milliseconds."""
+    """Defines a function of i64 arguments. Left alone and small, each takes LLVM milliseconds."""
     function = ir.Function(module, ir.FunctionType(ir.VoidType(), [I64] * arity), name)
     function.linkage = "internal"
     for attribute in ("noinline", "nounwind", "optsize"):

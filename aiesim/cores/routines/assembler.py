@@ -62,7 +62,7 @@ class Assembler:
         y: Address | None = None,
         size: Address | None = None,
     ) -> VectorOperand:
-        """One instruction, whose result is a new vector. Its size is that length, unless given."""
+        """Adds one instruction, whose result is a new vector. Its size defaults to that length."""
         result = VectorOperand(Address(SCRATCH, self.scratch_bytes), dtype, length)
         self.scratch_bytes += (length * result.width // OVERRUN_BYTES + 2) * OVERRUN_BYTES
         self._append(name, result.address, x, y or Address(), size or Address(offset=length))
@@ -74,7 +74,7 @@ class Assembler:
         return self.emit(name, dtype, x.length, x.address, y.address if y else None)
 
     def constant(self, number: float, dtype: DType, length: int = 1) -> VectorOperand:
-        """An f32, i32 or i64 in every element."""
+        """Makes a vector with one f32, i32 or i64 in every element."""
         if dtype.is_float:
             with np.errstate(over="ignore"):
                 one = np.array([number], np.float32)
@@ -87,7 +87,7 @@ class Assembler:
         return VectorOperand(self.table(padded), dtype, values.size)
 
     def repeat(self, vector: VectorOperand, run: int, times: int) -> VectorOperand:
-        """Each run of so many elements, several times over. Elements have 4 or 8 bytes."""
+        """Repeats each run of so many elements several times. Elements have 4 or 8 bytes."""
         if times == 1:
             return vector
         length, runs = vector.length * times, vector.length // run
@@ -114,7 +114,7 @@ class Assembler:
         return Address(ABSOLUTE, values.ctypes.data)
 
     def whole(self, argument: int, dtype: DType, length: int) -> VectorOperand:
-        """The first elements of an argument's buffer."""
+        """Gives the first elements of an argument's buffer."""
         whole = VectorOperand(Address(FIRST_ARGUMENT + argument), dtype, length)
         if dtype.bits > 4:
             return whole
@@ -134,7 +134,7 @@ class Assembler:
         return self.emit(f"gather {size}", vector.dtype, offsets.size, vector.address, table, runs)
 
     def detach(self, vector: VectorOperand) -> VectorOperand:
-        """The vector in scratch memory, where no store can change it."""
+        """Moves a vector to scratch memory, where no store can change it."""
         return self.copy(vector) if vector.address.base >= FIRST_ARGUMENT else vector
 
     def copy(self, vector: VectorOperand) -> VectorOperand:
@@ -173,7 +173,7 @@ def _is_dense(offsets: Offsets) -> bool:
 
 
 def _runs(offsets: Offsets, width: int) -> tuple[int, NDArray[np.int32]]:
-    """The longest run, in bytes, that cuts `offsets` into contiguous pieces; and their starts."""
+    """Cuts `offsets` into contiguous pieces, and gives their greatest size in bytes and starts."""
     breaks = np.flatnonzero(np.diff(offsets) != 1) + 1
     common = int(np.bitwise_or.reduce(breaks, initial=offsets.size)) * width
     size = min(RUN_BYTES[0], common & -common)

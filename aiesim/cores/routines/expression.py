@@ -34,7 +34,7 @@ class Strided(NamedTuple):
 
 
 def walk(kernel: Kernel, loops: Iterable[int], strides: Mapping[int, int], start: int) -> Offsets:
-    """The offsets that these loops visit, in order."""
+    """Gives the offsets that these loops visit, in order."""
     offsets = np.array([start], np.int64)
     for loop in loops:
         along = np.arange(kernel.loops[loop].size) * strides.get(loop, 0)
@@ -47,7 +47,7 @@ def dense_strides(kernel: Kernel, loops: Sequence[int], unit: int = 1) -> dict[i
 
 
 def load(code: Assembler, kernel: Kernel, number: int) -> Strided:
-    """A parameter where it lies."""
+    """Gives a parameter where it lies."""
     parameter, access = kernel.parameters[number], kernel.accesses()[number]
     assert access.view
     whole = code.whole(number, parameter.dtype, access.offset + access.view.span)
@@ -79,18 +79,18 @@ class Evaluator:
                 self.values[value] = self._dense(vector, variation[value])
 
     def over(self, value: int, loops: frozenset[int]) -> VectorOperand:
-        """A value at each point of these loops, among which are all that it varies on."""
+        """Gives a value at each point of these loops, among which are all that it varies on."""
         if (value, loops) not in self._spread:
             self._spread[value, loops] = self._broadcast(self.values[value], loops)
         return self._spread[value, loops]
 
     def everywhere(self, value: int) -> Strided:
-        """A value at each point of all the loops."""
+        """Gives a value at each point of all the loops."""
         loops = frozenset(at for at, loop in enumerate(self._kernel.loops) if loop.size > 1)
         return self._dense(self.over(value, loops), loops)
 
     def reduced(self, value: int, combiner: str, kept: frozenset[int]) -> Strided:
-        """A value combined over all loops but those that are kept, the outermost first."""
+        """Gives a value combined over all loops but those that are kept, the outermost first."""
         kernel = self._kernel
         loops = [loop for loop in self._order if kernel.loops[loop].size > 1]
         vector, run = self.over(value, frozenset(loops)), kernel.points

@@ -17,7 +17,7 @@ from aiesim.program.kernels import Kernel, Role
 
 
 def multiply(code: Assembler, kernel: Kernel, instruction: Instruction) -> Strided:
-    """The sums over the K loops, in a type that holds the accumulator's result."""
+    """Gives the sums over the K loops, in a type that holds the accumulator's result."""
     batch, m, n, k = (kernel.extent(kernel.loops_of(role)) for role in (None, "M", "N", "K"))
     operand, dtype = _types(kernel, instruction, k)
     a, b = (_operand(code, kernel, role, operand, instruction.bfp16) for role in ("M", "N"))
@@ -36,7 +36,7 @@ def multiply(code: Assembler, kernel: Kernel, instruction: Instruction) -> Strid
 
 
 def _types(kernel: Kernel, instruction: Instruction, k: int) -> tuple[DType, DType]:
-    """The quickest types of operands and of sums that give the accumulator's result."""
+    """Gives the quickest types of operands and of sums that give the accumulator's result."""
     accumulator = instruction.accumulator
     if accumulator.is_float:
         return DType.F32, DType.F32
@@ -51,7 +51,7 @@ def _types(kernel: Kernel, instruction: Instruction, k: int) -> tuple[DType, DTy
 def _operand(
     code: Assembler, kernel: Kernel, role: Role, dtype: DType, bfp16: bool
 ) -> VectorOperand:
-    """The operand that has the M loops or the N loops, widened and laid out for the registers."""
+    """Widens the operand with the M loops or the N loops, and lays it out for the registers."""
     value = kernel.steps[-1].args[role == "N"]
     tile = Evaluator(code, kernel, [value]).values[value]
     axes = [kernel.loops_of(each) for each in (None, role, "K")]

@@ -35,7 +35,7 @@ def _results(code: Assembler, kernel: Kernel) -> list[Strided]:
 def _finish(
     code: Assembler, kernel: Kernel, number: int, result: Strided
 ) -> tuple[Offsets, VectorOperand]:
-    """Where an output's elements go, in memory order, and what goes there."""
+    """Tells where an output's elements go, in memory order, and what goes there."""
     output = kernel.outputs[number]
     parameter, narrowing = output.parameter, kernel.narrowing
     loops = [loop for loop in kernel.memory_order(parameter) if parameter.strides[loop]]

@@ -33,7 +33,7 @@ class Banks:
         self._accesses: list[float] = []  # in one call, for each use
 
     def of_descriptor(self, buffer: Buffer) -> tuple[int, int]:
-        """The range of banks that a descriptor loads, which is empty outside a core's memory."""
+        """Gives the range of banks that a descriptor loads, which is empty outside a core tile."""
         shares = self._shares(buffer)
         self._with_dma.update(shares)
         return (min(shares), max(shares) + 1) if shares else (0, 0)

@@ -89,7 +89,7 @@ class Calls:
         return self._footprints.add(buffer, 8, (Stride(buffer.nbytes, 1),))
 
     def written_by(self, call: Call, is_buffer: Callable[[Value], object]) -> list[Value]:
-        """The arguments that a call may write to."""
+        """Gives the arguments that a call may write to."""
         kernel = self._stage.kernels[self._kernel_numbers[call.kernel]]
         buffers = list(filter(is_buffer, call.args))
         accesses = (each for each in kernel.accesses(len(buffers)) if not each.cascade)
@@ -100,7 +100,7 @@ class Calls:
         return {each.register for each in self._arguments[call.b : call.c]}
 
     def undeclared(self, call: t.CoreOp, variant: int) -> Iterator[tuple[int, t.Binding]]:
-        """The bindings of which a kernel does not say what it does, each after its argument."""
+        """Yields each argument whose use the kernel does not declare, with its binding."""
         first = self._variants[variant].first_binding
         for at in range(call.b, call.c):
             access = self._arguments[at].access
@@ -160,7 +160,7 @@ class Calls:
             variant.calls = 0
 
     def made(self) -> Iterator[tuple[AnyKernel, int, int]]:
-        """Each variant's kernel, and its calls and their cycles since counting started."""
+        """Yields each variant's kernel, and its calls and their cycles since counting started."""
         for kernel, variant in zip(self._variant_kernels, self._variants, strict=True):
             if calls := variant.calls:
                 yield kernel, calls, calls * (variant.cycles + variant.conflict_cycles)
@@ -184,7 +184,7 @@ def _binding(buffer: int, footprint: int, access: Access) -> t.Binding:
 
 
 def _bytes(access: Access) -> int:
-    """How many bytes an access passes over, as far as that is known."""
+    """Tells how many bytes an access passes over, as far as that is known."""
     if access.view is None:
         return 0
     elements = prod(size for axis in access.view.axes for size, stride in axis if stride)

@@ -36,7 +36,7 @@ class Dataflow:
         self.from_data: set[Value] = set()  # the variables that a run without values cannot know
 
     def originals(self, value: Value) -> list[Value]:
-        """A value, and all that it may be a copy of."""
+        """Gives a value, and all that it may be a copy of."""
         found = [value]
         for each in found:
             if isinstance(each, Var):
@@ -53,7 +53,7 @@ class Dataflow:
         )
 
     def polls(self, load: Load) -> bool:
-        """Whether a load is in a loop that does nothing but wait for a value."""
+        """Tells whether a load is in a loop that does nothing but wait for a value."""
         return id(load) in self._polling
 
     @cached_property

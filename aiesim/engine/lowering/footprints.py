@@ -80,7 +80,7 @@ class Footprints:
         return self._known[key]
 
     def cell_starts(self, buffer: Buffer) -> NDArray[np.int64]:
-        """The byte at which each cell of a buffer starts, if some access covers all of it."""
+        """Gives the byte at which each cell of a buffer starts, if some access covers all of it."""
         place = self.place(buffer)
         first, stop = np.searchsorted(self._edges, (place, place + buffer.nbytes))
         return self._edges[first:stop] - place
@@ -106,7 +106,7 @@ class Footprints:
         self._machine.footprints = table_over(np.array(self._first_extents, np.int64))
 
     def written(self) -> Written:
-        """What the cells say now, for the next stage to start from."""
+        """Tells what the cells say now, for the next stage to start from."""
         edges: Written = self._edges[np.diff(self._write_epochs > 0, prepend=False)]
         return edges
 
@@ -116,7 +116,7 @@ class Footprints:
         return bool(first % 2 or first != last)
 
     def locate(self, cell: int, buffers: Iterable[Buffer]) -> tuple[Buffer, range]:
-        """The buffer that holds a cell, and the cell's bytes in it."""
+        """Gives the buffer that holds a cell, and the cell's bytes in it."""
         first, stop = map(int, self._edges[cell : cell + 2])
         buffer = next(each for each in buffers if 0 <= first - self.place(each) < each.nbytes)
         return buffer, range(first - self.place(buffer), stop - self.place(buffer))
@@ -128,7 +128,7 @@ def _distinct(*places: NDArray[np.int64] | list[int]) -> NDArray[np.int64]:
 
 
 def _runs(dims: Iterable[Stride]) -> tuple[list[int], int]:
-    """The starts of a pattern's longest contiguous runs, and their length."""
+    """Gives the starts of a pattern's longest contiguous runs, and their length."""
     starts, length = [0], 1
     for size, stride in sorted(dims, key=lambda dim: dim.stride):
         if stride <= length:

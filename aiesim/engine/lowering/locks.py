@@ -41,7 +41,7 @@ class Locks:
         return self.rows.add(t.LockRow(value, limit, binary, first_waiter=t.NONE))
 
     def count(self, lock: int, reason: int) -> int:
-        """A use that takes or gives one unit, at no cost."""
+        """Adds a use of a lock that takes or gives one unit, at no cost."""
         return self.uses.add(t.LockUse(lock, value=1, reason=reason))
 
     def resource(self, name: str, value: int, reason: int) -> int:
@@ -74,7 +74,7 @@ class Locks:
         return number
 
     def setting(self, name: str, value: int, line: int | None) -> int:
-        """The use with which the host sets a lock."""
+        """Adds the use with which the host sets a lock."""
         self.suppliers[self._numbers[name]].append(Supplier(t.HOST, line))
         return self.uses.add(t.LockUse(self._numbers[name], value, exact=True))
 
@@ -86,7 +86,7 @@ class Locks:
 
 
 def _guarded_buffers(stage: Stage, logical: dict[str, str]) -> dict[str, str]:
-    """For each lock that a descriptor uses, the logical buffer of the first that does."""
+    """Gives, for each lock that a descriptor uses, the logical buffer of the first that does."""
     guarded: dict[str, str] = {}
     for task in (*stage.tasks, *stage.sequence):
         for descriptor in task.chain if isinstance(task, Task) else ():

@@ -218,18 +218,18 @@ class Transfers:
         machine.dram_prices = matrix_over(prices)
 
     def _replaced(self, tile: Tile, descriptor: Descriptor) -> int:
-        """The row that must have begun its last run by then. Writing the same again harms none."""
+        """Finds the row whose last run must have begun by then. An equal one is no hazard."""
         previous = self._slots.get((tile, descriptor.id), t.NONE)
         if previous == t.NONE or descriptor.iteration is not None:
             return previous
         return t.NONE if self.descriptor_sources[previous] == descriptor else previous
 
     def dram_words(self) -> int:
-        """How many words have crossed a shim in this sequence."""
+        """Tells how many words have crossed a shim in this sequence."""
         return sum(self.flows[number].words for number in self._shim_ends)
 
     def in_dram(self, pushed: Iterable[int]) -> list[ShimDescriptor]:
-        """The shims' descriptors, of these tasks and of those that the stage was loaded with."""
+        """Lists the shims' descriptors, of these tasks and of those loaded with the stage."""
         return [
             ShimDescriptor(index, task, descriptor, self._tensors[descriptor.buffer])
             for number in (*self._loaded_tasks, *pushed)

@@ -30,7 +30,7 @@ class Cascades:
         self.make_room(1)
 
     def staging(self, tile: Tile, puts: bool) -> int:
-        """The buffer that a kernel is given in place of its core's cascade."""
+        """Gives the buffer that a kernel is given in place of its core's cascade."""
         number = (self.outgoing if puts else self.incoming).get(tile)
         if number is None:
             return t.NONE  # the call fails when it is reached

@@ -38,7 +38,7 @@ def end_call(machine: Machine, core: Actor) -> None:
 
 @jit.inner
 def _stalls_until(machine: Machine, core: Actor) -> int:
-    """What the core would have lost by its clock, had its call been running all along."""
+    """Tells what the core would have lost by its clock, had its call been running all along."""
     variant = machine.variants[core.variant]
     stalls, at = 0, variant.first_bank_use
     while at < variant.stop_bank_use:

@@ -73,7 +73,7 @@ def spill(stage: StageBuilder, rings: list[tuple[str, ...]]) -> dict[str, Tile]:
 
 
 def buffer_at(stage: StageBuilder, op: OpNode, tile: Tile, address: int) -> tuple[Buffer, int]:
-    """The buffer that holds an address, and the byte in it. Undeclared memory becomes a buffer."""
+    """Finds the buffer at an address, and the byte in it. Undeclared memory becomes a buffer."""
     memory = stage.device.spec(tile).memory
     start, end = stage.stacks.get(tile, 0), memory.bytes if memory else 0
     if not start <= address < end:
@@ -102,7 +102,7 @@ def buffer_at(stage: StageBuilder, op: OpNode, tile: Tile, address: int) -> tupl
 
 
 def lock_at(stage: StageBuilder, op: OpNode, tile: Tile, id: int) -> str:
-    """The name of a lock. One that the file does not declare starts at 0, as a reset leaves it."""
+    """Names a lock. One that the file does not declare starts at 0, as a reset leaves it."""
     for lock in stage.locks:
         if (lock.tile, lock.id) == (tile, id):
             return lock.name

@@ -58,7 +58,7 @@ class Numbers:
         return int(value)
 
     def array(self, op: OpNode, tensor: DramTensor, purpose: str) -> Array:
-        """A tensor's elements, in a row."""
+        """Gives a tensor's elements, in a row."""
         self.asked.append(tensor.name)
         if tensor.name not in self.given:
             raise op.error(
@@ -77,7 +77,7 @@ class Numbers:
 
 
 def argument_tensors(sequence: OpNode) -> list[DramTensor]:
-    """A foreign sequence's memrefs, each named for its place among all the arguments."""
+    """Gives a foreign sequence's memrefs, each named for its place among all the arguments."""
     tensors = []
     for index, argument in enumerate(sequence.body().args):
         if str(argument.type).startswith("memref"):
@@ -91,7 +91,7 @@ def argument_tensors(sequence: OpNode) -> list[DramTensor]:
 
 
 def argument_values(sequence: OpNode, tensors: list[DramTensor], numbers: Numbers) -> list[object]:
-    """What each argument of a foreign sequence means."""
+    """Tells what each argument of a foreign sequence means."""
     memories = {tensor.name: Memory(tensor.name, tensor.elements) for tensor in tensors}
     return [
         memories.get(f"arg{index}") or numbers.get(sequence, each.type, each.name, f"arg{index}")

@@ -23,7 +23,7 @@ class Linker:
     variants: dict[AnyKernel, str] = field(default_factory=dict)
 
     def link(self, op: OpNode, args: tuple[Value, ...]) -> tuple[str, tuple[Value, ...]]:
-        """The kernel's name and arguments. A stock kernel has its sizes built in."""
+        """Gives the kernel's name and arguments. A stock kernel has its sizes built in."""
         stage, name = self.stage, op.name
         if op.name == "func.call":
             name = op.get("callee", str)

@@ -59,7 +59,7 @@ class _Inliner:
         self.ops = 0
 
     def region(self, owner: OpNode, index: int, depth: int) -> list[OpNode]:
-        """The region's ops, of which the last yields its values."""
+        """Gives the region's ops, of which the last yields its values."""
         if depth > MAX_NESTING:
             raise owner.error(f"is recursive, or nested more than {MAX_NESTING} deep")
         blocks = owner.regions[index]
@@ -92,7 +92,7 @@ class _Inliner:
 
 
 def _from_while(op: OpNode) -> OpNode:
-    """An endless `scf.for`, whose field `proceed` ends it unless the condition is always true."""
+    """Makes an endless `scf.for`. Its field `proceed` ends it, unless that is always true."""
     before, after = op.body(0), op.body(1)
     *head, condition = before.ops or [op]
     if condition.name != "scf.condition" or len(after.args) != len(condition.operands) - 1:
@@ -174,7 +174,7 @@ class _Graph:
     def _path(
         self, edge: _Edge, stop: OpBlock | None, depth: int, looping: bool = False
     ) -> list[OpNode]:
-        """The ops from `edge` up to `stop`, and a yield of what they pass to it."""
+        """Gives the ops from `edge` up to `stop`, and a yield of what they pass to it."""
         ops: list[OpNode] = []
         while edge.target is not stop or looping:
             block, branch = edge.target, edge.target.ops[-1]
@@ -204,7 +204,7 @@ class _Graph:
         return [*ops, _yield(edge.target.ops[0].line, edge.args)]
 
     def _counter(self, head: OpBlock) -> OpNode | None:
-        """The comparison that makes `head` the head of a counted loop."""
+        """Gives the comparison that makes `head` the head of a counted loop."""
         code = [op for op in head.ops if op.name != "arith.constant"]
         if [op.name for op in code] != ["arith.cmpi", "cf.cond_br"]:
             return None
@@ -245,7 +245,7 @@ class _Graph:
         return outside
 
     def _merge(self, block: OpBlock, stop: OpBlock | None) -> OpBlock | None:
-        """The first block through which every way from `block` passes."""
+        """Gives the first block through which every way from `block` passes."""
         frontier = {edge.target for edge in self.edges[block]}
         passed = {block}
         while len(frontier) > 1:

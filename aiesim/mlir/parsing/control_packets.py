@@ -36,7 +36,7 @@ class ControlPackets:
         self.answers = count()
 
     def target(self, task: Task) -> Tile | None:
-        """The tile whose control port the task sends to, if it sends to one."""
+        """Gives the tile whose control port the task sends to, if it sends to one."""
         targets = {self._target(task, descriptor) for descriptor in task.chain}
         return next(iter(targets - {None}), None)
 
@@ -52,7 +52,7 @@ class ControlPackets:
         return self.stage.control_ports.get((channel, packet))
 
     def send(self, op: OpNode, task: Task) -> Iterator[HostOp]:
-        """What the task's packets do."""
+        """Yields the host operations that do what the task's packets do."""
         self.stage.note(_NOTE)
         if task.loop_to is not None or any(f.source == task.channel for f in self.stage.flows):
             raise op.error("sends control packets for ever, or among data, which is not modelled")

@@ -178,7 +178,7 @@ class _CoreReader:
             self.code.add(Let(result, name, each, str(type), arg_type, line=op.line))
 
     def _subview(self, op: OpNode) -> None:
-        """Its indices are moved where it is loaded from or stored to."""
+        """Notes a subview, whose indices are moved where it is loaded from or stored to."""
         buffer, _ = self._element(op, op.operands[:1])
         offsets, sizes, steps = window(op, scalar_values(op, op.operands[1:]))
         shape = list(shape_and_element(op, op.results[0])[0])
@@ -216,7 +216,7 @@ class _CoreReader:
         self.code.add(Call(kernel, args, line=op.line))
 
     def _branch(self, block: OpBlock, results: int, counters: Sequence[RingCounter]) -> Branch:
-        """A block, which yields its own values and then the object FIFOs' `counters`."""
+        """Reads a block, which yields its own values and then the object FIFOs' `counters`."""
         *ops, end = block.ops
         with self.code.block() as statements:
             for op in ops:

@@ -110,7 +110,7 @@ class Cursors:
             self._update(op, RingCounter(port, "head"), "remui", len(end.buffers))
 
     def changed_by(self, op: OpNode) -> list[RingCounter]:
-        """The counters that must be variables in a loop, or after a branch."""
+        """Gives the counters that must be variables in a loop, or after a branch."""
         counters: dict[RingCounter, None] = {}
         for use in (each for each in op.walk() if each.name in (ACQUIRE, RELEASE)):
             port, size = self._request(use)

@@ -82,7 +82,7 @@ class DescriptorTable:
         self.patch(op, tile, id, argument[0], argument[1] + bytes)
 
     def task(self, op: OpNode, channel: Channel, id: int, repeats: int, token: bool) -> Task:
-        """The task that pushing a descriptor's id on a channel's queue starts."""
+        """Gives the task that pushing a descriptor's id on a channel's queue starts."""
         chain: dict[int, Descriptor] = {}
         following: int | None = id
         while following is not None and following not in chain:
@@ -104,7 +104,7 @@ class DescriptorTable:
         return entry
 
     def _descriptor(self, op: OpNode, tile: Tile, id: int) -> tuple[Descriptor, int | None]:
-        """The descriptor, and the id of the next."""
+        """Gives the descriptor, and the id of the next."""
         entry = self._entries.get((tile, id))
         if isinstance(entry, tuple):
             task, index = entry

@@ -41,7 +41,7 @@ def read_sizes_and_strides(op: OpNode) -> tuple[Stride, ...]:
 
 
 def read_padding(op: OpNode, key: str, dims: tuple[Stride, ...]) -> tuple[tuple[int, int], ...]:
-    """Padding counts from the innermost dimension, and may leave out the outer ones."""
+    """Reads padding, which counts from the innermost dimension and may omit the outer ones."""
     pads = [(a, b) for a, b in op.records(key, "const_pad_before", "const_pad_after")]
     return (*[(0, 0)] * (len(dims) - len(pads)), *pads) if pads else ()
 
@@ -57,7 +57,7 @@ def refuse_shim_padding(op: OpNode) -> None:
 
 
 def as_compiled(stage: StageBuilder, tile: Tile, descriptor: Descriptor) -> Descriptor:
-    """A foreign descriptor as the chip runs it: its last dimension ends only with the length."""
+    """Gives a descriptor as the chip runs it: its last dimension ends only with the length."""
     if not stage.foreign:
         return descriptor
     dims = descriptor.dims
@@ -141,7 +141,7 @@ def _is_end(block: OpBlock) -> bool:
 def _read_chain(
     owner: OpNode, block: OpBlock | None, seen: list[OpBlock]
 ) -> tuple[tuple[Descriptor, ...], int | None]:
-    """The descriptors from `block` on, and the one to which the last links back."""
+    """Gives the descriptors from `block` on, and the one to which the last links back."""
     blocks: dict[OpBlock, int] = {}
     while block is not None and block not in blocks and not _is_end(block):
         blocks[block] = len(blocks)

@@ -11,7 +11,7 @@ _DEFAULT = "main:sequence"  # what a device and a sequence are called if the tex
 
 
 def choose_sequence(devices: dict[str, OpNode], wanted: str | None) -> tuple[OpNode, OpNode]:
-    """A device and one of its sequences. `wanted` is `device:sequence`, as in XRT, or one half."""
+    """Picks a device and a sequence. `wanted` is `device:sequence`, as in XRT, or one half."""
     entries = {
         f"{name}:{sequence_name}": (device, sequence)
         for name, device in devices.items()
@@ -38,7 +38,7 @@ def choose_sequence(devices: dict[str, OpNode], wanted: str | None) -> tuple[OpN
 
 
 def configures(devices: dict[str, OpNode]) -> list[OpNode]:
-    """Every `aiex.configure` of the file."""
+    """Gives every `aiex.configure` of the file."""
     sequences = [op for device in devices.values() for op in sequences_of(device).values()]
     return [op for sequence in sequences for op in sequence.walk() if op.name == "aiex.configure"]
 

@@ -220,7 +220,7 @@ class _KernelReader:
     def _output(
         self, main: _Generic, number: int, body: GenericBody, endings: list[_Generic]
     ) -> tuple[_LinalgOperand, Output]:
-        """An output, and the operand that it ends in. Takes its ending off the list."""
+        """Gives an output, and the operand that it ends in. Takes its ending off the list."""
         total, value, combiner = main.outputs[number], body.results[number], body.combiners[number]
         root = total.array.root
         if root in self.filled and not (

@@ -55,7 +55,7 @@ def parse_program(
     sequence: str | None = None,
     arguments: Mapping[str, ArrayLike] | None = None,
 ) -> Program:
-    """The Program that MLIR-AIE text describes, whether aiesim wrote it or not.
+    """Reads the Program that MLIR-AIE text describes, whether aiesim wrote it or not.
 
     `source` names the text in errors, and `device` replaces the one that it names. A function
     that the text only declares is taken from `kernels`, which are Python functions and C++ files,
@@ -147,7 +147,7 @@ def _devices_by_name(ops: list[OpNode]) -> dict[str, OpNode]:
 
 
 def _read_device(module: OpNode, ops: list[OpNode], override: Device | None) -> tuple[Device, int]:
-    """The device, and how many of its columns the file may use."""
+    """Gives the device, and how many of its columns the file may use."""
     names = [_OLD_NAMES.get(name := op.get("device", str), name) for op in ops]
     described = module.get("aiesim.device", dict, None)
     if override is not None:

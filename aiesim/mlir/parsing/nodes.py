@@ -90,12 +90,12 @@ class OpNode:
         return default
 
     def items(self, key: str, kind: type[T]) -> list[T]:
-        """The entries of a list, which may be absent."""
+        """Gives the entries of a list, which may be absent."""
         entries: list[object] = self.get(key, list, [])
         return [self.check(entry, kind, f"each entry of `{key}`") for entry in entries]
 
     def records(self, key: str, *names: str) -> list[tuple[int, ...]]:
-        """A list such as `[<size = 4, stride = 1>]`."""
+        """Reads a list such as `[<size = 4, stride = 1>]`."""
         return [self.record(entry, key, *names) for entry in self.items(key, dict)]
 
     def record(self, entry: dict[str, object], key: str, *names: str) -> tuple[int, ...]:
@@ -120,16 +120,16 @@ class OpNode:
         return found
 
     def ignore(self, *keys: str) -> None:
-        """For fields that change neither values nor time."""
+        """Accepts fields that change neither values nor time."""
         self.read.update(keys)
 
     def require(self, key: str, expected: object, otherwise: str) -> None:
-        """For fields of which only one value, the default, is modelled."""
+        """Refuses any value but the default in fields of which only that is modelled."""
         if self.get(key, object, expected) != expected:
             raise self.error(f"has `{key}`: {otherwise}")
 
     def memref(self, type: Type) -> tuple[MemRef, DType]:
-        """A type that a buffer can have."""
+        """Gives a type that a buffer can have."""
         if not isinstance(type, MemRef) or type.layout is not None or 0 in type.shape:
             raise self.error(f"has the type {type}; use a memref with a static shape and no layout")
         return type, self.dtype(type.element)
@@ -141,7 +141,7 @@ class OpNode:
         return found
 
     def body(self, region: int = 0) -> OpBlock:
-        """The only block of a region."""
+        """Gives the only block of a region."""
         blocks = self.regions[region] if region < len(self.regions) else []
         if len(blocks) > 1:
             raise self.error("must have a single block")
@@ -155,7 +155,7 @@ class OpNode:
                     yield from op.walk()
 
     def discard(self) -> None:
-        """For code that never runs."""
+        """Accepts all the fields of code that never runs."""
         for node in self.walk():
             node.read.update(node.fields)
 
@@ -167,7 +167,7 @@ class OpNode:
 
 
 def refuse_unread(root: OpNode) -> None:
-    """Nothing is skipped: a field that no reader asked for is one that we do not model."""
+    """Refuses any field that no reader asked for, since it is not modelled."""
     for node in root.walk():
         for key in sorted(node.fields.keys() - node.read):
             raise node.error(f"has `{key}`, which is not supported")

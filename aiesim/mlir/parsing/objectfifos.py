@@ -142,7 +142,7 @@ class _Lowering:
                 self._serve(fifo, channel, rings[fifo.name, end], dims)
 
     def _ring_of(self, fifo: Fifo, end: Channel) -> _Ring | None:
-        """The ring of one end of a streamed FIFO. A shim has none."""
+        """Gives the ring of one end of a streamed FIFO. A shim has none."""
         tile, sends = end.tile, end.direction == "MM2S"
         if self.stage.device.kind(tile) == "shim":
             return None
@@ -192,7 +192,7 @@ class _Lowering:
         return self._new_ring(fifo, name, tile, depth, offsets, repeat, initial=produces)
 
     def _depth(self, fifo: Fifo, produces: bool, tile: Tile) -> int:
-        """With one depth for all ends, a core gets one object more than it ever holds."""
+        """Sizes a ring. With one depth for all ends, a core gets one object more than it holds."""
         if len(fifo.depths) > 1:
             return fifo.depths[0 if produces else 1 + fifo.consumers.index(tile)]
         sizes = [

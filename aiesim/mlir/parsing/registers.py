@@ -69,7 +69,7 @@ class Registers:
     def store(
         self, op: OpNode, tile: Tile, address: int, value: int, mask: int
     ) -> Iterator[HostOp]:
-        """What a write of one word to an address of a tile does."""
+        """Yields the host operations for a write of one word to an address of a tile."""
         kind = self.stage.kind(op, tile)
         layout = REGISTER_MAPS[kind]
         lock, past_lock = divmod(address - layout.locks, bits.LOCK_BYTES)
@@ -98,14 +98,14 @@ class Registers:
             yield WriteWord(buffer.name, byte // 4, value, mask, line=op.line)
 
     def descriptor_at(self, tile: Tile, address: int) -> tuple[int, int] | None:
-        """The id of the descriptor that has this address, and the number of the word in it."""
+        """Gives the id of the descriptor at this address, and the number of the word in it."""
         layout = REGISTER_MAPS[self.stage.device.kind(tile)]
         id, byte = divmod(address - layout.descriptors, bits.DESCRIPTOR_BYTES)
         exists = id in range(self.stage.device.spec(tile).dma.descriptors)
         return (id, byte // 4) if exists and byte // 4 < layout.descriptor_words else None
 
     def shim_descriptor(self, op: OpNode, address: int) -> tuple[Tile, int]:
-        """The shim and the descriptor whose address register is at `address`."""
+        """Gives the shim and the descriptor whose address register is at `address`."""
         tile, address = place_of(op, address)
         where = self.descriptor_at(tile, address) if self.stage.kind(op, tile) == "shim" else None
         if where is None or where[1] != ADDRESS_WORD:

@@ -68,7 +68,7 @@ def _as_read(op: OpNode, value: float) -> float:
 
 
 def wait_for_parameters(stage: StageBuilder, core: OpNode) -> tuple[UseLock, ...]:
-    """The statements that mlir-aie puts before the code of a core that reads a parameter."""
+    """Gives the statements that mlir-aie puts before the code of a core that reads a parameter."""
     if not core.get(_PREAMBLE, bool, any(op.name == READ for op in core.walk())):
         return ()
     name = stage.lock_names.fresh("parameters_lock")

@@ -78,7 +78,7 @@ class SequenceReader:
 
     @property
     def reloads(self) -> bool:
-        """Whether the only configuration that does any work is loaded afresh in each dispatch."""
+        """Tells whether the only configuration that does work is loaded in each dispatch."""
         return self._loads > 0 and sum(not stage.continues for stage in self.stages) == 1
 
     def discard_unused(self) -> None:

@@ -87,7 +87,7 @@ class StageBuilder:
             self.notes.append(text)
 
     def kind(self, op: OpNode, tile: Tile) -> str:
-        """The kind of a tile that an op names by numbers."""
+        """Gives the kind of a tile that an op names by numbers."""
         if not self.device.contains(tile):
             raise op.error(f"names tile {tile}, which {self.device.name} does not have")
         return self.device.kind(tile)
@@ -140,7 +140,7 @@ class StageBuilder:
 
 
 def numbered(device: Device, task: Task, taken: set[int]) -> Task:
-    """The task with an id for each descriptor, which is added to `taken`."""
+    """Gives the task with an id for each descriptor, which is added to `taken`."""
     tile = task.channel.tile
     pool = device.descriptor_ids(tile, task.channel.number)
     taken.update(descriptor.id for descriptor in task.chain)
@@ -164,7 +164,7 @@ def numbered(device: Device, task: Task, taken: set[int]) -> Task:
 
 
 def take_channel(tile: Tile, direction: Direction, taken: set[Channel]) -> Channel:
-    """The first channel that is not among `taken`, to which it is added."""
+    """Gives the first channel that is not among `taken`, to which it is added."""
     channel = next(c for n in count() if (c := Channel(tile, direction, n)) not in taken)
     taken.add(channel)
     return channel

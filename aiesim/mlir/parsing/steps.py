@@ -76,7 +76,7 @@ class StepReader:
             )
 
     def _position(self, op: OpNode, loops: Mapping[Value, int]) -> Step | None:
-        """The step for a cast of a loop's index or of a scalar parameter."""
+        """Gives the step for a cast of a loop's index or of a scalar parameter."""
         if op.name in ("arith.index_cast", "arith.bitcast"):
             source, dtype = op.operands[0], op.dtype(op.results[0].type)
             if source in loops:

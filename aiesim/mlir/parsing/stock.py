@@ -226,7 +226,7 @@ def _map(call: StockCall, op: str, inputs: list[View], output: View) -> Kernel:
 
 
 def _fixed_size(call: StockCall, buffers: int) -> list[View]:
-    """The buffers of a kernel whose source has its size written in, whatever MLIR declares."""
+    """Views the buffers of a kernel whose source has its size written in, and checks them."""
     views, _ = call.arguments(buffers)
     if any(view.dtype is not DType.BF16 for view in views):
         call.differs("is in aie_kernels only for bf16, and is taken to cover its whole buffers")

@@ -15,7 +15,7 @@ _MEMREF = re.compile(r"memref<((?:\d+x)*)(\w+)")
 
 
 def window(op: OpNode, operands: Iterable[T]) -> list[list[int | T]]:
-    """The op's offsets, sizes and strides, of which `operands` are those that are not static."""
+    """Gives the op's offsets, sizes and strides. `operands` are those that are not static."""
     dynamic = iter(operands)
     lists = [op.items(f"static_{key}", int) for key in ("offsets", "sizes", "strides")]
     if len(lists[1]) != len(lists[2]) or ("subview" in op.name and len(lists[0]) != len(lists[1])):

@@ -53,7 +53,7 @@ class Switches:
             _read_switch(switch, self.rules)
 
     def flows(self, sent: set[tuple[Channel, int | None]]) -> list[Flow]:
-        """The flows between DMAs. `sent` has the packet ids that each channel sends."""
+        """Gives the flows between DMAs. `sent` has the packet ids that each channel sends."""
         flows = []
         for port in [port for port in self.rules if port.bundle == "DMA"]:
             source = Channel(port.tile, "MM2S", port.number)
@@ -140,7 +140,7 @@ def _trace(rules: dict[_Port, list[_Rule]], source: _Port, packet: int | None) -
 
 
 def _across(op: OpNode, output: _Port) -> _Port:
-    """The input at the other end of an output's wire."""
+    """Gives the input at the other end of an output's wire."""
     tile = output.tile
     if output.bundle not in _NEIGHBOURS:
         raise op.error(f"sends data to a `{output.bundle}` port, which is not modelled")

@@ -173,7 +173,7 @@ class _Converter:
         return self.values[value]
 
     def _type(self, type: ir.Attribute) -> Type:
-        """A MemRef if the shape and the strides are static and the offset is 0, else its text."""
+        """Gives a MemRef if the shape and strides are static and the offset is 0, else the text."""
         if not isinstance(type, builtin.MemRefType) or not type.has_static_shape():
             return str(type)
         shape, element = type.get_shape(), str(type.element_type)
@@ -240,7 +240,7 @@ class _Converter:
 
 
 def _records(body: str) -> object:
-    """The inside of `#aie.packet_info<pkt_type = 0, pkt_id = 3>`, or of a list of the like."""
+    """Reads the inside of `#aie.packet_info<pkt_type = 0, pkt_id = 3>`, or a list of the like."""
     records = [
         {key: int(number[:20]) for key, number in re.findall(r"(\w+)\s*=\s*(-?\d+)", record)}
         for record in _RECORD.findall(body[:10_000])

@@ -28,7 +28,7 @@ class VectorValue:
 
 
 def vector_type(type: Type) -> tuple[int, str] | None:
-    """The number of lanes and their type, for a vector of one dimension."""
+    """Gives the number of lanes and their type, for a vector of one dimension."""
     match = _VECTOR.fullmatch(str(type))
     return (int(match[1]), match[2]) if match and 0 < int(match[1]) <= MAX_LANES else None
 
