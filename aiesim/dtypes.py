@@ -24,14 +24,13 @@ class DType(StrEnum):
     F16 = "f16"
     F32 = "f32"
 
+    def __init__(self, name: str) -> None:
+        self.bits = int(name.lstrip("iubf"))
+
     @classmethod
     def _missing_(cls, value: object) -> DType | None:
         """`DType("FP32")` and `DType("bfloat16")` work: the usual spellings, in any letter case."""
         return _SPELLINGS.get(str(value).strip().lower())
-
-    @property
-    def bits(self) -> int:
-        return _BITS[self]
 
     @property
     def is_float(self) -> bool:
@@ -55,8 +54,6 @@ class DType(StrEnum):
     def bytes_of(self, elements: int) -> int:
         return -(-elements * self.bits // 8)
 
-
-_BITS = {dtype: int(dtype.lstrip("iubf")) for dtype in DType}
 
 _PREFIXES = {
     "i": ("i", "int", "s", "si"),

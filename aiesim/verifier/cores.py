@@ -21,7 +21,7 @@ from aiesim.program.code import (
     Var,
 )
 from aiesim.program.fabric import Buffer, UseLock
-from aiesim.program.kernels import Access, Kernel
+from aiesim.program.kernels import Kernel
 from aiesim.program.model import Core
 from aiesim.program.program_size import program_bytes
 from aiesim.program.source import Located
@@ -35,13 +35,14 @@ _NUMBER: _Choices = frozenset()
 
 def check_cores(scope: Scope) -> None:
     programmed: dict[Tile, Core] = {}
+    needs = {name: _needs(k) for name, k in scope.kernels.items() if isinstance(k, Kernel)}
     for core in scope.stage.cores:
         _check_place(scope, core)
         if core.tile in programmed:
             first = also_at(programmed[core.tile])
             raise refusal(core, f"tile {core.tile} already has a core program{first}")
         programmed[core.tile] = core
-        _CodeChecker(scope, core).check_block(core.body, {})
+        _CodeChecker(scope, core, needs).check_block(core.body, {})
         need, capacity = program_bytes(core.body, scope.kernels), scope.device.core.program_bytes
         if need > capacity:
             raise refusal(
@@ -50,6 +51,12 @@ def check_cores(scope: Scope) -> None:
                 f"has {capacity:,} B; use loops in place of repeated statements",
                 "program memory",
             )
+
+
+def _needs(kernel: Kernel) -> list[int]:
+    """Lists the bytes that a kernel uses of each buffer that it is called with."""
+    views = ((each.view, each.offset) for each in kernel.accesses() if not each.cascade)
+    return [view.dtype.bytes_of(offset + view.span) for view, offset in views if view]
 
 
 def _check_place(scope: Scope, core: Core) -> None:
@@ -72,8 +79,9 @@ def _check_place(scope: Scope, core: Core) -> None:
 
 
 class _CodeChecker:
-    def __init__(self, scope: Scope, core: Core) -> None:
+    def __init__(self, scope: Scope, core: Core, needs: dict[str, list[int]]) -> None:
         self.scope = scope
+        self.needs = needs  # by the kernel's name
         self.who = f"core {core.tile}"
         self.reach = scope.device.reach(core.tile)
         self.carried: dict[int, _Variables] = {}  # by loop, or nested ones would start over
@@ -164,26 +172,24 @@ class _CodeChecker:
         if not isinstance(kernel, Kernel):
             self._any_of(call, call.args, variables)
             return
-        accesses = [access for access in kernel.accesses() if not access.cascade]
-        if len(call.args) != len(accesses) + kernel.scalars:
+        needs = self.needs[kernel.name]
+        if len(call.args) != len(needs) + kernel.scalars:
             numbers = f" and {kernel.scalars} integers" if kernel.scalars else ""
             raise refusal(
                 call,
                 f"{self.who} calls {kernel.name} with {len(call.args)} arguments, and it takes "
-                f"{len(accesses)} buffers{numbers}",
+                f"{len(needs)} buffers{numbers}",
             )
-        for argument, access in zip(call.args, accesses, strict=False):
+        for argument, need in zip(call.args, needs, strict=False):
             for buffer in self._buffers(call, argument, variables):
-                self._check_argument(call, buffer, access)
-        for argument in call.args[len(accesses) :]:
+                self._check_argument(call, buffer, need)
+        for argument in call.args[len(needs) :]:
             if isinstance(argument, float) or self._choices(call, argument, variables) != _NUMBER:
                 raise refusal(
                     call, f"{self.who} must pass {kernel.name} integers after its buffers"
                 )
 
-    def _check_argument(self, call: Call, buffer: Buffer, access: Access) -> None:
-        assert access.view
-        need = access.view.dtype.bytes_of(access.offset + access.view.span)
+    def _check_argument(self, call: Call, buffer: Buffer, need: int) -> None:
         if need > buffer.nbytes:
             raise refusal(
                 call,

@@ -55,9 +55,8 @@ class Banks:
         counts: Mapping[str, float],
     ) -> None:
         """Notes how often a variant accesses each bank that a DMA uses too."""
-        vector_bits = self._device.core.vector_bits
         accesses: dict[int, float] = defaultdict(float)
-        for buffer, count in _accesses(uses, counts, vector_bits // 8):
+        for buffer, count in _accesses(uses, counts, self._device.core.vector_bits // 8):
             for bank, share in self._shares(buffer).items():
                 accesses[bank] += count * share
         variant.first_bank_use = self._uses.count

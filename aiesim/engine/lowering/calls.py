@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
 from math import prod
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from aiesim.engine.rules.control import LAST_CYCLE
 from aiesim.engine.rules.cores import CASCADE_WORD_BYTES
 from aiesim.jit.rows import Rows, table_of
 from aiesim.program.code import Call, Value
-from aiesim.program.fabric import Stride
+from aiesim.program.fabric import Buffer, Stride
 from aiesim.program.kernels import Access, AnyKernel, External, cpp_function
 from aiesim.program.model import Stage
 
@@ -40,7 +41,9 @@ class Calls:
         self._kernel_numbers = {kernel.name: index for index, kernel in enumerate(stage.kernels)}
         self._arguments: list[_Argument] = []
         self._variants = Rows(t.Variant)
-        self._variant_kernels: list[AnyKernel] = []
+        self._variant_kernels: list[int] = []
+        self._accesses = cache(lambda number, buffers: stage.kernels[number].accesses(buffers))
+        self._known_prices: dict[object, tuple[KernelCost, Mapping[str, float]]] = {}
         self._priced: dict[int, list[BufferUse]] = {}  # of each variant that was priced here
         self._bindings = Rows(t.Binding)
         self._unknown_users: dict[int, set[Tile]] = defaultdict(set)  # of each buffer
@@ -60,7 +63,7 @@ class Calls:
         number = self._kernel_numbers[name]
         kernel, first = self._stage.kernels[number], len(self._arguments)
         given = [each for each in arguments if each[1]]
-        for access in kernel.accesses(len(given)):
+        for access in self._accesses(number, len(given)):
             if access.cascade:
                 self._cascades.make_room(_cascade_words(access))
                 staging = self._cascades.staging(tile, puts=access.writes)
@@ -123,17 +126,29 @@ class Calls:
                 variant.puts = _cascade_words(access)
             else:
                 variant.gets = _cascade_words(access)
-        cost = kernel_cost(self._device, kernel, [each.buffer for each in uses])
-        counts = {} if isinstance(kernel, External) else kernel_operations(self._device, kernel)
+        cost, counts = self._price_on(call.a, [each.buffer for each in uses])
         self.add_variant(machine, call, variant, bindings, cost, uses, counts)
         self._priced[call.result] = uses
+
+    def _price_on(
+        self, number: int, buffers: Sequence[Buffer]
+    ) -> tuple[KernelCost, Mapping[str, float]]:
+        """Gives a call's cost and its operations, once for all cores with the same addresses."""
+        tiles = [each.tile for each in buffers]
+        key = number, *((tiles.index(each.tile), each.address, each.nbytes) for each in buffers)
+        if key not in self._known_prices:
+            device, kernel = self._device, self._stage.kernels[number]
+            counts = {} if isinstance(kernel, External) else kernel_operations(device, kernel)
+            self._known_prices[key] = kernel_cost(device, kernel, buffers), counts
+        return self._known_prices[key]
 
     def reprice(self, device: Device) -> None:
         changed = device.timing.kernel != self._device.timing.kernel
         self._device = device
+        self._known_prices.clear()
         for number, uses in self._priced.items() if changed else ():
             variant, kernel = self._variants[number], self._variant_kernels[number]
-            _charge(variant, kernel_cost(device, kernel, [each.buffer for each in uses]))
+            _charge(variant, self._price_on(kernel, [each.buffer for each in uses])[0])
             self._banks.rescale(variant)
 
     def add_variant(
@@ -152,7 +167,7 @@ class Calls:
         _charge(variant, cost)
         self._banks.add(machine, variant, uses, counts)
         call.result = self._variants.add(variant)
-        self._variant_kernels.append(self._stage.kernels[call.a])
+        self._variant_kernels.append(call.a)
         machine.variants, machine.bindings = self._variants.table, self._bindings.table
 
     def start_counting(self) -> None:
@@ -160,10 +175,13 @@ class Calls:
             variant.calls = 0
 
     def made(self) -> Iterator[tuple[AnyKernel, int, int]]:
-        """Yields each variant's kernel, and its calls and their cycles since counting started."""
-        for kernel, variant in zip(self._variant_kernels, self._variants, strict=True):
-            if calls := variant.calls:
-                yield kernel, calls, calls * (variant.cycles + variant.conflict_cycles)
+        """Yields each kernel that was called since counting started, its calls and their cycles."""
+        calls, cycles = Counter[int](), Counter[int]()
+        for number, variant in zip(self._variant_kernels, self._variants, strict=True):
+            if variant.calls:
+                calls[number] += variant.calls
+                cycles[number] += variant.calls * (variant.cycles + variant.conflict_cycles)
+        return ((self._stage.kernels[number], calls[number], cycles[number]) for number in calls)
 
     def install(self, machine: t.Machine) -> None:
         machine.arguments = table_of([each.register for each in self._arguments])

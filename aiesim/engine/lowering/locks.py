@@ -27,7 +27,7 @@ class Locks:
         self.suppliers: dict[int, list[Supplier]] = defaultdict(list)  # who releases each lock
         self.reasons: dict[str, int] = {}  # for waiting, beyond the common ones
         self._device = device
-        self._known_uses: dict[tuple[UseLock, int], int] = {}
+        self._known_uses: dict[tuple[str, str, int, int], int] = {}
         self._numbers = {
             lock.name: self.add(
                 f"lock {lock.name}", lock.initial, device.max_lock_value, device.binary_locks
@@ -56,7 +56,8 @@ class Locks:
     def use(self, use: UseLock | None, actor: int, line: int | None = None) -> int:
         if use is None:
             return t.NONE
-        number = self._known_uses.get((use, actor))
+        key = use.lock, use.action, use.value, actor
+        number = self._known_uses.get(key)
         if number is not None:
             return number
         lock = self._numbers[use.lock]
@@ -70,7 +71,7 @@ class Locks:
             cycles=self._device.timing.dma.lock_cycles,
             reason=self.reason(f"buffer {buffer}" if buffer else self.names[lock]),
         )
-        number = self._known_uses[use, actor] = self.uses.add(row)
+        number = self._known_uses[key] = self.uses.add(row)
         return number
 
     def setting(self, name: str, value: int, line: int | None) -> int:

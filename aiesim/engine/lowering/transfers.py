@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,8 @@ from aiesim.program.fabric import Channel, Descriptor, Flow, Stride, Task
 from aiesim.program.model import Await, DramTensor, Program, ResetChannel, Stage
 from aiesim.program.ports import Link, port_numbers
 from aiesim.report.measurements import QUEUE, TOKEN
+
+_FORM = attrgetter("buffer", "length", "dims", "iteration", "packet")
 
 
 class ShimDescriptor(NamedTuple):
@@ -80,6 +83,7 @@ class Transfers:
         self._port_uses: list[int] = []
         self._ports: dict[str, int] = {}
         self._prices: list[tuple[int, ...]] = []
+        self._forms: dict[object, t.DescriptorRow] = {}
         self._price_numbers: dict[tuple[Any, ...], int] = {}
         self._holds: Counter[Channel] = Counter()  # the most words that wait before a receiver
         self._first_writes: dict[tuple[Tile, int], int] = {}
@@ -172,21 +176,37 @@ class Transfers:
         )
 
     def _add_descriptor(self, task: Task, source: Descriptor, actor: t.Actor) -> None:
-        channel = task.channel
+        """A long sequence has few forms of descriptor, so each form is lowered once."""
+        channel, place = task.channel, source.offset
+        if channel.tile.row == 0:  # Transfers that differ only by whole pages cost the same.
+            bits = self._tensors[source.buffer].view.dtype.bits
+            place = place * bits // 8 % self._device.timing.dram.page_bytes
+        form = channel, place, _FORM(source)
+        if (row := self._forms.get(form)) is None:
+            row = self._forms[form] = self._descriptor_row(channel, source, place, actor)
+        row.acquire = self._locks.use(source.acquire, actor.index)
+        row.release = self._locks.use(source.release, actor.index, source.line)
+        row.replaces = self._replaced(channel.tile, source)
+        slot = channel.tile, source.id
+        number = self._slots[slot] = self.descriptors.add(row)
+        self._first_writes.setdefault(slot, number)
+        self.descriptor_sources.append(source)
+
+    def _descriptor_row(
+        self, channel: Channel, source: Descriptor, place: int, actor: t.Actor
+    ) -> t.DescriptorRow:
         row = t.DescriptorRow(
             channel=actor.index,
             header_words=actor.sends and source.packet is not None,
-            acquire=self._locks.use(source.acquire, actor.index),
-            release=self._locks.use(source.release, actor.index, source.line),
             iterations=source.iteration.size if source.iteration else 1,
-            replaces=self._replaced(channel.tile, source),
         )
         if actor.sends:
             circuit = self._flow_numbers.get((channel, None), t.NONE)
             row.flow = self._flow_numbers.get((channel, source.packet), circuit)
         if channel.tile.row == 0:
             bits = self._tensors[source.buffer].view.dtype.bits
-            row.price, row.footprint = self._price(channel, source, bits), t.NONE
+            row.price = self._price(channel, place, source.length * bits // 8, source.dims, bits)
+            row.footprint = t.NONE
         else:
             buffer = self._buffers[source.buffer]
             bits, dims = buffer.dtype.bits, source.dims or (Stride(source.length, 1),)
@@ -196,14 +216,10 @@ class Transfers:
             row.price = t.NONE
             row.first_bank, row.stop_bank = self._banks.of_descriptor(buffer)
         row.words = source.length * bits // WORD_BITS
-        number = self._slots[channel.tile, source.id] = self.descriptors.add(row)
-        self._first_writes.setdefault((channel.tile, source.id), number)
-        self.descriptor_sources.append(source)
+        return row
 
-    def _price(self, channel: Channel, source: Descriptor, bits: int) -> int:
-        """Transfers that differ only by whole pages cost the same."""
-        offset = source.offset * bits // 8 % self._device.timing.dram.page_bytes
-        transfer = channel, offset, source.length * bits // 8, source.dims, bits
+    def _price(self, *transfer: Any) -> int:
+        """Numbers the row of prices for these arguments of `dram.price`."""
         number = self._price_numbers.setdefault(transfer, len(self._prices))
         if number == len(self._prices):
             self._prices.append(dram.price(self._device, *transfer))
