@@ -12,8 +12,10 @@ from aiesim.device.model import DmaSpec
 from aiesim.dtypes import WORD_BITS, DType
 from aiesim.program.fabric import Descriptor, Stride, UseLock
 from aiesim.program.toolchain import PatternLimits
-from codegen.lowering.moves import Move, TransferShape
+from codegen.lowering.moves import Move, TimeWindow, TransferShape
 from codegen.mapping.indexing import Pattern, divisors, is_contiguous, simplify
+
+_SHORT_RUN_BITS = 8 * 1024
 
 
 class Piece(NamedTuple):
@@ -77,37 +79,36 @@ def _split(
     return tuple(inner), [sum(shift) for shift in shifts]
 
 
-def joined(pieces: Iterable[Piece], dma: DmaSpec) -> list[Piece]:
-    """Makes one linear transfer of pieces that follow each other in memory, and take no lock."""
-    firsts: list[Piece] = []
-    lengths: list[int] = []
-    end = None  # the buffer, and the offset in it, at which the last transfer could go on
-    for piece in pieces:
-        length, longest = _linear_lengths(piece.access, dma.length_bits)
-        if (
-            length
-            and end == (piece.access.buffer, piece.offset)
-            and lengths[-1] + length <= longest
-        ):
-            lengths[-1] += length
+def joined(pieces: Sequence[Piece], dma: DmaSpec, limits: PatternLimits) -> list[Piece]:
+    """Makes one transfer of equal runs that take no lock, if they are neighbours or are short.
+
+    Each run of a descriptor opens its page of DRAM anew, which is most of a short run's time.
+    """
+    found: list[Piece] = []
+    at = 0
+    while at < len(pieces):
+        first, (count, step) = pieces[at], _evenly_spaced(pieces, at, dma)
+        if count == 1:
+            found.append(first)
         else:
-            firsts.append(piece)
-            lengths.append(length)
-        end = (piece.access.buffer, piece.offset + length) if length else None
-    return [
-        first._replace(access=first.access._replace(pattern=(Stride(length, 1),)))
-        if length > first.access.elements
-        else first
-        for first, length in zip(firsts, lengths, strict=True)
-    ]
+            access = first.access._replace(pattern=(Stride(count, step), *first.access.pattern))
+            window = TimeWindow(first.time, (pieces[at + 1].time - first.time) * count)
+            found += legalise([Move(access, first.offset, window)], dma, limits)
+        at += count
+    return found
 
 
-@lru_cache(maxsize=1024)
-def _linear_lengths(access: TransferShape, length_bits: int) -> tuple[int, int]:
-    """Gives a transfer's elements, or 0 if it must stay apart, and the most that it could have."""
-    is_plain = {access.acquire, access.release, access.packet} == {None}
-    length = access.elements if is_plain and is_contiguous(access.pattern) else 0
-    return length, _elements(2**length_bits - 1, access.dtype)
+def _evenly_spaced(pieces: Sequence[Piece], at: int, dma: DmaSpec) -> Stride:
+    """Counts the pieces from `at` on that can be joined, and gives the step between them."""
+    access, offset, _ = pieces[at]
+    step = pieces[at + 1].offset - offset if at + 1 < len(pieces) else 0
+    is_run = is_contiguous(access.pattern) and access.acquire is access.release is None
+    is_short = access.bits <= _SHORT_RUN_BITS and is_step(step, access.dtype, dma)
+    end = at + 1
+    if is_run and access.packet is None and (is_short or step == access.elements):
+        while end < len(pieces) and pieces[end][:2] == (access, offset + (end - at) * step):
+            end += 1
+    return Stride(end - at, step)
 
 
 def _elements(words: int, dtype: DType) -> int:

@@ -73,10 +73,10 @@ def runs_of(plan: Plan, script: Script, ids: range, blocks: int) -> Iterator[Rep
         if len(pieces) <= len(ids):
             pending += _shifted(pieces, shifts, start)
             continue
-        yield from fold(joined(pending, dma), dma, len(ids))
+        yield from fold(joined(pending, dma, limits), dma, len(ids))
         yield from (run._replace(chain=_shifted(run.chain, shifts, start)) for run in runs)
         pending = []
-    yield from fold(joined(pending, dma), dma, len(ids))
+    yield from fold(joined(pending, dma, limits), dma, len(ids))
 
 
 def _shifted(pieces: Sequence[Piece], shifts: Mapping[str, int], start: int) -> list[Piece]:

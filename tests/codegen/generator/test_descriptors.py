@@ -1,8 +1,9 @@
 """Cutting and folding keep a transfer's addresses, and stay within a DMA's limits."""
 
 from dataclasses import replace
-from itertools import product
+from itertools import accumulate, product
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -62,9 +63,27 @@ def test_a_move_keeps_its_addresses_and_its_locks(pattern, descriptors):
         assert all(size < 2**DMA.wrap_bits for size, _ in access.pattern[1:])
 
 
-def test_neighbouring_runs_join_unless_one_takes_a_lock_or_the_length_runs_out():
-    plain = TransferShape("x", DType.I32, (Stride(50, 1),))
-    shapes = [plain, plain, plain, plain._replace(acquire=TAKE), plain, plain._replace(buffer="y")]
-    pieces = joined([Piece(shape, 50 * at, at) for at, shape in enumerate(shapes)], DMA)
-    found = [(piece.offset, piece.access.elements) for piece in pieces]
-    assert found == [(0, 100), (100, 50), (150, 50), (200, 50), (250, 50)]
+@given(st.lists(st.tuples(st.sampled_from([0, 6, 10, 70, -6]), st.booleans()), max_size=40))
+def test_joining_keeps_addresses_and_locks(steps):
+    plain = TransferShape("x", DType.I32, (Stride(6, 1),))
+    offsets = accumulate(step for step, _ in steps for _ in range(5))
+    shapes = [
+        plain._replace(acquire=TAKE) if locks else plain for _, locks in steps for _ in range(5)
+    ]
+    pieces = [Piece(*each, time) for time, each in enumerate(zip(shapes, offsets, strict=True))]
+    found = joined(pieces, DMA, PatternLimits(DMA.dimensions))
+
+    def visits(pieces):
+        return [at for piece in pieces for at in addresses(piece.access.pattern, piece.offset)]
+
+    assert visits(found) == visits(pieces)
+    assert [p for p in found if p.access.acquire] == [p for p in pieces if p.access.acquire]
+    assert all(piece.access.elements < 2**DMA.length_bits for piece in found)
+
+
+@pytest.mark.parametrize(("step", "pattern"), [(6, ((30, 1),)), (10, ((5, 10), (6, 1)))])
+def test_evenly_spaced_short_runs_are_one_transfer(step, pattern):
+    plain = TransferShape("x", DType.I32, (Stride(6, 1),))
+    pieces = [Piece(plain, step * at, at) for at in range(5)]
+    (piece,) = joined(pieces, DMA, PatternLimits(DMA.dimensions))
+    assert piece.access.pattern == pattern
