@@ -20,7 +20,7 @@ Number = TypeVar("Number", int, float)
 
 
 def comparison(a: Report, b: Report, names: tuple[str, str] = ("A", "B")) -> RenderableType:
-    """What `aiesim compare` prints: `rich.print(comparison(a, b))`."""
+    """Makes what `aiesim compare` prints: `rich.print(comparison(a, b))`."""
     runs = [("A", names[0], a), ("B", names[1], b)]
     return paragraphs(
         [
@@ -36,7 +36,7 @@ def comparison(a: Report, b: Report, names: tuple[str, str] = ("A", "B")) -> Ren
 
 
 def outcome(a: tuple[float, int], b: tuple[float, int]) -> str:
-    """Which of two runs is faster, from each one's microseconds and MACs."""
+    """Says which of two runs is faster, from each one's microseconds and MACs."""
     (a_us, a_macs), (b_us, b_macs) = a, b
     if a_us == b_us:
         sentence = f"A and B are predicted to take the same time, {duration(a_us)}"

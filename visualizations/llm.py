@@ -13,7 +13,7 @@ _PHASES = ("prefill", "decode")
 
 
 def llm_summary(report: Mapping[str, Any]) -> RenderableType:
-    """What `aiesim llm` prints, from the report that its `--json` gives."""
+    """Makes what `aiesim llm` prints, from the report that its `--json` gives."""
     headline = (
         f"Predicted on {report['device']['name']}, with {report['weights']} weights: the first "
         f"token {duration(report['prefill_us'])} after a prompt of "

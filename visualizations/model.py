@@ -17,7 +17,7 @@ _LONGEST_NAME = 36  # which leaves a row within 80 columns
 
 
 def model_summary(model: Record) -> RenderableType:
-    """What `aiesim run` prints for a model, from the report that its `--json` gives."""
+    """Makes what `aiesim run` prints for a model, from the report that its `--json` gives."""
     warnings = (("Warning", line(warning, "yellow")) for warning in model["warnings"])
     return paragraphs(
         [
@@ -57,7 +57,7 @@ def _kinds(model: Record) -> Table:
 
 
 def model_comparison(a: Record, b: Record, names: tuple[str, str]) -> RenderableType:
-    """What `aiesim compare` prints for two models."""
+    """Makes what `aiesim compare` prints for two models."""
     sentence = outcome((a["time_us"], a["macs"]), (b["time_us"], b["macs"]))
     first, second = _layer_times(a), _layer_times(b)
     changed = [name for name in first if name in second and first[name] != second[name]]

@@ -6,7 +6,7 @@ from pathlib import Path
 from aiesim.documents.files import write_atomically
 from aiesim.report.model import Report, Trace
 from visualizations.page.rendering import report_html
-from visualizations.perfetto import bounded, cut_notice, trace_json
+from visualizations.perfetto import cut_notice, trace_json, trimmed
 from visualizations.plots.canvas import png
 from visualizations.plots.memory import plot_memory
 from visualizations.plots.traffic import plot_traffic
@@ -31,9 +31,9 @@ def write_views(
     notices = []
     files: dict[str, str | bytes] = {}
     if trace is not None:
-        files["trace.json"] = trace_json(report, trace := bounded(trace))
-        if trace.cut_at_cycle is not None:
-            notices.append(cut_notice(report, trace.cut_at_cycle))
+        files["trace.json"] = trace_json(report, trace := trimmed(report, trace))
+        if trace.gaps:
+            notices.append(cut_notice(report, trace.gaps))
     files["report.html"] = report_html(report, program_text, notices, trace, name, values, layers)
     files["memory.png"] = png(plot_memory(report))
     files["traffic.png"] = png(plot_traffic(report))

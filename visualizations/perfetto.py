@@ -4,7 +4,8 @@ Each tile is a process, and its core and DMA channels are that process's threads
 """
 
 import json
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from aiesim.device.model import Tile
@@ -13,7 +14,6 @@ from visualizations.text import percent, shorten
 from visualizations.views.stalls import by_tile
 
 VERSION = 1
-MAX_SPANS = 100_000
 MAX_NAME = 80
 
 Track = tuple[Tile | None, str]
@@ -22,16 +22,19 @@ STAGES: Track = None, "stages"
 CUT: Track = None, "trace cut"
 
 
-def bounded(trace: Trace) -> Trace:
-    """The trace's first MAX_SPANS spans, all of them ending by the cycle at which it is cut."""
-    spans = sorted(trace.spans, key=lambda span: span.start_cycle)
-    cuts = [span.start_cycle for span in spans[MAX_SPANS : MAX_SPANS + 1]]
-    if trace.cut_at_cycle is not None:
-        cuts.append(trace.cut_at_cycle)
-    if not cuts:
-        return Trace(tuple(spans), None)
-    cut = min(cuts)
-    return Trace(tuple(_until(span, cut) for span in spans if span.start_cycle < cut), cut)
+def trimmed(report: Report, trace: Trace) -> Trace:
+    """Puts the spans in order, and ends those of a stage that was cut at one cycle."""
+    gaps = trace.gaps
+    if not gaps and trace.cut_at_cycle is not None:
+        gaps = (range(trace.cut_at_cycle, report.cycles),)
+    ends, spans = [gap.stop for gap in gaps], []
+    for span in sorted(trace.spans, key=lambda span: span.start_cycle):
+        following = bisect_right(ends, span.start_cycle)
+        if following == len(gaps):
+            spans.append(span)
+        elif span.start_cycle < gaps[following].start:
+            spans.append(_until(span, gaps[following].start))
+    return Trace(tuple(spans), trace.cut_at_cycle, gaps)
 
 
 def _until(span: Span, cut: int) -> Span:
@@ -40,16 +43,20 @@ def _until(span: Span, cut: int) -> Span:
     return replace(span, cycles=cut - span.start_cycle, ended_by=None)
 
 
-def cut_notice(report: Report, cut: int) -> str:
+def cut_notice(report: Report, gaps: Sequence[range]) -> str:
+    """Says how much of the run a trace with these gaps holds."""
+    first = f"cycle {gaps[0].start:,} of {report.cycles:,}"
+    where = f"at {first}" if len(gaps) == 1 else f"in {len(gaps)} stages, first at {first}"
+    share = percent(1 - sum(map(len, gaps)) / report.cycles)
     return (
-        f"The trace reached its size bound and is cut at cycle {cut:,} of {report.cycles:,} "
-        f"({percent(cut / report.cycles)} of the run). The report covers the whole run."
+        f"The trace reached its size bound and is cut {where}, so it holds {share} of the run. "
+        "The report covers the whole run."
     )
 
 
 def trace_json(report: Report, trace: Trace) -> str:
-    """The text of trace.json. Its time is the array's: dispatch and host steps are not on it."""
-    trace = bounded(trace)
+    """Writes the text of trace.json, whose clock leaves out dispatch and host steps."""
+    trace = trimmed(report, trace)
     about = {
         "aiesim_trace": VERSION,
         "clock_mhz": report.device.clock_mhz,
@@ -60,7 +67,7 @@ def trace_json(report: Report, trace: Trace) -> str:
 
 
 def _events(report: Report, trace: Trace) -> Iterator[str]:
-    ids = _track_ids(report, [STAGES] if trace.cut_at_cycle is None else [STAGES, CUT])
+    ids = _track_ids(report, [STAGES, CUT] if trace.gaps else [STAGES])
     yield from _names(report, ids)
 
     def complete(heading: str, start: int, cycles: int, ended_by: int | None = None) -> str:
@@ -74,9 +81,9 @@ def _events(report: Report, trace: Trace) -> Iterator[str]:
     for stage in report.stages:
         heading = _heading(shorten(stage.name, MAX_NAME), "stage", *ids[STAGES])
         yield complete(heading, stage.start_cycle, stage.cycles)
-    if (cut := trace.cut_at_cycle) is not None:
-        heading = _heading(cut_notice(report, cut), "cut", *ids[CUT])
-        yield complete(heading, cut, report.cycles - cut)
+    if trace.gaps:
+        heading = _heading(cut_notice(report, trace.gaps), "cut", *ids[CUT])
+        yield from (complete(heading, gap.start, len(gap)) for gap in trace.gaps)
 
     headings: dict[tuple[int, str, bool], str] = {}
     for span in trace.spans:
@@ -94,7 +101,7 @@ def _heading(name: str, category: str, pid: int, tid: int) -> str:
 
 
 def _track_ids(report: Report, first: list[Track]) -> dict[Track, tuple[int, int]]:
-    """Each track's pid and tid. A unit keeps its track from stage to stage."""
+    """Gives each track's pid and tid. A unit keeps its track from stage to stage."""
     tracks = dict.fromkeys([*first, *((each.tile, each.name) for each in by_tile(report))])
     pids = {tile: pid for pid, tile in enumerate(dict.fromkeys(tile for tile, _ in tracks), 1)}
     # A thread that shared a process's id would be taken for that process's main thread.

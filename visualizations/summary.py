@@ -18,7 +18,7 @@ ROWS_SHOWN = 10
 
 
 def summary(report: Report) -> RenderableType:
-    """What `aiesim run` prints: `rich.print(summary(report))`."""
+    """Makes what `aiesim run` prints: `rich.print(summary(report))`."""
     return paragraphs(_parts(report))
 
 
@@ -49,7 +49,7 @@ def _stage(report: Report, index: int) -> Iterator[RenderableType]:
 
 
 def _slowest_stages(report: Report) -> Iterator[RenderableType]:
-    """A row for each of the slowest stages, and the details of the very slowest."""
+    """Yields a row for each of the slowest stages, and the details of the very slowest."""
     table, times = tables.stages(report), [stage.time_us or 0 for stage in report.stages]
     ranked = sorted(range(len(times)), key=lambda index: -times[index])
     rows = [table.rows[index] for index in ranked[:ROWS_SHOWN]]

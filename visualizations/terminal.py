@@ -37,6 +37,6 @@ def tabulated(table: Table) -> RichTable:
 
 
 def paragraphs(parts: Iterable[RenderableType]) -> Group:
-    """The parts with blank lines between them, but for empty tables."""
+    """Puts blank lines between the parts, and leaves out empty tables."""
     shown = (part for part in parts if not isinstance(part, RichTable) or part.row_count)
     return Group(*[each for part in shown for each in (Text(), part)][1:])

@@ -31,7 +31,7 @@ def size(nbytes: float) -> str:
 
 
 def time_unit(microseconds: float) -> tuple[str, float]:
-    """The unit that suits a time, and how many microseconds it has."""
+    """Gives the unit that suits a time, and how many microseconds it has."""
     if microseconds < 1e3:
         return "us", 1
     return ("ms", 1e3) if microseconds < 1e6 else ("s", 1e6)
@@ -79,7 +79,7 @@ def _ranges(ascending: Iterable[int]) -> str:
 
 
 def settings(tree: Mapping[str, Any]) -> dict[str, str]:
-    """A schedule's keys that have a value, each spelled as in a design."""
+    """Spells each key of a schedule that has a value as a design would."""
     return {key: _flow(value) for key, value in tree.items() if value not in (None, {}, [], ())}
 
 

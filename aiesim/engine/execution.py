@@ -52,7 +52,7 @@ class Chip:
 
     def run(self, trace: bool = False, progress: Progress = lambda _: None) -> Measurements:
         """Dispatches the program, and measures it."""
-        recorder = Recorder(self._next_cycle(), trace)
+        recorder = Recorder(self._next_cycle(), len(self._stages) if trace else 0)
         self._dispatch(recorder, progress)
         return recorder.measurements()
 

@@ -39,15 +39,16 @@ _OWN_DELAYS = (t.WORKING, t.SCALAR, t.CONFLICT, t.DRAM, t.LOCKS, t.SETUP)  # tha
 class Recorder:
     """One clock runs through all the stages, and stands still between them."""
 
-    def __init__(self, first_cycle: int, traces: bool = False, measures: bool = True) -> None:
-        self.traces = traces
+    def __init__(self, first_cycle: int, traced_stages: int = 0, measures: bool = True) -> None:
+        self.traces = traced_stages > 0
+        self._traced_stages = traced_stages
         self.warnings: list[str] = []
         self._measures = measures
         self._cycle = first_cycle
         self._stages: list[m.StageMeasurements] = []
         self._series: list[StageSeries] = []  # of each stage
         self._spans: list[Span] = []
-        self._cut_at: int | None = None
+        self._gaps: list[range] = []
 
     def attach(self, lowered: LoweredStage) -> None:
         """Starts a stage's account. Work that began in the stage before counts from now on."""
@@ -66,8 +67,13 @@ class Recorder:
         self._bins = np.zeros((t.SERIES, t.BINS), np.int64)
         machine.series = table_over(self._bins)
         machine.series_start, machine.bin_bits = self._cycle, 0
-        if self.traces and self._cut_at is None:
-            machine.span_room = max(1, MAX_TRACE_SPANS - len(self._spans))
+        if self.traces:
+            # A stage may take up to twice an even share of what is left, so that each has a trace.
+            room, stages = (
+                MAX_TRACE_SPANS - len(self._spans),
+                self._traced_stages - len(self._stages),
+            )
+            machine.span_room = max(1, 2 * room // (stages + 1))
             self._span_rows = np.zeros((machine.span_room, len(t.SpanRow._fields_)), np.int64)
             machine.spans = table_over(self._span_rows, t.SpanRow)
 
@@ -125,13 +131,14 @@ class Recorder:
                 self._spans.append(
                     Span(first_activity + actor, start, cycles, name, reason in reasons, ended_by)
                 )
-        if not machine.span_room:
-            self._cut_at = machine.trace_cut_at
+        if not machine.span_room and machine.trace_cut_at < end:
+            self._gaps.append(range(machine.trace_cut_at, end))
 
     def measurements(self) -> m.Measurements:
         starts = (stage.start_cycle for stage in self._stages)
         series = joined(zip(starts, self._series, strict=True), self._cycle)
-        trace = Trace(tuple(self._spans), self._cut_at) if self.traces else None
+        cut_at = self._gaps[0].start if self._gaps else None
+        trace = Trace(tuple(self._spans), cut_at, tuple(self._gaps)) if self.traces else None
         return m.Measurements(tuple(self._stages), series, trace)
 
 

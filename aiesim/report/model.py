@@ -189,22 +189,22 @@ class Report:
 
     @property
     def all_warnings(self) -> tuple[str, ...]:
-        """The warnings about the run, and then those about AMD's compiler."""
+        """Gives the warnings about the run, and then those about AMD's compiler."""
         return (*self.warnings, *self.toolchain)
 
     def dram_bytes(self) -> tuple[int, int]:
-        """The bytes read from DRAM and written to it. Unlike in `traffic`, a broadcast is one."""
+        """Counts the bytes read from DRAM, a broadcast only once, and those written to it."""
         shims = [each for each in self.activity if each.tile and each.tile.row == 0]
         read = sum(each.bytes for each in shims if each.kind == "MM2S")
         return read, sum(each.bytes for each in shims) - read
 
     def to_dict(self) -> dict[str, Any]:
-        """The report in plain JSON types. A tile is [col, row]."""
+        """Gives the report in plain JSON types. A tile is [col, row]."""
         return {"schema": self.schema, **to_plain(self)}
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Report:
-        """The inverse of `to_dict`. Keys that this release does not know are left out."""
+        """Undoes `to_dict`. Keys that this release does not know are left out."""
         return from_plain(cls, stored, SCHEMA)
 
 
@@ -223,4 +223,6 @@ class Span:
 @dataclass(frozen=True)
 class Trace:
     spans: tuple[Span, ...] = field(repr=False)
-    cut_at_cycle: int | None  # where recording stopped, if it reached its bound
+    cut_at_cycle: int | None  # where recording first stopped, if it reached its bound
+    # The cycles that were not recorded: of each stage that used up its share, from there on.
+    gaps: tuple[range, ...] = ()

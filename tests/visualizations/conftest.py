@@ -33,7 +33,7 @@ def matmul(device, rows, cols, dims, dtypes=("bf16", "f32"), tile=32):
     }
 
 
-def two_stages(share):
+def two_stages(share, **schedule):
     design = matmul("npu1", 2, 2, (128, 128, 128))
     workload = design["workload"]
     workload["dims"]["p"] = 64
@@ -42,7 +42,7 @@ def two_stages(share):
         "Hidden": {"dims": ["m", "n"], "dtype": "bf16", "value": "relu(A @ B)"}
     }
     workload["outputs"] = {"Y": {"dims": ["m", "p"], "dtype": "f32", "value": "Hidden @ W"}}
-    design["schedule"] |= {"on_chip": False, "passes": {"share": share}}
+    design["schedule"] |= {"on_chip": False, "passes": {"share": share}} | schedule
     return design
 
 
@@ -62,11 +62,13 @@ DESIGNS = {
     "ragged": matmul("npu1", 4, 4, (13, 19, 17), tile=8),
     "pointwise": pointwise(),
 }
+# Its second stage has no time or traffic of its own, so the tests of every design leave it out.
+STREAMED = {"streamed": two_stages(share=True, on_chip=None, stream=True)}
 
 
 @cache
 def _generate(name):
-    return codegen.generate(codegen.load_design(DESIGNS[name]))
+    return codegen.generate(codegen.load_design((DESIGNS | STREAMED)[name]))
 
 
 @cache

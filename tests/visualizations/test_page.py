@@ -206,3 +206,10 @@ def test_ticks_are_round_and_an_axis_reaches_its_peak():
     assert round_ticks(1, 3) == [0, 0.5, 1]
     assert ticks_past(27.3, 3) == [0, 10, 20, 30]
     assert ticks_past(1, 3) == [0, 0.5, 1]
+
+
+def test_a_stage_that_runs_at_once_with_another_says_so(visit):
+    page = visit("streamed")
+    assert page.locator(".stages tr").nth(2).locator("td").nth(1).inner_text() == "with Hidden"
+    choose_stage(page, 1)
+    assert "runs at once with the one before it" in page.inner_text("#array")

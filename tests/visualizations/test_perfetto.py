@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from itertools import pairwise
 
+import aiesim
 import visualizations
 from visualizations.perfetto import trace_json
 
@@ -70,10 +71,10 @@ def test_each_track_adds_up_to_its_activity(result):
         assert found["busy"] > 0
 
 
-def test_a_long_trace_is_cut_and_says_so(simulated, monkeypatch, tmp_path):
-    result = simulated("npu2")
-    bound = len(result.trace.spans) // 2
-    monkeypatch.setattr("visualizations.perfetto.MAX_SPANS", bound)
+def test_a_long_trace_is_cut_and_says_so(simulated, generated, monkeypatch, tmp_path):
+    bound = len(simulated("npu2").trace.spans) // 2
+    monkeypatch.setattr("aiesim.engine.recording.MAX_TRACE_SPANS", bound)
+    result = aiesim.simulate(generated("npu2"), timing_only=True, trace=True)
 
     (notice,) = visualizations.write_views(tmp_path, result.report, result.trace, None)
 
@@ -87,6 +88,22 @@ def test_a_long_trace_is_cut_and_says_so(simulated, monkeypatch, tmp_path):
     assert f"cut at cycle {json.loads(text)['otherData']['cut_at_cycle']:,} of" in notice
     assert marker["name"] == notice
     assert notice in (tmp_path / "report.html").read_text()
+
+
+def test_every_stage_of_a_long_run_has_the_start_of_its_trace(generated, monkeypatch):
+    monkeypatch.setattr("aiesim.engine.recording.MAX_TRACE_SPANS", 200)
+    result = aiesim.simulate(generated("two stages"), timing_only=True, trace=True)
+    slices = tracks(trace_json(result.report, result.trace))
+    stages, gaps = (list(map(nanoseconds, slices.pop(name))) for name in ("stages", "trace cut"))
+    kept = [nanoseconds(event) for track in slices.values() for event in track]
+    assert len(kept) <= 200
+    traced = [
+        [span for span in kept if start <= span[0] and span[1] <= cut]
+        for (start, _), (cut, _) in zip(stages, gaps, strict=True)
+    ]
+    assert min(map(len, traced)) > 30
+    assert sum(map(len, traced)) == len(kept)
+    assert [end for _, end in gaps] == [end for _, end in stages]
 
 
 def test_a_trace_that_the_engine_cut_says_so(simulated):

@@ -23,12 +23,12 @@ def page_data(
     for span in trace.spans if trace else ():
         row = span.start_cycle, span.cycles, span.name, family(span.name) if span.waiting else BUSY
         spans[report.activity[span.activity].stage][span.activity].append([*row, span.ended_by])
+    cuts = {gap.stop: gap.start for gap in trace.gaps} if trace else {}
     lines = code.splitlines()
     ranges = _code_ranges(report.stages, lines)
     distinct = list(dict.fromkeys(ranges))
     return {
         "clockMhz": report.device.clock_mhz,
-        "cutAt": trace.cut_at_cycle if trace else None,
         "listings": [
             {"firstLine": each.start + 1, "lines": packed(lines[each.start : each.stop])}
             for each in distinct
@@ -37,6 +37,7 @@ def page_data(
             {
                 "start": stage.start_cycle,
                 "cycles": stage.cycles,
+                "cutAt": cuts.get(stage.start_cycle + stage.cycles) if stage.cycles else None,
                 "colours": colours[index],
                 "packedUnits": packed(units[index]),
                 "spans": packed(spans[index]),

@@ -25,7 +25,7 @@ def report_html(
     values: Mapping[str, str] | None = None,
     layers: Sequence[Mapping[str, object]] = (),
 ) -> str:
-    """The report as one page, which needs no other file and no network."""
+    """Renders the report as one page, which needs no other file and no network."""
     code, parts = program_text or "", by_stage(report)
     splits = [stalls.group_splits(part) for part in parts]
     colours = stalls.lasting_colours([stalls.group_splits(each, with_idle=True) for each in parts])
@@ -52,7 +52,7 @@ def ticks_past(highest: float, most: int) -> list[float]:
 
 
 def round_ticks(highest: float, most: int) -> list[float]:
-    """From 0 up to `highest`, in at most `most` steps of 1, 2 or 5 times a power of ten."""
+    """Counts up to `highest` in at most `most` steps of 1, 2 or 5 times a power of ten."""
     power = 10.0 ** floor(log10(highest / most))
     step = next(power * digit for digit in (1, 2, 5, 10) if highest < power * digit * (most + 1))
     return [step * index for index in range(floor(highest / step) + 1)]

@@ -24,7 +24,7 @@ Points = Mapping[str, Sequence[tuple[float, float]]]  # (measured, predicted), b
 
 
 def plot_accuracy(panels: Mapping[str, Points]) -> Figure:
-    """One panel for each quantity, such as `time (us)`."""
+    """Plots predictions against measurements, with a panel for each quantity."""
     pitch = _PANEL_INCHES + 1.1
     subtitle = f"The band is {_BAND - 1:.0%} either way."
     canvas = Canvas.sized(pitch * len(panels) + 0.3, 5.8, "Predicted against measured", subtitle)

@@ -49,7 +49,7 @@ class Canvas(Figure):
         return axes
 
     def key(self, colours: Mapping[str, str], columns: int) -> None:
-        """A legend along the bottom."""
+        """Draws a legend along the bottom."""
         swatches = [Patch(facecolor=colour) for colour in colours.values()]
         legend = self.legend(
             swatches,
@@ -81,7 +81,7 @@ def label_axes(axes: Axes, x: str = "", y: str = "") -> None:
 
 
 def chosen_stages(report: Report, stage: int | None) -> tuple[range, str]:
-    """The stages to draw, and a sentence if that leaves any out unasked."""
+    """Gives the stages to draw, and a sentence if that leaves any out unasked."""
     total = len(report.stages)
     if stage is None:
         omission = f" The first {MAX_STAGES} of {total} stages." if total > MAX_STAGES else ""

@@ -24,7 +24,7 @@ CHARACTER = 0.06
 
 
 def plot_memory(report: Report, stage: int | None = None) -> Figure:
-    """The address map of each tile. Tiles that are laid out alike share a bar."""
+    """Plots the address map of each tile. Tiles that are laid out alike share a bar."""
     stages, omission = chosen_stages(report, stage)
     maps = [(index, each) for index in stages for each in memory_maps(report, index)]
     if len(maps) > MAX_MAPS:

@@ -11,7 +11,7 @@ from visualizations.views.roofline import X_LABEL, Y_LABEL, roofline_chart
 
 
 def plot_roofline(report: Report) -> Figure:
-    """The run's useful MACs a cycle, under the limits of its cores and of DRAM."""
+    """Plots the run's useful MACs a cycle, under the limits of its cores and of DRAM."""
     chart = roofline_chart(report)
     if chart is None:
         raise RefusedError("a roofline needs a run with MACs and DRAM traffic")

@@ -14,7 +14,7 @@ KEY_COLUMNS = 5
 
 
 def plot_stalls(report: Report, stage: int | None = None) -> Figure:
-    """The share of time that each kind of unit is busy, and why it waits; by default, overall."""
+    """Plots how long each kind of unit is busy and why it waits, by default over the whole run."""
     chosen_stages(report, stage)
     splits = group_splits(report, stage)
     colours = reason_colours(splits)

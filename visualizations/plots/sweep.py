@@ -20,7 +20,7 @@ LOG_RATIO = 8  # an axis whose values span more than this is logarithmic
 
 
 def plot_pareto(results: str | Path) -> Figure:
-    """The Pareto front of a sweep's results.csv, or its folder, on the first two of its axes."""
+    """Plots the Pareto front of a sweep's results.csv, or its folder, on its first two axes."""
     sweep = read_results(Path(results))
     up, across, *more = sweep.axes
     placed = [each for each in sweep.ran if each.costs]

@@ -25,7 +25,7 @@ MAX_ROW_WIDTH = 18.0
 
 
 def plot_traffic(report: Report, stage: int | None = None) -> Figure:
-    """The array with the bytes on each link and each core's busy share, a panel for each stage."""
+    """Plots the bytes on each link and each core's busy share, with a panel for each stage."""
     stages, omission = chosen_stages(report, stage)
     grids = {index: grid(report, index) for index in stages}
     width, height = max(map(_inches, grids.values()), default=(0, 0))
@@ -85,7 +85,7 @@ def draw_grid(axes: Axes, array: Grid) -> None:
 
 @lru_cache(maxsize=512)
 def _outline(text: str) -> Path:
-    """A number or a fixed word, one unit high and centred."""
+    """Outlines a number or a fixed word, one unit high and centred."""
     path = TextPath((0, 0), text, size=1)
     return path.transformed(
         Affine2D().translate(-np.ptp(np.asarray(path.vertices)[:, 0]) / 2, -0.36)

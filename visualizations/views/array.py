@@ -75,7 +75,7 @@ class Link:
         return palette.blend(palette.TRAFFIC_RAMP, self.share)
 
     def arrow(self, tile_size: float) -> list[tuple[float, float]]:
-        """Its outline between two tiles. It keeps right, so that a two-way pair parts."""
+        """Outlines the link between two tiles. It keeps right, so that a two-way pair parts."""
         start, tip = tile_size / 2 + 0.02, 1 - tile_size / 2 - 0.02
         lane = 0.075 if tile_size == LABELLED_TILE else 0.15
         neck, half = tip - 1.5 * lane, lane * (0.16 + 0.5 * self.share)
@@ -110,7 +110,7 @@ class Grid:
         return LABELLED_TILE if self.labelled else DENSE_TILE
 
     def labels(self) -> Iterator[Label]:
-        """The numbers of the columns and rows, and of the links and tiles where there is room."""
+        """Yields the numbers of the columns and rows, and of links and tiles if they fit."""
         height = 0.125 if self.labelled else 0.44
         margin = 0.38 + height
         yield from (Label(str(col), col, -margin, height) for col in self.columns)
@@ -126,7 +126,7 @@ def grid(report: Report, stage: int) -> Grid:
 
 
 def grids(report: Report) -> list[Grid]:
-    """A grid for each stage, all with the same extent and the same scale of traffic."""
+    """Gives a grid for each stage, all with the same extent and the same scale of traffic."""
     busiest = max((link.bytes for link in report.links), default=0)
     columns, rows = _extent(report)
     tiles = [Tile(col, row) for col in columns for row in rows]
@@ -174,7 +174,7 @@ def key(grids: Iterable[Grid]) -> dict[str, str]:
 
 
 def _extent(report: Report) -> tuple[range, range]:
-    """The columns and rows to show, the same in every stage."""
+    """Gives the columns and rows to show, the same in every stage."""
     device = report.device
     tiles = {end for link in report.links for end in (link.source, link.target)}
     tiles |= {buffer.tile for buffer in report.buffers}

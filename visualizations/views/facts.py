@@ -17,7 +17,7 @@ def cores_used(report: Report) -> int:
 
 
 def core_load(report: Report) -> tuple[str, str]:
-    """A percentage and what it is. Utilization counts MACs, so work without any has busy time."""
+    """Gives the cores' utilization and its caption or, for work without MACs, their busy time."""
     cores = count(cores_used(report), "core")
     available = sum(stage.cores * stage.cycles for stage in report.stages)
     if report.macs or not available:
@@ -98,7 +98,7 @@ def _work(report: Report) -> str:
 
 
 def stage_facts(stage: StageReport) -> list[tuple[str, str]]:
-    """What the stage spends on other things than useful work, and the generator's notes."""
+    """Lists what the stage spends on other things than useful work, and the generator's notes."""
     lines = []
     if (extra := stage.executed_macs - stage.macs) > 0:
         share = percent(extra / stage.executed_macs)

@@ -70,7 +70,7 @@ class MemoryMap:
 
     @property
     def interleaved(self) -> bool:
-        """A mem tile's banks take turns every few bytes, where each of a core's is one range."""
+        """Tells whether the banks take turns every few bytes, as a mem tile's do."""
         return self.kind == "mem"
 
     @property
@@ -81,7 +81,7 @@ class MemoryMap:
 
     @property
     def sections(self) -> list[tuple[int, str]]:
-        """The address and the label of each bank or, where they are interleaved, quarter."""
+        """Gives the address and the label of each bank or, where they are interleaved, quarter."""
         parts = 4 if self.interleaved else self.banks
         starts = (part * self.capacity // parts for part in range(parts))
         return [
@@ -97,7 +97,7 @@ class MemoryMap:
 
 
 def memory_maps(report: Report, stage: int) -> list[MemoryMap]:
-    """The maps of one stage, cores first."""
+    """Gives the maps of one stage, cores first."""
     blocks: dict[Tile, list[Block]] = {}
     for buffer in report.buffers:
         if buffer.stage == stage:
@@ -115,13 +115,13 @@ def memory_maps(report: Report, stage: int) -> list[MemoryMap]:
 
 
 def fullest_tile(report: Report, kind: TileKind) -> int:
-    """The most bytes that a tile of this kind holds in any stage."""
+    """Gives the most bytes that a tile of this kind holds in any stage."""
     maps = (each for stage in range(len(report.stages)) for each in memory_maps(report, stage))
     return max((each.used for each in maps if each.kind == kind), default=0)
 
 
 def owner_colours(report: Report) -> dict[str, str]:
-    """A colour for each tensor, the same in every level and stage."""
+    """Gives a colour for each tensor, the same in every level and stage."""
     owners = dict.fromkeys(map(_owner, report.buffers))
     colours = cycle(palette.TENSORS)
     return {owner: palette.STACK if owner == "stack" else next(colours) for owner in owners}

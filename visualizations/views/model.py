@@ -34,7 +34,7 @@ def headline(model: Record) -> str:
 
 
 def numbered_slowest_first(model: Record) -> list[tuple[int, Record]]:
-    """Each layer with its place in the order of running, counted from 1."""
+    """Gives each layer with its place in the order of running, counted from 1."""
     return sorted(enumerate(model["layers"], 1), key=lambda each: -each[1]["time_us"])
 
 
@@ -47,7 +47,7 @@ def by_bound(model: Record) -> list[TimeShare]:
 
 
 def _shares(model: Record, label_of: Callable[[Record], str]) -> list[TimeShare]:
-    """The slowest group comes first. With the dispatch, which is no layer's, they sum to all."""
+    """Gives each group's share of the time, the slowest first, and then the dispatch's."""
     groups: dict[str, list[Record]] = defaultdict(list)
     for layer in model["layers"]:
         groups[label_of(layer)].append(layer)
@@ -79,7 +79,7 @@ def check(model: Record) -> str:
 
 
 def layer_check(layer: Record) -> str:
-    """The largest error of a layer beside the one that is allowed there."""
+    """Gives the largest error of a layer beside the one that is allowed there."""
     if (found := layer["check"]) is None:
         return ""
     if not found["passed"]:
@@ -109,5 +109,5 @@ def model_facts(model: Record) -> Iterator[tuple[str, str]]:
 
 
 def tail(name: str, length: int) -> str:
-    """The end of a node's name says most, as in /encoder/layer.0/output/Add."""
+    """Keeps the end of a node's name, which says most, as in /encoder/layer.0/output/Add."""
     return name if len(name) <= length else "..." + name[3 - length :]

@@ -10,7 +10,7 @@ Row = TypeVar("Row", Activity, LinkTraffic, PlacedBuffer)
 
 
 def by_stage(report: Report) -> list[Report]:
-    """For each stage, the report with only that stage's activity, buffers and links.
+    """Splits a report into one for each stage, with only its activity, buffers and links.
 
     A view of every stage then reads each row once, and not once for each stage.
     """

@@ -34,7 +34,7 @@ class Split:
 
     @property
     def gist(self) -> str:
-        """The busy share and the longest wait."""
+        """Gives the busy share and the longest wait."""
         waits = sorted((share, why) for why, share in self.shares.items() if why != BUSY)
         parts = [(self.shares.get(BUSY, 0), BUSY), *waits[-1:]]
         return ", ".join(f"{whole_percent(share)} {what}" for share, what in parts)
@@ -84,17 +84,17 @@ def unit_splits(report: Report, stage: int) -> list[Split]:
 
 
 def by_tile(report: Report) -> list[Activity]:
-    """The host first, and then each tile's core before its channels."""
+    """Sorts the units: the host first, and then each tile's core before its channels."""
     return sorted(report.activity, key=lambda each: (each.tile or (), each.kind != "core"))
 
 
 def reason_colours(splits: Sequence[Split]) -> dict[str, str]:
-    """A colour for each reason. The largest get one of their own, and the rest share a grey."""
+    """Gives the largest reasons a colour each, and the rest a shared grey."""
     return lasting_colours([splits])[0]
 
 
 def lasting_colours(stages: Sequence[Sequence[Split]]) -> list[dict[str, str]]:
-    """Each stage's colours. A reason keeps its own throughout, and shares it as late as it can."""
+    """Colours each stage's reasons. One keeps its colour, and shares it as late as it can."""
     colours = {BUSY: palette.GREEN} | palette.WAITS
     uses = Counter(dict.fromkeys(palette.BUFFER_WAITS, 0))
     keys = []

@@ -60,7 +60,7 @@ class SweepResults:
 
 
 def read_results(path: Path) -> SweepResults:
-    """From a results.csv, or from the folder that holds one."""
+    """Reads a results.csv, or the one in a folder."""
     file = path / "results.csv" if path.is_dir() else path
     reader = csv.DictReader(io.StringIO(read_text(file, MAX_BYTES), newline=""), restval="")
     try:

@@ -55,7 +55,7 @@ def allocations(report: Report, stage: int) -> Table:
 
 
 def _one_core(report: Report, stage: int, held: list[Allocation]) -> tuple[str, list[Allocation]]:
-    """The allocations of the fullest core. Cores need not all hold the same ones."""
+    """Gives the allocations of the fullest core. Cores need not all hold the same ones."""
     names: defaultdict[Tile, set[str | None]] = defaultdict(set)
     for buffer in report.buffers:
         if buffer.stage == stage:
@@ -111,6 +111,11 @@ def host_steps(report: Report) -> Table:
 def stages(report: Report) -> Table:
     rows: list[tuple[str, ...]] = []
     for stage, part in zip(report.stages, by_stage(report), strict=True):
+        if stage.cycles or not rows:
+            leader = stage.name
+        elif not stage.reconfiguration_us:  # It runs at once with an earlier stage.
+            rows.append((stage.name, f"with {leader}", *[""] * 4, str(stage.cores), "", ""))
+            continue
         time_us = stage.cycles / report.device.clock_mhz + stage.reconfiguration_us
         parts = duration(stage.reconfiguration_us), f"{stage.cycles:,}", str(stage.cores)
         whole = duration(time_us), percent(time_us / report.time_us)

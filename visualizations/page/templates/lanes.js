@@ -23,7 +23,8 @@ async function showLanes() {
   if (view.stage !== stage) {
     const spans = (unit) => (rows[unit.id] ?? []).map(([start, cycles, name, reason, endedBy]) => ({ unit, start, cycles, name, reason, endedBy }));
     view.spans = new Map(stage.units.map((unit) => [unit, spans(unit)]));
-    Object.assign(view, { stage, start: stage.start, cycles: Math.max(1, stage.cycles) });
+    const traced = stage.cutAt === null ? stage.cycles : Math.min(stage.cycles, Math.ceil(1.2 * (stage.cutAt - stage.start)));
+    Object.assign(view, { stage, start: stage.start, cycles: Math.max(1, traced) });
   }
   view.lanes = chosenLanes(one("#lanes").value);
   view.picked = null;
@@ -31,7 +32,7 @@ async function showLanes() {
   lanesView.scrollTop = 0;
   const reasons = view.lanes.flatMap((unit) => view.spans.get(unit).map((span) => span.reason));
   one("#lanes-key").replaceChildren(...colourKey(new Set(reasons)));
-  one("#span").textContent = DATA.cutAt !== null && DATA.cutAt <= stage.start ? "The trace was cut before this stage." : "";
+  one("#span").textContent = stage.cutAt === null ? "" : `This stage is traced until cycle ${whole(stage.cutAt)}.`;
   listWaits(WAITS_AT_ONCE);
   drawLanes();
 }
@@ -114,8 +115,9 @@ function drawAxis(pen, width, height) {
     pen.fillRect(xOf(cycle), 6, 1, AXIS - 8);
     if (xOf(cycle) + 4 + pen.measureText(whole(cycle)).width < width) pen.fillText(whole(cycle), xOf(cycle) + 4, AXIS / 2);
   }
-  if (DATA.cutAt !== null && DATA.cutAt < view.start + view.cycles) {
-    const left = Math.max(view.gutter, xOf(DATA.cutAt));
+  const cutAt = stageData().cutAt;
+  if (cutAt !== null && cutAt < view.start + view.cycles) {
+    const left = Math.max(view.gutter, xOf(cutAt));
     pen.fillRect(left, AXIS, 1, height);
     pen.fillText("not traced from here", left + 6, AXIS + LANE / 2);
   }
