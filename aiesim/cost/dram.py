@@ -44,12 +44,12 @@ class Footprint(NamedTuple):
 
 
 def peak_bytes_per_cycle(device: Device) -> float:
-    """In one direction, on long rows."""
+    """Gives DRAM's bandwidth in one direction, on long rows."""
     return device.timing.dram.gb_per_s * 1000 / device.clock_mhz
 
 
 def least_cycles(device: Device, read: float, written: float) -> float:
-    """How long DRAM takes to read and write so many bytes, at best: on long rows, and at once."""
+    """Gives DRAM's least time for so many bytes: on long rows, and both ways at once."""
     together = (read + written) / (1 + device.timing.dram.duplex_share)
     return max(read, written, together) / peak_bytes_per_cycle(device)
 
@@ -62,7 +62,7 @@ def price(
     dims: Sequence[tuple[int, int]],
     element_bits: int,
 ) -> tuple[int, ...]:
-    """A descriptor's row of prices. `dims` are (size, stride) in elements, outermost first."""
+    """Prices a descriptor's bytes. `dims` are (size, stride) in elements, outermost first."""
     dram = device.timing.dram
     write = channel.direction == "S2MM"
     run, outer = _runs(dims, element_bits) if dims else (length_bytes, ())
@@ -118,7 +118,7 @@ def serve(
 
 
 def steady_cycles(traffic: Iterable[tuple[tuple[int, ...], float]]) -> float:
-    """How long `serve` takes for each round, if channels ask for the same bytes again and again.
+    """Tells how long `serve` takes for each round, if channels keep asking for the same bytes.
 
     `traffic` has the row of prices of each segment of a round, and its bytes.
     """
@@ -142,7 +142,7 @@ def steady_cycles(traffic: Iterable[tuple[tuple[int, ...], float]]) -> float:
 def footprint(
     offset: int, run: int, outer: tuple[tuple[int, int], ...], sizes: tuple[int, int, int]
 ) -> Footprint:
-    """Of runs of `run` bytes, repeated by the `outer` (size, stride), innermost first."""
+    """Measures runs of `run` bytes, repeated by the `outer` (size, stride), innermost first."""
     line, request, page = sizes
     runs = prod(size for size, _ in outer)
     # The runs start at every multiple of `step` within a line, about equally often.
@@ -167,7 +167,7 @@ def footprint(
 
 
 def _runs(dims: Sequence[tuple[int, int]], bits: int) -> tuple[int, tuple[tuple[int, int], ...]]:
-    """The bytes of a contiguous run, and the dims around it in bytes, innermost first."""
+    """Gives the bytes of a contiguous run, and the dims around it in bytes, innermost first."""
     outer = [(size, stride) for size, stride in reversed(dims) if size > 1]
     run = 1
     while outer and outer[0][1] == run:

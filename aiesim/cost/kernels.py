@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from aiesim.cost.loops import loop_price
+from aiesim.cost.loops import loop_price, tuned
 from aiesim.cost.matmul import matmul_price
 from aiesim.cost.memory import Price, shared_bank_chance
 from aiesim.cost.operations import Counts
@@ -26,7 +26,7 @@ class KernelCost(NamedTuple):
 def kernel_cost(
     device: Device, kernel: AnyKernel, buffers: Sequence[Buffer] | None = None
 ) -> KernelCost:
-    """One call on `buffers`, its arguments in order. Without them, no two share a bank."""
+    """Prices one call on `buffers`, its arguments in order. Without them, no two share a bank."""
     if not isinstance(kernel, Kernel):
         return KernelCost(kernel.cycles, 0)
     timing = device.timing.kernel
@@ -43,12 +43,12 @@ def kernel_cost(
 
 
 def kernel_operations(device: Device, kernel: Kernel) -> Counts:
-    """What one call does, in the classes of `aiesim.cost.operations`."""
+    """Counts what one call does, in the classes of `aiesim.cost.operations`."""
     return _cheapest(device.core, device.timing.kernel, kernel)[1].counts
 
 
 def chosen_loop(device: Device, kernel: Kernel) -> VectorLoop | MatrixLoop:
-    """The loop that a kernel is priced by."""
+    """Gives the loop that a kernel is priced by."""
     return _cheapest(device.core, device.timing.kernel, kernel)[0]
 
 
@@ -56,7 +56,11 @@ def chosen_loop(device: Device, kernel: Kernel) -> VectorLoop | MatrixLoop:
 def _cheapest(
     core: CoreSpec, timing: KernelTiming, kernel: Kernel
 ) -> tuple[VectorLoop | MatrixLoop, Price]:
-    """A product with one row or one column may be quicker lane by lane than by its instruction."""
+    """Prices a kernel by its vector loop, or by its matrix instruction.
+
+    A product with one row or one column is a vector loop if a tuned one would be quicker. Such
+    a kernel is written that way whatever the compiler, and so it suffers from a poor one.
+    """
     if kernel.instruction is None:
         loop = vector_loop(kernel, core)
         return loop, loop_price(core, timing, loop)
@@ -64,6 +68,6 @@ def _cheapest(
     by_instruction = matmul_price(core, timing, matrix)
     if matrix.is_thin:
         loop = vector_loop(without_instruction(matrix.kernel), core)
-        if (by_lanes := loop_price(core, timing, loop)).cycles < by_instruction.cycles:
-            return loop, by_lanes
+        if loop_price(core, tuned(timing), loop).cycles < by_instruction.cycles:
+            return loop, loop_price(core, timing, loop)
     return matrix, by_instruction

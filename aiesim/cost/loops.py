@@ -34,7 +34,7 @@ def loop_price(core: CoreSpec, timing: KernelTiming, loop: VectorLoop) -> Price:
     body = _body(loop, each)
     inner = _pipelined(timing, loop, body)
     least = max(*transfers, inner, _recurrence(timing, loop))  # a bank has one port
-    cycles = loop_cycles(replace(timing, unpipelined_share=0, lanes_share=1), counts, least)
+    cycles = loop_cycles(tuned(timing), counts, least)
     cycles += _lost_by_compiler(core, timing, loop, _fill(timing, loop, body), inner)
     busiest = max(1, least, busiest_slot(timing, counts), cycles)
     meetings = tuple(
@@ -43,6 +43,11 @@ def loop_price(core: CoreSpec, timing: KernelTiming, loop: VectorLoop) -> Price:
         if one and other
     )
     return Price(cycles + _fill(timing, loop, each), counts, meetings, own_conflicts)
+
+
+def tuned(timing: KernelTiming) -> KernelTiming:
+    """Gives the constants of the same core under a compiler that loses nothing."""
+    return replace(timing, unpipelined_share=0, lanes_share=1)
 
 
 def _body(loop: VectorLoop, each: list[Counts]) -> list[Counts]:
@@ -83,7 +88,7 @@ def _lost_by_compiler(
 
 
 def _points_in_one_iteration(loop: VectorLoop) -> int:
-    """Two points that read each other's operands, as a rotation's do, share their loads."""
+    """Counts points that read each other's operands, as a rotation's do, and so overlap."""
     kernel = loop.kernel
     return prod(
         2
@@ -93,7 +98,7 @@ def _points_in_one_iteration(loop: VectorLoop) -> int:
 
 
 def _counts(core: CoreSpec, loop: VectorLoop, value: int) -> Counts:
-    """What a step takes each time that it is done."""
+    """Counts what a step takes each time that it is done."""
     step, steps = loop.steps[value], loop.steps
     if step.op in ("load", "store"):
         return _access(core, loop, step)
@@ -117,7 +122,7 @@ def _pattern(core: CoreSpec, loop: VectorLoop, step: Step) -> Pattern:
 
 
 def _is_transposed(pattern: Pattern) -> bool:
-    """Whether a vector's lanes come from further apart than two neighbouring vectors reach."""
+    """Tells whether a vector's lanes lie further apart than two neighbouring vectors reach."""
     reach = sum((size - 1) * abs(stride) for size, stride in pattern.digits)
     return pattern.kind == "scattered" and reach >= 2 * pattern.lanes
 
@@ -153,7 +158,7 @@ def _access(core: CoreSpec, loop: VectorLoop, step: Step) -> Counts:
 
 
 def _recurrence(timing: KernelTiming, loop: VectorLoop) -> float:
-    """A reduction cannot take its next vector before it has combined the last."""
+    """Gives the cycles for which a reduction waits, each vector for the one before."""
     cycles = [0.0]
     for value, step in enumerate(loop.steps):
         if step.op == "fold":
@@ -170,7 +175,7 @@ def _recurrence(timing: KernelTiming, loop: VectorLoop) -> float:
 
 
 def _fill(timing: KernelTiming, loop: VectorLoop, counts: list[Counts]) -> float:
-    """The longest chain of steps, by which the last iteration outlasts its issue."""
+    """Gives the longest chain of steps, by which the last iteration outlasts its issue."""
     waits = latencies(timing)
     ready: list[float] = []
     for step, own in zip(loop.steps, counts, strict=True):

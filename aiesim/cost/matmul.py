@@ -107,7 +107,7 @@ class _Pricer(NamedTuple):
         return _Factor(counts, depth, max(loaded, key=loaded.__getitem__, default=None))
 
     def _share(self, value: int) -> float:
-        """The share of the steps along k in which a value changes. Constants never do."""
+        """Gives the share of the steps along k in which a value changes. Constants never do."""
         kernel, varies = self.loop.kernel, self.loop.variation[value]
         inner = 1
         for loop in reversed(kernel.loops_of("K")):
@@ -123,7 +123,7 @@ class _Pricer(NamedTuple):
         shape: tuple[int, int],
         transposed: bool,
     ) -> tuple[int, int]:
-        """The accesses and the moves between memory and a block in the instruction's order."""
+        """Counts the accesses and moves between memory and a block in the instruction's order."""
         kernel, dtype = self.loop.kernel, parameter.dtype
         if parameter.cascade:
             return -(-prod(shape) * dtype.bits // CASCADE_BITS), 0
@@ -153,7 +153,7 @@ class _Pricer(NamedTuple):
 
 
 def _inner_digits(axis: tuple[Stride, ...], extent: int) -> list[Stride]:
-    """The digits, innermost first, that walk the first `extent` elements of an axis."""
+    """Gives the digits, innermost first, that walk the first `extent` elements of an axis."""
     digits = []
     for size, stride in reversed(axis):
         if extent > 1 and size > 1 and stride:

@@ -21,7 +21,7 @@ class Price(NamedTuple):
 
 
 def contiguous_run(digits: Iterable[Stride]) -> int:
-    """How many elements lie side by side, when the digits are walked innermost first."""
+    """Tells how many elements lie side by side, when the digits are walked innermost first."""
     run = 1
     for size, stride in digits:
         if size > 1 and stride != run:
@@ -31,7 +31,7 @@ def contiguous_run(digits: Iterable[Stride]) -> int:
 
 
 def shared_bank_chance(device: Device, first: Buffer, second: Buffer) -> float:
-    """The chance that a random byte of one buffer is in the bank of a random byte of the other."""
+    """Gives the chance that a random byte of each of two buffers lies in the same bank."""
     if first.tile != second.tile:
         return 0.0
     shares = bank_shares(device, second)
@@ -39,7 +39,7 @@ def shared_bank_chance(device: Device, first: Buffer, second: Buffer) -> float:
 
 
 def bank_shares(device: Device, buffer: Buffer) -> dict[int, float]:
-    """The share of a core's buffer that lies in each bank."""
+    """Gives the share of a core's buffer that lies in each bank."""
     memory = device.core_tile.memory
     if memory is None or buffer.address is None or not buffer.nbytes:
         return {}

@@ -56,7 +56,7 @@ def matrix_class(a: DType, b: DType, bfp16: bool) -> str:
 
 
 def total(*terms: tuple[Counts, float]) -> dict[str, float]:
-    """The sum of some counts, each taken so many times."""
+    """Gives the sum of some counts, each taken so many times."""
     sums: dict[str, float] = defaultdict(float)
     for counts, times in terms:
         for name, count in counts.items():
@@ -67,7 +67,7 @@ def total(*terms: tuple[Counts, float]) -> dict[str, float]:
 def step_counts(
     steps: Sequence[Step], step: Step, lanes: int, vector_bits: int, is_uniform: bool = False
 ) -> Counts:
-    """What one selected step takes, other than a load or a store."""
+    """Tells what one selected step takes, other than a load or a store."""
     source = steps[step.args[-1]].dtype if step.args else step.dtype
     return _step_counts(step.op, source, step.dtype, lanes, vector_bits, is_uniform)
 

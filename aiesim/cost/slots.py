@@ -43,7 +43,7 @@ def busiest_slot(timing: KernelTiming, counts: Counts, matrix_cycles: float = 0)
 
 
 def latencies(timing: KernelTiming) -> dict[str, float]:
-    """By class, the cycles from an operation's issue until its result can be used."""
+    """Gives, by class, the cycles from an operation's issue until its result can be used."""
     issue, latency = timing.issue, timing.latency
     return {
         **dict.fromkeys(("load", "scalar_load"), latency.load_cycles),
@@ -59,7 +59,7 @@ def latencies(timing: KernelTiming) -> dict[str, float]:
 
 
 def loop_cycles(timing: KernelTiming, counts: Counts, least: float = 0) -> float:
-    """The cycles of loops that do these operations, once their pipelines are full.
+    """Gives the cycles of loops that do these operations, once their pipelines are full.
 
     `least` is what something other than the slots needs, such as a chain of dependences.
     """
@@ -78,7 +78,7 @@ def loop_cycles(timing: KernelTiming, counts: Counts, least: float = 0) -> float
 
 
 def waiting_cycles(timing: KernelTiming, counts: Counts) -> float:
-    """The cycles of the operations that nothing overlaps."""
+    """Gives the cycles of the operations that nothing overlaps."""
     return counts.get("scalar_function", 0) * timing.issue.scalar_function_cycles
 
 
@@ -95,7 +95,7 @@ def _recurrence(device: Device, counts: Counts) -> float:
 
 
 def counted_cycles(device: Device, counts: Counts) -> float:
-    """The cycles inside a call of which only the totals are known, as of a user's C++.
+    """Gives the cycles inside a call of which only the totals are known, as of a user's C++.
 
     Matrix instructions are taken to be in register blocks of the device's `unroll`, around which
     the sums are loaded and stored. Any other code is taken for one loop.

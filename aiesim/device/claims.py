@@ -21,12 +21,12 @@ def digest(data: object) -> str:
 
 
 def checksum(description: Data) -> str:
-    """A digest of the keys that can change a prediction, in which 16 and 16.0 are alike."""
+    """Gives a digest of the keys that can change a prediction, in which 16 and 16.0 are alike."""
     return digest(_as_text({k: v for k, v in description.items() if k not in _LABELS}))
 
 
 def first_release_fingerprint(description: Data) -> str:
-    """The digest that the first release gave to a whole description."""
+    """Gives the digest that the first release gave to a whole description."""
     data = _typed_like(description, first_release()["npu1"])
     if data.get("shim_dma_columns") is None and isinstance(data.get("columns"), int):
         data["shim_dma_columns"] = list(range(min(data["columns"], 1024)))

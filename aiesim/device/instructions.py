@@ -14,7 +14,7 @@ _SIGNIFICAND_BITS = {DType.BF16: 8, DType.F16: 11, DType.F32: 24}
 
 
 def select_instruction(device: Device, a: DType, b: DType, bfp16: bool = False) -> Instruction:
-    """The fastest instruction that gives exact products, with the issues of its emulation.
+    """Picks the fastest instruction with exact products, and counts its emulation's issues.
 
     An operand that is narrower than the instruction's is widened in registers. A wider one is
     split into pieces, and every pair of pieces is issued. The result keeps the instruction's own
@@ -46,7 +46,7 @@ def select_instruction(device: Device, a: DType, b: DType, bfp16: bool = False) 
 
 
 def pieces(dtype: DType, native: DType) -> int:
-    """How many values of an instruction's operand type it takes to hold one of `dtype`.
+    """Tells how many values of an instruction's operand type it takes to hold one of `dtype`.
 
     Integer instructions take either sign. An integer that meets a float is an f32 first.
     """

@@ -54,12 +54,12 @@ def load_device(source: DeviceSource | Document, relative_to: Path | None = None
 
 
 def chip_of(mlir_name: object) -> str | None:
-    """The built-in chip that `aie.device` calls by this name, and not one of its machines."""
+    """Gives the built-in chip that `aie.device` calls by this name, and not one of its machines."""
     return _builtin_name(str(mlir_name).removeprefix("xc"))
 
 
 def machines_of(chip: str) -> tuple[Device, ...]:
-    """The built-in machines that were calibrated from the built-in chip of this name."""
+    """Gives the built-in machines that were calibrated from the built-in chip of this name."""
     if chip_of(chip) != chip:
         return ()
     machines = (_builtin_device(name) for name in builtin_names() if name != chip)
@@ -67,7 +67,7 @@ def machines_of(chip: str) -> tuple[Device, ...]:
 
 
 def device_to_dict(device: Device, base: str | None = None) -> dict[str, Any]:
-    """A description in JSON's types, which `load_device` turns into an equal Device.
+    """Gives a description in JSON's types, which `load_device` turns into an equal Device.
 
     It is complete or, given a built-in `base`, holds only what differs from that. With a
     calibration of its own it states all the timing, so that the fit outlives changes to the base.
@@ -88,7 +88,7 @@ def device_to_dict(device: Device, base: str | None = None) -> dict[str, Any]:
 
 
 def fingerprint(device: Device) -> str:
-    """A digest of everything that can change a prediction."""
+    """Gives a digest of everything that can change a prediction."""
     return digest(asdict(replace(device, name="", description="", calibration=None)))
 
 
@@ -121,7 +121,7 @@ class _Lineage(NamedTuple):
 
 
 def _resolve(document: Document, folder: Path, depth: int) -> _Lineage:
-    """The description that a document gives or names, after those of its bases."""
+    """Gives the description that a document gives or names, after those of its bases."""
     if depth > _MAX_BASES:
         raise document.error((), f"has over {_MAX_BASES} bases; does a file name itself as one?")
     if isinstance(document.data, str | Path):
@@ -162,7 +162,7 @@ def _over(base: Document | None, layers: Sequence[Document]) -> Document:
 
 
 def _merged(builtin: str, layers: Sequence[Document]) -> Document:
-    """One description in today's keys, whose calibration is gone if a number changed after it."""
+    """Merges layers into today's keys, and drops a calibration if a number changed after it."""
     claimed = max((i + 1 for i, each in enumerate(layers) if "calibration" in each.data), default=0)
     measured = _as_measured(builtin, layers[:claimed])
     document = _over(measured, layers[claimed:])
@@ -177,7 +177,7 @@ def _merged(builtin: str, layers: Sequence[Document]) -> Document:
 
 
 def _as_measured(builtin: str, layers: Sequence[Document]) -> Document | None:
-    """The description up to the layer that states a calibration, which stays only if it holds."""
+    """Merges the layers up to one that states a calibration, which stays only if it holds."""
     base = _builtin_document(builtin) if builtin else None
     if not layers:
         return base

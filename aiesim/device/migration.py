@@ -24,7 +24,7 @@ Successor = Callable[[float, Data], dict[str, Any]]
 
 
 def scaling(*keys: str) -> Successor:
-    """The successor of a key whose work is now done by these, which change in proportion."""
+    """Gives the successor of a key whose work is now done by these, which change in proportion."""
     return lambda ratio, data: {key: ratio * value_at(data, key) for key in keys}
 
 
@@ -43,21 +43,21 @@ RETIRED: dict[str, Successor] = {
 
 @cache
 def first_release() -> dict[str, Data]:
-    """The built-in devices of the first release, whole. Files of its users build on these."""
+    """Reads the first release's built-in devices, on which its users' files build."""
     text = Path(__file__).with_name("first_release.json").read_text(encoding="utf-8")
     devices: dict[str, Data] = json.loads(text)
     return devices
 
 
 def first_release_claim(calibration: Data) -> Data:
-    """The first release fitted only matmuls, and did not record their types or cross-validate."""
+    """Updates a claim of the first release, which fitted only matmuls and recorded no types."""
     count = calibration.get("measurements")
     matmuls = {"work": "matmul", "dtypes": ["i8", "bf16"], "measurements": count}
     return {**calibration, "rules": 1, "coverage": [matmuls]}
 
 
 def with_added_keys(data: Data, today: Data, released: Data) -> dict[str, Any]:
-    """A whole description, with its chip's values for keys added since the first release."""
+    """Fills a whole description with its chip's values for keys added since the first release."""
     filled = {key: value for key, value in today.items() if key not in released} | dict(data)
     for key, value in data.items():
         if isinstance(value, Mapping) and isinstance(today.get(key), Mapping):
@@ -83,7 +83,7 @@ def without_retired_keys(document: Document, released: Data) -> Document:
 
 
 def value_at(data: Any, dotted: str) -> Any:
-    """The value under a dotted key, or None."""
+    """Gives the value under a dotted key, or None."""
     for key in dotted.split("."):
         data = data.get(key) if isinstance(data, Mapping) else None
     return data

@@ -118,7 +118,7 @@ class Device:
 
     @property
     def memory_bytes(self) -> int:
-        """The bytes of L1 and L2 in all tiles together."""
+        """Gives the bytes of L1 and L2 in all tiles together."""
         memories = (self.spec(Tile(0, row)).memory for row in range(self.rows))
         return self.columns * sum(memory.bytes for memory in memories if memory)
 
@@ -150,14 +150,14 @@ class Device:
         return self.core_tile
 
     def descriptor_ids(self, tile: Tile, channel: int) -> range:
-        """The descriptors that a DMA channel of this number can run."""
+        """Gives the descriptors that a DMA channel of this number can run."""
         dma = self.spec(tile).dma
         share = dma.descriptors // dma.descriptor_pools
         first = channel % dma.descriptor_pools * share
         return range(first, first + share)
 
     def cascade_targets(self, core: Tile) -> tuple[Tile, ...]:
-        """The cores that a core's cascade can lead to: the one to the south, and to the east.
+        """Gives the cores that a core's cascade can lead to: the one to the south, and to the east.
 
         The first generation's is fixed, and runs along each row away from the shared memory.
         """
@@ -168,7 +168,7 @@ class Device:
         return tuple(cores) if self.kind(core) == "core" else ()
 
     def reach(self, core: Tile) -> tuple[Tile, ...]:
-        """The tiles whose memory and locks a core can use, its own first."""
+        """Gives the tiles whose memory and locks a core can use, its own first."""
         east = self.core.neighbours == "checkerboard" and core.row % 2 == 0
         around = (
             core,

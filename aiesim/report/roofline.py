@@ -52,12 +52,12 @@ class Demand:
 
     @property
     def efficiency(self) -> float:
-        """The share of peak inside matmul calls, of which there must be some."""
+        """Gives the share of peak inside matmul calls, of which there must be some."""
         return self.executed_macs / self.matmul_cycles / self.core_peak
 
     @property
     def compute_cycles(self) -> float:
-        """For the useful MACs, at peak."""
+        """Gives the cycles that the useful MACs take at peak."""
         peak = self.cores * self.core_peak
         return self.macs / peak if peak else 0.0
 

@@ -75,7 +75,7 @@ def judge(
 
 
 def array_bound(device: Device, measured: StageMeasurements, demand: Demand) -> Bound:
-    """What limits a stage while the array runs it."""
+    """Tells what limits a stage while the array runs it."""
     return _heaviest(device, measured, demand).bound
 
 

@@ -52,7 +52,10 @@ def validate(
     chosen = None if device is None else load_device(device)
     left_out: dict[Measurement, str] = {}
     results = _results(_rows(measurements, chosen, machine), chosen, cross_validate, left_out)
-    note_not_modelled(left_out)
+    if measurements:
+        note_not_modelled(left_out)
+    elif left_out:
+        console.note(f"Left out {len(left_out)} rows that no design matches; --json lists them.")
     if not results:
         raise RefusedError("none of the rows is modelled")
     if as_json:

@@ -89,7 +89,7 @@ OTHER_STARTS = (
 
 
 def constants_to_fit(device: Device, rows: Sequence[Measurement]) -> tuple[Constant, ...]:
-    """As many as each kind of row can bear. The clock is one if nobody has stated it."""
+    """Chooses as many constants as each kind of row can bear, and the clock if it is unstated."""
     if device.calibration is not None:
         clock_unknown = any(each.key == CLOCK.key for each in device.calibration.fitted)
     else:
@@ -111,7 +111,7 @@ def _told_by(row: Measurement) -> tuple[Constant, ...]:
 
 
 def before_calibration(device: Device) -> Device:
-    """The device that a calibration started from, so that repeating one gives the same result."""
+    """Restores the device that a calibration started from, so that a refit is repeatable."""
     fitted = device.calibration.fitted if device.calibration else ()
     keys = {constant.key for constant in CONSTANTS}
     return with_values(device, {each.key: each.start for each in fitted if each.key in keys})

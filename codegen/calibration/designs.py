@@ -38,7 +38,7 @@ _LEAST_STEPS = 64
 
 
 def gemm_design(gemm: Gemm, device: Device, excerpt: bool = False) -> dict[str, Any]:
-    """The design that was measured, or an excerpt: its first few output blocks, strides kept."""
+    """Writes the design that was measured, or its first few output blocks with their strides."""
     m, n = excerpt_sizes(gemm) if excerpt else (gemm.m, gemm.n)
     strides = {"strides": [gemm.n, 1]} if n < gemm.n else {}
     b = {"dims": ["k", "n"], **strides} if gemm.b_layout == "row" else {"dims": ["n", "k"]}
@@ -72,7 +72,7 @@ def uses_bfp16(gemm: Gemm, device: Device) -> bool:
 
 
 def program_of(row: AnyMeasurement, device: Device, excerpt: bool = False) -> Program:
-    """The program that a row measured. An operator or a kernel may be one that we cannot build."""
+    """Generates the program that a row measured, if the generator can build such work."""
     try:
         if isinstance(row, TimedDesign):
             return generate(load_design(row.path, {"device": device_to_dict(device)}))
@@ -105,7 +105,7 @@ def _design(
 
 
 def _one_core(tile: Sequence[int], device: Device, **keys: Any) -> dict[str, Any]:
-    """Two calls of a matmul kernel, which so uses both copies of A and B."""
+    """Writes a design of two calls of a matmul kernel, which so uses both copies of A and B."""
     m, k, n = tile
     return gemm_design(
         Gemm(**keys, rows=1, cols=1, m=m, k=2 * k, n=n, c_buffers=1, time_us=1), device
@@ -113,7 +113,7 @@ def _one_core(tile: Sequence[int], device: Device, **keys: Any) -> dict[str, Any
 
 
 def prediction(row: AnyMeasurement, program: Program, device: Device) -> float:
-    """What a row measured, for its program on a device that may differ from its own in timing."""
+    """Predicts what a row measured, on a device that may differ from its program's in timing."""
     report = simulate(replace(program, device=device), timing_only=True).report
     if isinstance(row, KernelRate):
         return report.kernel_macs_per_cycle
@@ -125,12 +125,12 @@ def prediction(row: AnyMeasurement, program: Program, device: Device) -> float:
 
 
 def predicted_us(program: Program, device: Device) -> float:
-    """The time of a program on its own device, or on one that differs only in timing."""
+    """Gives the time of a program on its own device, or on one that differs only in timing."""
     return simulate(replace(program, device=device), timing_only=True).report.time_us
 
 
 def array_timer(program: Program) -> Callable[[Device], float]:
-    """A function from a device to the array's time, which keeps the program loaded between calls.
+    """Makes a function from a device to the array's time, which keeps the program loaded.
 
     It times repeated runs, which may differ a little from the first.
     """
@@ -147,7 +147,7 @@ def array_timer(program: Program) -> Callable[[Device], float]:
 
 
 def undispatched(device: Device) -> Device:
-    """The device with a dispatch that takes no time, on which nothing else of a run depends."""
+    """Takes the time of a dispatch off a device. Nothing else of a run depends on it."""
     host = replace(device.timing.host, dispatch_us=0, channel_dispatch_us=0)
     return replace(device, timing=replace(device.timing, host=host))
 
@@ -158,7 +158,7 @@ def excerpt_key(row: AnyMeasurement, device: Device) -> str:
 
 
 def excerpt_sizes(gemm: Gemm) -> tuple[int, int]:
-    """The m and n of enough output blocks to reach a steady state."""
+    """Gives the m and n of enough output blocks to reach a steady state."""
     block_m, block_n = gemm.rows * gemm.tile_m, gemm.cols * gemm.tile_n
     blocks = max(_LEAST_BLOCKS, -(-_LEAST_STEPS * gemm.tile_k // gemm.k))
     n = min(gemm.n, blocks * block_n)

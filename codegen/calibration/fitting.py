@@ -60,7 +60,7 @@ class Fold(NamedTuple):
 
 
 def is_timed(row: AnyMeasurement) -> bool:
-    """Whether the host timed it. A trace of one kernel only helps to fit the kernels' constants."""
+    """Tells whether the host timed a row, which it does not for a trace of one kernel."""
     return isinstance(row, Gemm | Operator | TimedDesign)
 
 
@@ -71,7 +71,7 @@ def calibrate(
     *,
     cross_validated: bool = False,
 ) -> Device:
-    """The device with fitted constants and their measured error."""
+    """Fits a device's constants to the rows, and records their error in it."""
     fitter = Fitter(rows, device, progress)
     return fitter.calibrated(fitter.folds() if cross_validated else [])
 
@@ -163,7 +163,7 @@ class Fitter:
         return [Comparison(row, row.measured, self.whole(row, device)) for row in rows]
 
     def _residuals(self, rows: Sequence[AnyMeasurement], at: Vector) -> Callable[[Vector], Vector]:
-        """Each row's relative error, and then a weak pull of each constant towards its start."""
+        """Makes the function to minimise: each row's error, and each constant's drift."""
         timed, traces = [r for r in rows if is_timed(r)], [r for r in rows if not is_timed(r)]
         anchor = undispatched(self._device(at))
         scales = [self.whole(row, anchor) / self.excerpt_us[row](anchor) for row in timed]

@@ -22,7 +22,7 @@ def machine_text(device: Device) -> str:
 
 
 def builtin_text(device: Device) -> str:
-    """A built-in machine is refitted with each release, so it follows its chip in all else."""
+    """Writes a built-in machine, which follows its chip in all that was not fitted."""
     changes = device_to_dict(replace(device, calibration=None), base=chip_of(device.mlir_name))
     claim = device_to_dict(device)["calibration"] | {"checksum": checksum(changes)}
     return _text(changes | {"calibration": claim})

@@ -22,19 +22,19 @@ OPERATORS = DATA / "operators.csv"
 KERNEL_CALLS = DATA / "kernel_calls.csv"
 SHIPPED = GEMMS, KERNELS, OPERATORS, KERNEL_CALLS
 
-_WHOLE = r"[1-9][0-9]{0,2}(?:[,. ][0-9]{3})+|[1-9][0-9]*"
+_WHOLE = r"[1-9][0-9]{0,2}(?:[,.\s][0-9]{3})+|[1-9][0-9]*"
 
 
 def extents(text: str) -> tuple[int, ...]:
-    """The sizes in `64x32`, or in `1,024`."""
-    parts = re.split(r"\s*[x*\N{MULTIPLICATION SIGN}]\s*", text.lower())
+    """Reads the sizes in `64x32`, or in `1,024`."""
+    parts = re.split(r"\s*[x*\N{MULTIPLICATION SIGN}]\s*", re.sub(r"[.,]00?$", "", text.lower()))
     if not all(re.fullmatch(_WHOLE, part) for part in parts):
         raise ValueError(f"must be sizes such as 1024 or 32x128, not {text!r}")
     return tuple(int(re.sub(r"\D", "", part)) for part in parts)
 
 
 def named_extents(text: str) -> dict[str, int]:
-    """The sizes in `rows=2048;n=1024`."""
+    """Reads the sizes in `rows=2048;n=1024`."""
     pair = rf"([a-z]+) *= *({_WHOLE})(?![0-9])"
     pairs = re.findall(pair, text.lower())
     if re.sub(pair, "", text.lower()).strip(";, ") or len(dict(pairs)) < max(1, len(pairs)):
@@ -64,7 +64,7 @@ class Measurement:
 
     @property
     def group(self) -> Hashable:
-        """What the rows that cross-validation leaves out together have in common."""
+        """Tells what the rows that cross-validation leaves out together have in common."""
         raise NotImplementedError
 
     @property
@@ -216,7 +216,7 @@ def read_measurements(path: Path, kind: type[M]) -> list[M]:
 
 
 def read_any(path: Path) -> list[AnyMeasurement]:
-    """The rows of a file, as the kind of measurement whose columns its header names best."""
+    """Reads a file's rows as the kind of measurement whose columns its header names best."""
     kind = KINDS[best_header(path, [_required(kind) for kind in KINDS])]
     return read_measurements(path, kind)
 
@@ -226,7 +226,7 @@ def _required(kind: type[Measurement]) -> list[str]:
 
 
 def of_one_machine(rows: Sequence[M], machine: str | None, device_name: str) -> list[M]:
-    """The rows of the machine that is asked for, of the only one, or of the device's namesake.
+    """Keeps the rows of the machine that is asked for, the only one, or the device's namesake.
 
     A kernel's trace that names no machine goes with any.
     """

@@ -66,7 +66,7 @@ _EXCERPT_CALLS = 16  # for each core
 
 
 def operator_design(row: Operator, excerpt: bool = False) -> dict[str, Any]:
-    """The workload and the schedule that were measured, or their first few calls on each core."""
+    """Writes the design that was measured, or its first few calls on each core."""
     if not row.cores:
         raise NotModelledError("the generator has no copy by DMAs alone")
     if row.cores % row.cols:
@@ -90,7 +90,7 @@ def operator_design(row: Operator, excerpt: bool = False) -> dict[str, Any]:
 
 
 def call_design(row: KernelCall) -> dict[str, Any]:
-    """One core, and the data of one call."""
+    """Writes a design of one core, and the data of one call."""
     name = row.options if row.kernel == "mm_activation_epilogue" else row.kernel
     definition = _definition(name)
     if "lut" in row.options:
@@ -100,7 +100,7 @@ def call_design(row: KernelCall) -> dict[str, Any]:
 
 
 def call_dtypes(row: KernelCall) -> tuple[str, str]:
-    """The type of the inputs, and that of the output."""
+    """Gives the type of the inputs, and that of the output."""
     first, _, second = row.dtype.partition("_")
     return first, second or first
 
@@ -117,7 +117,7 @@ def _definition(name: str) -> Definition:
 def _design(
     definition: Definition, rows: tuple[int, int], length: int, block: int, dtype: str, result: str
 ) -> dict[str, Any]:
-    """The rows are so many shares, one for each core, of so many each. One share is dealt out."""
+    """Writes a design over so many shares of so many rows. A lone share is dealt out."""
     inner = {"p": 2, "e": length // 2} if "p" in definition.output else {"n": length}
     spread = ["c" if rows[0] > 1 else "r"]
 

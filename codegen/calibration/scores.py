@@ -32,7 +32,7 @@ def mean_error_percent(comparisons: Sequence[Comparison]) -> float:
 
 
 def pair_order(comparisons: Sequence[Comparison]) -> PairOrder:
-    """Of the pairs of designs for one problem that measure clearly apart, those in order."""
+    """Counts the pairs of designs for one problem that measure apart, and those in order."""
     by_time = sorted(comparisons, key=lambda each: each.measured)
     verdicts = [
         fast.predicted < slow.predicted

@@ -29,7 +29,7 @@ def minimise(
     most: Vector,
     visited: list[Vector] | None = None,
 ) -> Vector:
-    """The point within the bounds, found from `start`, at which the residuals' loss is least.
+    """Finds the point within the bounds, from `start`, at which the residuals' loss is least.
 
     Searches that share a `visited` list take slopes at the same points where they can, which is
     free if their evaluations are cached. Slopes only propose steps; the true loss accepts them.
@@ -60,7 +60,7 @@ def loss(residuals: Vector) -> float:
 
 
 def nearby(point: Vector, visited: list[Vector]) -> Vector:
-    """The nearest visited point. One that is far from all joins them, while they are few."""
+    """Finds the nearest visited point. One that is far from all joins them, while they are few."""
     is_far = all(np.abs(point - each).max() > _LONGEST_STEP for each in visited)
     if is_far and len(visited) < _MOST_VISITED:
         visited.append(point)

@@ -25,7 +25,7 @@ _Lines = list[tuple[int, list[str]]]
 def read_rows(
     path: Path, required: Collection[str], optional: Collection[str], numeric: Collection[str]
 ) -> list[Document]:
-    """The named columns of each row below the header, with numbers in Python's spelling.
+    """Reads the named columns of each row below the header, with numbers in Python's spelling.
 
     Empty cells are left out. Titles, empty rows, comments and other columns are passed over.
     """
@@ -49,7 +49,7 @@ def read_rows(
 
 
 def best_header(path: Path, choices: Sequence[Collection[str]]) -> int:
-    """Which of these lists of columns is best named on one line."""
+    """Tells which of these lists of columns is best named on one line."""
     text = read_text(path, MAX_BYTES)
     lines = (cells for delimiter in _DELIMITERS for _, cells in _split(text, delimiter, path))
     headers = [set(map(_column_name, cells)) for cells in lines]
@@ -65,7 +65,7 @@ def best_header(path: Path, choices: Sequence[Collection[str]]) -> int:
 def _table(
     text: str, path: Path, required: Collection[str]
 ) -> tuple[str, tuple[int, list[str]], _Lines]:
-    """The header is the line that, split by one of the delimiters, names the most columns."""
+    """Finds the header: the line that, split by one of the delimiters, names the most columns."""
     tables = {delimiter: _split(text, delimiter, path) for delimiter in _DELIMITERS}
     found = {
         (delimiter, index): len(set(map(_column_name, cells)).intersection(required))
@@ -96,7 +96,7 @@ def _column_name(heading: str) -> str:
 def _columns(
     header: list[str], place: str, required: Collection[str], optional: Collection[str]
 ) -> list[str | None]:
-    """For each heading, its column's name, or None if it is not wanted."""
+    """Gives, for each heading, its column's name, or None if it is not wanted."""
     names = [_column_name(heading) for heading in header]
     wanted = (*required, *optional)
     others = [name for name in names if name not in wanted]
@@ -111,7 +111,7 @@ def _columns(
 
 
 def _respell_numbers(rows: list[Document], numeric: Collection[str], delimiter: str) -> None:
-    """One file has one decimal mark, which a cell such as 273,2 or 1,234.5 gives away."""
+    """Reads all numbers with one decimal mark, which a cell such as 273,2 gives away."""
     cells = [(row, name) for row in rows for name in numeric if name in row.data]
     readings = {mark: [_number(row.data[name], mark) for row, name in cells] for mark in ".,"}
     misread = {mark: numbers.count(None) for mark, numbers in readings.items()}

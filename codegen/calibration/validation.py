@@ -45,13 +45,13 @@ def compare(
 def modelled(
     rows: Sequence[AnyMeasurement], device: Device, not_modelled: dict[Measurement, str]
 ) -> list[AnyMeasurement]:
-    """The rows that can be fitted. The others go into `not_modelled`, with their reasons."""
+    """Keeps the rows that can be fitted. The others go into `not_modelled`, with their reasons."""
     compare([row for row in rows if not isinstance(row, Gemm)], device, not_modelled=not_modelled)
     return [row for row in rows if row not in not_modelled]
 
 
 def machine_of(row: Measurement) -> Device:
-    """The built-in machine that a row names or, failing that, its plain chip."""
+    """Gives the built-in machine that a row names or, failing that, its plain chip."""
     for name in row.machine, getattr(row, "chip", ""):
         if name in builtin_names():
             return load_device(name)

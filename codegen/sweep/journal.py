@@ -13,7 +13,7 @@ VERSION = 1
 
 
 def read_journal(path: Path, keys: set[str]) -> dict[str, Outcome]:
-    """The saved outcomes of the points with these keys."""
+    """Gives the saved outcomes of the points with these keys."""
     outcomes = {}
     with file_errors(path, "read"):
         lines = path.read_bytes().splitlines() if path.exists() else []

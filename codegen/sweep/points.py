@@ -29,7 +29,7 @@ class Point:
 
     @property
     def key(self) -> str:
-        """A hash of all that the point's result depends on."""
+        """Gives a hash of all that the point's result depends on."""
         return hashlib.sha256(f"{code_version()}\n{self.design}".encode()).hexdigest()
 
 
@@ -46,7 +46,7 @@ def make_points(
     fixed: Mapping[str, object],
     tuning: PointTuning | None = None,
 ) -> list[Point]:
-    """The product of the lists, the last key changing fastest.
+    """Gives the product of the lists, the last key changing fastest.
 
     `fixed` is what has been set in the design; it also holds inside a key that is varied whole.
     """
@@ -91,7 +91,7 @@ def _point(
 
 
 def _tunable(dotted: Iterable[str]) -> list[str]:
-    """The tuner's name for each of these keys that it would otherwise be free to change."""
+    """Gives the tuner's name for each of these keys that it would otherwise be free to change."""
     from codegen.tuning.freedom import KEYS  # The tuner is slow to import.
 
     paths = (key.split(".")[1:] for key in dotted if key.startswith("schedule."))
@@ -101,7 +101,7 @@ def _tunable(dotted: Iterable[str]) -> list[str]:
 
 @cache
 def code_version() -> str:
-    """The release and a hash of its source, which also tells apart checkouts of one release."""
+    """Gives the release and a hash of its source, which tells its checkouts apart."""
     digest = hashlib.sha256()
     for package in aiesim, codegen:
         for source in sorted(Path(package.__path__[0]).rglob("*.py"), key=Path.as_posix):

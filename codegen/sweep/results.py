@@ -36,7 +36,7 @@ class Row:
 
 
 def check_axes(axes: Sequence[str], vary: Mapping[str, Sequence[object]]) -> None:
-    """Each axis must be a column of numbers: a measure, or a key that is varied over numbers."""
+    """Refuses an axis that is neither a measure nor a key that is varied over numbers."""
     numeric = [key for key in vary if all(type(value) in (int, float) for value in vary[key])]
     columns = [*(name for name in _MEASURES if name not in _TEXTS), *numeric]
     for axis in axes:
@@ -49,7 +49,7 @@ def check_axes(axes: Sequence[str], vary: Mapping[str, Sequence[object]]) -> Non
 
 
 def pareto_front(rows: Sequence[Row], axes: Sequence[str] = DEFAULT_AXES) -> list[Row]:
-    """The rows that no other beats on one axis while equalling on the rest, the first's best last.
+    """Finds the rows that no other beats, with the best on the first axis last.
 
     A row that has no value on some axis is not on the front.
     """
@@ -84,7 +84,7 @@ def results_csv(keys: Sequence[str], rows: Sequence[Row], axes: Sequence[str]) -
 
 
 def spelled(value: object) -> object:
-    """A varied value as a number, or as the text that `--set` takes."""
+    """Spells a varied value as a number, or as the text that `--set` takes."""
     return value if type(value) in (int, float, str) else json.dumps(value, ensure_ascii=False)
 
 

@@ -33,13 +33,13 @@ class Sweep:
 
     @property
     def pending(self) -> dict[str, str]:
-        """The designs still to simulate, by key. Points that come to one design share it."""
+        """Gives the designs still to simulate, by key. Points that come to one design share it."""
         unknown = ((key, point) for key, point in self._points if key not in self._outcomes)
         return {key: point.design for key, point in unknown if point.design}
 
     @property
     def rows(self) -> list[Row]:
-        """The finished points, in the sweep's order."""
+        """Gives the finished points, in the sweep's order."""
         return [
             Row(index, point.values, self._outcomes.get(key) or Outcome("refused", point.refusal))
             for index, (key, point) in enumerate(self._points)

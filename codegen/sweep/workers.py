@@ -40,7 +40,7 @@ def _follow_parent(lifeline: Connection) -> None:
 
 @contextmanager
 def dask_cluster(address: str, notify: Callable[[str], None]) -> Iterator[Executor]:
-    """An existing cluster. Its scheduler gives a lost worker's points to the others."""
+    """Connects to a cluster, whose scheduler gives a lost worker's points to the others."""
     try:
         from distributed import Client
     except ImportError:

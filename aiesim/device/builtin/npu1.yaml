@@ -114,7 +114,7 @@ timing:
     line_bytes: 32                  # assumed: as wide as a core's load
     request_bytes: 256              # the longest burst (TM)
     page_bytes: 4096                # the host's page
-    request_ns: 7                   # this and the next five: ryzen-8700g's, rounded
+    request_ns: 7                   # this and the next five: of the order of ryzen-8700g's
     page_switch_ns: 13
     page_open_ns: 5
     turnaround_share: 1

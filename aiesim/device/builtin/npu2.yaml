@@ -33,7 +33,7 @@ timing:
     gb_per_s: 56                    # HIP; GEMM has about 50 on another machine
     line_bytes: 64                  # assumed: as wide as a core's load
     request_bytes: 512              # the longest burst (TM)
-    request_ns: 9.5                 # this and the next four: ryzen-ai-max-395's, rounded
+    request_ns: 9.5                 # this and the next four: of the order of ryzen-ai-max-395's
     page_switch_ns: 5
     page_open_ns: 5.5
     sibling_share: 0.65

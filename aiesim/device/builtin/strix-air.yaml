@@ -5,18 +5,18 @@ base: npu2
 name: strix-air
 description: Strix (npu2), taken to be at 1.8 GHz, mlir-air's kernels
 timing:
-  dram: {gb_per_s: 55.5, duplex_share: 0.269}
-  host: {dispatch_us: 81.4}
+  dram: {gb_per_s: 55.2, duplex_share: 0.304}
+  host: {dispatch_us: 82.5}
   kernel:
-    issue: {smooth_cycles: 21.1}
-    latency: {simple_cycles: 1.59, scalar_function_cycles: 25.6}
-    lanes_share: 0.53
-    unpipelined_share: 1.0
+    issue: {smooth_cycles: 11.8}
+    latency: {simple_cycles: 1.53, scalar_function_cycles: 36.5}
+    lanes_share: 0.348
+    unpipelined_share: 0.588
 calibration:
   machine: strix-air
   measurements: 48
-  mean_error_percent: 5.094
-  fingerprint: sha256-19cbea15936c5211
+  mean_error_percent: 4.702
+  fingerprint: sha256-90e5f0f594222f8a
   fitted:
   - {key: timing.dram.gb_per_s, start: 56.0}
   - {key: timing.host.dispatch_us, start: 82.0}
@@ -31,5 +31,5 @@ calibration:
   - work: operator
     dtypes: [bf16]
     measurements: 48
-    held_out_error_percent: 6.235
-  checksum: sha256-04e75dc69b1cce65
+    held_out_error_percent: 6.41
+  checksum: sha256-582421167e35b308

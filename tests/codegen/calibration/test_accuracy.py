@@ -5,6 +5,8 @@ from functools import cache
 
 import pytest
 
+import aiesim
+import codegen
 from aiesim.device.loading import load_device
 from benchmarks.calibration import FOLDS, rows_of
 from codegen.calibration.constants import with_values
@@ -88,3 +90,19 @@ def test_no_measured_design_needs_a_host_step():
 @pytest.mark.parametrize("chip", ["npu1", "npu2", "vc1902", "ve2802"])
 def test_a_plain_chip_claims_nothing(chip):
     assert load_device(chip).calibration is None
+
+
+def test_an_operator_that_no_fit_saw_suffers_from_the_same_compiler():
+    # mlir-air's kernel registry gives 1,067 us for this product on the machine of strix-air.
+    tensors = {"W": ["m", "k"], "x": ["k"]}
+    workload = {
+        "dims": {"m": 8192, "k": 2048},
+        "inputs": {name: {"dims": dims, "dtype": "bf16"} for name, dims in tensors.items()},
+        "outputs": {"y": {"dims": ["m"], "dtype": "bf16", "value": "W @ x"}},
+    }
+    schedule = {"cores": {"rows": 1, "cols": 8}, "block": {"m": 32, "k": 256}, "math": "fast"}
+    design = codegen.load_design(
+        {"device": "strix-air", "workload": workload, "schedule": schedule}
+    )
+    report = aiesim.simulate(codegen.generate(design), timing_only=True).report
+    assert report.time_us == pytest.approx(1067, rel=0.1)

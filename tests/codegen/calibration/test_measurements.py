@@ -2,7 +2,7 @@ import pytest
 
 from aiesim.dtypes import DType
 from aiesim.errors import RefusedError
-from codegen.calibration.measurements import Gemm, of_one_machine, read_measurements
+from codegen.calibration.measurements import Gemm, extents, of_one_machine, read_measurements
 
 HEADER = "machine,rows,cols,M,K,N,in_dtype,out_dtype,tile_m,tile_k,tile_n,time_us"
 ROW = "laptop,4,4,1024,512,2048,bf16,f32,64,64,32,1145.8"
@@ -74,3 +74,8 @@ def test_one_machine_is_picked_by_name(read):
         of_one_machine(gemms, None, "npu1")
     with pytest.raises(RefusedError, match="no machine 'labtop'; did you mean 'laptop'"):
         of_one_machine(gemms, "labtop", "npu1")
+
+
+@pytest.mark.parametrize("cell", ["2048", "2048.0", "2048,00", "2.048", "2\N{NO-BREAK SPACE}048"])
+def test_a_size_is_read_as_a_spreadsheet_formats_it(cell):
+    assert extents(cell) == (2048,)
