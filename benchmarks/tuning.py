@@ -21,14 +21,30 @@ import codegen
 from aiesim.report.model import Report
 from benchmarks.measuring import numpy_matmul
 from benchmarks.problems import Design, product
-from benchmarks.tuning_problems import RAGGED, VARIED
+from benchmarks.tuning_problems import VARIED, four_bit, grouped_attention, ragged_pairs
 from codegen.calibration.designs import gemm_design
 from codegen.calibration.measurements import GEMMS, Gemm, read_measurements
-from codegen.mapping.indexing import round_up
+from codegen.pipeline import build_graph, compile_choices
+from codegen.search.estimate import estimate
+from codegen.search.work import work_of
+from codegen.switches.choosing import choose
 
 _Rows = Iterator[Sequence[str]]
 _NUMERICS = ("accumulate", "bfp16")
 _ADVISED = ("matmul_bias", "mlp", "minilm_ffn", "resident", "versal_ve2802")
+_KRACKAN = "ryzen-ai-350"
+_RAGGED_DRAWS = 60
+# Microseconds on a Strix with bfp16 products, by head size, heads and groups. From Xilinx/mlir-air
+# at e972f2942, programming_examples/kernel_registry/details/FlashAttention_bf16.md.
+_MEASURED_ATTENTION = {
+    (64, 32, 32): 16_900,
+    (64, 14, 2): 7_270,
+    (128, 12, 2): 14_500,
+    (128, 16, 2): 19_100,
+    (128, 16, 8): 17_600,
+    (128, 24, 8): 25_900,
+    (128, 32, 8): 35_000,
+}
 _TIMED_ADVICE = """
 import atexit, sys, time
 from aiesim_cli.main import main
@@ -71,19 +87,46 @@ def defaults(budget: int | None) -> _Rows:
 
 
 def ragged(_: int | None) -> _Rows:
-    yield (
-        "Problem (m x n x k)",
-        "Ragged (us)",
-        "Next whole (us)",
-        "Ratio (target: 1.25x)",
-        "Dispatch aside",
-    )
-    for name, (device, m, n, k, types) in RAGGED.items():
-        odd = _predict(product(device, m, n, k, types))
-        m, n, k = (size if size == 1 else round_up(size, 128) for size in (m, n, k))
-        whole = _predict(product(device, m, n, k, types))
-        ratios = odd.time_us / whole.time_us, _busy_us(odd) / _busy_us(whole)
-        yield name, f"{odd.time_us:,.1f}", f"{whole.time_us:,.1f}", *_times(ratios)
+    yield "Problem (m x n x k)", "Ragged (us)", "Next whole (us)", "Ratio", "Dispatch aside"
+    ratios = []
+    for name, *designs in ragged_pairs(_RAGGED_DRAWS):
+        odd, whole = map(_predict, designs)
+        ratios.append((odd.time_us / whole.time_us, _busy_us(odd) / _busy_us(whole)))
+        yield name, f"{odd.time_us:,.1f}", f"{whole.time_us:,.1f}", *_times(ratios[-1])
+    yield "Geometric mean", "", "", *_times(map(geometric_mean, zip(*ratios, strict=True)))
+    yield "Worst (target: at most 1.25x)", "", "", *_times(map(max, zip(*ratios, strict=True)))
+
+
+def targets(_: int | None) -> _Rows:
+    yield "Case, with no schedule", "Predicted", "Target"
+    report = _predict("convolution")
+    yield "3x3 i8 convolution, 56x56x64 to 64, npu1", f"{report.utilization:.1%} utilization", "50%"
+    for (size, heads, groups), measured_us in _MEASURED_ATTENTION.items():
+        time_us = _predict(grouped_attention(_KRACKAN, 2048, size, heads, groups)).time_us
+        case = f"Causal attention, 2048 tokens, {heads} heads of {size} in {groups} groups"
+        yield case, f"{time_us:,.0f} us", f"at most {measured_us:,} us"
+    quantised = four_bit(_KRACKAN, 1, 8192, 4096, math="fast")
+    plain = _predict(product(_KRACKAN, 1, 8192, 4096, "bf16 bf16", math="fast", prepacked=["B"]))
+    gain = plain.time_us / _predict(quantised).time_us
+    yield "4-bit GEMV of 8192x4096, over bf16", f"{gain:.2f}x", "at least 2.5x"
+    for name, design in (("4-bit GEMV", quantised), ("attention", VARIED["attention, decode"])):
+        program = codegen.generate(codegen.load_design(design))
+        read = aiesim.simulate(program, timing_only=True).report.dram_bytes()[0]
+        once = sum(each.nbytes for each in program.tensors if each.kind == "input")
+        yield f"DRAM reads of the {name} in decode", f"{read / once:.3f}x its inputs", "1x"
+
+
+def searching(_: int | None) -> _Rows:
+    yield "Problem", "Choosing (s)", "Lowering the choice (s)", "Estimate, over the simulated time"
+    for name, source in VARIED.items():
+        design = codegen.load_design(source)
+        graph = build_graph(design.workload(), design.schedule, design.device)
+        start, choices, chosen = process_time(), choose(graph), process_time()
+        compiled, lowered = compile_choices(graph, choices), process_time()
+        report = aiesim.simulate(compiled.program, timing_only=True).report
+        guess_us = sum(estimate(work_of(plan)) for plan in compiled.plans) / report.device.clock_mhz
+        ratio = f"{guess_us / _busy_us(report):.2f}x" if len(choices) == 1 else ""
+        yield name, f"{chosen - start:.2f}", f"{lowered - chosen:.2f}", ratio
 
 
 def advice(_: int | None) -> _Rows:
@@ -178,7 +221,7 @@ def _grid(m: int, n: int, k: int) -> Iterator[Design]:
             }
 
 
-def _predict(design: Design) -> Report:
+def _predict(design: Design | str) -> Report:
     return aiesim.simulate(codegen.generate(codegen.load_design(design)), timing_only=True).report
 
 
@@ -213,7 +256,10 @@ def _show(rows: _Rows) -> None:
 
 _PARTS: dict[str, Callable[[int | None], _Rows]] = {
     part.__name__: part
-    for part in (defaults, ragged, advice, stock, dataflows, matvec, exhaustive, published)
+    for part in (
+        *(defaults, searching, ragged, targets, advice),
+        *(stock, dataflows, matvec, exhaustive, published),
+    )
 }
 
 if __name__ == "__main__":

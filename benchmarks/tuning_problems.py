@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import random
+from collections.abc import Iterator
+from functools import partial
+
 from benchmarks.problems import Design, product
 
 
@@ -49,12 +53,12 @@ def _design(
     return {"device": device, "workload": {"dims": dims, **sections}, "schedule": schedule or {}}
 
 
-def four_bit(device: str, m: int, n: int, k: int) -> Design:
-    """A product with 4-bit weights, which have a scale for each 128."""
+def four_bit(device: str, m: int, n: int, k: int, group: int = 128, **schedule: object) -> Design:
+    """Gives a product with 4-bit weights, which have a scale for each group along K."""
     return _design(
         device,
-        {"m": m, "n": n, "g": k // 128, "k": 128},
-        {"prepacked": ["Q", "s"]},
+        {"m": m, "n": n, "g": k // group, "k": group},
+        {"prepacked": ["Q", "s"], **schedule},
         inputs={"X": tensor("m g k"), "Q": tensor("g k n", "i4"), "s": tensor("g n")},
         temporaries={"W": tensor("g k n", value="Q * s")},
         outputs={"Y": tensor("m n", value="X @ W")},
@@ -99,6 +103,30 @@ def attention(device: str, queries: int, keys: int, causal: bool = False) -> Des
     )
 
 
+def grouped_attention(device: str, tokens: int, size: int, heads: int, groups: int) -> Design:
+    """Gives causal attention in which several heads share their keys and values."""
+    scores = f"where(index(s) <= index(t), (Q @ K) * {size**-0.5}, -inf)"
+    return _design(
+        device,
+        {"g": groups, "r": heads // groups, "t": tokens, "s": tokens, "d": size, "e": size},
+        {"math": "fast"},
+        inputs={"Q": tensor("g r t d"), "K": tensor("g s d"), "V": tensor("g s e")},
+        outputs={"O": tensor("g r t e", value=f"softmax({scores}, s) @ V")},
+    )
+
+
+def residual_convolution(device: str, size: int, channels: int) -> Design:
+    """Gives the second convolution of a ResNet block, with its bias and its residual."""
+    inputs = {"X": tensor("h w c"), "W": tensor("o c r s"), "b": tensor("o", "f32")}
+    return _design(
+        device,
+        dict.fromkeys("hw", size) | dict.fromkeys("co", channels) | dict.fromkeys("rs", 3),
+        {"prepacked": ["W", "b"]},
+        inputs={**inputs, "R": tensor("h w o")},
+        outputs={"Y": tensor("h w o", value="relu(X[h + r - 1, w + s - 1, c] @ W + b + R)")},
+    )
+
+
 def convolution(device: str, size: int, channels: int) -> Design:
     """A 3x3 i8 convolution with padding, requantised for each channel."""
     value = "clip(round((X[h + r - 1, w + s - 1, c] @ W) * scale), -128, 127)"
@@ -124,6 +152,7 @@ def norm(device: str, tokens: int, width: int) -> Design:
 
 
 _BIAS = "A @ B + bias"
+_ROUND_SIZES = (256, 512, 768, 1024, 2048)
 
 # Sizes are m x n x k.
 VARIED = {
@@ -150,25 +179,31 @@ VARIED = {
     "bf16 decode": product("ryzen-ai-350", 1, 8192, 2048, "bf16 bf16", b_dims="nk"),
     "bf16 prefill": product("ryzen-ai-350", 512, 2048, 2048, "bf16 bf16"),
     "4-bit decode": four_bit("ryzen-ai-350", 1, 8192, 2048),
+    "4-bit decode, long K": four_bit("ryzen-ai-350", 1, 2048, 8192, 32, math="fast"),
+    "4-bit logits": four_bit("ryzen-ai-350", 1, 128256, 2048, 32, math="fast"),
     "4-bit gated decode": gated_four_bit("ryzen-ai-350", 8192, 2048),
     "4-bit prefill": four_bit("ryzen-ai-350", 256, 2048, 2048),
     "weighted values": weighted_values("ryzen-ai-350", 4096),
     "attention, decode": attention("ryzen-ai-350", 4, 4096),
     "attention, prefill": attention("ryzen-ai-350", 512, 512, causal=True),
     "convolution": convolution("npu1", 56, 64),
+    "residual convolution": residual_convolution("npu1", 14, 256),
     "norm": norm("npu2", 2048, 2048),
 }
 
-# Each has rows of whole words, and is compared with the next size that is a multiple of 128.
-RAGGED = {
-    f"{m}x{n}x{k} {types.split()[0]}, {device}": (device, m, n, k, types)
-    for device, m, n, k, types in (
-        ("npu2", 1016, 1024, 1024, "i8 i32"),
-        ("npu2", 1023, 1024, 1024, "i8 i32"),
-        ("npu2", 1025, 1024, 1024, "i8 i32"),
-        ("npu2", 1009, 1004, 1012, "i8 i32"),
-        ("npu1", 499, 502, 506, "bf16 f32"),
-        ("ryzen-8700g", 1021, 2026, 758, "bf16 bf16"),
-        ("ryzen-ai-350", 1, 50258, 768, "bf16 f32"),
-    )
-}
+
+def ragged_pairs(count: int) -> Iterator[tuple[str, Design, Design]]:
+    """Draws products whose rows are whole words, each with the next one of round sizes."""
+    draw = random.Random(0)
+    for _ in range(count):
+        device = draw.choice(["npu1", "npu2", "ryzen-8700g", "ryzen-ai-350"])
+        types = draw.choice(["i8 i32", "i8 i8", "bf16 f32", "bf16 bf16"])
+        whole = [draw.choice([1, 128, 512, 1024, 2048]), *draw.choices(_ROUND_SIZES, k=2)]
+        word = 4 if "i8" in types else 2
+        m, n, k = (
+            max(1, e - by * draw.randrange(12))
+            for e, by in zip(whole, (3, word, word), strict=True)
+        )
+        value, b_dims = draw.choice(["A @ B", "A @ B", _BIAS]), draw.choice(["kn", "nk"])
+        make = partial(product, device, types=types, value=value, b_dims=b_dims)
+        yield f"{m}x{n}x{k} {types}, {value}, B[{b_dims}], {device}", make(m, n, k), make(*whole)
