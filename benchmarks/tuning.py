@@ -31,7 +31,15 @@ from codegen.switches.choosing import choose
 
 _Rows = Iterator[Sequence[str]]
 _NUMERICS = ("accumulate", "bfp16")
-_ADVISED = ("matmul_bias", "mlp", "minilm_ffn", "resident", "versal_ve2802")
+_ADVISED = (
+    "matmul_bias",
+    "mlp",
+    "minilm_ffn",
+    "resident",
+    "versal_ve2802",
+    "attention",
+    "q4_decode",
+)
 _KRACKAN = "ryzen-ai-350"
 _RAGGED_DRAWS = 60
 # Microseconds on a Strix with bfp16 products, by head size, heads and groups. From Xilinx/mlir-air

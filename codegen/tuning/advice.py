@@ -17,56 +17,58 @@ from aiesim.simulation import simulate
 from codegen.design.format import to_plain
 from codegen.design.model import Design
 from codegen.mapping import shorthand
-from codegen.mapping.choice import ArrayAxis
 from codegen.mapping.plan import Plan
 from codegen.mapping.settings import mapping_of
 from codegen.pipeline import generate
 from codegen.schedule import Cores, Mapping, Spread
-from codegen.search.best_first import Search
+from codegen.search.best_first import Planned, Search
 from codegen.search.chains import with_rows
-from codegen.search.defaults import PLANS
 from codegen.search.space import Space
-from codegen.search.work import task_cycles, work_of
+from codegen.search.work import task_cycles
 from codegen.tuning.freedom import open_space
 
 _LEAST_GAIN = 0.02  # of the whole time
-_PLANS = 32
+_MOST_PLANS = 32
 
-# What aiesim itself spends, counted in simulated kernel calls. A clock would make the advice
-# depend on the load of the machine. `python -m benchmarks.tuning advice` checks the outcome.
+# Roughly what aiesim itself spends, in milliseconds, of which only the ratios matter. A clock
+# would make the advice depend on the machine's load. `python -m benchmarks.tuning advice` checks.
 _SHARE_OF_A_RUN = 0.4
-_TO_START = 1_400_000
-_TO_PLAN = 7_000
-_TO_SET_UP_A_CORE = 9_000
-_TO_WRITE_A_DESCRIPTOR = 150
-_MACS_OF_A_CALL = 20_000  # when values are computed
+_TO_START = 850
+_TO_PLAN = 16
+_TO_CHOOSE = 120  # for a stage that the design leaves open
+_TO_SET_UP_A_CORE = 2.5
+_TO_CALL = 0.0006
+_TO_WRITE_A_DESCRIPTOR = 0.2
+_TO_MULTIPLY = 3e-8  # when values are computed
 
 _TUNE = "`aiesim tune` searches further."
 
 
 def with_advice(design: Design, plans: Sequence[Plan], report: Report) -> Report:
-    """The report of a design's run, with faster schedules for its longest stage.
+    """Adds faster schedules for the longest stage to the report of a design's run.
 
     Looking for them adds at most half to the time of `aiesim run`.
     """
     longest = max(zip(plans, report.stages, strict=True), key=lambda pair: pair[1].cycles)[0]
-    others = [plan for plan in plans if plan is not longest]
-    again = sum(map(_running_cost, others)) + sum(map(_choosing_cost, others))
-    values = 0 if report.check is None else report.macs / _MACS_OF_A_CALL
-    spent = _TO_START + values + again + _running_cost(longest) + _choosing_cost(longest)
-    allowance = _SHARE_OF_A_RUN * spent - _PLANS * _TO_PLAN
+    running = _cost_of_run(plans, report)
+    again = running + sum(_cost_of_choice(plan) for plan in plans if plan is not longest)
+    values = 0 if report.check is None else report.macs * _TO_MULTIPLY
+    allowance = _SHARE_OF_A_RUN * (_TO_START + values + again + _cost_of_choice(longest))
+    others = again - running / len(plans)
+    # The search gets what one more run leaves, and no more than half.
+    count = min(_MOST_PLANS, int(min(allowance - others, allowance / 2) / _TO_PLAN))
+    allowance -= count * _TO_PLAN
     least_cycles = _LEAST_GAIN * report.time_us * report.device.clock_mhz
     found: list[Suggestion] = []
-    is_cut_short = allowance < again
-    for plan in () if is_cut_short else _promising(longest, least_cycles):
-        if is_cut_short := (cost := again + _running_cost(plan)) > allowance:
+    is_cut_short = count < 2
+    for planned in () if is_cut_short else _promising(longest, count, least_cycles):
+        allowance -= others + _cost_of_stage(planned)
+        if is_cut_short := allowance < 0:
             break
-        allowance -= cost
         with suppress(Error):
-            changes = _changes(plan)
-            time_us = simulate(
-                generate(design.with_overrides(changes)), timing_only=True
-            ).report.time_us
+            changes = _changes(planned.plan)
+            program = generate(design.with_overrides(changes))
+            time_us = simulate(program, timing_only=True).report.time_us
             if time_us < (1 - _LEAST_GAIN) * (found[0].time_us if found else report.time_us):
                 found.insert(0, Suggestion(_text(changes, time_us, report), changes, time_us))
     advice = tuple(each.text for each in found)
@@ -77,24 +79,22 @@ def with_advice(design: Design, plans: Sequence[Plan], report: Report) -> Report
     return replace(report, suggestions=tuple(found), advice=advice)
 
 
-def _promising(plan: Plan, least_cycles: float) -> Iterator[Plan]:
-    """The best estimate on the cores that the design allows, and then on all that there are."""
+def _promising(plan: Plan, count: int, least_cycles: float) -> Iterator[Planned]:
+    """Gives the best of so many plans on the cores that the design allows, and then on all."""
     graph, group, choice = plan.graph, plan.group, plan.choice
     space = open_space(graph, (), None, group, choice.on_chip)
     search = Search(with_rows(space, choice) if choice.on_chip else space)
-    start = replace(choice, buffers=())
-    # A default has tried the seeds already.
-    search.run(_PLANS, [start], is_seeded=graph.schedule.of_stage(group.name) != Mapping())
-    best = min(search.planned, key=search.score, default=choice)
-    rows, cols = graph.device.core_rows, best.cols.cores if best.on_chip else graph.device.columns
-    wider = replace(
-        best, rows=ArrayAxis(rows, best.rows.dims), cols=ArrayAxis(cols, best.cols.dims)
-    )
     to_beat = search.estimate(choice)
+    # A default has tried the seeds already.
+    is_given = graph.schedule.of_stage(group.name) != Mapping()
+    search.run(count, [replace(choice, buffers=())], is_seeded=is_given)
+    best = next(iter(search.ranked()), choice)
+    rows, cols = graph.device.core_rows, best.cols.cores if best.on_chip else graph.device.columns
+    wider = replace(best, rows=best.rows._replace(cores=rows), cols=best.cols._replace(cores=cols))
     for each in (best, wider):
         if search.estimate(each) < to_beat - least_cycles:
             to_beat = search.estimate(each)
-            yield search.planned[each].plan
+            yield search.planned[each]
 
 
 def _changes(plan: Plan) -> dict[str, Any]:
@@ -123,8 +123,16 @@ def _changes(plan: Plan) -> dict[str, Any]:
         l2_k=given.l2_k or wanted.tile.k,
     )
     place = f"schedule.stages.{group.name}" if len(graph.groups) > 1 else "schedule"
-    before = to_plain(implied)
-    return {f"{place}.{key}": e for key, e in to_plain(wanted).items() if e != before.get(key)}
+    before, written = to_plain(implied), to_plain(given)
+    changes: dict[str, Any] = {}
+    for key, value in to_plain(wanted).items():
+        if isinstance(value, dict) and written.get(key):
+            # The user may have set one entry of it, and that would outrank the whole.
+            inner = (name for name in value if value[name] != before[key].get(name))
+            changes |= {f"{place}.{key}.{name}": value[name] for name in inner}
+        elif value != before.get(key):
+            changes[f"{place}.{key}"] = value
+    return changes
 
 
 def _text(changes: dict[str, Any], time_us: float, report: Report) -> str:
@@ -136,12 +144,21 @@ def _text(changes: dict[str, Any], time_us: float, report: Report) -> str:
     return f"For a predicted {time_us:,.1f} us, {gain:.2f}x as fast, add `{' '.join(flags)}`"
 
 
-def _running_cost(plan: Plan) -> float:
-    work, cores = work_of(plan), len(plan.tiling.cores)
-    descriptors = work.host.cycles / task_cycles(plan.device)
-    calls = work.blocks * (work.steps + 1)
-    return cores * (calls + _TO_SET_UP_A_CORE) + descriptors * _TO_WRITE_A_DESCRIPTOR
+def _cost_of_run(plans: Sequence[Plan], report: Report) -> float:
+    hosting = sum(each.busy for each in report.activity if each.kind == "host")
+    cores, calls = sum(e.cores for e in report.stages), sum(e.calls for e in report.kernels)
+    return _cost(cores, calls, hosting / task_cycles(plans[0].device))
 
 
-def _choosing_cost(plan: Plan) -> float:
-    return _TO_PLAN * (PLANS if Space.left_open(plan.graph, plan.group).open_dims else 1)
+def _cost_of_stage(planned: Planned) -> float:
+    work, cores = planned.work, len(planned.plan.tiling.cores)
+    calls = cores * work.blocks * (work.steps * len(work.body.each_step) + len(work.body.after))
+    return _cost(cores, calls, work.host.cycles / task_cycles(work.device))
+
+
+def _cost(cores: int, calls: float, descriptors: float) -> float:
+    return cores * _TO_SET_UP_A_CORE + calls * _TO_CALL + descriptors * _TO_WRITE_A_DESCRIPTOR
+
+
+def _cost_of_choice(plan: Plan) -> float:
+    return _TO_CHOOSE if Space.left_open(plan.graph, plan.group).open_dims else _TO_PLAN

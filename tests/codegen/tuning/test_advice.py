@@ -47,6 +47,13 @@ def test_the_text_of_a_suggestion_can_be_pasted_into_a_shell(cli):
     assert followed["time_us"] == best["time_us"]
 
 
+def test_a_suggestion_overrules_a_setting_on_the_same_command_line():
+    design, given = product("npu1", 256, 256, 256, cores=FEW, tile=SMALL), {"schedule.buffers.A": 1}
+    best = advised(load_design(design, given).to_dict()).suggestions[0]
+    followed = run_design(load_design(design, given | best.set), timing_only=True).result.report
+    assert followed.time_us == best.time_us
+
+
 def test_it_says_so_where_it_finds_nothing():
     report = advised(product("npu1", 32, 32, 32))
     assert not report.suggestions
