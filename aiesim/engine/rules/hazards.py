@@ -81,12 +81,18 @@ def note_packet(machine: Machine, sender: Actor, receiver: Actor) -> None:
 
 
 @jit.inner
+def hear_of(machine: Machine, listener: int, speaker: Actor) -> None:
+    """Tells a vector clock how far one actor has got, and nothing of what that actor knows."""
+    machine.knowledge[listener * machine.actor_count + speaker.index] = speaker.epoch
+
+
+@jit.inner
 def inform(machine: Machine, listener: int, speaker: int) -> None:
     """Merges one vector clock into another. Each is an actor's or a recent release's."""
     count = machine.actor_count
     knowledge = machine.knowledge
     if speaker < count:
-        knowledge[speaker * count + speaker] = machine.actors[speaker].epoch
+        hear_of(machine, speaker, machine.actors[speaker])
     listener *= count
     speaker *= count
     index = 0

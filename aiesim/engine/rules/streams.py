@@ -12,7 +12,7 @@ from aiesim.cost import dram
 from aiesim.engine.rules.accounting import plot, spend
 from aiesim.engine.rules.banks import load_banks
 from aiesim.engine.rules.control import BLOCKED, interrupt, rouse, wake
-from aiesim.engine.rules.hazards import inform, note_packet, touch
+from aiesim.engine.rules.hazards import hear_of, inform, note_packet, touch
 from aiesim.engine.tables import (
     BACK_PRESSURE,
     DRAM,
@@ -91,6 +91,8 @@ def begin_segment(machine: Machine, sender: Actor) -> int:
             receiver.waker = sender.index
             spend(machine, receiver, NO_DATA, offered + lag)
             receiver.waker = sender.waker
+            if machine.with_values:  # It writes nothing until the sender has started.
+                inform(machine, receiver.index, sender.index)
             _take_part(machine, receiver, start + lag, streamed + lag, end + lag, words)
         at += 1
     sender.state = STREAMING
@@ -198,7 +200,10 @@ def end_segment(machine: Machine, channel: Actor) -> None:
                 wake(machine, receiver.index)
         if machine.with_values:
             copy(machine, words, channel.descriptor, source.runs, position, target, run, place)
-            inform(machine, receiver.index, channel.index)
+            if channel.parks:
+                inform(machine, receiver.index, channel.index)
+            else:  # The rest was told as the segment began.
+                hear_of(machine, receiver.index, channel)
         at += 1
     flow.words += words
 

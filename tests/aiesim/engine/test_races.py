@@ -8,12 +8,12 @@ import pytest
 from aiesim.device.model import Tile
 from aiesim.faults import RaceError
 from aiesim.program.code import FOREVER, BufferRef, Call, For, Let, Load, Store, Var
-from aiesim.program.fabric import Buffer, Lock
+from aiesim.program.fabric import Buffer, Descriptor, Flow, Lock, Task
 from aiesim.program.kernels import External
-from aiesim.program.model import Await, Core, WriteWord
+from aiesim.program.model import Await, Core, Program, WriteWord
 from aiesim.simulation import simulate
 from tests.aiesim.engine import rig
-from tests.aiesim.engine.rig import CORE, I32, SHIM, give, s2mm, take
+from tests.aiesim.engine.rig import CORE, I32, MEM, SHIM, give, mm2s, s2mm, take
 
 A, B, P, N = BufferRef("a"), BufferRef("b"), BufferRef("p"), Var("n")
 PARAMETER = Buffer("p", CORE, (1,), I32, initial=bytes(4))
@@ -112,3 +112,28 @@ def test_reading_back_results_needs_their_token():
     assert np.array_equal(result.outputs["x"][:256], x[:256] + 2)
     with pytest.raises(RaceError, match=r"reads x in DRAM, .* wait for the write by S2MM 0"):
         simulate(in_place(*first, *second, Await(s2mm(SHIM))))
+
+
+@pytest.mark.parametrize("awaits", [True, False])
+def test_a_receiver_writes_only_once_its_sender_has_started(awaits):
+    """No lock keeps the second transfer out of the buffer, but the host may hold it back."""
+    wait = Await(s2mm(SHIM))
+    first = rig.drain(64), rig.fill(64)
+    second = rig.drain(64, id=3, offset=64), rig.fill(64, id=2, offset=64)
+    main = rig.stage(
+        buffers=[Buffer("b", MEM, (64,), I32)],
+        locks=[Lock("full", MEM, 0)],
+        flows=[Flow(mm2s(SHIM), (s2mm(MEM),)), Flow(mm2s(MEM), (s2mm(SHIM),))],
+        tasks=[
+            Task(s2mm(MEM), (Descriptor(0, "b", 0, 64, release=give("full")),), loop_to=0),
+            Task(mm2s(MEM), (Descriptor(1, "b", 0, 64, acquire=take("full")),), loop_to=0),
+        ],
+        sequence=[*first, wait, *second, wait] if awaits else [*first, *second, wait, wait],
+    )
+    tensors = rig.tensor("x", "input", 128), rig.tensor("y", "output", 128)
+    program = Program(rig.DEVICE, tensors, (main,))
+    if awaits:
+        assert simulate(program, {"x": range(128)}).outputs["y"].tolist() == [*range(128)]
+    else:
+        with pytest.raises(RaceError, match="writes bytes 0 to 255 of b"):
+            simulate(program)
