@@ -15,7 +15,7 @@ from benchmarks.peers.environments import install_peer
 from benchmarks.problems import DEMO, gemm
 
 AIESIM = Path(sys.executable).with_name("aiesim")
-_HEAVY = re.compile(r"\| +(numba|xdsl|matplotlib)$", re.MULTILINE)
+_HEAVY = re.compile(r"\| +(llvmlite|numba|xdsl|matplotlib)$", re.MULTILINE)
 _MIB = 2**20
 
 # Numba imports SciPy where it finds it, which would make the floor easier to meet.
@@ -104,7 +104,7 @@ def _memory_rows(sandbox: Sandbox, idle: int) -> Iterator[Row]:
 
 
 def heavy_imports(sandbox: Sandbox) -> dict[str, set[str]]:
-    """Which of Numba, xDSL and matplotlib the commands that should be instant import."""
+    """Tells which heavy modules are imported by each command that should be instant."""
     too_large = (AIESIM, "run", DEMO, "--set", "schedule.tile.m=1024")
     commands = {
         "aiesim --help": (AIESIM, "--help"),

@@ -41,15 +41,17 @@ def address_of(entry: Entry[...]) -> int:
 
 
 def _object_codes(units: Sequence[Sequence[Entry[...]]]) -> list[bytes]:
-    codes = {_file_name(unit): unit for unit in units}
-    found = {name: _read(name) for name in codes}
-    if missing := [name for name in codes if not found[name]]:
+    names = list(map(_file_name, units))
+    codes = list(map(_read, names))
+    if missing := [at for at, code in enumerate(codes) if not code]:
         _say("compiling the simulator for this CPU, which takes seconds; later runs will skip this")
         with ThreadPoolExecutor() as pool:
-            found.update(zip(missing, pool.map(_compile, map(codes.get, missing)), strict=True))
-        for name in missing:
-            _write(name, found[name])
-    return list(found.values())
+            compiled = list(pool.map(_compile, (units[at] for at in missing)))
+        for at, code in zip(missing, compiled, strict=True):
+            codes[at] = code
+            if _file_name(units[at]) == names[at]:  # No source has been edited meanwhile.
+                _write(names[at], code)
+    return codes
 
 
 def _compile(unit: Iterable[Entry[...]]) -> bytes:

@@ -40,7 +40,7 @@ def test_help_and_refusals_import_nothing_heavy(command, status):
     imported = set(finished.stdout.partition("imported:")[2].split())
     assert finished.returncode == status
     assert "typer" in imported
-    assert not imported & {"numba", "xdsl", "matplotlib"}
+    assert not imported & {"llvmlite", "xdsl", "matplotlib"}
 
 
 def test_ctrl_c_ends_a_long_run_quietly(tmp_path):

@@ -95,12 +95,12 @@ def test_a_program_that_computes_something_else_fails_with_its_tile_and_core():
     assert check.failure.endswith("It is in tile (0, 1), from core (1, 2)")
 
 
-def test_a_refused_design_imports_no_numba():
+def test_a_refused_design_imports_no_llvm():
     code = (
         "import sys, pytest, aiesim, codegen\n"
         "design = codegen.load_design('matmul_bias', {'schedule.tile.m': 1024})\n"
         "pytest.raises(aiesim.Error, codegen.run_design, design)\n"
-        "sys.exit('numba' in sys.modules)"
+        "sys.exit('llvmlite' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
 

@@ -223,7 +223,7 @@ def test_loading_imports_nothing_heavy():
     load()
     code = (
         "import sys; from codegen.design.loading import load_design; load_design('d.yaml');"
-        "print(*{'numba', 'xdsl', 'matplotlib', 'onnx'} & set(sys.modules))"
+        "print(*{'llvmlite', 'xdsl', 'matplotlib', 'onnx'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
 

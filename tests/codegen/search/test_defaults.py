@@ -16,10 +16,10 @@ def predict(design):
     return simulate(generate(load_design(design)), timing_only=True).report
 
 
-def test_choosing_imports_no_numba_and_no_simulator():
+def test_choosing_imports_no_llvm_and_no_simulator():
     code = (
         "import sys, codegen; codegen.generate(codegen.load_design('minilm_ffn'));"
-        "print(sorted({'numba', 'aiesim.simulation'} & {*sys.modules}))"
+        "print(sorted({'llvmlite', 'aiesim.simulation'} & {*sys.modules}))"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert done.stdout.strip() == "[]"
