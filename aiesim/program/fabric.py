@@ -46,6 +46,7 @@ class Lock(Located):
     tile: Tile
     id: int
     initial: int = 0
+    is_symbol: bool = field(default=False, compare=False)  # in the text that it was read from
 
 
 @dataclass(frozen=True, slots=True)

@@ -66,8 +66,7 @@ class Timetable:
         """The same for a mem tile's rings, and how many blocks that takes."""
         depths = {fifo: self.plan.l2_depth(fifo) for fifo in self.fifos}
         if self.reuse:
-            blocks = lcm(self.reuse.rounds * depths[self.fifos[0]], *depths.values())
-            return self, min(blocks, self.plan.tiling.block_count)
+            return self, lcm(self.reuse.rounds * depths[self.fifos[0]], *depths.values())
         return self._of_length(max(map(self._fetch_interval, depths)) * lcm(*depths.values())), 1
 
     @property

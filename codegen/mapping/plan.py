@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
-from math import prod
+from math import lcm, prod
 from typing import Literal, NamedTuple, get_args
 
 from aiesim.device.model import Device, Tile
@@ -233,6 +233,23 @@ class Plan:
         return sum(map(self.limit.steps_at, self.tiling.blocks))
 
     def l2_depth(self, fifo: Fifo) -> int:
+        """Gives a FIFO's copies in L2.
+
+        The chain of a port with a resident operand spans at most one run. If that is too short for
+        all its rings to come round together, each takes a depth with which it does by itself.
+        """
+        depth, reuse = self._wanted_l2_depth(fifo), self.reuse(fifo.port)
+        if not reuse:
+            return depth
+        rounds = {
+            e: reuse.rounds if e.arrival == "step" else 1 for e in self.fifos if e.port == fifo.port
+        }
+        blocks = self.tiling.block_count
+        if lcm(*(rounds[each] * self._wanted_l2_depth(each) for each in rounds)) <= blocks:
+            return depth
+        return max(each for each in range(1, depth + 1) if blocks // rounds[fifo] % each == 0)
+
+    def _wanted_l2_depth(self, fifo: Fifo) -> int:
         if fifo.arrival == "once":
             return 1
         if self.follows_operands(fifo):

@@ -112,12 +112,14 @@ class StageBuilder:
         result.meaning = Memory(name, type.elements)
 
     def read_lock(self, op: OpNode) -> None:
-        name = op.get("sym_name", str, None) or self.lock_names.fresh(op.results[0].name)
+        symbol = op.get("sym_name", str, None)
+        name = symbol or op.get("aiesim.name", str, "") or self.lock_names.fresh(op.results[0].name)
         id, initial = op.get("lockID", int, None), op.get("init", int, 0)
         if id is not None and id < 0:
             raise op.error(f"has the id {id}; ids start at 0")
         tile = op.get("tile", Tile)
-        self.locks.append(Lock(name, tile, UNASSIGNED if id is None else id, initial, line=op.line))
+        id = UNASSIGNED if id is None else id
+        self.locks.append(Lock(name, tile, id, initial, bool(symbol), line=op.line))
         op.results[0].meaning = LockName(name)
 
     def number_locks(self) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from aiesim.device.loading import chip_of, device_to_dict, load_device
 from aiesim.device.model import Device
@@ -29,7 +29,7 @@ from aiesim.mlir.spelling import (
 )
 from aiesim.program.fabric import Buffer
 from aiesim.program.labels import StageLabels
-from aiesim.program.model import HostCopy, Program, Stage
+from aiesim.program.model import HostCopy, Program, SetLock, Stage
 
 
 def print_program(program: Program) -> str:
@@ -110,7 +110,10 @@ def _driven_lines(program: Program, device: PrintedDevice) -> list[str]:
                 "} {",
             ]
         sequences.append(lines)
-    return _device_lines(program, device.stage, device.name, scope, sequences)
+    # The compiler copies a lock into the driver for each run that sets it, name and all.
+    ops = (op for each in device.sequences for op in each.stage.sequence)
+    copied = {op.lock for op in ops if isinstance(op, SetLock)}
+    return _device_lines(program, device.stage, device.name, scope, sequences, copied)
 
 
 def _scope(program: Program, stage: Stage) -> SymbolTable:
@@ -119,7 +122,12 @@ def _scope(program: Program, stage: Stage) -> SymbolTable:
 
 
 def _device_lines(
-    program: Program, stage: Stage, name: str, scope: SymbolTable, sequences: list[list[str]]
+    program: Program,
+    stage: Stage,
+    name: str,
+    scope: SymbolTable,
+    sequences: list[list[str]],
+    copied: Container[str] = (),
 ) -> list[str]:
     kernels = {kernel.name: kernel for kernel in stage.kernels}
     signatures: dict[str, list[Type]] = {}
@@ -127,7 +135,7 @@ def _device_lines(
 
     sections = [
         [_buffer_line(scope, buffer) for buffer in stage.buffers],
-        list(_lock_lines(scope, stage)),
+        list(_lock_lines(scope, stage, copied)),
         [line for flow in stage.flows for line in flow_lines(scope, flow)],
         [line for route in stage.token_routes for line in token_route_lines(scope, route)],
         [
@@ -165,7 +173,9 @@ def _buffer_line(scope: SymbolTable, buffer: Buffer) -> str:
     return f"{value} = aie.buffer({scope.tile(buffer.tile)}){attributes(entries)} : {type}{initial}"
 
 
-def _lock_lines(scope: SymbolTable, stage: Stage) -> Iterator[str]:
+def _lock_lines(scope: SymbolTable, stage: Stage, copied: Container[str]) -> Iterator[str]:
+    """Writes the locks. Those that the compiler will have `copied` cannot be symbols."""
     for lock in stage.locks:
-        entries = attributes({"sym_name": lock.name, "init": i32(lock.initial)})
+        key = "aiesim.name" if lock.name in copied else "sym_name"
+        entries = attributes({key: lock.name, "init": i32(lock.initial)})
         yield f"{scope.lock(lock.name)} = aie.lock({scope.tile(lock.tile)}, {lock.id}){entries}"

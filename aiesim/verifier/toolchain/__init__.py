@@ -9,7 +9,11 @@ from aiesim.program.model import Program
 from aiesim.program.sharing import number_configurations, number_repeats
 from aiesim.program.toolchain import is_ryzen
 from aiesim.verifier.scope import Scope
-from aiesim.verifier.toolchain.configuration import configuration_findings, token_findings
+from aiesim.verifier.toolchain.configuration import (
+    configuration_findings,
+    driver_findings,
+    token_findings,
+)
 from aiesim.verifier.toolchain.descriptors import descriptor_findings
 from aiesim.verifier.toolchain.findings import Finding
 
@@ -32,6 +36,8 @@ def toolchain_findings(program: Program) -> tuple[str, ...]:
             findings += configuration_findings(scope)
         for finding in findings:
             by_rule.setdefault(finding.rule, []).append((stage.name, finding))
+    for name, finding in driver_findings(stages):
+        by_rule.setdefault(finding.rule, []).append((name, finding))
     return tuple(
         finding.sentence(name if len(stages) > 1 else None, len(others))
         for (name, finding), *others in by_rule.values()

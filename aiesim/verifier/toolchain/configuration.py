@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from aiesim.program.arbiters import arbiter_faults
 from aiesim.program.code import Call, walk
 from aiesim.program.kernels import Kernel
-from aiesim.program.model import Await
+from aiesim.program.model import Await, SetLock, Stage
 from aiesim.program.nibbles import has_nibbles
 from aiesim.program.ports import describe
 from aiesim.verifier.scope import Scope
@@ -68,3 +68,21 @@ def token_findings(scope: Scope) -> Iterator[Finding]:
                 "AMD's compiler routes only the tokens of shims, so a chip would hang; add a "
                 "packet flow from the tile's `TileControl` port to its shim's `South` port",
             )
+
+
+def driver_findings(stages: Sequence[Stage]) -> Iterator[tuple[str, Finding]]:
+    """Finds the locks that the host sets under one symbol in several stages."""
+    seen: set[str] = set()
+    for stage in stages:
+        symbols = {lock.name: lock for lock in stage.locks if lock.is_symbol}
+        ops = stage.sequence if symbols and len(stages) > 1 else ()
+        written = {op.lock for op in ops if isinstance(op, SetLock)} & symbols.keys()
+        for name in sorted(written & seen):
+            finding = Finding(
+                symbols[name],
+                f"lock {name} has a `sym_name`, and more than one `aiex.run` sets it",
+                "AMD's compiler copies it into the calling device for each, and then finds the "
+                "name taken; leave the name out",
+            )
+            yield stage.name, finding
+        seen |= written

@@ -5,9 +5,10 @@ import pytest
 from aiesim import parse_program, print_program
 from aiesim.errors import RefusedError
 from aiesim.program.model import WriteWord
+from aiesim.verifier.toolchain import toolchain_findings
 from codegen.lowering import assembly
 from codegen.pipeline import compile_design, generate
-from tests.codegen.generator.rig import checked, design, timing_of
+from tests.codegen.generator.rig import checked, depths, design, timing_of
 
 SMALL = {"cores": (2, 2), "tile": (8, 16, 16), "on_chip": False, "strips": True}
 
@@ -169,3 +170,19 @@ def test_a_wish_to_stream_that_cannot_be_met_is_refused(schedule, message):
     given = {"cores": (2, 2), "block": {"m": 8, "d": 16, "h": 8, "n": 8}} | schedule
     with pytest.raises(RefusedError, match=message):
         generate(two_layers(48, 32, 32, 32, "npu1", stream=True, **given))
+
+
+@pytest.mark.parametrize("m", [8, 24])
+def test_a_resident_operand_has_no_copy_that_its_chain_skips(m):
+    """The spare count of its lock would let the next stage's first fetch start unordered."""
+    schedule = {"cores": (1, 1), "tile": (8, 32, 8), "dataflow": "b_resident", "strips": False}
+    run = twice(layers(*["{}"] * 3, m=m, **schedule))
+    assert loads(run.program) == ["H1"] and depths(run.result.report, "L2")["W0_shared"] == 1
+
+
+def test_a_lock_that_several_runs_set_must_not_be_a_symbol():
+    text = print_program(generate(layers("{}", "relu({})", strips=False, cores=(1, 1))))
+    assert toolchain_findings(parse_program(text)) == ()
+    named = text.replace('aiesim.name = "variant_ready', 'sym_name = "variant_ready')
+    (finding,) = toolchain_findings(parse_program(named))
+    assert "lock variant_ready_0_2 has a `sym_name`, and more than one `aiex.run` sets" in finding
