@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from aiesim.program.fabric import Task
-from aiesim.program.model import Program
+from aiesim.program.fabric import Direction, Task
+from aiesim.program.model import Program, Stage
 
 
 def read_by_shims(program: Program) -> set[str]:
-    return _moved(program, "MM2S")
+    return {name for stage in program.stages for name in moved_by_shims(stage, "MM2S")}
 
 
 def written_by_shims(program: Program) -> set[str]:
-    return _moved(program, "S2MM")
+    return {name for stage in program.stages for name in moved_by_shims(stage, "S2MM")}
 
 
-def _moved(program: Program, direction: str) -> set[str]:
+def moved_by_shims(stage: Stage, direction: Direction) -> set[str]:
     return {
         descriptor.buffer
-        for stage in program.stages
         for task in (*stage.tasks, *stage.sequence)
         if isinstance(task, Task) and task.channel.direction == direction
         for descriptor in (task.chain if task.channel.tile.row == 0 else ())

@@ -6,7 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from aiesim.device.model import Device
-from aiesim.program.fabric import Task
+from aiesim.program.dram_use import moved_by_shims
 from aiesim.program.model import HostCopy, Program, Stage, Switching
 from aiesim.program.program_size import program_bytes
 from aiesim.program.sharing import number_configurations, tensors_used
@@ -91,9 +91,6 @@ def _stages_after_host_work(program: Program) -> set[int]:
             found.add(done)
             computed, copied = set(), set()
         if sources.intersection(tensors_used(step.sequence, tensors)):
-            tasks = (op for op in step.sequence if isinstance(op, Task))
-            computed.update(
-                tensors_used([e for e in tasks if e.channel.direction == "S2MM"], tensors)
-            )
+            computed |= moved_by_shims(step, "S2MM")
         done += 1
     return found

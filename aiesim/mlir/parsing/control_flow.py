@@ -34,6 +34,24 @@ def structured(core: OpNode, functions: dict[str, OpNode]) -> list[OpNode]:
     return _Inliner(functions).region(core, 0, 0)[:-1]
 
 
+def with_loops(kernel: OpNode) -> OpNode:
+    """Gives a kernel whose loops have been lowered to branches with its `scf.for` again."""
+
+    def without_binds(block: OpBlock) -> OpBlock:
+        ops = (op for op in block.ops if op.name != BIND or op.operands != op.results)
+        inner = (
+            replace(op, regions=[[without_binds(op.body())]]) if op.name == "scf.for" else op
+            for op in ops
+        )
+        return OpBlock(block.args, [*inner])
+
+    blocks = kernel.regions[0]
+    if len(blocks) == 1:
+        return kernel
+    body = OpBlock(blocks[0].args, _Graph(kernel, blocks).ops())
+    return replace(kernel, regions=[[without_binds(body)]])
+
+
 def _yield(line: int, values: list[SsaValue]) -> OpNode:
     return OpNode("scf.yield", line, values)
 

@@ -10,7 +10,7 @@ from aiesim.device.model import Device, Tile
 from aiesim.mlir.parsing.addresses import SEQUENTIAL, assign_addresses
 from aiesim.mlir.parsing.arguments import Numbers, declared_memory
 from aiesim.mlir.parsing.calls import Linker
-from aiesim.mlir.parsing.control_flow import structured
+from aiesim.mlir.parsing.control_flow import structured, with_loops
 from aiesim.mlir.parsing.cores import read_core
 from aiesim.mlir.parsing.descriptors import read_packet, read_static_tasks
 from aiesim.mlir.parsing.fifo_model import FIFO_OPS
@@ -191,7 +191,7 @@ def _read_symbols(ops: list[OpNode], stage: StageBuilder) -> None:
         op.ignore("link_with", "link_with_mode")
     for name, function in stage.functions.items():
         if is_kernel(function):
-            stage.kernels[name] = read_kernel(function, stage.functions)
+            stage.kernels[name] = read_kernel(with_loops(function), stage.functions)
     for op in named(ops, "aie.bd_chain"):
         declare(op, stage.chains, op)
         op.discard()  # it is read where a task starts it

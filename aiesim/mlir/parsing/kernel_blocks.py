@@ -6,15 +6,15 @@ size 1 there. So the arrays that the kernel keeps on the stack need hold only on
 
 from __future__ import annotations
 
-from aiesim.mlir.parsing.nodes import OpNode, Value
+from aiesim.mlir.parsing.nodes import OpNode, SsaValue
 from aiesim.mlir.spelling import MemRef, block_type
 
 _DYNAMIC = -(2**63)
 
 
-def outer_loops(function: OpNode) -> tuple[dict[Value, int], list[OpNode]]:
+def outer_loops(function: OpNode) -> tuple[dict[SsaValue, int], list[OpNode]]:
     """Gives the trips of each loop by its variable, outermost first, and all the other ops."""
-    trips: dict[Value, int] = {}
+    trips: dict[SsaValue, int] = {}
     ops, others = function.body().ops, list[OpNode]()
     while True:
         *ops, end = [op for op in ops if op.name != "arith.constant"] or [function]
@@ -32,7 +32,7 @@ def outer_loops(function: OpNode) -> tuple[dict[Value, int], list[OpNode]]:
         ops, others = loop.body().ops, others + before
 
 
-def block_dims(op: OpNode, source: MemRef, trips: dict[Value, int]) -> dict[int, int]:
+def block_dims(op: OpNode, source: MemRef, trips: dict[SsaValue, int]) -> dict[int, int]:
     """Reads a `memref.subview`: for each dim that it takes one by one, the number of the loop."""
     offsets, sizes, steps = (op.items(f"static_{k}", int) for k in ("offsets", "sizes", "strides"))
     dims = [dim for dim, offset in enumerate(offsets) if offset == _DYNAMIC]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, get_args
 from aiesim.device.model import Instruction
 from aiesim.dtypes import DType, Rounding
 from aiesim.mlir.parsing.kernel_blocks import block_dims, outer_loops
-from aiesim.mlir.parsing.nodes import IndexMap, OpNode, Value
+from aiesim.mlir.parsing.nodes import IndexMap, OpNode, SsaValue
 from aiesim.mlir.parsing.records import read_record
 from aiesim.mlir.parsing.steps import GenericBody, StepReader
 from aiesim.mlir.scalars import cascade_helper, finishing_steps
@@ -24,7 +24,7 @@ _ROLE_BY_USE = {(1, 1, 1): "batch", (1, 0, 1): "M", (0, 1, 1): "N", (1, 1, 0): "
 class _Array(NamedTuple):
     """A memref in a kernel: a view of a parameter, or of an array on the stack."""
 
-    root: Value
+    root: SsaValue
     type: MemRef
     offset: int = 0
     outer: tuple[tuple[int, int], ...] = ()  # the dims that an `scf.for` walks, and which one
@@ -92,8 +92,8 @@ class _KernelReader:
         self.trips, self.ops = outer_loops(function)
         self.stack_bytes = 0
         self.generics: list[_Generic] = []
-        self.filled: dict[Value, object] = {}
-        self.streams: dict[Value, str] = {}  # the arrays that go over the cascade, and which way
+        self.filled: dict[SsaValue, object] = {}
+        self.streams: dict[SsaValue, str] = {}  # the arrays that go over the cascade, and which way
 
     def kernel(self) -> Kernel:
         for op in self.ops:
@@ -154,7 +154,7 @@ class _KernelReader:
         else:
             raise op.unsupported("here in a kernel")
 
-    def _array(self, op: OpNode, value: Value) -> _Array:
+    def _array(self, op: OpNode, value: SsaValue) -> _Array:
         if value not in self.arrays:
             raise op.error(f"uses %{value.name}, which is not a parameter of the kernel")
         return self.arrays[value]
@@ -173,7 +173,7 @@ class _KernelReader:
         inputs = op.items("operandSegmentSizes", int)[0]
         return _Generic(op, sizes, operands[:inputs], operands[inputs:])
 
-    def _operand(self, op: OpNode, value: Value, map: IndexMap, loops: int) -> _LinalgOperand:
+    def _operand(self, op: OpNode, value: SsaValue, map: IndexMap, loops: int) -> _LinalgOperand:
         array = self._array(op, value)
         type, dims = array.type, [loop for loop in map.results if loop is not None]
         if map.dims != loops or len(map.results) != len(type.shape):

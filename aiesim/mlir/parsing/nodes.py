@@ -36,9 +36,6 @@ class SsaValue:
     meaning: object = None
 
 
-Value = SsaValue  # the name that the kernels' reader still uses
-
-
 @dataclass(eq=False, slots=True)
 class OpBlock:
     args: list[SsaValue] = field(default_factory=list)

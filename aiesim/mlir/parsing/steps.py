@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cache
 from typing import Any, NamedTuple, get_args
 
 from aiesim.dtypes import DType
-from aiesim.mlir.parsing.nodes import OpNode, Value
-from aiesim.mlir.parsing.syntax import parse_text
+from aiesim.mlir.parsing.helpers import is_as_written
+from aiesim.mlir.parsing.nodes import OpNode, SsaValue
 from aiesim.mlir.scalars import Spelling, spell, step_name
 from aiesim.ops import OPS, Combiner
 from aiesim.program.kernels import Narrowing, Step
@@ -22,7 +21,7 @@ class GenericBody(NamedTuple):
 
 class StepReader:
     def __init__(
-        self, functions: Mapping[str, OpNode], narrowing: Narrowing, scalars: Sequence[Value]
+        self, functions: Mapping[str, OpNode], narrowing: Narrowing, scalars: Sequence[SsaValue]
     ) -> None:
         self.functions = functions
         self.narrowing = narrowing
@@ -38,13 +37,14 @@ class StepReader:
         *ops, last = block.ops
         numbers = {value: index for index, value in enumerate(block.args[:inputs])}
         held = dict(zip(last.operands, block.args[inputs:], strict=False))
-        loops: dict[Value, int] = {}
-        combined: dict[Value, tuple[int, Any]] = {}
-        steps = []
+        loops: dict[SsaValue, int] = {}
+        combined: dict[SsaValue, tuple[int, Any]] = {}
+        steps: list[Step] = []
 
-        def number(op: OpNode, value: Value) -> int:
+        def number(op: OpNode, value: SsaValue) -> int:
             if value not in numbers:
-                raise op.error(f"uses %{value.name}, which is not an input or an earlier step")
+                steps.append(self._from_outside(op, value))
+                numbers[value] = len(numbers)
             return numbers[value]
 
         for op in ops:
@@ -60,7 +60,8 @@ class StepReader:
                 combined[result] = number(op, op.operands[op.operands[0] is own]), combiner
             else:
                 step = self._position(op, loops)
-                steps.append(step or self._step(op, tuple(number(op, x) for x in op.operands)))
+                step = step or self._step(op, tuple(number(op, x) for x in op.operands))
+                steps.append(step)
                 numbers[result] = len(numbers)
         ends = [combined.get(value) or (number(last, value), None) for value in last.operands]
         return GenericBody(
@@ -70,12 +71,20 @@ class StepReader:
     def check_helper(self, call: OpNode, helper: Spelling) -> None:
         if helper.name not in self.functions:
             raise call.error(f"names @{helper.name}, and there is no such function")
-        if _outline(self.functions[helper.name]) != _expected_outline(helper.definition):
+        if not is_as_written(self.functions[helper.name], helper.definition):
             raise self.functions[helper.name].error(
                 f"@{helper.name} is built into the cores, and cannot be edited"
             )
 
-    def _position(self, op: OpNode, loops: Mapping[Value, int]) -> Step | None:
+    def _from_outside(self, op: OpNode, value: SsaValue) -> Step:
+        """MLIR's passes hoist constants out of a body, and drop the cast of an i32 parameter."""
+        if value in self.scalars and value.type == "i32":
+            return Step("scalar", DType.I32, constant=self.scalars.index(value))
+        if isinstance(value.meaning, int | float) and value not in self.scalars:
+            return Step("constant", op.dtype(value.type), constant=value.meaning)
+        raise op.error(f"uses %{value.name}, which is not an input or an earlier step")
+
+    def _position(self, op: OpNode, loops: Mapping[SsaValue, int]) -> Step | None:
         """Gives the step for a cast of a loop's index or of a scalar parameter."""
         if op.name in ("arith.index_cast", "arith.bitcast"):
             source, dtype = op.operands[0], op.dtype(op.results[0].type)
@@ -108,24 +117,3 @@ class StepReader:
         if spelling.definition:
             self.check_helper(op, spelling)
         return step
-
-
-@cache
-def _expected_outline(definition: tuple[str, ...]) -> list[object]:
-    return _outline(parse_text("\n".join(definition), "<built in>").body().ops[0])
-
-
-def _outline(function: OpNode) -> list[object]:
-    """Everything about a function but the names of its values."""
-    nodes = list(function.walk())
-    values = [*function.body().args, *(result for node in nodes for result in node.results)]
-    numbers = {value: index for index, value in enumerate(values)}
-    return [
-        (
-            node.name,
-            [numbers.get(operand) for operand in node.operands],
-            [result.type for result in node.results],
-            {key: item for key, item in node.fields.items() if not isinstance(item, Value)},
-        )
-        for node in nodes
-    ]

@@ -86,7 +86,8 @@ class Driver:
             loaded = device
 
     def _run(self, device: PrintedDevice, stage: Stage) -> str:
-        used = tensors_used(stage.sequence, self._tensors)
+        # AMD's parser refuses an `aiex.run` with no arguments, so one that needs none takes any.
+        used = tensors_used(stage.sequence, self._tensors) or [*self._tensors][:1]
         sequence = next((s for s in device.sequences if self._serves(s, stage, used)), None)
         if sequence is None:
             taken = {each.name for each in (*device.sequences, *stage.buffers, *stage.locks)}

@@ -144,6 +144,7 @@ def test_a_streamed_result_never_reaches_dram(n):
     block = {"m": 8, "d": 16, "h": 8, "n": 8}
     run = twice(two_layers(64, 32, 32, n, "npu1", stream=True, cores=(2, 2), block=block))
     report = run.result.report
+    assert "aiex.run @run_Y(%X)" in print_program(run.program), "AMD's parser needs an argument"
     assert (report.traffic.l2_to_l3, report.l3_scratch_bytes) == (64 * n * 4, 0)
     assert (report.macs, report.tensors["H"].home) == (64 * 32 * (32 + n), "L2")
     assert [(stage.cores, stage.cycles) for stage in report.stages] == [(8, report.cycles), (4, 0)]
