@@ -2,10 +2,10 @@
 module attributes {
   aiesim.version = 1,
   aiesim.tensors = [
-    {name = "A", kind = "input", shape = [16, 32], extents = [16, 32], view = {dtype = "bf16", axes = [[[16, 32]], [[32, 1]]]}, elements = 512},
-    {name = "B", kind = "input", shape = [32, 32], extents = [32, 32], view = {dtype = "bf16", axes = [[[32, 32]], [[32, 1]]]}, elements = 1024},
-    {name = "bias", kind = "input", shape = [32], extents = [32], view = {dtype = "f32", axes = [[[32, 1]]]}, elements = 32},
-    {name = "C", kind = "output", shape = [16, 32], extents = [16, 32], view = {dtype = "f32", axes = [[[16, 32]], [[32, 1]]]}, elements = 512}]
+    {name = "A", kind = "input", shape = [16, 32], extents = [16, 32], view = {dtype = "bf16", axes = [[[16, 32]], [[32, 1]]]}, elements = 512, offset = 0},
+    {name = "B", kind = "input", shape = [32, 32], extents = [32, 32], view = {dtype = "bf16", axes = [[[32, 32]], [[32, 1]]]}, elements = 1024, offset = 0},
+    {name = "bias", kind = "input", shape = [32], extents = [32], view = {dtype = "f32", axes = [[[32, 1]]]}, elements = 32, offset = 0},
+    {name = "C", kind = "output", shape = [16, 32], extents = [16, 32], view = {dtype = "f32", axes = [[[16, 32]], [[32, 1]]]}, elements = 512, offset = 0}]
 } {
   aie.device(npu1) @C {
     func.func private @zero_C(%out0: memref<1x1x4x4x4x4xf32>) {
@@ -16,22 +16,23 @@ module attributes {
         iterator_types = ["parallel"]}
         outs(%out0_view : memref<256xf32>) {
       ^bb0(%x0: f32):
-        %0 = arith.constant 0.0 : f32
-        linalg.yield %0 : f32
+        %0 = arith.constant 0 : i32
+        %1 = arith.sitofp %0 : i32 to f32
+        linalg.yield %1 : f32
       }
       return
     }
 
-    func.func private @matmul_C(%a: memref<1x1x2x4x4x8xbf16>, %b: memref<1x1x4x2x8x4xbf16>, %c: memref<1x1x4x4x4x4xf32>) attributes {aiesim.instruction = {a = "bf16", b = "bf16", accumulator = "f32", shape = [4, 8, 4], issues = 1, unroll = [4, 4], bfp16 = false, b_transposed = false}, aiesim.roles = ["M", "M", "N", "N", "K", "K"]} {
+    func.func private @matmul_C(%a: memref<1x1x2x4x4x8xbf16>, %b: memref<1x1x4x2x8x4xbf16>, %c: memref<1x1x4x4x4x4xf32>) attributes {aiesim.instruction = {a = "bf16", b = "bf16", accumulator = "f32", shape = [4, 8, 4], issues = 1, unroll = [4, 4], bfp16 = false, b_transposed = false}, aiesim.roles = ["M", "M", "K", "K", "N", "N"]} {
       %a_view = memref.reinterpret_cast %a to offset: [0], sizes: [2, 4, 4, 8], strides: [128, 32, 8, 1] : memref<1x1x2x4x4x8xbf16> to memref<2x4x4x8xbf16>
       %b_view = memref.reinterpret_cast %b to offset: [0], sizes: [4, 2, 8, 4], strides: [64, 32, 4, 1] : memref<1x1x4x2x8x4xbf16> to memref<4x2x8x4xbf16>
       %c_view = memref.reinterpret_cast %c to offset: [0], sizes: [4, 4, 4, 4], strides: [64, 16, 4, 1] : memref<1x1x4x4x4x4xf32> to memref<4x4x4x4xf32>
       linalg.generic {
         indexing_maps = [
-          affine_map<(m0, m1, n0, n1, k0, k1) -> (k0, m0, m1, k1)>,
-          affine_map<(m0, m1, n0, n1, k0, k1) -> (n0, k0, k1, n1)>,
-          affine_map<(m0, m1, n0, n1, k0, k1) -> (n0, m0, m1, n1)>],
-        iterator_types = ["parallel", "parallel", "parallel", "parallel", "reduction", "reduction"]}
+          affine_map<(m0, m1, k0, k1, n0, n1) -> (k0, m0, m1, k1)>,
+          affine_map<(m0, m1, k0, k1, n0, n1) -> (n0, k0, k1, n1)>,
+          affine_map<(m0, m1, k0, k1, n0, n1) -> (n0, m0, m1, n1)>],
+        iterator_types = ["parallel", "parallel", "reduction", "reduction", "parallel", "parallel"]}
         ins(%a_view, %b_view : memref<2x4x4x8xbf16>, memref<4x2x8x4xbf16>)
         outs(%c_view : memref<4x4x4x4xf32>) {
       ^bb0(%x0: bf16, %x1: bf16, %x2: f32):
