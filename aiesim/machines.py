@@ -9,7 +9,7 @@ from aiesim.program.model import Program
 from aiesim.simulation import Result, simulate
 
 # A longer run is not repeated unasked. Setting up a unit takes about as long as 100 calls.
-_MOST_CALLS = 200_000
+_MOST_CALLS = 100_000
 _CALLS_OF_A_UNIT = 100
 
 

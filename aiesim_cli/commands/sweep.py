@@ -111,9 +111,12 @@ def _print(rows: list[Row], out: Path, axes: list[str]) -> None:
     ran = [row for row in rows if row.outcome.status == "ok"]
     if front := pareto_front(rows, axes)[::-1]:
         keys = [key for key in front[0].values if key not in axes]
+        # The end of a key is enough of a heading, where no other ends alike.
+        ends = [key.rpartition(".")[2] for key in keys]
+        labels = [e if ends.count(e) == 1 else key for key, e in zip(keys, ends, strict=True)]
         headings = [axis_of(axis).heading for axis in axes]
         console.show_table(
-            [*headings, "Bound", *(key.partition(".")[2] or key for key in keys)],
+            [*headings, "Bound", *labels],
             (
                 [
                     *(axis_of(axis).spell(row.cell(axis)) for axis in axes),

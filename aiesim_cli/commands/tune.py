@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from codegen.tuning.result import Candidate, Tuning
 
 ROWS_SHOWN = 10
-_COLUMNS = "#", "Time", "Cycles", "Cores", "m,n,k", "Dataflow", "L2", "Single"
+_COLUMNS = "Cycles", "Cores", "m,n,k", "Dataflow", "L2", "Single"
 
 
 class Objective(StrEnum):
@@ -90,8 +90,8 @@ def _print(tuning: Tuning) -> None:
         if rank <= ROWS_SHOWN or candidate is tuning.baseline
     ]
     console.show_table(
-        _COLUMNS,
-        (row for rank, each in shown for row in _rows(rank, each, each is tuning.baseline)),
+        ("#", tuning.objective.capitalize(), *_COLUMNS),
+        (row for rank, each in shown for row in _rows(tuning, rank, each)),
     )
     sentences = [
         "A spread that the dataflow does not imply is in brackets.",
@@ -123,12 +123,14 @@ def _outcome(tuning: Tuning) -> str:
     return sentence
 
 
-def _rows(rank: int, candidate: Candidate, is_given: bool) -> Iterator[list[str]]:
+def _rows(tuning: Tuning, rank: int, candidate: Candidate) -> Iterator[list[str]]:
     """Yields the table's rows. Of several stages, each has one under that of their total."""
-    from visualizations.text import duration
+    from visualizations.text import duration, energy
 
     schedule, report = candidate.design.schedule, candidate.report
-    totals = [f"{rank}{'*' * is_given}", duration(report.time_us), f"{report.cycles:,}"]
+    is_time = tuning.objective == "time"
+    cost = duration(report.time_us) if is_time else energy(report.energy_uj or 0)
+    totals = [f"{rank}{'*' * (candidate is tuning.baseline)}", cost, f"{report.cycles:,}"]
     yield totals if schedule.stages else [*totals, *_cells(schedule)]
     for (name, mapping), stage in zip(schedule.stages.items(), report.stages, strict=False):
         place = " in L2" if mapping.on_chip else ""

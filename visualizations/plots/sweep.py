@@ -16,6 +16,7 @@ from visualizations.views.sweep import SweepPoint, SweepResults, read_results
 
 MAX_NAMED = 12  # points on the front, or values of a key
 PANELS_ACROSS = 3
+LEAST_SPAN = 0.05  # of its values. A shorter axis would magnify noise, and repeat its labels.
 LOG_RATIO = 8  # an axis whose values span more than this is logarithmic
 
 
@@ -33,7 +34,8 @@ def plot_pareto(results: str | Path) -> Figure:
     axes.plot(*_costs(placed), "o", color=palette.STACK, markersize=4)
     style = "o" if more else "o-"  # A front of more than two axes is no line in this plane.
     axes.plot(*_costs(front), style, color=palette.BLUE, markersize=6, drawstyle="steps-post")
-    heading = f"{len(named)} of the front's {len(front)} points, by {', '.join(sweep.values)}:"
+    listed = f"{len(named)} of the front's {len(front)} points" if named != front else "The front"
+    heading = f"{listed}, by {', '.join(sweep.values)}:"
     canvas.write(0.3, 5.0, heading, color=palette.MUTED)
     for number, point in enumerate(named, 1):
         place = point.costs[1], point.costs[0]
@@ -51,7 +53,7 @@ def plot_pareto(results: str | Path) -> Figure:
 
 
 def plot_effects(results: str | Path) -> Figure:
-    """Time against each varied key, for a sweep's results.csv or its folder."""
+    """Plots time against each varied key, for a sweep's results.csv or its folder."""
     sweep = read_results(Path(results))
     across = max(1, min(len(sweep.values), PANELS_ACROSS))
     canvas = Canvas.sized(
@@ -104,5 +106,7 @@ def _upright_axis(axes: Axes, values: list[float], spell: Callable[[float], str]
         axes.set_yscale("log")
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.yaxis.set_minor_locator(NullLocator())
+    elif values and max(values) - min(values) < LEAST_SPAN * max(values):
+        axes.set_ylim(min(values) * (1 - LEAST_SPAN), max(values) * (1 + LEAST_SPAN))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: spell(value)))
     axes.grid(axis="y", color=palette.EMPTY)
