@@ -21,14 +21,14 @@ _IRON = (
 
 
 def examples() -> dict[str, Path]:
-    """Each example's file, by its name."""
+    """Gives each example's file, by its name."""
     in_wheel = _PACKAGE / "examples"
     folder = in_wheel if in_wheel.is_dir() else _PACKAGE.parent / "configs"
     return {path.stem: path for path in sorted(folder.iterdir()) if path.suffix in _SUFFIXES}
 
 
 def find_file(reference: str | os.PathLike[str]) -> Path:
-    """The file at this path, or else the example of this name."""
+    """Gives the file at this path, or else the example of this name."""
     path = Path(os.path.expanduser(reference))  # noqa: PTH111 - Path's raises on an unknown user
     if os.path.exists(path) and not path.is_dir():  # noqa: PTH110 - Path's raises on a long name
         if path.suffix.lower() == ".py":

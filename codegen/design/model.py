@@ -39,7 +39,7 @@ class Design:
     warnings: tuple[str, ...] = field(default=(), compare=False)
 
     def workload(self, sizes: Mapping[str, int] | None = None) -> Workload:
-        """The workload, with `sizes` for the dims whose size is null."""
+        """Gives the workload, with `sizes` for the dims whose size is null."""
         with self.placing_errors():
             return build_workload(self.spec, sizes)
 
@@ -69,7 +69,7 @@ class Design:
         }
 
     def error(self, keys: KeyPath, problem: str) -> RefusedError:
-        """A refusal that gives the file and the line of a key."""
+        """Gives a refusal that gives the file and the line of a key."""
         return self.origin.error(keys, problem)
 
     @contextmanager
@@ -98,7 +98,7 @@ def build_design(document: Document, folder: Path, overrides: Mapping[str, objec
 
 
 def chosen_device(overrides: Mapping[str, object]) -> Device:
-    """The device that a translated design will have, which a front end needs beforehand."""
+    """Gives the device of a translated design, which a front end needs beforehand."""
     own = {key: value for key, value in overrides.items() if key.partition(".")[0] == "device"}
     document = apply_overrides(Document({"device": DEFAULT_DEVICE}, ""), own)
     return load_device(document.part("device"))
@@ -107,7 +107,7 @@ def chosen_device(overrides: Mapping[str, object]) -> Device:
 def translated_design(
     translation: Translation, source: str, overrides: Mapping[str, object]
 ) -> Design:
-    """The design for what a front end has built. Its constants are packed ahead of time."""
+    """Makes a design of what a front end has built, with its constants prepacked."""
     spec = translation.builder.spec()
     constants = {name: each for name, each in translation.constants.items() if name in spec.inputs}
     shared = {entry.same_as for entry in spec.inputs.values()}
@@ -124,7 +124,7 @@ def translated_design(
 
 
 def _describe(device: Device) -> str | dict[str, Any]:
-    """A built-in device's name, what differs from the one of its name, or else everything."""
+    """Gives a built-in device's name, what differs from that device, or else everything."""
     if device.name not in builtin_names():
         return device_to_dict(device)
     if device == load_device(device.name):

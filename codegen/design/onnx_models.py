@@ -25,7 +25,7 @@ def require_onnx(path: Path) -> None:
 
 
 def load_onnx(path: Path, overrides: dict[str, Any]) -> Design:
-    """The array's part of a model. The keys `dtype` and `shapes` are as for running it."""
+    """Gives the array's part of a model. The keys `dtype` and `shapes` are as for running it."""
     require_onnx(path)
     from codegen.frontends.onnx.inputs import complete_inputs
     from codegen.frontends.onnx.model import load_model, node_name, operator

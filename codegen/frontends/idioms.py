@@ -46,7 +46,7 @@ def rounded_away(x: Expr) -> Expr:
 
 
 def _symmetric(x: Expr, of_magnitude: Callable[[Expr], Expr]) -> Expr:
-    """A rounding of magnitudes, applied with the sign kept."""
+    """Gives a rounding of magnitudes, applied with the sign kept."""
     return call("sub", *(of_magnitude(call("relu", side)) for side in (x, call("neg", x))))
 
 
@@ -55,7 +55,7 @@ def leaky_relu(x: Expr, slope: Expr) -> Expr:
 
 
 def arguments(expr: Expr, op: str) -> tuple[Expr, ...]:
-    """The arguments of `expr` if it applies `op`, and otherwise none."""
+    """Gives the arguments of `expr` if it applies `op`, and otherwise none."""
     return expr.args if isinstance(expr, Apply) and expr.op == op else ()
 
 
@@ -64,7 +64,7 @@ def is_number(expr: Expr, value: float) -> bool:
 
 
 def recognised(expr: Expr, is_narrow: bool = False) -> Expr:
-    """The expression, with relu, sigmoid, silu or gelu in place of what spells it out.
+    """Gives the expression, with relu, sigmoid, silu or gelu in place of what spells it out.
 
     `is_narrow` says that its constants were rounded to bf16 or f16.
     """
@@ -106,7 +106,7 @@ def selection(larger: Expr, smaller: Expr, if_so: Expr, otherwise: Expr) -> Expr
 
 
 def _bound(expr: Expr, op: str, x: Expr) -> float:
-    """The number in `op(x, number)`; NaN if `expr` is not that."""
+    """Gives the number in `op(x, number)`; NaN if `expr` is not that."""
     if op == "maximum" and expr == call("relu", x):
         return 0
     return next((_number(other) for same, other in _either_order(expr, op) if same == x), nan)
@@ -131,7 +131,7 @@ def _gelu(expr: Expr, precision: float) -> Expr | None:
 
 
 def _factors(expr: Expr) -> tuple[float, list[Expr]]:
-    """A product as a number and its other factors."""
+    """Gives a product as a number and its other factors."""
     if isinstance(expr, Number):
         return float(expr.value), []
     if product := arguments(expr, "mul"):

@@ -51,7 +51,7 @@ def compare_outputs(
     inputs: Mapping[str, Array],
     outputs: Mapping[str, Array],
 ) -> tuple[tuple[OutputComparison, ...], tuple[str, ...]]:
-    """The comparisons or, if onnxruntime cannot run the model, a warning."""
+    """Gives the comparisons or, if onnxruntime cannot run the model, a warning."""
     kinds = {operator(node) for node in model.nodes}
     try:
         theirs = dict(zip(model.outputs, run_whole(model, inputs), strict=True))

@@ -47,7 +47,7 @@ class LayerReport:
 
     @property
     def time_us(self) -> float:
-        """The time of its cycles, of the switch before it, and of its host steps."""
+        """Gives the time of its cycles, of the switch before it, and of its host steps."""
         return (self.figures.time_us or 0) + sum(step.time_us for step in self.host_steps)
 
     @property
@@ -84,7 +84,7 @@ def layers_of(run: Run, design: int, nodes: Mapping[str, Nodes]) -> Iterator[Lay
 
 
 def _described(nodes: Nodes) -> tuple[str, str]:
-    """The name and the kind of a layer that computes these nodes."""
+    """Gives the name and the kind of a layer that computes these nodes."""
     ops = [node.op_type for node in nodes]
     for kind, parts in _KINDS.items():
         for at, node in enumerate(nodes):
@@ -102,7 +102,7 @@ def _has_product_after_softmax(ops: Sequence[str]) -> bool:
 
 
 def _served(plan: Plan, nodes: Mapping[str, Nodes]) -> Nodes:
-    """The nodes for which a stage works, though it computes only a part of one."""
+    """Gives the nodes for which a stage works, though it computes only a part of one."""
     graph, name = plan.graph, plan.group.outputs[0].name
     users = users_of(graph.workload)
     while not nodes.get(name):

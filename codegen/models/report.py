@@ -43,11 +43,11 @@ class ModelReport:
 
     @property
     def bound(self) -> str:
-        """What limits the layers that take the most time."""
+        """Tells what limits the layers that take the most time."""
         return next(iter(self.time_by(lambda layer: layer.bound)))
 
     def time_by(self, group_of: Callable[[LayerReport], str]) -> dict[str, float]:
-        """The microseconds of each group of layers, the slowest group first."""
+        """Gives the microseconds of each group of layers, the slowest group first."""
         times: dict[str, float] = defaultdict(float)
         for layer in self.layers:
             times[group_of(layer)] += layer.time_us

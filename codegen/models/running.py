@@ -15,6 +15,7 @@ import onnx
 from numpy.typing import ArrayLike
 
 from aiesim.arrays import Array
+from aiesim.dtypes import DType
 from aiesim.errors import RefusedError
 from codegen.design.examples import find_file
 from codegen.design.model import chosen_device, translated_design
@@ -95,6 +96,8 @@ def run_model(
     outputs = {} if timing_only else {name: _output(name, translator) for name in model.outputs}
     progress("Comparing with onnxruntime", None)
     compared, skipped = compare_outputs(model, designs, arrays, outputs) if outputs else ((), ())
+    if narrow in (DType.BF16, DType.F16) and any(each.failure for each in compared):
+        warnings.append(f"the model may be too sensitive for {narrow}; try --dtype f32")
     untimed = tuple(HostNode(node_name(node), node.op_type) for node in translator.hosted)
     report = ModelReport(designs, reports, tuple(layers), untimed, compared, (*warnings, *skipped))
     return ModelRun(outputs, report, tuple(runs))

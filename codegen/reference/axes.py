@@ -67,7 +67,7 @@ class Axes:
     def gathered(
         self, source: Bounds, subscripts: Sequence[Affine], shape: Sequence[int], window: BlockSpans
     ) -> Bounds:
-        """The elements at the subscripts, and 0 beyond the edges of `shape`."""
+        """Gives the elements at the subscripts, and 0 beyond the edges of `shape`."""
         spans = zip(subscripts, source.value.shape, strict=True)
         index = tuple(self.positions(each, window).clip(0, size - 1) for each, size in spans)
         found = source.map(lambda array: array[index])

@@ -74,7 +74,7 @@ def convert(source: Bounds, dtype: DType, narrowing: Narrowing) -> Bounds:
 
 
 def wrap(source: Bounds, dtype: DType) -> Bounds:
-    """The low bits of int64 values. An interval that this would break becomes the whole range."""
+    """Keeps the low bits of int64 values. An interval that this breaks becomes the whole range."""
     least, _ = integer_range(dtype)
     if dtype is DType.I64:
         return source.map(lambda array: array, dtype)

@@ -82,7 +82,7 @@ def check_results(
 
 
 def _share_of_a_tile(reduction: Reduction) -> float:
-    """How much of a typical sum goes with one k tile, if the terms have random signs."""
+    """Tells how much of a typical sum goes with one k tile, if the terms have random signs."""
     return math.sqrt(reduction.tile_k / math.prod(count for _, count, _ in reduction.order))
 
 

@@ -24,7 +24,7 @@ class LooseElements(NamedTuple):
 
     @property
     def relative_error(self) -> float:
-        """The root mean square of their errors, over that of their values."""
+        """Gives the root mean square of their errors, over that of their values."""
         return math.sqrt(self.squared_errors / max(self.squared_values, _NEGLIGIBLE))
 
 
@@ -74,13 +74,13 @@ def total(tallies: Iterable[Tally]) -> Tally:
 
 
 def _allowed(expected: Bounds, at: tuple[np.intp, ...], got: Array | float) -> float:
-    """How far an element may be from its value, on the side where it lies."""
+    """Tells how far an element may be from its value, on the side where it lies."""
     end = expected.low if got < expected.value[at] else expected.high
     return abs(float(end[at]) - float(expected.value[at]))
 
 
 def _loose(expected: Bounds, error: Array, widest: float) -> LooseElements:
-    """The elements whose bounds span more than `widest` times the block's mean magnitude."""
+    """Gives the elements whose bounds span more than `widest` times the block's mean magnitude."""
     size = np.abs(expected.value, dtype=np.float32)
     finite = np.isfinite(size)  # NaN and infinity are checked exactly
     typical = np.sum(size, where=finite) / max(np.count_nonzero(finite), 1)

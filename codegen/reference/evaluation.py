@@ -100,7 +100,7 @@ class Evaluation:
         return pool.map(work, self.windows)
 
     def whole(self, pool: Executor) -> Bounds:
-        """The tensor in its own type, with its broadcasts left implicit."""
+        """Gives the tensor in its own type, with its broadcasts left implicit."""
         if isinstance(self.expr, Ref) and not self.expr.subscripts and self.expr.name in self.known:
             source = self._tensor(self.expr, _Place(self.tensor.name, {}))
             if source.dtype is self.tensor.dtype:
@@ -129,7 +129,7 @@ class Evaluation:
             self.varying[node] = dims
 
     def _unknown(self, expr: Expr) -> Expr | None:
-        """The value of a temporary that is computed where it is used, if `expr` names one."""
+        """Gives the value of a temporary that is computed where it is used, if `expr` names one."""
         if isinstance(expr, Ref) and expr.name not in self.known:
             return self.workload.tensors[expr.name].value
         return None
@@ -239,7 +239,7 @@ class Evaluation:
     def _operand(
         self, side: Expr, scaled_along: tuple[str, ...], place: _Place, reduction: Reduction | None
     ) -> tuple[Bounds, list[tuple[str, Bounds]]]:
-        """An operand as it is multiplied, and the factors that the sum then takes in its place."""
+        """Gives an operand as it is multiplied, and the factors that are left for the sum."""
         rounds = self.fast and not isinstance(side, Ref)
         value, dtype, inside = side, DType.BF16 if rounds else DType.F32, place
         if isinstance(side, Ref) and (defined := self._unknown(side)) is not None:

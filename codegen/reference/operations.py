@@ -42,7 +42,7 @@ def apply(op: str, args: Sequence[Bounds], fast: Rounding | None = None) -> Boun
 
 
 def perhaps_rounded(x: Bounds, rounding: Rounding) -> Bounds:
-    """A factor of a fast multiply, which a core may or may not round to bf16."""
+    """Bounds a factor of a fast multiply, which a core may or may not round to bf16."""
     x = convert(x, DType.F32, Narrowing())
     rounded = convert(x, DType.BF16, Narrowing(rounding))
     if x.is_exact and np.array_equal(x.value, rounded.value):
@@ -51,7 +51,7 @@ def perhaps_rounded(x: Bounds, rounding: Rounding) -> Bounds:
 
 
 def extreme(op: str, body: Bounds, inside: Array, axes: tuple[int, ...]) -> Bounds:
-    """The maximum or the minimum along axes, of the elements that are `inside`."""
+    """Gives the maximum or the minimum along axes, of the elements that are `inside`."""
     dtype = OPS[op].signature([body.dtype]).result
     ends = (-np.inf, np.inf) if dtype.is_float else integer_range(dtype)
     function, neutral = (np.max, ends[0]) if op == "maximum" else (np.min, ends[1])

@@ -73,7 +73,7 @@ def with_parts_named(
 def computed_where_used(
     workload: Workload, reductions: Reductions, observed: Collection[str]
 ) -> set[str]:
-    """The temporaries that are too large to hold, and the operands that may be scaled late."""
+    """Gives the temporaries that are too large to hold, and operands that may be scaled late."""
     nodes = {t.name: list(walk(t.value)) for t in workload.definitions if t.value is not None}
     refs = {name: [e for e in each if isinstance(e, Ref)] for name, each in nodes.items()}
     held = {*observed, *(ref.name for each in refs.values() for ref in each if ref.subscripts)}

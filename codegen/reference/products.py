@@ -22,7 +22,7 @@ _BFP_BITS = 7  # of a value's magnitude
 
 
 def summation_order(reduction: Reduction, sizes: dict[str, int]) -> Array | None:
-    """The row-major index over `sizes` of each term in turn, with -1 for padding.
+    """Gives the row-major index over `sizes` of each term in turn, with -1 for padding.
 
     None if that is 0, 1, 2 and so on.
     """
@@ -88,7 +88,7 @@ def _transposed(x: Bounds) -> Bounds:
 
 
 def _operand(x: Bounds, order: Array | None, reduction: Reduction, rounding: Rounding) -> Bounds:
-    """An operand with k last, as the instruction sees it."""
+    """Gives an operand with k last, as the instruction sees it."""
     if order is not None:
         x = x.map(lambda array: np.where(order < 0, np.zeros(1, array.dtype), array[:, :, order]))
     return _block_floats(x, rounding) if reduction.bfp16 else x

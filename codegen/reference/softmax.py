@@ -52,7 +52,7 @@ def softmax(x: Bounds, axes: tuple[int, ...], fast: Rounding | None) -> Bounds:
 def rounded_before_division(
     weights: Bounds, axes: tuple[int, ...], dtype: DType, rounding: Rounding, bfp16: bool
 ) -> Bounds:
-    """A softmax as a product's operand of type `dtype`, rounded before or after it is divided.
+    """Bounds a softmax as an operand of type `dtype`, rounded before or after its division.
 
     The divisor is not known while a weight is rounded, so only the size of the error is.
     """

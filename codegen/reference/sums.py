@@ -28,7 +28,7 @@ def along_k(a: Bounds, b: Bounds, length: int) -> list[tuple[Bounds, Bounds]]:
 
 
 def float_sum(a: Bounds, b: Bounds, run: int, onto: Array | float = 0.0) -> Bounds:
-    """Every f32 sum that takes runs of `run` terms in turn, and those of a run in any order.
+    """Bounds every f32 sum that takes runs of `run` terms in turn, and each run in any order.
 
     An addition errs by at most 2^-24 of its result. Within a run, no result is larger than the
     sum of the runs before it plus the magnitudes of the run's own terms; `reach` adds these up.
@@ -59,7 +59,7 @@ def float_sum(a: Bounds, b: Bounds, run: int, onto: Array | float = 0.0) -> Boun
 
 
 def joined(parts: Sequence[Bounds]) -> Bounds:
-    """Every f32 sum of a few partial sums, in any order."""
+    """Bounds every f32 sum of a few partial sums, in any order."""
     ends = zip(*((part.value, part.low, part.high) for part in parts), strict=True)
     terms = Bounds(DType.F32, *(np.stack(end, -1).reshape(1, -1, len(parts)) for end in ends))
     ones = Bounds.exactly(DType.F32, np.ones((1, len(parts), 1), np.float32))
@@ -109,7 +109,7 @@ def _middle(x: Bounds) -> Array:
 
 
 def _spread(a: Bounds, b: Bounds) -> Array | float:
-    """How far the sum can be from that of the operands' middles."""
+    """Tells how far the sum can be from that of the operands' middles."""
     spread: Array | float = 0.0
     if not a.is_exact:
         spread += (a.high - a.low) / 2 @ _magnitude(b)

@@ -73,7 +73,7 @@ class Builder(Scope):
         return self.temporary(name, dims, dtype, value, strides)
 
     def needed(self) -> list[Tensor]:
-        """The tensors that the outputs depend on, in the order in which they were made."""
+        """Gives the tensors that the outputs depend on, in the order in which they were made."""
         names = set(self.outputs)
         for tensor in reversed(self.tensors.values()):
             if tensor.name in names and tensor.value is not None:
@@ -82,14 +82,14 @@ class Builder(Scope):
         return [tensor for tensor in self.tensors.values() if tensor.name in names]
 
     def used_dims(self) -> list[str]:
-        """The dims of the tensors that are needed, and those that only their values name."""
+        """Gives the dims of the tensors that are needed, and those that only their values name."""
         used: set[str] = set()
         for tensor in self.needed():
             used.update(tensor.dims, self._involved(tensor.value) if tensor.value else ())
         return [dim for dim in self.sizes if dim in used]
 
     def workload(self) -> Workload:
-        """Every dim that is used must have its size by now."""
+        """Gives the workload. Every dim that is used must have its size by now."""
         sizes = {dim: size for dim in self.used_dims() if (size := self.sizes[dim])}
         needed = self.needed()
         inputs = tuple(tensor for tensor in needed if tensor.value is None)
@@ -97,7 +97,7 @@ class Builder(Scope):
         return Workload(sizes, inputs, definitions, tuple(self.outputs))
 
     def spec(self) -> WorkloadSpec:
-        """The workload as a design states it, which reads back to the same workload."""
+        """Gives the workload as a design states it, which reads back to the same workload."""
         inputs, definitions = {}, {}
         for tensor in self.needed():
             layout = tensor.dims, tensor.dtype, tensor.strides
@@ -114,7 +114,7 @@ class Builder(Scope):
         return {dim for node in walk(value) for dim in self.dims_of(node)}
 
     def _source(self, value: Expr, dim: str) -> str:
-        """The text of a tensor or an index that gives a value this dim."""
+        """Gives the text of a tensor or an index that gives a value this dim."""
         while not isinstance(value, Ref | Index):
             value = next(child for child in reversed(children(value)) if dim in self.dims_of(child))
         return show(value)

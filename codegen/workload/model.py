@@ -142,7 +142,7 @@ class Workload:
         return tuple(self.sizes[dim] for dim in tensor.dims)
 
     def dims_of(self, expr: Expr) -> tuple[str, ...]:
-        """The dims along which an expression varies, in order of appearance."""
+        """Gives the dims along which an expression varies, in order of appearance."""
         found: dict[Expr, tuple[str, ...]] = {}
         for node in walk(expr):
             below = [found[child] for child in children(node)]
@@ -150,7 +150,7 @@ class Workload:
         return found[expr]
 
     def extent(self, subscript: Affine) -> tuple[int, int]:
-        """The least and the greatest position that a subscript takes."""
+        """Gives the least and the greatest position that a subscript takes."""
         ends = [factor * (self.sizes[dim] - 1) for dim, factor in subscript.terms]
         least, most = sum(min(end, 0) for end in ends), sum(max(end, 0) for end in ends)
         return subscript.constant + least, subscript.constant + most
@@ -159,7 +159,7 @@ class Workload:
 def varying_dims(
     node: Expr, below: Sequence[tuple[str, ...]], tensors: Mapping[str, Tensor]
 ) -> tuple[str, ...]:
-    """The dims of one node, given those of each of its children."""
+    """Gives the dims of one node, given those of each of its children."""
     match node:
         case Ref(name, None):
             return tensors[name].dims
@@ -177,7 +177,7 @@ def product(lhs: Expr, rhs: Expr, over: Sequence[str] = ()) -> Reduce:
 
 
 def factors(expr: Expr) -> tuple[Expr, Expr] | None:
-    """The two sides of a sum of multiplies, and None for anything else."""
+    """Gives the two sides of a sum of multiplies, and None for anything else."""
     match expr:
         case Reduce("add", Apply("mul", (lhs, rhs))):
             return lhs, rhs
@@ -191,7 +191,7 @@ def children(expr: Expr) -> tuple[Expr, ...]:
 
 
 def with_children(expr: Expr, new: Sequence[Expr]) -> Expr:
-    """The node with other children. It is the same object if they are."""
+    """Gives the node with other children. It is the same object if they are."""
     if all(child is old for child, old in zip(new, children(expr), strict=True)):
         return expr
     if isinstance(expr, Reduce):
@@ -201,7 +201,7 @@ def with_children(expr: Expr, new: Sequence[Expr]) -> Expr:
 
 
 def walk(expr: Expr) -> Iterator[Expr]:
-    """Every distinct node once, children first."""
+    """Yields every distinct node once, children first."""
     done: set[Expr] = set()
     pending = [expr]
     while pending:
@@ -225,7 +225,7 @@ def rewrite(expr: Expr, rule: Callable[[Expr], Expr]) -> Expr:
 
 
 def tree_size(expr: Expr) -> int:
-    """The number of nodes that the expression has when it is written out without sharing."""
+    """Gives the number of nodes that the expression has when it is written out without sharing."""
     sizes: dict[Expr, int] = {}
     for node in walk(expr):
         sizes[node] = 1 + sum(sizes[child] for child in children(node))
@@ -233,5 +233,5 @@ def tree_size(expr: Expr) -> int:
 
 
 def step_type(op: str, args: list[DType]) -> DType:
-    """The type of an operation's result. A literal counts as f32 or i32."""
+    """Gives the type of an operation's result. A literal counts as f32 or i32."""
     return OPS[op].signature(args).result

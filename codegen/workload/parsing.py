@@ -41,7 +41,7 @@ _I32 = range(-(2**31), 2**31)
 
 
 def parse_value(text: str, scope: Scope, target: Tensor) -> Expr:
-    """The expression in `text`, as the value of `target`."""
+    """Parses the expression in `text`, as the value of `target`."""
     if len(text) > MAX_LENGTH:
         raise RefusedError(
             f"the expression has {len(text):,} characters and the limit is {MAX_LENGTH:,}; "

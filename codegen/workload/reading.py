@@ -21,7 +21,7 @@ MAX_NAME_LENGTH = 100
 
 
 def read_spec(spec: WorkloadSpec, sizes: Mapping[str, int] | None = None) -> Builder:
-    """A builder that holds every tensor of `spec`, with `sizes` for the dims that are open."""
+    """Gives a builder that holds every tensor of `spec`, with `sizes` for its open dims."""
     places = _places(spec)
     declared = {name: _declared(entry, spec, places[name]) for _, name, entry in spec.entries()}
     scope = Scope({**spec.dims, **(sizes or {})}, declared)

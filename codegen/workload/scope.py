@@ -36,7 +36,7 @@ def softmax(x: Expr, over: Sequence[str]) -> Expr:
 
 
 def softmax_of(expr: Expr) -> tuple[Expr, tuple[str, ...]] | None:
-    """The arguments of `softmax` that give this expression, if any do."""
+    """Gives the arguments of `softmax` that give this expression, if any do."""
     match expr:
         case Apply("div", (Apply("exp", (Apply("sub", (x, _)),)), Reduce(over=over))):
             return (x, over) if expr == softmax(x, over) else None
@@ -53,14 +53,14 @@ class Scope:
     _types: dict[Expr, DType] = field(default_factory=dict, init=False, repr=False)
 
     def dims_of(self, expr: Expr) -> tuple[str, ...]:
-        """The dims along which an expression varies, in order of appearance."""
+        """Gives the dims along which an expression varies, in order of appearance."""
         if expr not in self._dims:
             below = [self.dims_of(child) for child in children(expr)]
             self._dims[expr] = varying_dims(expr, below, self.tensors)
         return self._dims[expr]
 
     def type_of(self, expr: Expr) -> DType:
-        """The type of an expression, unless an instruction sums one of its products in i64."""
+        """Gives the type of an expression, unless one of its products is summed in i64."""
         if isinstance(expr, Ref):
             return self.tensors[expr.name].dtype
         if isinstance(expr, Index | Number):
@@ -83,7 +83,7 @@ class Scope:
         return Ref(name, None if is_plain else tuple(subscripts))
 
     def summed_dims(self, lhs: Expr, rhs: Expr, kept: Collection[str]) -> tuple[str, ...]:
-        """What `lhs @ rhs` sums over: the dims that both sides have, but for those `kept`."""
+        """Gives what `lhs @ rhs` sums over: the dims that both sides have, but for those `kept`."""
         right = self.dims_of(rhs)
         return tuple(dim for dim in self.dims_of(lhs) if dim in right and dim not in kept)
 

@@ -19,7 +19,7 @@ MAX_ELEMENTS = 2**40
 
 
 def build_workload(spec: WorkloadSpec, sizes: Mapping[str, int] | None = None) -> Workload:
-    """The workload, with `sizes` for the dims that `spec` leaves open."""
+    """Gives the workload, with `sizes` for the dims that `spec` leaves open."""
     known = sizes_from_shapes(spec, {}, sizes)
     builder = read_spec(spec, known)
     unbound = [dim for dim in builder.used_dims() if dim not in known]
@@ -41,7 +41,7 @@ def sizes_from_shapes(
     shapes: Mapping[str, Sequence[int]],
     sizes: Mapping[str, int] | None = None,
 ) -> dict[str, int]:
-    """Every size that `spec`, `sizes` or the shape of an input gives. They must agree."""
+    """Gives every size that `spec`, `sizes` or the shape of an input gives. They must agree."""
     _check_same_as(spec)
     known = _merged_sizes(spec, sizes or {})
     sources = dict.fromkeys(known, "the design")
@@ -101,7 +101,7 @@ def _share_sizes(spec: WorkloadSpec, known: dict[str, int]) -> None:
 
 
 def _overlapping_axis(shape: Sequence[int], strides: Sequence[int]) -> int | None:
-    """An axis whose stride falls within what the axes of smaller stride span, if there is one."""
+    """Gives an axis whose stride falls within the span of the axes of smaller stride, if any."""
     span = 1
     for axis in sorted(range(len(shape)), key=lambda axis: (strides[axis], -axis)):
         if shape[axis] > 1 and strides[axis] < span:

@@ -33,7 +33,7 @@ class WorkloadSpec:
     outputs: dict[str, DefinitionSpec]
 
     def entries(self) -> Iterator[tuple[str, str, TensorSpec]]:
-        """Every tensor, as (section, name, spec)."""
+        """Yields every tensor, as (section, name, spec)."""
         yield from (("inputs", name, spec) for name, spec in self.inputs.items())
         yield from (("temporaries", name, spec) for name, spec in self.temporaries.items())
         yield from (("outputs", name, spec) for name, spec in self.outputs.items())

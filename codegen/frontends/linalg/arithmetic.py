@@ -102,7 +102,7 @@ def constant(value: float, dtype: DType) -> Term:
 
 
 def _larger_and_smaller(condition: Expr) -> tuple[Expr, Expr] | None:
-    """The sides of an ordering, in the order in which they make it true."""
+    """Gives the sides of an ordering, in the order in which they make it true."""
     match condition:
         case Apply("greater" | "greater_equal", (x, y)) | Apply("less" | "less_equal", (y, x)):
             return x, y
@@ -126,7 +126,7 @@ class Arithmetic:
         self.tensors = tensors
 
     def apply(self, name: str, args: Sequence[Term]) -> Term:
-        """A function of terms. A narrow result stays in f32 or i32 until it is `rounded`."""
+        """Applies a function to terms. A narrow result stays in f32 or i32 until `rounded`."""
         if name not in FUNCTIONS:
             raise UnsupportedError(f"a design has no function for {name}")
         arity, build = FUNCTIONS[name]
@@ -145,7 +145,7 @@ class Arithmetic:
         return Term(expr, dtype, whole)
 
     def centred(self, operand: Term, zero_point: Term) -> Term:
-        """A quantised operand less its zero point: in i16, which is quicker, if that holds it."""
+        """Gives a quantised operand less its zero point: in the quicker i16 if that holds it."""
         if idioms.is_number(zero_point.expr, 0):
             return operand
         difference = self.apply("sub", [operand, zero_point])
@@ -155,7 +155,7 @@ class Arithmetic:
         return difference
 
     def compare(self, predicate: str, x: Term, y: Term) -> Term:
-        """A predicate of `cmpf` or `cmpi`. An unordered one is true where its opposite is not."""
+        """Applies a predicate. An unordered one is true where its opposite is not."""
         kind, relation = predicate[:-2], predicate[-2:]
         kinds = ("o", "u") if x.dtype.is_float else ("", "s")
         if kind not in kinds or relation not in _RELATIONS or predicate in ("one", "ueq"):
@@ -193,7 +193,7 @@ class Arithmetic:
         return self.rounded(Term(expr, dtype, whole=term.whole or not term.dtype.is_float))
 
     def rounded(self, term: Term) -> Term:
-        """The term with no more range or precision than its type has."""
+        """Gives the term with no more range or precision than its type has."""
         held = self.tensors.type_of(term.expr)
         fits = term.dtype in (held, DType.F32, DType.I64, *_FITS_IN.get(held, ()))
         is_pending = isinstance(term.expr, Apply) and not children(term.expr)
@@ -202,7 +202,7 @@ class Arithmetic:
         return replace(term, expr=self.tensors.convert(term.expr, term.dtype))
 
     def shared(self, term: Term) -> Term:
-        """The term as a temporary, so that several uses compute it once."""
+        """Gives the term as a temporary, so that several uses compute it once."""
         is_plain = not (self.tensors.dims_of(term.expr) and children(term.expr))
         if is_plain or unfinished(term.expr) or _larger_and_smaller(term.expr):
             return term

@@ -67,7 +67,7 @@ class Interpreter:
         self.asserted: list[tuple[Operation, SameSize]] = []
 
     def run(self, function: func.FuncOp) -> list[LinalgValue]:
-        """The function's results, in terms of the inputs arg0, arg1 and so on."""
+        """Gives the function's results, in terms of the inputs arg0, arg1 and so on."""
         self.tensors.line = self.parser.lines.get(function)
         try:
             block = _only_block(function)
@@ -246,7 +246,7 @@ class Interpreter:
         return run_nest(self.math, nest, operands, outs, body)
 
     def named(self, op: StructuredOp, name: str, ins: list[Term], out: Term) -> Term:
-        """The body that a named op stands for."""
+        """Gives the body that a named op stands for."""
         if name == "select" and len(ins) == 3:
             return self.math.select(*ins)
         unsigned = "unsigned" in name or word(option(op, "cast")) == "cast_unsigned"

@@ -134,7 +134,7 @@ def _truth(value: Any, type_: Attribute) -> Any:
 
 
 def _elements(value: Any, type_: Attribute) -> Array:
-    """The elements of a dense attribute, or of a resource at the end of the file, in a row."""
+    """Gives the elements of a dense attribute, or of a resource at the file's end, in a row."""
     if isinstance(value, builtin.DenseIntOrFPElementsAttr):
         if str(element_type(type_)) in ("i1", "i4"):
             return np.array(value.get_values(), np.int8)

@@ -46,7 +46,7 @@ def expand_axes(old: Sequence[Dim], new: Sequence[Dim], groups: Groups) -> tuple
 def split_loops(
     tensors: LinalgTensors, nest: LinalgNest, operands: Sequence[LinalgValue]
 ) -> tuple[LinalgNest, list[LinalgValue], list[range]]:
-    """The nest and its operands with no collapsed axis, and the loops that each loop became."""
+    """Gives the nest and its operands with no collapsed axis, and what each loop became."""
     counts = [1] * nest.count
     for operand, indexing in zip(operands, nest.indexings, strict=True):
         for axis, loop in zip(operand.axes, indexing, strict=True):
@@ -65,7 +65,7 @@ def split_loops(
 
 
 def joined_again(result: LinalgValue, spans: Sequence[int]) -> LinalgValue:
-    """A result of a nest whose loops were split, with one axis for each span of its axes."""
+    """Gives a result of a nest whose loops were split, with one axis for each span of its axes."""
     axes = iter(result.axes)
     groups = [[next(axes) for _ in range(span)] for span in spans]
     return replace(result, axes=tuple(_joined(group) for group in groups))

@@ -67,7 +67,7 @@ def concatenated(tensors: LinalgTensors, pieces: Sequence[LinalgValue], at: int)
 def _beside(
     tensors: LinalgTensors, piece: LinalgValue, axes: Sequence[Dim], at: int
 ) -> LinalgValue:
-    """The piece, or else another reading of it, with the dims `axes` on each axis but one."""
+    """Gives the piece, or else another reading of it, with the dims `axes` on each axis but one."""
     for i, (axis, own) in enumerate(zip(axes, piece.axes, strict=True)):
         if own.parts:
             raise UnsupportedError("it takes no collapsed axis; expand it again first")

@@ -113,7 +113,7 @@ def _stored_broadcast(tensors: LinalgTensors, term: Term, axes: Sequence[Dim]) -
 def _reduced(
     tensors: LinalgTensors, start: Term, step: Term, dims: Sequence[Dim], over: list[Dim]
 ) -> Term:
-    """The result of taking `step` from `start`, for every index of `over`.
+    """Gives the result of taking `step` from `start`, for every index of `over`.
 
     A step that is no reduction of a design is refused only if its result is used: torch-mlir
     finds a row's maximum together with its place.

@@ -214,7 +214,7 @@ class LinalgParser(LocatedParser):
 
 
 def option(op: Operation, key: str) -> Any:
-    """An attribute, wherever the custom or the generic syntax put it; None if it is absent."""
+    """Gives an attribute, wherever the custom or the generic syntax put it, or else None."""
     return op.get_attr_or_prop(key)
 
 

@@ -128,7 +128,7 @@ class LinalgTensors:
         return value
 
     def spread(self, expr: Expr, dims: Sequence[Dim]) -> Expr:
-        """The expression or, if it does not vary along all of `dims`, a temporary that does."""
+        """Gives the expression or, unless it varies along all of `dims`, a temporary that does."""
         varying, roots = self.dims_of(expr), [dim.root for dim in dims]
         if {*roots} <= {*varying}:
             return expr
@@ -142,7 +142,7 @@ class LinalgTensors:
         return LinalgValue(dims, Term(Ref(name), dtype))
 
     def convert(self, expr: Expr, dtype: DType) -> Ref:
-        """The one temporary that holds an elementwise expression as a `dtype`."""
+        """Gives the one temporary that holds an elementwise expression as a `dtype`."""
         if (expr, dtype) not in self._converted:
             self._converted[expr, dtype] = self.define(expr, dtype, self.dims_of(expr))
         return self._converted[expr, dtype]
@@ -157,7 +157,7 @@ class LinalgTensors:
         return Ref(name)
 
     def dims_of(self, expr: Expr) -> tuple[Dim, ...]:
-        """Every dim that an expression involves, be it reduced or not."""
+        """Gives every dim that an expression involves, be it reduced or not."""
         found: list[Sequence[Dim]] = []
         for node in walk(expr):
             if isinstance(node, Index):
@@ -169,7 +169,7 @@ class LinalgTensors:
         return tuple(dict.fromkeys(d.root for dims in sorted(found, key=len)[::-1] for d in dims))
 
     def type_of(self, expr: Expr) -> DType:
-        """The type in which a design holds an elementwise expression."""
+        """Gives the type in which a design holds an elementwise expression."""
         if isinstance(expr, Ref):
             return self.stored[expr.name].dtype
         if isinstance(expr, Number):
@@ -179,7 +179,7 @@ class LinalgTensors:
         return OPS[expr.op].signature([self.type_of(arg) for arg in expr.args]).result
 
     def over_new_dims(self, value: LinalgValue) -> LinalgValue:
-        """The same value, through subscripts or else from a copy of every tensor behind it."""
+        """Gives the same value, through subscripts or from a copy of every tensor behind it."""
         dims: dict[Dim, Dim] = {}
 
         def renewed(old: Iterable[Dim]) -> tuple[Dim, ...]:
@@ -207,7 +207,7 @@ class LinalgTensors:
         return LinalgValue(renewed(value.axes), replace(value.term, expr=expr))
 
     def _with_subscripts(self, node: Expr) -> Expr:
-        """A plain read of a tensor, with the tensor's own dims as its subscripts."""
+        """Gives a plain read of a tensor, with the tensor's own dims as its subscripts."""
         if not isinstance(node, Ref) or node.subscripts or not self.stored[node.name].dims:
             return node
         dims = self.stored[node.name].dims
@@ -221,13 +221,13 @@ class LinalgTensors:
         return self.follows_subscripts and is_static and has_sum
 
     def subscripted(self, results: Iterable[Expr]) -> set[str]:
-        """The tensors that these results, or any tensor's value, read through subscripts."""
+        """Gives the tensors that these results, or any tensor's value, read through subscripts."""
         values = (*results, *(each.value for each in self.stored.values() if each.value))
         nodes = (node for value in values for node in walk(value))
         return {node.name for node in nodes if isinstance(node, Ref) and node.subscripts}
 
     def needed_by(self, exprs: Iterable[Expr]) -> list[str]:
-        """The tensors that expressions depend on, each after those that it uses."""
+        """Gives the tensors that expressions depend on, each after those that it uses."""
         needed = {name for expr in exprs for name in names_in(expr)}
         for name, tensor in reversed(self.stored.items()):
             if name in needed and tensor.value is not None:
@@ -243,7 +243,7 @@ class LinalgTensors:
 
 
 def unfinished(expr: Expr) -> str | None:
-    """Why a design cannot hold this expression, if it cannot."""
+    """Tells why a design cannot hold this expression, if it cannot."""
     ops = (node.op for node in walk(expr) if isinstance(node, Apply))
     return next((_WHY_UNFINISHED[op] for op in ops if op in _WHY_UNFINISHED), None)
 

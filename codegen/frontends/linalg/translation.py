@@ -26,7 +26,7 @@ from codegen.workload.model import Ref
 
 
 def translate(text: str, source: str, device: Device, function: object = None) -> Translation:
-    """The design that computes `function`, which may be left out if the choice is plain."""
+    """Gives the design that computes `function`, which may be left out if the choice is plain."""
     parser = LinalgParser(text, source)
     functions = [op for op in parser.read().walk() if isinstance(op, func.FuncOp)]
     by_name = {op.sym_name.data: op for op in functions}
@@ -103,7 +103,7 @@ class _Writer:
         return Translation(builder, places, constants, unread, self._warnings())
 
     def _store(self, result: LinalgValue, subscripted: set[str]) -> str:
-        """The tensor that holds a result: the one that it names, if that will do."""
+        """Gives the tensor that holds a result: the one that it names, if that will do."""
         if any(axis.parts for axis in result.axes):
             raise UnsupportedError("a result has a collapsed axis; return it expanded again")
         expr, roots = result.term.expr, [axis.root for axis in result.axes]

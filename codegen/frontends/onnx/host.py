@@ -35,7 +35,7 @@ _numpy_type = helper.tensor_dtype_to_np_dtype
 
 
 def run_whole(model: Model, inputs: Mapping[str, Array]) -> list[Any]:
-    """The outputs that onnxruntime computes for a model.
+    """Runs a whole model, and gives its outputs.
 
     Without VNNI, it saturates pairs of u8 x i8 products unless it may rewrite their weights. So
     those are given to it as constants, and all other weights as inputs, which it reads in place.
@@ -64,7 +64,7 @@ def _session(model: onnx.ModelProto, may_rewrite: bool = False) -> Any:
 
 
 def run_on_host(node: onnx.NodeProto, values: Mapping[str, Any], model: Model) -> dict[str, Any]:
-    """The node's results, by name."""
+    """Runs one node, and gives its results by name."""
     if operator(node) == "Constant" and node.attribute[0].name == "value":
         return {node.output[0]: onnx.numpy_helper.to_array(node.attribute[0].t)}
     feeds = {name: values[name] for name in names_read(node) if name in values}

@@ -24,7 +24,7 @@ def complete_inputs(
     shapes: Mapping[str, Sequence[int]],
     seed: int,
 ) -> tuple[dict[str, Array], list[str]]:
-    """An array for each input that needs one, and a warning for each lossy conversion."""
+    """Gives an array for each input that needs one, and a warning for each lossy conversion."""
     declared = {entry.name: entry for entry in model.inputs}
     for name in (*given, *shapes):
         if name not in declared:

@@ -33,7 +33,7 @@ class Model:
 
 
 def load_model(path: Path) -> Model:
-    """The model is checked, and its functions are inlined."""
+    """Reads and checks a model, and inlines its functions."""
     text = read_text(path, MAX_TEXT_BYTES) if path.suffix.lower() == ".onnxtxt" else None
     try:
         proto, mapped = read_binary(path) if text is None else (onnx.parser.parse_model(text), {})
@@ -55,7 +55,7 @@ def load_model(path: Path) -> Model:
 
 
 def with_inputs(proto: onnx.ModelProto, arrays: Mapping[str, Array]) -> onnx.ModelProto:
-    """A copy of a model that also takes these arrays as inputs, which spares copying them."""
+    """Gives a copy of a model that also takes these arrays as inputs, which spares copying them."""
     result = onnx.ModelProto()
     result.CopyFrom(proto)
     declared = {entry.name for entry in proto.graph.input}
@@ -80,13 +80,13 @@ def node_name(node: onnx.NodeProto) -> str:
 
 
 def operator(node: onnx.NodeProto) -> str:
-    """The node's type, after its domain unless that is the standard one."""
+    """Gives the node's type, after its domain unless that is the standard one."""
     is_standard = node.domain in ("", "ai.onnx")
     return str(node.op_type) if is_standard else f"{node.domain}.{node.op_type}"
 
 
 def names_read(node: onnx.NodeProto) -> Iterator[str]:
-    """The node's inputs, and the names that its branches and loop bodies use."""
+    """Yields the node's inputs, and the names that its branches and loop bodies use."""
     yield from filter(None, node.input)
     for graph in (graph for each in node.attribute for graph in (each.g, *each.graphs)):
         yield from (output.name for output in graph.output)

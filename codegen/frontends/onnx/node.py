@@ -51,14 +51,14 @@ class OnnxNode:
         return self.has(at) and self.proto.input[at] in self.constants
 
     def array(self, at: int) -> Array:
-        """An input that steers the node, such as a shape, and that the host must therefore have."""
+        """Gives an input that steers the node, such as a shape, which the host must have."""
         if not self.has(at) or self.proto.input[at] not in self.on_host:
             raise NotOnArray
         array: Array = self.on_host[self.proto.input[at]]
         return array
 
     def integers(self, at: int, name: str) -> list[int] | None:
-        """A list that older opsets give as an attribute, and newer ones as an input."""
+        """Gives a list that older opsets give as an attribute, and newer ones as an input."""
         return self.array(at).ravel().tolist() if self.has(at) else self.options.get(name)
 
     def only_first_output(self) -> None:

@@ -34,7 +34,7 @@ def is_float(element: np.dtype[Any]) -> bool:
 
 
 def f32_number(value: float) -> Number:
-    """The shortest decimal that stands for the nearest f32."""
+    """Gives the shortest decimal that stands for the nearest f32."""
     with np.errstate(over="ignore"):
         return Number(float(str(np.float32(value))))
 
@@ -80,11 +80,11 @@ class OnnxTensors:
         return OnnxValue(axes, self._standing_for(source, joined(axes), dtype), array.dtype)
 
     def constant(self, elements: ArrayLike, purpose: str) -> OnnxValue:
-        """An array that was worked out for the node that is being translated."""
+        """Makes a value of an array that was worked out for the node that is being translated."""
         return self.of_array(HostArray(f"{self.making}_{purpose}", np.asarray(elements), True))
 
     def elements(self, expr: Expr) -> tuple[Array, AxisDims] | None:
-        """The elements and the dims of an expression that only reads a constant, if it does."""
+        """Gives the elements and the dims of an expression, if it only reads a constant."""
         source = self.arrays.get(expr.name) if isinstance(expr, Ref) else None
         return self._viewed(expr, source) if source and source.is_constant else None
 
@@ -95,7 +95,7 @@ class OnnxTensors:
     def lined_up(
         self, operands: Sequence[tuple[OnnxValue, AxisDims]], taken: Collection[str]
     ) -> AxisDims:
-        """The dims of a loop over an axis of each operand. Those of stored tensors come first."""
+        """Gives the dims of a loop over an axis of each operand. Stored tensors' come first."""
         sizes = {self.dims.size(axis) for _, axis in operands} - {1}
         if len(sizes) > 1:
             raise NotOnArray
@@ -103,7 +103,7 @@ class OnnxTensors:
         return self.dims.common([axis for _, axis in ordered if axis], taken)
 
     def broadcast(self, values: Sequence[OnnxValue]) -> tuple[tuple[AxisDims, ...], list[Expr]]:
-        """The axes of an elementwise result, and each value's expression over them."""
+        """Gives the axes of an elementwise result, and each value's expression over them."""
         values = self._with_one_loop_nest(values)
         costly_first = sorted(values, key=lambda value: not has_product(value.expr))
         axes: list[AxisDims] = []
@@ -123,7 +123,7 @@ class OnnxTensors:
         return [self.stored(value) if own and own != last else value for value, own in pairs]
 
     def operand(self, value: OnnxValue, along: Sequence[AxisDims]) -> OnnxValue:
-        """The value as a plain read, in the type of operands, that varies along some axes."""
+        """Gives the value as a plain read, in the type of operands, that varies along some axes."""
         expr, dtype = value.expr, self.stored_type(value)
         if not isinstance(expr, Ref) or not self.varies(expr, along):
             return self.stored(value)
@@ -140,7 +140,7 @@ class OnnxTensors:
         return {*joined(axes)} <= {*self.builder.dims_of(expr)}
 
     def stored(self, value: OnnxValue, dtype: DType | None = None) -> OnnxValue:
-        """The value as a temporary, which those who read it later read too."""
+        """Stores the value as a temporary, which those who read it later read too."""
         names = [name for name, each in self.values.items() if each is value]
         label = names[0] if names else self.making
         dims = self._memory_order(value)
@@ -182,7 +182,7 @@ class OnnxTensors:
         return leading if len(leading) == len(value.dims) else value.dims
 
     def _settled(self, expr: Expr) -> set[str]:
-        """The dims along which an expression reads a stored tensor as it was defined."""
+        """Gives the dims along which an expression reads a stored tensor as it was defined."""
         refs = (e for e in walk(expr) if isinstance(e, Ref) and e.name not in self.arrays)
         return {
             d
@@ -199,7 +199,7 @@ class OnnxTensors:
         return Ref(name, tuple(map(Affine.of, dims)))
 
     def _settle(self, node: Expr) -> Expr:
-        """A read as the workload has it: without subscripts wherever that can be."""
+        """Gives a read as the workload has it: without subscripts wherever that can be."""
         if not isinstance(node, Ref) or node.subscripts is None:
             return node
         if (source := self.arrays.get(node.name)) is None:
@@ -221,7 +221,7 @@ class OnnxTensors:
         return ref
 
     def _viewed(self, ref: Expr, source: HostArray) -> tuple[Array, AxisDims] | None:
-        """The elements that are read, as an array of their own, if the host need do no work.
+        """Gives the elements that are read, as an array of their own, if the host need do no work.
 
         A constant may be cut ahead of time. An array that comes at run time may only be reshaped.
         """
@@ -256,7 +256,7 @@ class OnnxTensors:
 
 
 def has_product(expr: Expr) -> bool:
-    """Whether an expression has a product of two tensors, which is too dear to compute twice."""
+    """Tells whether an expression has a product of two tensors, which is too dear to repeat."""
     return any(_products(expr))
 
 

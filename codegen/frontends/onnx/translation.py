@@ -127,7 +127,7 @@ class Translator:
             )
 
     def _free_on_host(self, node: OnnxNode) -> Array | None:
-        """The result of a node that asks for a shape, or reshapes an array of the host's."""
+        """Gives the result of a node that asks for a shape, or reshapes an array of the host's."""
         kind = operator(node.proto)
         if kind not in ("Shape", "Size", *moves.RESHAPES):
             return None
@@ -191,7 +191,7 @@ class Translator:
         return not self._joins_again(self.readers[name], light)
 
     def _joins_again(self, readers: set[int], light: set[str]) -> bool:
-        """Whether the paths from some readers meet in one node soon, through light nodes alone."""
+        """Tells whether the paths from some readers soon meet, through light nodes alone."""
         ahead = set(readers)
         for _ in range(_LONGEST_IDIOM):
             node = self.model.nodes[min(ahead)] if len(ahead) > 1 else None

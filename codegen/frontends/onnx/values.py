@@ -99,7 +99,7 @@ class DimSizes:
         return tuple(map(self.size, value.axes))
 
     def new(self, sizes: Iterable[int], taken: Collection[str] = ()) -> tuple[AxisDims, ...]:
-        """An axis of each size, none with a dim that is `taken`."""
+        """Gives an axis of each size, none with a dim that is `taken`."""
         axes: list[AxisDims] = []
         for size in sizes:
             if size < 1:
@@ -111,12 +111,12 @@ class DimSizes:
         return tuple(axes)
 
     def position(self, axis: AxisDims) -> Affine:
-        """The index along an axis, from those along its dims."""
+        """Gives the index along an axis, from those along its dims."""
         terms = ((dim, self.size(axis[at + 1 :])) for at, dim in enumerate(axis))
         return Affine(tuple(terms))
 
     def common(self, axes: Sequence[AxisDims], taken: Collection[str]) -> AxisDims:
-        """An axis that each of these can be split into. It is the first of them that will do."""
+        """Gives an axis that each of these can be split into: the first of them that will do."""
         steps = sorted({1, *(step for axis in axes for step in self._steps(axis))})
         if any(larger % smaller for smaller, larger in pairwise(steps)):
             raise NotOnArray  # as for 2 x 3 against 3 x 2
@@ -125,7 +125,7 @@ class DimSizes:
         return next(fitting, None) or joined(self.new(sizes, taken))
 
     def placed(self, value: OnnxValue, axes: Sequence[AxisDims]) -> Expr:
-        """The value's expression over `axes`, which line up with its own from the right."""
+        """Gives the value's expression over `axes`, which line up with its own from the right."""
         positions: dict[str, Affine] = {}
         for own, target in zip(value.axes[::-1], axes[::-1], strict=False):
             splits = self._grouped(target, self.sizes_of(own))

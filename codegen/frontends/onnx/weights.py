@@ -33,7 +33,7 @@ class _WireField(NamedTuple):
 
 
 def read_binary(path: Path) -> tuple[onnx.ModelProto, dict[str, Array]]:
-    """The model, less the initializers that are mapped; and those, by name.
+    """Reads a model, less the initializers that are mapped, and gives those by name.
 
     Raises a ValueError, or protobuf's own error, if the file is damaged.
     """
@@ -61,7 +61,7 @@ def read_binary(path: Path) -> tuple[onnx.ModelProto, dict[str, Array]]:
 
 
 def _read_tensor(message: memoryview, folder: Path) -> tuple[onnx.TensorProto, Array | None]:
-    """A tensor without its raw bytes, and those, from the message or from a file in `folder`."""
+    """Reads a tensor and, apart from it, its raw bytes, which may lie in a file in `folder`."""
     tensor, data = onnx.TensorProto(), None
     for field in _fields(message):
         if field.number == _RAW_DATA:
@@ -86,7 +86,7 @@ def _read_tensor(message: memoryview, folder: Path) -> tuple[onnx.TensorProto, A
 
 
 def _viewed(tensor: onnx.TensorProto, data: Array) -> Array | None:
-    """The tensor's elements in place, if they are many, and of a type that is NumPy's own."""
+    """Gives the tensor's elements in place, if they are many, and of a type that is NumPy's own."""
     element = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)
     if data.size < _LEAST_MAPPED_BYTES or element.isbuiltin != 1 or element.kind not in "fiub":
         return None
@@ -119,7 +119,7 @@ def _fields(message: memoryview) -> Iterator[_WireField]:
 
 
 def _varint(message: memoryview, start: int) -> tuple[int, int]:
-    """A number of 7 bits to a byte, and the place after it."""
+    """Reads a number of 7 bits to a byte, and gives the place after it too."""
     value = 0
     for at, byte in enumerate(message[start : start + _LONGEST_VARINT]):
         value |= (byte & 0x7F) << 7 * at

@@ -177,12 +177,14 @@ def test_attention_that_is_spelt_out_is_two_values():
         f"{name} = Transpose <perm = {order}> ({name}1)"
         for name, order in zip("qkv", ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3]), strict=True)
     )
-    nodes += """ s = MatMul(q, k) p = Softmax(s) o = MatMul(p, v)
+    nodes += """ s = MatMul(q, k) d = Div(s, two) p = Softmax(d) o = MatMul(p, v)
         t = Transpose <perm = [0, 2, 1, 3]> (o) j = Reshape(t, flat) z = MatMul(j, wq)
         y = Add(z, x)"""
     weights = dict.fromkeys(("wq", "wk", "wv"), (12, 12))
-    spec = agrees("float[2, 5, 12] x", nodes, heads=[2, 5, 3, 4], flat=[2, 5, 12], **weights)
-    assert spec.temporaries["p"].value == "softmax(q @ k[d2, d5_2, d3, d4], d5_2)"
+    spec = agrees(
+        "float[2, 5, 12] x", nodes, heads=[2, 5, 3, 4], flat=[2, 5, 12], two=F4(2), **weights
+    )
+    assert spec.temporaries["p"].value == "softmax(q @ k[d2, d5_2, d3, d4] * 0.5, d5_2)"
     assert spec.temporaries["j"].value == "p @ v[d2, d5_2, d3, d4]"
 
 
@@ -293,7 +295,8 @@ def test_weights_that_are_quantised_in_blocks():
 
 def test_look_ups_are_the_hosts_and_masks_are_not():
     nodes = "e = Gather(table, ids) u = Unsqueeze(ids, last) m = Cast <to = 1> (u) y = Mul(e, m)"
-    agrees("int64[2, 5] ids", nodes, table=(7, 8), last=[-1], hosted=("Gather",))
+    spec = agrees("int64[2, 5] ids", nodes, table=(7, 8), last=[-1], hosted=("Gather",))
+    assert values(spec) == ["e * u"]
 
 
 def test_a_node_of_the_hosts_parts_a_model_only_where_it_must():

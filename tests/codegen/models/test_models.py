@@ -191,6 +191,7 @@ def test_a_type_that_cannot_hold_an_input_is_warned_of():
     huge = {"a": np.full((4, 8), 1e6)}
     report = run_model(save(*PLAIN), huge, dtype="f16", overrides=ONE_CORE).report
     assert report.warnings[0] == "a has values beyond the range of f16"
+    assert report.warnings[-1] == "the model may be too sensitive for f16; try --dtype f32"
     assert not report.check.passed
 
 

@@ -43,10 +43,10 @@ def combined(
     *values: OnnxValue,
     element: np.dtype[Any] | None = None,
 ) -> OnnxValue:
-    """A function of values that broadcast. Its type is that of the first, unless one is given."""
+    """Applies a function to values that broadcast. By default its type is that of the first."""
     axes, exprs = tensors.broadcast(values)
     element = values[0].element if element is None else element
-    return OnnxValue(axes, _simplified(build(*exprs), element), element)
+    return OnnxValue(axes, _simplified(_without_casts(tensors, build(*exprs)), element), element)
 
 
 def applied(tensors: OnnxTensors, op: str, *values: OnnxValue) -> OnnxValue:
@@ -62,6 +62,22 @@ def floats(node: OnnxNode, count: int | None = None) -> list[OnnxValue]:
     if not all(is_float(value.element) for value in values):
         raise NotOnArray
     return values
+
+
+def _without_casts(tensors: OnnxTensors, expr: Expr) -> Expr:
+    """Drops the `* 1.0` that casts an integer, where arithmetic with a float converts it anyway."""
+    match expr:
+        case Apply("add" | "sub" | "mul" as op, (x, y)):
+            if tensors.builder.type_of(y).is_float and (cast := _cast_from(x)):
+                return call(op, cast, y)
+            if tensors.builder.type_of(x).is_float and (cast := _cast_from(y)):
+                return call(op, x, cast)
+    return expr
+
+
+def _cast_from(expr: Expr) -> Expr | None:
+    factors = idioms.arguments(expr, "mul")
+    return factors[0] if factors and idioms.is_number(factors[1], 1) else None
 
 
 def _simplified(expr: Expr, element: np.dtype[Any]) -> Expr:
@@ -89,7 +105,7 @@ def _table_op(op: str, element: np.dtype[Any] | None, node: OnnxNode) -> OnnxVal
 
 
 def _function(build: Callable[..., Expr], **defaults: object) -> Lowering:
-    """A function of floats, and then of the attributes that are named."""
+    """Makes a lowering of a function of floats, and then of the attributes that are named."""
 
     def lowering(node: OnnxNode) -> OnnxValue:
         options = {name: node.options.get(name, default) for name, default in defaults.items()}

@@ -27,7 +27,7 @@ RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity")
 
 
 def new_shape(node: OnnxNode, old: Sequence[int]) -> list[int]:
-    """The shape that one of `RESHAPES` gives."""
+    """Gives the shape that one of `RESHAPES` gives."""
     kind, rank = node.proto.op_type, len(old)
     if kind == "Identity":
         return list(old)
@@ -63,7 +63,7 @@ def swapped(value: OnnxValue) -> OnnxValue:
 
 
 def with_edges(tensors: OnnxTensors, value: OnnxValue, axes: Sequence[int]) -> OnnxValue:
-    """The value as a read of a tensor that ends where these axes do, and is 0 beyond."""
+    """Gives the value as a read of a tensor that ends where these axes do, and is 0 beyond."""
     expr, dims = value.expr, [only_dim(value.axes[at]) for at in axes]
     if isinstance(expr, Ref) and expr.subscripts is not None:
         own = tensors.dims.sizes_of(tensors.builder.tensors[expr.name].dims)
@@ -81,7 +81,7 @@ def only_dim(axis: AxisDims) -> str:
 
 
 def sliced(tensors: OnnxTensors, value: OnnxValue, spans: Mapping[int, range]) -> OnnxValue:
-    """The positions `spans` along some axes. Any beyond an edge need a value `with_edges`."""
+    """Takes the positions `spans` along some axes. Any beyond an edge need a value `with_edges`."""
     shape = tensors.dims.shape(value)
     spans = {at: span for at, span in spans.items() if span != range(shape[at])}
     dims = {at: only_dim(value.axes[at]) for at in spans}

@@ -46,7 +46,7 @@ def operands(
     b: tuple[OnnxValue, Sequence[AxisDims]],
     is_padded: bool = False,
 ) -> tuple[OnnxValue, OnnxValue]:
-    """Each operand comes with the axes that the product runs along.
+    """Prepares both operands, each of which comes with the axes that the product runs along.
 
     Two quantised ones stay integers if their scales can be taken out of the sum. The zero point of
     `a` can be too if `b` is a constant, unless `a` is padded. Otherwise it is subtracted first.
@@ -64,7 +64,7 @@ def operands(
 
 
 def summed(tensors: OnnxTensors, lhs: Expr, rhs: Expr, over: AxisDims) -> Expr:
-    """The product of what `operands` gave, once their dims line up."""
+    """Gives the product of what `operands` gave, once their dims line up."""
 
     def total(x: Expr, y: Expr) -> Expr:
         in_memory_order = [dim for dim in tensors.builder.dims_of(x) if dim in over]

@@ -37,7 +37,7 @@ def _narrow_type(element: np.dtype[Any]) -> DType:
 
 
 def _along(parameter: OnnxValue, axis: int, rank: int) -> OnnxValue:
-    """A scale or a zero point, which is a scalar, or a vector along one of `rank` axes."""
+    """Lays a scale or a zero point, if it is a vector, along one of `rank` axes."""
     if not parameter.dims:
         return replace(parameter, axes=())
     if len(parameter.axes) > 1:
@@ -46,7 +46,7 @@ def _along(parameter: OnnxValue, axis: int, rank: int) -> OnnxValue:
 
 
 def _centred(node: OnnxNode, at: int, zero_at: int, axis: int) -> OnnxValue:
-    """An input less its zero point. Constant weights are centred ahead of time."""
+    """Gives an input less its zero point. Constant weights are centred ahead of time."""
     tensors, x = node.tensors, node.value(at)
     if x.element != I32:
         _narrow_type(x.element)

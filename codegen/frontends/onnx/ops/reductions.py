@@ -57,7 +57,7 @@ _REDUCTIONS: dict[str, tuple[Callable[[Expr], Expr], Reducer, Callable[[Expr], E
 def rows_of(
     tensors: OnnxTensors, x: OnnxValue, axes: Iterable[int], with_products: bool = False
 ) -> tuple[OnnxValue, AxisDims]:
-    """A value that can be reduced along some axes, and their dims."""
+    """Gives a value that can be reduced along some axes, and their dims."""
     along = [x.axes[at] for at in sorted({axis_number(axis, len(x.axes)) for axis in axes})]
     if not tensors.varies(x.expr, along) or (has_product(x.expr) and not with_products):
         x = tensors.stored(x)
@@ -69,7 +69,19 @@ def softmax(tensors: OnnxTensors, x: OnnxValue, axes: Iterable[int]) -> OnnxValu
     x, over = rows_of(tensors, x, axes, with_products=True)
     if not over:
         return x.with_expr(call("exp", call("sub", x.expr, x.expr)))
-    return x.with_expr(tensors.builder.softmax(x.expr, over))
+    return x.with_expr(tensors.builder.softmax(_without_division(x.expr), over))
+
+
+def _without_division(scores: Expr) -> Expr:
+    """Multiplies by the inverse of a number that divides the scores, which is far cheaper."""
+    match scores:
+        case Apply("div", (x, Number(divisor))) if abs(divisor) >= 1:
+            return call("mul", x, f32_number(1 / divisor))
+        case Apply("add", terms):
+            return call("add", *map(_without_division, terms))
+        case Apply("where", (is_seen, *sides)):
+            return call("where", is_seen, *map(_without_division, sides))
+    return scores
 
 
 def _reduce(node: OnnxNode) -> OnnxValue:
@@ -111,7 +123,7 @@ def _log_softmax(node: OnnxNode) -> OnnxValue:
 def _norm(
     node: OnnxNode, function: Callable[[Expr, AxisDims, Expr], Expr], first: int
 ) -> OnnxValue:
-    """The node's first input, normalised over its axes from `first` on."""
+    """Gives the node's first input, normalised over its axes from `first` on."""
     node.only_first_output()
     (x,) = floats(node, 1)
     x, over = rows_of(node.tensors, x, range(axis_number(first, len(x.axes)), len(x.axes)))
@@ -129,7 +141,7 @@ def _weighted(
 
 
 def per_channel(value: OnnxValue, rank: int) -> OnnxValue:
-    """A vector along the second of `rank` axes."""
+    """Lays a vector along the second of `rank` axes."""
     if len(value.axes) != 1:
         raise NotOnArray
     return replace(value, axes=(*value.axes, *[()] * (rank - 2)))
@@ -187,7 +199,7 @@ def _without_bias(
 
 
 def _in_weights(tensors: OnnxTensors, x: OnnxValue, factor: Array) -> OnnxValue | None:
-    """A product with constant weights, with a factor for each channel multiplied into those."""
+    """Multiplies a factor for each channel into a product's weights, if those are constant."""
     sides, channels = factors(x.expr), x.axes[1]
     found = sides and tensors.elements(sides[1])
     if (

@@ -72,7 +72,7 @@ def windows(node: OnnxNode, sizes: Sequence[int], taps: Sequence[int]) -> list[S
 def _slid(
     tensors: OnnxTensors, x: OnnxValue, slides: Sequence[SlidingWindow]
 ) -> tuple[Expr, list[AxisDims], list[AxisDims]]:
-    """The element under each tap at each place, for the last axes of `x`; the places; the taps.
+    """Gives the element of `x` under each tap at each place, the places, and the taps.
 
     Where there are as many places as elements they share a dim, so that a residual lines up.
     """
@@ -175,7 +175,7 @@ def _average_pool(node: OnnxNode) -> OnnxValue:
 
 
 def _counted(node: OnnxNode, window: SlidingWindow) -> Array:
-    """How many taps an average counts at each place."""
+    """Counts the taps that an average takes at each place."""
     before, after = (
         (window.before, window.after) if node.options.get("count_include_pad") else (0, 0)
     )
