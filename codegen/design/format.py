@@ -21,10 +21,11 @@ _OPTIONAL_SECTIONS = {"schedule", "temporaries", *(entry.name for entry in field
 
 
 @dataclass(frozen=True, kw_only=True)
-class DesignFile:
+class WrittenDesign:
     """A design for aiesim: a workload, a device to run it on, and how."""
 
-    __pydantic_config__ = ConfigDict(coerce_numbers_to_str=True)  # a dim may be called 1
+    # A dim may be called 1. The title is that of the published schema.
+    __pydantic_config__ = ConfigDict(coerce_numbers_to_str=True, title="DesignFile")
 
     version: int = VERSION
     device: Any
@@ -32,12 +33,12 @@ class DesignFile:
     schedule: Schedule = field(default_factory=Schedule)
 
 
-def read_design_file(document: Document) -> DesignFile:
+def read_design_file(document: Document) -> WrittenDesign:
     if not isinstance(document.data, Mapping):
         problem = "is empty" if document.data is None else "is not a design"
         raise document.error((), f"{problem}; a design has the keys device, workload and schedule")
     document.check_version("version", VERSION)
-    design = validate(replace(document, data=_without_empty_sections(document.data)), DesignFile)
+    design = validate(replace(document, data=_without_empty_sections(document.data)), WrittenDesign)
     for keys, number in _leaves(asdict(design.schedule), ("schedule",)):
         if type(number) is int and not 1 <= number <= MAX_SIZE:
             raise document.error(keys, f"must be from 1 to {MAX_SIZE:,}, not {number}")
@@ -81,7 +82,7 @@ def _leaves(data: object, keys: KeyPath) -> Iterator[tuple[KeyPath, object]]:
         yield keys, data
 
 
-def _check_names(document: Document, design: DesignFile) -> None:
+def _check_names(document: Document, design: WrittenDesign) -> None:
     tensors = [name for _, name, _ in design.workload.entries()]
     for name in design.schedule.buffers:
         if name not in tensors:

@@ -13,7 +13,7 @@ from aiesim.device.loading import builtin_names, device_to_dict, load_device
 from aiesim.device.model import Device
 from aiesim.documents.model import Document, KeyPath, suggestion
 from aiesim.errors import RefusedError
-from codegen.design.format import DEFAULT_DEVICE, VERSION, DesignFile, read_design_file, to_plain
+from codegen.design.format import DEFAULT_DEVICE, VERSION, WrittenDesign, read_design_file, to_plain
 from codegen.design.overrides import apply_overrides
 from codegen.frontends.translation import Translation
 from codegen.mistakes import KeyedError
@@ -112,7 +112,7 @@ def translated_design(
     constants = {name: each for name, each in translation.constants.items() if name in spec.inputs}
     shared = {entry.same_as for entry in spec.inputs.values()}
     schedule = Schedule(prepacked=tuple(name for name in constants if name not in shared))
-    written = to_plain(DesignFile(device=DEFAULT_DEVICE, workload=spec, schedule=schedule))
+    written = to_plain(WrittenDesign(device=DEFAULT_DEVICE, workload=spec, schedule=schedule))
     places: dict[KeyPath, str] = {
         ("workload", section, name): translation.places.get(name, source)
         for section, name, _ in spec.entries()

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from aiesim.device.loading import builtin_names
 from aiesim.dtypes import TENSOR_DTYPES
-from codegen.design.format import VERSION, DesignFile
+from codegen.design.format import VERSION, WrittenDesign
 from codegen.workload.parsing import FUNCTIONS
 from codegen.workload.printing import LEVELS
 
@@ -34,7 +34,7 @@ _DESCRIPTIONS = {
 
 
 def design_schema() -> dict[str, Any]:
-    schema = TypeAdapter(DesignFile).json_schema()
+    schema = TypeAdapter(WrittenDesign).json_schema()
     definitions = schema["$defs"]
     # Listed names are what an editor offers; the loader takes other spellings too.
     definitions["DType"] = _offering([str(dtype) for dtype in TENSOR_DTYPES])

@@ -9,14 +9,14 @@ from aiesim.dtypes import DType
 from aiesim.errors import RefusedError
 from codegen.workload.model import Expr, Index, Ref, Tensor, Workload, children, walk
 from codegen.workload.printing import show
-from codegen.workload.scope import Scope
+from codegen.workload.scope import ExprScope
 from codegen.workload.spec import DefinitionSpec, InputSpec, WorkloadSpec
 
 MAX_DIMS = 32  # that one tensor and its value may involve
 
 
 @dataclass
-class Builder(Scope):
+class Builder(ExprScope):
     """Collects tensors, each after those that it uses.
 
     builder = Builder({"m": 64, "d": 256})

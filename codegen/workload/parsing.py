@@ -20,7 +20,7 @@ from aiesim.errors import RefusedError
 from aiesim.ops import OPS
 from codegen.workload.model import Affine, Apply, Expr, Index, Number, Reduce, Ref, Tensor, children
 from codegen.workload.printing import COMPARISON, LEVELS, show
-from codegen.workload.scope import Scope, call
+from codegen.workload.scope import ExprScope, call
 from codegen.workload.tokens import Token, Tokens
 
 T = TypeVar("T")
@@ -40,7 +40,7 @@ _F32_OVERFLOW = 2.0**128 - 2.0**103  # the least magnitude that rounds to infini
 _I32 = range(-(2**31), 2**31)
 
 
-def parse_value(text: str, scope: Scope, target: Tensor) -> Expr:
+def parse_value(text: str, scope: ExprScope, target: Tensor) -> Expr:
     """Parses the expression in `text`, as the value of `target`."""
     if len(text) > MAX_LENGTH:
         raise RefusedError(
@@ -51,7 +51,7 @@ def parse_value(text: str, scope: Scope, target: Tensor) -> Expr:
 
 
 class _Parser(Tokens):
-    def __init__(self, text: str, scope: Scope, target: Tensor) -> None:
+    def __init__(self, text: str, scope: ExprScope, target: Tensor) -> None:
         super().__init__(text)
         self.scope = scope
         self.kept = dict.fromkeys(target.dims, target.name)  # each dim, and what keeps it

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from aiesim.ops import OPS
 from codegen.workload.model import Affine, Apply, Expr, Index, Number, Reduce, Ref, factors, walk
-from codegen.workload.scope import Scope, softmax_of
+from codegen.workload.scope import ExprScope, softmax_of
 
 # How tightly each operator binds. The order is Python's.
 COMPARISON, PREFIX = 1, 5
@@ -18,7 +18,7 @@ LEVELS = {
 REDUCTIONS = {"add": "sum", "maximum": "max", "minimum": "min"}
 
 
-def show(expr: Expr, scope: Scope | None = None, kept: Collection[str] = ()) -> str:
+def show(expr: Expr, scope: ExprScope | None = None, kept: Collection[str] = ()) -> str:
     """Text that parses back to `expr`.
 
     Only with a scope, and the dims `kept` by the tensor that is defined, can it tell where a
@@ -40,7 +40,7 @@ def show_affine(subscript: Affine) -> str:
 
 @dataclass(frozen=True)
 class _Printer:
-    scope: Scope | None
+    scope: ExprScope | None
     kept: frozenset[str]
 
     def text(self, expr: Expr, at_least: int = 0) -> str:

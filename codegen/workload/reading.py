@@ -12,7 +12,7 @@ from codegen.mistakes import WorkloadError
 from codegen.workload.builder import Builder
 from codegen.workload.model import Expr, Ref, Tensor, walk
 from codegen.workload.parsing import parse_value
-from codegen.workload.scope import Scope
+from codegen.workload.scope import ExprScope
 from codegen.workload.spec import TensorSpec, WorkloadSpec
 from codegen.workload.tokens import NAME
 
@@ -24,7 +24,7 @@ def read_spec(spec: WorkloadSpec, sizes: Mapping[str, int] | None = None) -> Bui
     """Gives a builder that holds every tensor of `spec`, with `sizes` for its open dims."""
     places = _places(spec)
     declared = {name: _declared(entry, spec, places[name]) for _, name, entry in spec.entries()}
-    scope = Scope({**spec.dims, **(sizes or {})}, declared)
+    scope = ExprScope({**spec.dims, **(sizes or {})}, declared)
     values = {}
     for name, definition in (spec.temporaries | spec.outputs).items():
         with _placed((*places[name], "value")):

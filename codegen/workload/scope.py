@@ -44,7 +44,7 @@ def softmax_of(expr: Expr) -> tuple[Expr, tuple[str, ...]] | None:
 
 
 @dataclass
-class Scope:
+class ExprScope:
     """The dims and the tensors that an expression may name. A size of None is still open."""
 
     sizes: dict[str, int | None] = field(default_factory=dict)

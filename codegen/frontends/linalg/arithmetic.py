@@ -17,7 +17,7 @@ from aiesim.arrays import numpy_dtype
 from aiesim.dtypes import DType
 from aiesim.ops import OPS
 from codegen.frontends import idioms
-from codegen.frontends.linalg.tensors import LinalgTensors, Term, UnsupportedError, unfinished
+from codegen.frontends.linalg.tensors import LinalgTensors, LinalgTerm, UnsupportedError, unfinished
 from codegen.workload.model import Apply, Expr, Number, Ref, children
 from codegen.workload.scope import call
 
@@ -89,16 +89,16 @@ _FITS_IN = {
 }
 
 
-def constant(value: float, dtype: DType) -> Term:
+def constant(value: float, dtype: DType) -> LinalgTerm:
     """`value`, rounded or wrapped to `dtype`."""
     with np.errstate(all="ignore"):
         held = np.array(value).astype(numpy_dtype(DType.I32 if dtype is DType.I64 else dtype))
     if not dtype.is_float:
-        return Term(Number(int(held)), dtype, whole=dtype is DType.I64 and int(held) == value)
+        return LinalgTerm(Number(int(held)), dtype, whole=dtype is DType.I64 and int(held) == value)
     number = float(held)
     if math.isnan(number):
-        return Term(call("div", Number(0.0), Number(0.0)), dtype)
-    return Term(Number(number), dtype, whole=number.is_integer())
+        return LinalgTerm(call("div", Number(0.0), Number(0.0)), dtype)
+    return LinalgTerm(Number(number), dtype, whole=number.is_integer())
 
 
 def _larger_and_smaller(condition: Expr) -> tuple[Expr, Expr] | None:
@@ -111,7 +111,7 @@ def _larger_and_smaller(condition: Expr) -> tuple[Expr, Expr] | None:
     return None
 
 
-def _right_bits(name: str, args: Sequence[Term]) -> int:
+def _right_bits(name: str, args: Sequence[LinalgTerm]) -> int:
     right = min(arg.right_bits for arg in args)
     if name in _WRAP_LATER or name == "shli":
         return right
@@ -125,7 +125,7 @@ class Arithmetic:
     def __init__(self, tensors: LinalgTensors) -> None:
         self.tensors = tensors
 
-    def apply(self, name: str, args: Sequence[Term]) -> Term:
+    def apply(self, name: str, args: Sequence[LinalgTerm]) -> LinalgTerm:
         """Applies a function to terms. A narrow result stays in f32 or i32 until `rounded`."""
         if name not in FUNCTIONS:
             raise UnsupportedError(f"a design has no function for {name}")
@@ -134,7 +134,9 @@ class Arithmetic:
             raise UnsupportedError(f"{name} takes {arity} operands, not {len(args)}")
         dtype = args[0].dtype
         if dtype is DType.I64:
-            return Term(build(*self._operands(args)), dtype, right_bits=_right_bits(name, args))
+            return LinalgTerm(
+                build(*self._operands(args)), dtype, right_bits=_right_bits(name, args)
+            )
         if name == "div" and not dtype.is_float:
             raise UnsupportedError("a design has no integer division; shift instead")
         if name not in _WRAP_LATER:
@@ -142,9 +144,9 @@ class Arithmetic:
         expr = idioms.recognised(build(*self._operands(args)), is_narrow=dtype.bits == 16)
         keeps_whole = isinstance(expr, Apply) and expr.op in _KEEPS_WHOLE
         whole = name in _ROUNDS or (keeps_whole and all(arg.whole for arg in args))
-        return Term(expr, dtype, whole)
+        return LinalgTerm(expr, dtype, whole)
 
-    def centred(self, operand: Term, zero_point: Term) -> Term:
+    def centred(self, operand: LinalgTerm, zero_point: LinalgTerm) -> LinalgTerm:
         """Gives a quantised operand less its zero point: in the quicker i16 if that holds it."""
         if idioms.is_number(zero_point.expr, 0):
             return operand
@@ -154,7 +156,7 @@ class Arithmetic:
             return replace(difference, expr=self.tensors.convert(difference.expr, DType.I16))
         return difference
 
-    def compare(self, predicate: str, x: Term, y: Term) -> Term:
+    def compare(self, predicate: str, x: LinalgTerm, y: LinalgTerm) -> LinalgTerm:
         """Applies a predicate. An unordered one is true where its opposite is not."""
         kind, relation = predicate[:-2], predicate[-2:]
         kinds = ("o", "u") if x.dtype.is_float else ("", "s")
@@ -163,17 +165,17 @@ class Arithmetic:
         sides = [self._signed(self._wrapped(side)) for side in (x, y)]
         if kind == "u" and relation in _OPPOSITES:
             opposite = call(_RELATIONS[_OPPOSITES[relation]], *sides)
-            return Term(call("equal", opposite, Number(0)), DType.I32)
-        return Term(call(_RELATIONS[relation], *sides), DType.I32)
+            return LinalgTerm(call("equal", opposite, Number(0)), DType.I32)
+        return LinalgTerm(call(_RELATIONS[relation], *sides), DType.I32)
 
-    def select(self, condition: Term, if_so: Term, otherwise: Term) -> Term:
+    def select(self, condition: LinalgTerm, if_so: LinalgTerm, otherwise: LinalgTerm) -> LinalgTerm:
         choices = [self._signed(self._wrapped(choice)) for choice in (if_so, otherwise)]
         compared = _larger_and_smaller(condition.expr)
         expr = idioms.selection(*compared, choices[0], choices[1]) if compared else None
         expr = expr or call("where", condition.expr, *choices)
-        return Term(expr, if_so.dtype, if_so.whole and otherwise.whole)
+        return LinalgTerm(expr, if_so.dtype, if_so.whole and otherwise.whole)
 
-    def cast(self, term: Term, dtype: DType, unsigned: bool = False) -> Term:
+    def cast(self, term: LinalgTerm, dtype: DType, unsigned: bool = False) -> LinalgTerm:
         if term.dtype is dtype:
             return term
         if term.dtype is DType.I64 and dtype.is_float and term.whole:
@@ -190,9 +192,9 @@ class Arithmetic:
         if term.dtype.is_float and not dtype.is_float and not term.whole:
             (x,) = self._operands([self.shared(term)])
             expr = idioms.truncated(x)
-        return self.rounded(Term(expr, dtype, whole=term.whole or not term.dtype.is_float))
+        return self.rounded(LinalgTerm(expr, dtype, whole=term.whole or not term.dtype.is_float))
 
-    def rounded(self, term: Term) -> Term:
+    def rounded(self, term: LinalgTerm) -> LinalgTerm:
         """Gives the term with no more range or precision than its type has."""
         held = self.tensors.type_of(term.expr)
         fits = term.dtype in (held, DType.F32, DType.I64, *_FITS_IN.get(held, ()))
@@ -201,14 +203,14 @@ class Arithmetic:
             return term
         return replace(term, expr=self.tensors.convert(term.expr, term.dtype))
 
-    def shared(self, term: Term) -> Term:
+    def shared(self, term: LinalgTerm) -> LinalgTerm:
         """Gives the term as a temporary, so that several uses compute it once."""
         is_plain = not (self.tensors.dims_of(term.expr) and children(term.expr))
         if is_plain or unfinished(term.expr) or _larger_and_smaller(term.expr):
             return term
         return replace(term, expr=self.tensors.convert(term.expr, self.tensors.type_of(term.expr)))
 
-    def _operands(self, args: Sequence[Term]) -> list[Expr]:
+    def _operands(self, args: Sequence[LinalgTerm]) -> list[Expr]:
         exprs = [self._signed(arg) for arg in args]
         if args[0].dtype.is_float and not any(self.tensors.type_of(e).is_float for e in exprs):
             # These are integers that the file made floats. One float makes the step a float's.
@@ -216,12 +218,12 @@ class Arithmetic:
             exprs[at] = call("mul", exprs[at], Number(1.0))
         return exprs
 
-    def _wrapped(self, term: Term) -> Term:
+    def _wrapped(self, term: LinalgTerm) -> LinalgTerm:
         if term.dtype is DType.I64 and not term.whole:
             raise UnsupportedError(_ABOUT_I64)
         return term if term.dtype.is_float else self.rounded(term)
 
-    def _signed(self, term: Term) -> Expr:
+    def _signed(self, term: LinalgTerm) -> Expr:
         if not isinstance(term.expr, Ref):
             return term.expr
         tensor = self.tensors.stored[term.expr.name]
@@ -229,7 +231,7 @@ class Arithmetic:
         is_other_sign = (tensor.dtype, term.dtype) == (DType.U8, DType.I8)
         return self.tensors.convert(term.expr, DType.I8) if is_other_sign else term.expr
 
-    def _unsigned(self, term: Term) -> Expr:
+    def _unsigned(self, term: LinalgTerm) -> Expr:
         """An i8 argument that is first read this way becomes a u8 input."""
         bits = term.dtype.bits
         if isinstance(term.expr, Number) and bits < DType.I32.bits:

@@ -39,7 +39,13 @@ from codegen.frontends.linalg.syntax import (
     option,
     word,
 )
-from codegen.frontends.linalg.tensors import Dim, LinalgTensors, LinalgValue, Term, UnsupportedError
+from codegen.frontends.linalg.tensors import (
+    Dim,
+    LinalgTensors,
+    LinalgTerm,
+    LinalgValue,
+    UnsupportedError,
+)
 from codegen.workload.model import Expr, tree_size
 from codegen.workload.scope import call
 
@@ -134,7 +140,7 @@ class Interpreter:
             position = dict(enumerate(self.positions)).get(number_option(op, "dim"))
             if position is None:
                 raise UnsupportedError("it must name a loop around it whose axis is not collapsed")
-            return [LinalgValue((), Term(position, DType.I32))]
+            return [LinalgValue((), LinalgTerm(position, DType.I32))]
         op.verify(verify_nested_ops=False)
         if isinstance(op, arith.ConstantOp):
             return [constant_op(self.tensors, op)]
@@ -187,7 +193,7 @@ class Interpreter:
         self.depth -= 1
         return _counted(results, op)
 
-    def scalar(self, op: Operation, terms: list[Term]) -> Term:
+    def scalar(self, op: Operation, terms: list[LinalgTerm]) -> LinalgTerm:
         name = op.name.partition(".")[2]
         on_conditions = is_condition(op.operands[-1].type)
         if isinstance(op, CastOp):
@@ -198,7 +204,7 @@ class Interpreter:
                 term, unsigned = term if unsigned else self.math.apply("negf", terms), False
             return self.math.cast(term, scalar_dtype_of(op.results[0].type), unsigned)
         if on_conditions and name in LOGIC:
-            return Term(call(LOGIC[name], *(term.expr for term in terms)), DType.I32)
+            return LinalgTerm(call(LOGIC[name], *(term.expr for term in terms)), DType.I32)
         if on_conditions and name != "select":
             raise UnsupportedError("an i1 may only be cast, selected by, or joined by and, or, xor")
         if name == "select":
@@ -229,7 +235,7 @@ class Interpreter:
             for at, operand in enumerate(operands)
         ]
 
-        def body(terms: list[Term], positions: list[Expr | None]) -> list[Term]:
+        def body(terms: list[LinalgTerm], positions: list[Expr | None]) -> list[LinalgTerm]:
             if not (has_body and op.regions):
                 return [self.named(op, name, terms[:-1], terms[-1])]
             block, self.positions = _only_block(op), positions
@@ -245,7 +251,9 @@ class Interpreter:
 
         return run_nest(self.math, nest, operands, outs, body)
 
-    def named(self, op: StructuredOp, name: str, ins: list[Term], out: Term) -> Term:
+    def named(
+        self, op: StructuredOp, name: str, ins: list[LinalgTerm], out: LinalgTerm
+    ) -> LinalgTerm:
         """Gives the body that a named op stands for."""
         if name == "select" and len(ins) == 3:
             return self.math.select(*ins)

@@ -21,8 +21,8 @@ from codegen.frontends.linalg.tensors import (
     UNDEFINED,
     Dim,
     LinalgTensors,
+    LinalgTerm,
     LinalgValue,
-    Term,
     UnsupportedError,
 )
 from codegen.workload.model import Apply, Number
@@ -117,7 +117,7 @@ def constant_op(tensors: LinalgTensors, op: arith.ConstantOp) -> Meaning:
         raise UnsupportedError("an i64 constant must fit an i32")
     held = DType.U8 if is_condition(op.result.type) else DType.I32 if dtype is DType.I64 else dtype
     stored = tensors.constant(elements.reshape(shape), axes, held)
-    return LinalgValue(stored.axes, Term(stored.term.expr, dtype, whole=dtype is DType.I64))
+    return LinalgValue(stored.axes, LinalgTerm(stored.term.expr, dtype, whole=dtype is DType.I64))
 
 
 def argument(tensors: LinalgTensors, name: str, type_: Attribute) -> LinalgValue:
@@ -125,7 +125,9 @@ def argument(tensors: LinalgTensors, name: str, type_: Attribute) -> LinalgValue
     if not is_condition(type_):
         return tensors.argument(name, new_axes(type_), dtype_of(type_))
     mask = tensors.argument(name, new_axes(type_), DType.U8)
-    return LinalgValue(mask.axes, Term(call("not_equal", mask.term.expr, Number(0)), DType.I32))
+    return LinalgValue(
+        mask.axes, LinalgTerm(call("not_equal", mask.term.expr, Number(0)), DType.I32)
+    )
 
 
 def _truth(value: Any, type_: Attribute) -> Any:
@@ -192,8 +194,8 @@ def element_type(type_: Attribute) -> Attribute:
     return type_.element_type if isinstance(type_, builtin.TensorType) else type_
 
 
-def undefined(dtype: DType) -> Term:
-    return Term(Apply(UNDEFINED, ()), dtype)
+def undefined(dtype: DType) -> LinalgTerm:
+    return LinalgTerm(Apply(UNDEFINED, ()), dtype)
 
 
 def as_values(meanings: Sequence[Meaning]) -> list[LinalgValue]:

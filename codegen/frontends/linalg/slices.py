@@ -9,8 +9,8 @@ from functools import reduce
 from codegen.frontends.linalg.tensors import (
     Dim,
     LinalgTensors,
+    LinalgTerm,
     LinalgValue,
-    Term,
     UnsupportedError,
     kept_apart,
 )
@@ -61,7 +61,7 @@ def concatenated(tensors: LinalgTensors, pieces: Sequence[LinalgValue], at: int)
         start += _size(own)
     dtype = pieces[0].term.dtype
     total = reduce(lambda x, y: call("add", x, y), terms)
-    return LinalgValue(axes, Term(tensors.define(total, dtype, axes), dtype))
+    return LinalgValue(axes, LinalgTerm(tensors.define(total, dtype, axes), dtype))
 
 
 def _beside(
@@ -84,7 +84,7 @@ def _size(axis: Dim) -> int:
     return axis.root.size
 
 
-def _read(tensors: LinalgTensors, term: Term, positions: Mapping[Dim, Affine]) -> Expr:
+def _read(tensors: LinalgTensors, term: LinalgTerm, positions: Mapping[Dim, Affine]) -> Expr:
     expr = term.expr
     if isinstance(expr, Number) or not any(dim in positions for dim in tensors.dims_of(expr)):
         return expr

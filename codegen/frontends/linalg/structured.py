@@ -16,8 +16,8 @@ from codegen.frontends.linalg.tensors import (
     UNSUPPORTED_REDUCTION,
     Dim,
     LinalgTensors,
+    LinalgTerm,
     LinalgValue,
-    Term,
     UnsupportedError,
     kept_apart,
 )
@@ -26,7 +26,7 @@ from codegen.workload.scope import call, softmax
 
 # From an element of each operand, and the position along each loop, to one of each result. A loop
 # over a collapsed axis has no position.
-NestBody = Callable[[list[Term], list[Expr | None]], list[Term]]
+NestBody = Callable[[list[LinalgTerm], list[Expr | None]], list[LinalgTerm]]
 
 _COMBINERS: tuple[Combiner, ...] = ("add", "maximum", "minimum")
 
@@ -51,7 +51,7 @@ def softmax_along(tensors: LinalgTensors, x: LinalgValue, at: int) -> LinalgValu
     over = x.axes[at].parts or (x.axes[at],)
     expr = softmax(tensors.spread(x.term.expr, over), [tensors.key(dim) for dim in over])
     dims = [part for axis in x.axes for part in axis.parts or (axis,)]
-    return LinalgValue(x.axes, Term(tensors.define(expr, x.term.dtype, dims), x.term.dtype))
+    return LinalgValue(x.axes, LinalgTerm(tensors.define(expr, x.term.dtype, dims), x.term.dtype))
 
 
 def _run(
@@ -60,7 +60,7 @@ def _run(
     loops: Sequence[Dim],
     operands: Sequence[LinalgValue],
     outs: int,
-    body: Callable[[list[Term]], list[Term]],
+    body: Callable[[list[LinalgTerm]], list[LinalgTerm]],
 ) -> list[LinalgValue]:
     tensors = math.tensors
     # What is computed goes first, so that where something must be copied, it is an input.
@@ -86,7 +86,7 @@ def _run(
 
 def _line_up(
     tensors: LinalgTensors, operand: LinalgValue, indexing: Indexing, loops: Sequence[Dim]
-) -> Term:
+) -> LinalgTerm:
     varying = tensors.dims_of(operand.term.expr)
     pairs = [
         (axis, axis.root in varying, at) for axis, at in zip(operand.axes, indexing, strict=True)
@@ -102,7 +102,7 @@ def _line_up(
     return operand.term
 
 
-def _stored_broadcast(tensors: LinalgTensors, term: Term, axes: Sequence[Dim]) -> Term:
+def _stored_broadcast(tensors: LinalgTensors, term: LinalgTerm, axes: Sequence[Dim]) -> LinalgTerm:
     """A broadcast operand stays a tensor, and `passes.fold_broadcast` decides if it is stored."""
     varying = tensors.dims_of(term.expr)
     if not varying or all(axis.root in varying or axis.root.size == 1 for axis in axes):
@@ -111,8 +111,12 @@ def _stored_broadcast(tensors: LinalgTensors, term: Term, axes: Sequence[Dim]) -
 
 
 def _reduced(
-    tensors: LinalgTensors, start: Term, step: Term, dims: Sequence[Dim], over: list[Dim]
-) -> Term:
+    tensors: LinalgTensors,
+    start: LinalgTerm,
+    step: LinalgTerm,
+    dims: Sequence[Dim],
+    over: list[Dim],
+) -> LinalgTerm:
     """Gives the result of taking `step` from `start`, for every index of `over`.
 
     A step that is no reduction of a design is refused only if its result is used: torch-mlir
@@ -128,7 +132,7 @@ def _reduced(
     least, most = (-inf, inf) if start.dtype.is_float else start.dtype.limits
     if not idioms.is_number(start.expr, {"add": 0, "maximum": least, "minimum": most}[op]):
         total = call(op, total, start.expr)
-    return Term(tensors.define(total, start.dtype, dims), start.dtype)
+    return LinalgTerm(tensors.define(total, start.dtype, dims), start.dtype)
 
 
 def _name_roles(nest: LinalgNest, loops: Sequence[Dim]) -> None:

@@ -78,7 +78,7 @@ def kept_apart(dims: Iterable[Dim]) -> tuple[Dim, ...]:
 
 
 @dataclass(frozen=True)
-class Term:
+class LinalgTerm:
     """One element of a value. `dtype` is its type in the file; `expr` may be held in another."""
 
     expr: Expr
@@ -92,7 +92,7 @@ class LinalgValue:
     """A tensor, or with no axes a scalar. It is constant along axes that its term lacks."""
 
     axes: tuple[Dim, ...]
-    term: Term
+    term: LinalgTerm
 
 
 @dataclass
@@ -139,7 +139,7 @@ class LinalgTensors:
         self.stored[name] = StoredTensor(
             dims, dtype, self.line, name, sign_known=dtype is not DType.I8
         )
-        return LinalgValue(dims, Term(Ref(name), dtype))
+        return LinalgValue(dims, LinalgTerm(Ref(name), dtype))
 
     def convert(self, expr: Expr, dtype: DType) -> Ref:
         """Gives the one temporary that holds an elementwise expression as a `dtype`."""

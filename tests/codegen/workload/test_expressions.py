@@ -8,11 +8,11 @@ from aiesim.ops import OPS
 from codegen.workload import parsing, printing
 from codegen.workload.model import Affine, Apply, Index, Number, Reduce, Ref, Tensor, walk
 from codegen.workload.parsing import MAX_DEPTH, MAX_LENGTH
-from codegen.workload.scope import Scope
+from codegen.workload.scope import ExprScope
 
 DIMS = {"A": "mk", "B": "kn", "bias": "n", "X": "mn", "relu": "", "lambda": "", "mean": ""}
 DIMS |= dict.fromkeys("abcdx", "")
-SCOPE = Scope(
+SCOPE = ExprScope(
     dict.fromkeys("mnkr", 4),
     {name: Tensor(name, tuple(dims), DType.BF16) for name, dims in DIMS.items()},
 )
@@ -92,7 +92,7 @@ def test_subscripts_and_positions():
 
 def test_a_tensor_called_inf_stays_a_tensor():
     assert parse_value("-inf") == Number(-math.inf)
-    scope = Scope({}, {"inf": Tensor("inf", (), DType.F32)})
+    scope = ExprScope({}, {"inf": Tensor("inf", (), DType.F32)})
     assert parse_value("-inf", "", scope) == Apply("neg", (Ref("inf"),))
 
 

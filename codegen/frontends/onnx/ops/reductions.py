@@ -15,20 +15,20 @@ from codegen.frontends.onnx.ops.elementwise import I32, applied, floats
 from codegen.frontends.onnx.tensors import OnnxTensors, f32_number, has_product, is_float
 from codegen.frontends.onnx.values import AxisDims, NotOnArray, OnnxValue, joined
 from codegen.workload.model import Apply, Expr, Number, Reduce, factors, product
-from codegen.workload.scope import Scope, call
+from codegen.workload.scope import ExprScope, call
 
-Reducer = Callable[[Scope, Expr, AxisDims], Expr]
+Reducer = Callable[[ExprScope, Expr, AxisDims], Expr]
 
 
-def _sum(scope: Scope, x: Expr, over: AxisDims) -> Expr:
+def _sum(scope: ExprScope, x: Expr, over: AxisDims) -> Expr:
     return scope.reduce("add", x, over)
 
 
-def _mean(scope: Scope, x: Expr, over: AxisDims) -> Expr:
+def _mean(scope: ExprScope, x: Expr, over: AxisDims) -> Expr:
     return scope.mean(x, over)
 
 
-def _largest(scope: Scope, x: Expr, over: AxisDims) -> Expr:
+def _largest(scope: ExprScope, x: Expr, over: AxisDims) -> Expr:
     return scope.reduce("maximum", x, over)
 
 
