@@ -22,7 +22,8 @@ from aiesim.jit import ENTRIES, Entry
 from aiesim.jit.host import cpu_features, target_machine
 
 _ROOT = Path(__file__).parents[2]
-_IMPORT = re.compile(r"^from (aiesim[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+_COMPILER = "aiesim.jit.compiler"
+_IMPORT = re.compile(r"\nfrom (aiesim[\w.]*) import (\([^)]*|.*)")
 _CHECKSUM_BYTES = 32
 
 _addresses: dict[str, int] = {}
@@ -59,7 +60,7 @@ def _compile(unit: Iterable[Entry[...]]) -> bytes:
     environment["PYTHONPATH"] = os.pathsep.join([str(_ROOT), *sys.path])
     # Numba would optimize each function again with every caller. The compiler does it once.
     environment["NUMBA_OPT"] = "0"
-    command = [sys.executable, "-P", "-m", "aiesim.jit.compiler", *(each.name for each in unit)]
+    command = [sys.executable, "-P", "-m", _COMPILER, *(each.name for each in unit)]
     done = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True)
     if done.returncode:
         raise RuntimeError(
@@ -102,27 +103,38 @@ def _write(name: str, code: bytes) -> None:
 
 def _file_name(unit: Sequence[Entry[...]]) -> str:
     """Names the code by all that decides it, so that a stale file is never found."""
-    sources = [Path(each.function.__code__.co_filename) for each in unit]
-    texts = _with_imports([*sources, Path(__file__).with_name("compiler.py")])
+    texts = _with_imports([_COMPILER, *(each.function.__module__ for each in unit)])
     host = llvm.get_process_triple(), llvm.get_host_cpu_name(), cpu_features()
     key = "\0".join([*host, *(each.name for each in unit), *texts])
     return f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.bin"
 
 
-def _with_imports(pending: list[Path]) -> Iterable[str]:
-    """Reads some files, and every module of aiesim that they import, directly or not."""
-    texts: dict[Path, str] = {}
+def _with_imports(pending: list[str]) -> Iterable[str]:
+    """Reads some modules, and every one of aiesim's that they import, directly or not."""
+    texts: dict[str, str] = {}
     while pending:
-        path = pending.pop()
-        if path in texts or not path.is_file():
+        if (module := pending.pop()) in texts:
             continue
-        texts[path] = path.read_text(encoding="utf-8")
-        for module, names in _IMPORT.findall(texts[path]):
-            folder = _ROOT.joinpath(*module.split("."))
-            pending += folder.with_suffix(".py"), folder / "__init__.py"
-            if folder.is_dir():
-                pending.extend(folder / f"{name}.py" for name in re.findall(r"\w+", names))
+        texts[module] = _source(module)
+        for imported, names in _IMPORT.findall(f"\n{texts[module]}"):
+            pending.append(imported)
+            if _is_package(imported):
+                pending += (f"{imported}.{name}" for name in re.findall(r"\w+", names))
     return texts.values()
+
+
+def _source(module: str) -> str:
+    """Gives nothing for a name that a package defines, and that is no module."""
+    stem = module.replace(".", "/") + "/__init__" * _is_package(module)
+    try:
+        return (_ROOT / f"{stem}.py").read_text(encoding="utf-8")
+    except FileNotFoundError:
+        return ""
+
+
+@cache
+def _is_package(module: str) -> bool:
+    return (_ROOT / module.replace(".", "/")).is_dir()
 
 
 @cache
