@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -32,13 +32,18 @@ class Expectation:
             if value is not None and not self.arrays:
                 raise RefusedError(f"--{name} is a tolerance for --expect, which is not given")
 
-    def check(self, outputs: Mapping[str, Array], foreign: bool = False) -> Check | None:
-        """A `foreign` program's types give neither the shapes of its tensors nor their signs."""
-        checks = []
-        for name, given in self.arrays.items():
+    def require_among(self, outputs: Collection[str]) -> None:
+        """Refuses a name that is no output's, which is best done before a long run."""
+        for name in self.arrays:
             if name not in outputs:
                 known = ", ".join(outputs) or "none"
                 raise RefusedError(f"--expect {name}: there is no such output; the run has {known}")
+
+    def check(self, outputs: Mapping[str, Array], foreign: bool = False) -> Check | None:
+        """A `foreign` program's types give neither the shapes of its tensors nor their signs."""
+        self.require_among(outputs)
+        checks = []
+        for name, given in self.arrays.items():
             got, want = outputs[name], real_numbers(f"--expect {name}", given)
             if foreign and got.size == want.size and 1 in (got.ndim, want.ndim):
                 got = got.reshape(want.shape)

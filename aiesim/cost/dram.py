@@ -34,7 +34,7 @@ _READ_BUS, _WRITE_BUS, _MEMORY, _OPENER, _LOAD, _FIRST_PORT = range(6)
 STATE_FIELDS = _FIRST_PORT + MAX_COLUMNS * 2 * (1 + MAX_CHANNELS)
 
 
-class Footprint(NamedTuple):
+class DramFootprint(NamedTuple):
     """What an address pattern asks of DRAM, for each byte that it moves."""
 
     lines: float
@@ -141,7 +141,7 @@ def steady_cycles(traffic: Iterable[tuple[tuple[int, ...], float]]) -> float:
 @lru_cache(maxsize=4096)
 def footprint(
     offset: int, run: int, outer: tuple[tuple[int, int], ...], sizes: tuple[int, int, int]
-) -> Footprint:
+) -> DramFootprint:
     """Measures runs of `run` bytes, repeated by the `outer` (size, stride), innermost first."""
     line, request, page = sizes
     runs = prod(size for size, _ in outer)
@@ -161,7 +161,7 @@ def footprint(
         elif stride:
             pieces *= size
     pages = pieces * max(1, extent / page)
-    return Footprint(
+    return DramFootprint(
         lines / run, -(-run // request) / run, switches / runs / run, pages / runs / run
     )
 

@@ -66,10 +66,10 @@ def _undelivered(lowered: LoweredStage) -> Iterator[str]:
     actors = lowered.machine.actors
     for index in range(1, lowered.first_core):
         receiver = actors[index]
-        if (receiver.feeder != t.NONE or receiver.backlog) and receiver.awaited != t.NONE:
+        if (receiver.waiting_sender != t.NONE or receiver.backlog) and receiver.awaited != t.NONE:
             left = f"the switches held {receiver.backlog} words"
-            if receiver.feeder != t.NONE:
-                left = f"{party(lowered, receiver.feeder)} had more to send"
+            if receiver.waiting_sender != t.NONE:
+                left = f"{party(lowered, receiver.waiting_sender)} had more to send"
             yield (
                 f"data was left undelivered: when the host finished, {left}, and "
                 f"{party(lowered, index)} was waiting for {lowered.locks.names[receiver.awaited]}"

@@ -52,8 +52,8 @@ def _reset_channel(lowered: LoweredStage, channel: t.Actor) -> None:
         for at in range(task.first_descriptor, task.stop_descriptor):
             machine.descriptors[at].owed = 0
     for index in range(1, machine.first_core):
-        if machine.actors[index].feeder == channel.index:
-            machine.actors[index].feeder = t.NONE
+        if machine.actors[index].waiting_sender == channel.index:
+            machine.actors[index].waiting_sender = t.NONE
     machine.locks[machine.uses[channel.dequeue].lock].value = 0
     machine.locks[machine.uses[channel.room].lock].value += len(queued)
     channel.dequeued, channel.position, channel.state = channel.enqueued, 0, t.DEQUEUING

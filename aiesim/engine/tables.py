@@ -75,7 +75,7 @@ class Actor(Row):
     arrival: int  # the cycle at which the last of the backlog arrives
     path: int  # the datapath's descriptor of the ring that holds the backlog
     unready: int  # the receivers that a sender waits for
-    feeder: int  # the sender that waits for a receiver
+    waiting_sender: int  # the sender that waits for a receiver
     last_sender: int  # of a packet to a receiver, and its epoch then
     last_sender_epoch: int
     contender: int  # a sender whose packet came after another's only by luck

@@ -82,7 +82,9 @@ def _wait(lowered: LoweredStage, index: int) -> tuple[str, list[int]]:
         return f"{who} keeps running", []
     progress = f"after {actor.position:,} of {machine.descriptors[actor.descriptor].words:,} words"
     if actor.sends:
-        others = [i for i in range(1, lowered.first_core) if machine.actors[i].feeder == index]
+        others = [
+            i for i in range(1, lowered.first_core) if machine.actors[i].waiting_sender == index
+        ]
         need = "to take its data"
     else:
         flows = (flow for flow in lowered.stage.flows if channel in flow.destinations)

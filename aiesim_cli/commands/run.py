@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from aiesim.simulation import Result
     from codegen.design.model import Design
 
+_WRITTEN = "output", "inout"
+
 
 class Engine(StrEnum):
     COMPILED = "compiled"
@@ -97,7 +99,8 @@ def run(
         raise RefusedError("--expect checks values, and --timing-only computes none; give one")
     arrays = options.arrays("--input", inputs)
     expected = Expectation(options.arrays("--expect", expect), rtol, atol)
-    read = [path, *(item.partition("=")[2].strip() for item in (*(inputs or ()), *(expect or ())))]
+    named = (*(inputs or ()), *(expect or ()), *(arguments or ()))
+    read = [path, *(item.partition("=")[2].strip() for item in named)]
     saving = nullcontext() if out is None else replacing_last_run(out, read)
     how: dict[str, Any] = {
         "timing_only": timing_only,
@@ -124,9 +127,11 @@ def run(
                 "arguments": options.arguments(arguments),
             }
             program = sources.open_program(path, text, settings, device, shapes, **given)
+            expected.require_among([t.name for t in program.tensors if t.kind in _WRITTEN])
             result = _run_program(program, design_beside(path, text), arrays, expected, how)
         else:
             design = sources.open_design(path, settings, device, shapes)
+            expected.require_among(design.spec.outputs)
             program, result = _run_design(design, arrays, how)
             result = _checked(result, expected.check(result.outputs), result.report.check)
             computed = design.spec.temporaries | design.spec.outputs

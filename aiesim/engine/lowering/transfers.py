@@ -126,7 +126,7 @@ class Transfers:
             room=room,
             token=self._locks.count(tokens, self._locks.reason(TOKEN)),
             task=t.NONE,
-            feeder=t.NONE,
+            waiting_sender=t.NONE,
         )
 
     def _add_flow(self, flow: Flow, ports: dict[Link, int]) -> int:

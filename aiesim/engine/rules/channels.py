@@ -81,9 +81,9 @@ def _receive(machine: Machine, receiver: Actor) -> int:
     """Takes the words that wait in the switches, or else waits for a sender."""
     receiver.state = READY
     until = drain(machine, receiver) if receiver.backlog else BLOCKED
-    if receiver.feeder != NONE:
-        sender = machine.actors[receiver.feeder]
-        receiver.feeder = NONE
+    if receiver.waiting_sender != NONE:
+        sender = machine.actors[receiver.waiting_sender]
+        receiver.waiting_sender = NONE
         sender.unready -= 1
         # So few words may reach this receiver even while another holds the stream up.
         few = machine.descriptors[receiver.descriptor].words <= machine.most_held

@@ -56,7 +56,7 @@ def begin_segment(machine: Machine, sender: Actor) -> int:
                 start = ready
                 sender.waker = receiver.index
         else:
-            receiver.feeder = sender.index
+            receiver.waiting_sender = sender.index
             sender.unready += 1
         unused = machine.receivers[at].holds - receiver.backlog
         spare = unused if unused < spare else spare
@@ -85,7 +85,7 @@ def begin_segment(machine: Machine, sender: Actor) -> int:
         receiver = machine.actors[machine.receivers[at].actor]
         if machine.with_values and source.header_words:
             note_packet(machine, sender, receiver)
-        receiver.feeder = NONE
+        receiver.waiting_sender = NONE
         if not sender.parks:
             lag = machine.receivers[at].latency
             receiver.waker = sender.index

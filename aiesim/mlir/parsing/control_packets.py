@@ -15,7 +15,7 @@ from aiesim.device.model import Tile
 from aiesim.mlir.parsing.addresses import buffer_at
 from aiesim.mlir.parsing.device import Configuration
 from aiesim.mlir.parsing.nodes import OpNode
-from aiesim.mlir.parsing.registers import Registers
+from aiesim.mlir.parsing.registers import RegisterWrites
 from aiesim.mlir.register_map import WORD
 from aiesim.program.fabric import Descriptor, Task
 from aiesim.program.model import HostOp
@@ -27,7 +27,7 @@ _NOTE = "control packets are timed as the host's own writes, and their answers a
 
 class ControlPackets:
     def __init__(
-        self, configuration: Configuration, registers: Registers, taken: dict[Tile, set[int]]
+        self, configuration: Configuration, registers: RegisterWrites, taken: dict[Tile, set[int]]
     ) -> None:
         self.stage = configuration.builder
         self.setting = configuration.setting

@@ -19,7 +19,7 @@ _ANY_CHANNEL = -1
 
 
 @dataclass
-class Fifo:
+class ObjectFifo:
     op: OpNode
     name: str
     producer: Tile
@@ -44,14 +44,14 @@ class Fifo:
 @dataclass(frozen=True)
 class FifoLink:
     op: OpNode
-    ins: list[Fifo]
-    outs: list[Fifo]
+    ins: list[ObjectFifo]
+    outs: list[ObjectFifo]
     tile: Tile
     offsets: list[int]  # where each part of a join or a split starts
 
 
-def read_fifos(ops: list[OpNode]) -> tuple[list[Fifo], list[FifoLink]]:
-    fifos: dict[str, Fifo] = {}
+def read_fifos(ops: list[OpNode]) -> tuple[list[ObjectFifo], list[FifoLink]]:
+    fifos: dict[str, ObjectFifo] = {}
     for op in ops:
         if op.name == "aie.objectfifo":
             declare(op, fifos, _fifo(op))
@@ -62,7 +62,7 @@ def read_fifos(ops: list[OpNode]) -> tuple[list[Fifo], list[FifoLink]]:
     return list(fifos.values()), links
 
 
-def _fifo(op: OpNode) -> Fifo:
+def _fifo(op: OpNode) -> ObjectFifo:
     producer, consumers = op.get("producer", Tile), op.items("consumers", Tile)
     if not consumers or len(set(consumers)) != len(consumers):
         raise op.error("needs at least one consumer, and each on a tile of its own")
@@ -80,7 +80,7 @@ def _fifo(op: OpNode) -> Fifo:
     from_stream = [_from_stream(op, dims) for dims in op.items("from_stream", list)]
     transforms = bool(to_stream or any(from_stream) or "repeat_count" in op.fields)
     shared_by = op.get("via_shared_mem", int, None)
-    return Fifo(
+    return ObjectFifo(
         op,
         op.get("sym_name", str),
         producer,
@@ -117,7 +117,7 @@ def _channels(op: OpNode, producer: Tile, consumers: list[Tile]) -> list[Channel
     return [source, *(Channel(tile, "S2MM", n) for tile, n in zip(consumers, numbers, strict=True))]
 
 
-def _link(op: OpNode, fifos: dict[str, Fifo]) -> FifoLink:
+def _link(op: OpNode, fifos: dict[str, ObjectFifo]) -> FifoLink:
     ins, outs = (
         [look_up(op, name, fifos, "object FIFO") for name in op.items(key, str)]
         for key in ("ins", "outs")

@@ -12,7 +12,7 @@ from aiesim.mlir.parsing.device import Configuration
 from aiesim.mlir.parsing.flows import TRACE_NOTE
 from aiesim.mlir.parsing.host_tasks import HostTasks
 from aiesim.mlir.parsing.nodes import OpNode
-from aiesim.mlir.parsing.registers import REGISTER_OPS, Registers
+from aiesim.mlir.parsing.registers import REGISTER_OPS, RegisterWrites
 from aiesim.mlir.parsing.stage import LockName, look_up, read_channel
 from aiesim.mlir.register_map import WORD
 from aiesim.program.code import BufferRef, Call, Store, walk
@@ -26,7 +26,7 @@ class LoadedDevice:
     def __init__(self, configuration: Configuration, arguments: list[object]) -> None:
         self.configuration = configuration
         self._stage = stage = configuration.builder
-        self._registers = Registers(configuration, arguments)
+        self._registers = RegisterWrites(configuration, arguments)
         self._tasks = tasks = HostTasks(stage, self._registers.descriptors)
         self._control = ControlPackets(configuration, self._registers, tasks.taken)
         self._early_tokens: Counter[Channel] = Counter()  # of control packets, which take no time

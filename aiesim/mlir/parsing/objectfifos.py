@@ -14,7 +14,7 @@ from aiesim.device.model import Tile
 from aiesim.mlir.parsing.addresses import spill
 from aiesim.mlir.parsing.cursors import ACQUIRE, End, Ends, Port
 from aiesim.mlir.parsing.descriptors import as_compiled, padded_with
-from aiesim.mlir.parsing.fifo_model import Fifo, FifoLink, read_fifos
+from aiesim.mlir.parsing.fifo_model import FifoLink, ObjectFifo, read_fifos
 from aiesim.mlir.parsing.nodes import OpNode
 from aiesim.mlir.parsing.stage import (
     UNASSIGNED,
@@ -95,7 +95,7 @@ class _Lowering:
                 parts = ring.parts[index : index + 1] if len(fifos) > 1 else ring.parts
                 self.linked[port] = replace(ring, parts=parts)
 
-    def share(self, fifo: Fifo) -> bool:
+    def share(self, fifo: ObjectFifo) -> bool:
         """Gives neighbouring cores one ring, if the FIFO needs nothing that only a DMA does."""
         device, producer, consumer = self.stage.device, fifo.producer, fifo.consumers[0]
         on_cores = device.kind(producer) == device.kind(consumer) == "core"
@@ -113,7 +113,7 @@ class _Lowering:
         self._give_to_core(fifo, "Consume", consumer, ring)
         return True
 
-    def connect(self, fifos: list[Fifo]) -> None:
+    def connect(self, fifos: list[ObjectFifo]) -> None:
         """Channels go to those that ask for one by number, then to the others in order.
 
         Only a mem tile's first channels reach its neighbours, so rings that spill come early.
@@ -141,7 +141,7 @@ class _Lowering:
             for end, channel, dims in zip(fifo.channels, ends, patterns, strict=True):
                 self._serve(fifo, channel, rings[fifo.name, end], dims)
 
-    def _ring_of(self, fifo: Fifo, end: Channel) -> _Ring | None:
+    def _ring_of(self, fifo: ObjectFifo, end: Channel) -> _Ring | None:
         """Gives the ring of one end of a streamed FIFO. A shim has none."""
         tile, sends = end.tile, end.direction == "MM2S"
         if self.stage.device.kind(tile) == "shim":
@@ -154,7 +154,7 @@ class _Lowering:
         return ring
 
     def _serve(
-        self, fifo: Fifo, channel: Channel, ring: _Ring | None, dims: tuple[Stride, ...]
+        self, fifo: ObjectFifo, channel: Channel, ring: _Ring | None, dims: tuple[Stride, ...]
     ) -> None:
         tile, sends = channel.tile, channel.direction == "MM2S"
         kind = self.stage.device.kind(tile)
@@ -178,12 +178,14 @@ class _Lowering:
             Task(channel, tuple(chain), rounds or 1, loop_to, line=fifo.op.line)
         )
 
-    def _give_to_core(self, fifo: Fifo, side: str, tile: Tile, ring: _Ring) -> None:
+    def _give_to_core(self, fifo: ObjectFifo, side: str, tile: Tile, ring: _Ring) -> None:
         (part,) = ring.parts
         locks = (part.free, part.full) if side == "Produce" else (part.full, part.free)
         self.ends[Port(fifo.name, side, tile)] = End(ring.buffers, fifo.type, *locks, ring.repeat)
 
-    def _ring(self, fifo: Fifo, side: str, tile: Tile, offsets: list[int], repeat: int) -> _Ring:
+    def _ring(
+        self, fifo: ObjectFifo, side: str, tile: Tile, offsets: list[int], repeat: int
+    ) -> _Ring:
         produces = side == "Produce"
         name = fifo.name if produces else f"{fifo.name}_cons"
         depth = self._depth(fifo, produces, tile)
@@ -191,7 +193,7 @@ class _Lowering:
             tile = fifo.home
         return self._new_ring(fifo, name, tile, depth, offsets, repeat, initial=produces)
 
-    def _depth(self, fifo: Fifo, produces: bool, tile: Tile) -> int:
+    def _depth(self, fifo: ObjectFifo, produces: bool, tile: Tile) -> int:
         """Sizes a ring. With one depth for all ends, a core gets one object more than it holds."""
         if len(fifo.depths) > 1:
             return fifo.depths[0 if produces else 1 + fifo.consumers.index(tile)]
@@ -207,7 +209,7 @@ class _Lowering:
 
     def _new_ring(
         self,
-        fifo: Fifo,
+        fifo: ObjectFifo,
         name: str,
         tile: Tile,
         depth: int,
@@ -247,7 +249,7 @@ class _Lowering:
 
 
 def _descriptor(
-    fifo: Fifo,
+    fifo: ObjectFifo,
     ring: _Ring,
     buffer: str,
     part: _Part,

@@ -22,7 +22,7 @@ REGISTER_OPS = (
 )
 
 
-class Registers:
+class RegisterWrites:
     """`arguments` has the meanings of the arguments of the sequence that the host started."""
 
     def __init__(self, configuration: Configuration, arguments: list[object]) -> None:

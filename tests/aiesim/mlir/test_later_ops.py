@@ -146,6 +146,13 @@ def test_vector_transfers_that_are_in_bounds():
     assert "masking is not modelled" in refusal(text.replace(bounds, ""))
 
 
+@pytest.mark.parametrize("result", ["", "%aligned = "])
+def test_the_sequence_may_assume_an_alignment(result):
+    hint = f"{result}memref.assume_alignment %x, 32 : memref<64xi32>\n"
+    moved = FIRST_TRANSFER.replace("%x", "%aligned") if result else FIRST_TRANSFER
+    assert_array_equal(run(edited(DOUBLER, FIRST_TRANSFER, hint + moved)), 2 * VALUES)
+
+
 def test_a_shape_may_have_spaces():
     assert_array_equal(run(DOUBLER.replace("xi32>", " x i32>")), 2 * VALUES)
 
