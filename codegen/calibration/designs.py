@@ -124,11 +124,6 @@ def prediction(row: AnyMeasurement, program: Program, device: Device) -> float:
     return sum(kernel.calls * kernel.cycles for kernel in report.kernels)
 
 
-def predicted_us(program: Program, device: Device) -> float:
-    """Gives the time of a program on its own device, or on one that differs only in timing."""
-    return simulate(replace(program, device=device), timing_only=True).report.time_us
-
-
 def array_timer(program: Program) -> Callable[[Device], float]:
     """Makes a function from a device to the array's time, which keeps the program loaded.
 

@@ -8,7 +8,7 @@ import pytest
 from visualizations.views.array import grid
 from visualizations.views.memory import Block, MemoryMap, memory_maps
 from visualizations.views.roofline import roofline_chart
-from visualizations.views.stalls import family, group_splits, reason_colours, unit_splits
+from visualizations.views.stalls import family, group_splits, reason_colours
 from visualizations.views.timeline import timeline
 
 
@@ -64,9 +64,10 @@ def test_an_arrow_points_at_its_target(simulated):
 
 def test_every_split_is_whole_and_has_its_colours(result):
     colours = reason_colours(group_splits(result.report, 0, with_idle=True))
-    for split in [*group_splits(result.report, 0), *unit_splits(result.report, 0)]:
+    for split in group_splits(result.report, 0):
         assert sum(split.shares.values()) == pytest.approx(1)
-        assert set(map(family, split.shares)) <= colours.keys()
+    units = (unit for unit in result.report.activity if unit.stage == 0)
+    assert {family(reason) for unit in units for reason in unit.waits} <= colours.keys()
     assert len(colours) < 16
 
 

@@ -89,6 +89,11 @@ class Link:
         x, y = self._point(0.5, 0.21)
         return Label(size(self.bytes), x, y, 0.105, 90 if upright else 0)
 
+    @property
+    def beside(self) -> tuple[float, float]:
+        """Gives the free spot between four tiles that lies to the right of the arrow."""
+        return self._point(0.5, 0.52)
+
     def _point(self, along: float, right: float) -> tuple[float, float]:
         dx, dy = self.target.col - self.source.col, self.target.row - self.source.row
         return self.source.col + dx * along + dy * right, self.source.row + dy * along - dx * right

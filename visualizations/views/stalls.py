@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from aiesim.device.model import Tile
 from aiesim.report.measurements import IDLE
 from aiesim.report.model import Activity, Report
 from visualizations import palette
@@ -30,7 +29,6 @@ class Split:
 
     name: str
     shares: dict[str, float]
-    tile: Tile | None = None
 
     @property
     def gist(self) -> str:
@@ -40,9 +38,9 @@ class Split:
         return ", ".join(f"{whole_percent(share)} {what}" for share, what in parts)
 
 
-def _split(name: str, cycles: Counter[str], tile: Tile | None = None) -> Split:
+def _split(name: str, cycles: Counter[str]) -> Split:
     total = cycles.total()
-    return Split(name, {why: cycles[why] / total for why in in_order(+cycles)}, tile)
+    return Split(name, {why: cycles[why] / total for why in in_order(+cycles)})
 
 
 def family(reason: str) -> str:
@@ -76,11 +74,6 @@ def _has_work(report: Report, unit: Activity) -> bool:
     if unit.kind == "core":
         return unit.tile not in report.stages[unit.stage].idle_cores
     return unit.kind == "host" or unit.bytes > 0
-
-
-def unit_splits(report: Report, stage: int) -> list[Split]:
-    units = (each for each in by_tile(report) if each.stage == stage)
-    return [_split(u.name, Counter({BUSY: u.busy, **u.waits}), u.tile) for u in units]
 
 
 def by_tile(report: Report) -> list[Activity]:

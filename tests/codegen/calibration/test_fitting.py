@@ -10,7 +10,7 @@ from aiesim.documents.reading import parse_document
 from aiesim.dtypes import DType
 from aiesim.errors import RefusedError
 from codegen.calibration.constants import constants_to_fit, value_of, with_values
-from codegen.calibration.designs import array_timer, predicted_us, program_of, undispatched
+from codegen.calibration.designs import array_timer, prediction, program_of, undispatched
 from codegen.calibration.fitting import calibrate, cross_validate
 from codegen.calibration.machine_file import machine_text
 from codegen.calibration.measurements import Gemm
@@ -40,7 +40,7 @@ def measurements():
         gemm(512, (64, 8, 128), DType.BF16),
         gemm(256, (64, 8, 128), DType.BF16),
     ]
-    return [replace(row, time_us=predicted_us(program_of(row, truth), truth)) for row in rows]
+    return [replace(row, time_us=prediction(row, program_of(row, truth), truth)) for row in rows]
 
 
 @cache
@@ -101,7 +101,8 @@ def test_only_clearly_different_designs_for_one_problem_are_pairs():
 
 
 def test_a_loaded_program_is_timed_again_as_a_fresh_one_would_be():
-    program = program_of(measurements()[2], START)
+    row = measurements()[2]
+    program = program_of(row, START)
     array_us = array_timer(program)
     for device in undispatched(with_values(START, TRUTH)), undispatched(START):
-        assert array_us(device) == pytest.approx(predicted_us(program, device), rel=0.01)
+        assert array_us(device) == pytest.approx(prediction(row, program, device), rel=0.01)
