@@ -231,3 +231,22 @@ def test_loading_imports_nothing_heavy():
 def test_the_published_schema_is_current(cli):
     published = Path(__file__).parents[3] / "docs" / "design.schema.json"
     assert published.read_text() == cli("schema").out, f"aiesim schema > {published}"
+
+
+@pytest.mark.parametrize(
+    ("value", "spread", "place", "way_out"),
+    [
+        ("A[m * m, k]", "{}", "5: workload.outputs.C.value", "as in 2*h + r - 1"),
+        ("A + sum(A, n)", "{}", "5: workload.outputs.C.value", "choose from m, k"),
+        ("A", "{rows: [q]}", "6: schedule.spread.rows.0", "choose from m, k"),
+    ],
+)
+def test_bad_input_is_refused_with_its_place_and_a_way_out(cli, value, spread, place, way_out):
+    Path("d.yaml").write_text(
+        "device: npu1\nworkload:\n  dims: {m: 8, k: 8, n: 8}\n"
+        "  inputs: {A: {dims: [m, k], dtype: f32}}\n"
+        f"  outputs: {{C: {{dims: [m, k], dtype: f32, value: '{value}'}}}}\n"
+        f"schedule: {{spread: {spread}}}\n"
+    )
+    status, _, err = cli("compile", "d.yaml")
+    assert (status, f"d.yaml:{place}: " in err, way_out in err) == (2, True, True), err
