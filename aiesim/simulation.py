@@ -25,6 +25,7 @@ from aiesim.verifier import verify
 if TYPE_CHECKING:
     from aiesim.cores.datapath import Datapath
 
+_MOST_HOST_OPS_TO_LOCATE = 20_000  # Printing and parsing more would hold up an error for long.
 _RUNS_ONCE = (
     "the program can run only once: a chip is not reset between runs, so its cores and channels "
     "must loop for ever and leave their locks as they found them. A second run ends in a"
@@ -94,13 +95,14 @@ def simulate_runs(
     """
     _check_options(engine, threads, runs)
     verify(program)
-    first_inputs = _convert_inputs(program, inputs_of(0))
-    from aiesim.engine.execution import Chip  # only now, as a refusal need not wait for LLVM
 
     def results(program: Program) -> Iterator[Result]:
-        arrays, warnings = first_inputs
+        arrays, warnings = _convert_inputs(program, inputs_of(0))
+        from aiesim.engine.execution import Chip  # only now, as a refusal need not wait for LLVM
+
         given, drawn = set(arrays), [] if timing_only else _needed_inputs(program)
         datapath = None if timing_only else _datapath(program, arrays, drawn, seed, threads)
+        del arrays  # DRAM has them now, and a model's weights should not be held twice.
         chip = Chip(program, datapath, engine, after_stage)
         measurements = chip.run(trace, partial(_report_progress, progress, 0, runs))
         outputs = _outputs(datapath, keep=runs > 1)
@@ -166,6 +168,8 @@ def _errors_in_run(run: int) -> Iterator[None]:
 
 def _add_lines(error: RunError, generated: Program, run: Callable[[Program], object]) -> None:
     """A generated program has no lines. Its text has, and fails in the same way."""
+    if sum(len(stage.sequence) for stage in generated.stages) > _MOST_HOST_OPS_TO_LOCATE:
+        return
     from aiesim.mlir.parsing import parse_program
     from aiesim.mlir.printing import print_program
 
@@ -210,7 +214,7 @@ def _datapath(
 ) -> Datapath:
     from aiesim.cores.datapath import Datapath  # a timing-only run need not import the kernels
 
-    check_memory(program)
+    check_memory(program, with_reference=False)
     return Datapath(program, given | _random_inputs(needed, given, seed), threads)
 
 

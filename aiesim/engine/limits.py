@@ -27,10 +27,14 @@ def check_events(stage: str, events: int, done: float) -> None:
         )
 
 
-def check_memory(program: Program) -> None:
-    """Refuses a run with values whose tensors cannot fit this machine's memory."""
+def check_memory(program: Program, with_reference: bool = True) -> None:
+    """Refuses a run with values whose tensors cannot fit this machine's memory.
+
+    Beside DRAM there are the arrays that go in and come out. A reference holds them as f32.
+    """
     need = sum(tensor.nbytes * 5 // 4 for tensor in program.tensors)  # with a mark for each word
-    need += sum(4 * prod(each.shape) for each in program.tensors if each.kind != "scratch")
+    for each in (tensor for tensor in program.tensors if tensor.kind != "scratch"):
+        need += prod(each.shape) * (4 if with_reference else each.view.dtype.bytes_of(1))
     memory = host_memory_bytes()
     if memory is not None and need > memory:
         raise RefusedError(

@@ -1,5 +1,6 @@
 """What the array keeps between runs and between stages, and what the host can do to it."""
 
+import weakref
 from dataclasses import replace
 from itertools import pairwise
 
@@ -280,3 +281,16 @@ def test_the_host_copies_a_kept_input_once_and_a_new_one_again(monkeypatch):
     results = simulate_runs(program, [{"x": x}, {}, {"x": -x}].__getitem__, runs=3)
     assert np.array_equal([each.outputs["y"] for each in results], [x + 2, x + 2, 2 - x])
     assert placed == ["x", "t1", "x", "t1"]
+
+
+def test_an_input_is_let_go_once_dram_has_it():
+    references = []
+
+    def inputs_of(run):
+        x = np.arange(256, dtype=np.int32)
+        references.append(weakref.ref(x))
+        return {"x": x}
+
+    results = simulate_runs(rig.pipeline(loops=FOREVER), inputs_of, runs=2)
+    next(results)
+    assert references[0]() is None
