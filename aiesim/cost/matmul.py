@@ -27,7 +27,7 @@ from aiesim.vector.matrix import MatrixLoop, register_blocks
 from aiesim.vector.patterns import CASCADE_BITS
 
 
-class _Factor(NamedTuple):
+class _OperandCost(NamedTuple):
     """What it takes to get one instruction block of A or of B, on average over the steps."""
 
     counts: Counts
@@ -81,7 +81,7 @@ class _Pricer(NamedTuple):
     timing: KernelTiming
     loop: MatrixLoop
 
-    def factor(self, side: int, roles: tuple[Role, Role], shape: tuple[int, int]) -> _Factor:
+    def factor(self, side: int, roles: tuple[Role, Role], shape: tuple[int, int]) -> _OperandCost:
         loop, instruction = self.loop, self.loop.instruction
         transposed = side == 1 and instruction.b_transposed
         terms, loaded = [], {}
@@ -104,7 +104,7 @@ class _Pricer(NamedTuple):
             terms.append(({"move": self._registers(native, prod(shape))}, loop.pieces[side]))
         counts = total(*terms, ({"to_bfp16": 1}, instruction.bfp16))
         depth = sum(counts.get(name, 0) for name in ("move", "convert", "alu", "multiply"))
-        return _Factor(counts, depth, max(loaded, key=loaded.__getitem__, default=None))
+        return _OperandCost(counts, depth, max(loaded, key=loaded.__getitem__, default=None))
 
     def _share(self, value: int) -> float:
         """Gives the share of the steps along k in which a value changes. Constants never do."""

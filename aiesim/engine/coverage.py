@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aiesim.dtypes import WORD_BITS
+from aiesim.engine.lowering.shims import ShimDescriptor
 from aiesim.engine.lowering.stage import LoweredStage
-from aiesim.engine.lowering.transfers import ShimDescriptor
 from aiesim.faults import UnwrittenError
 from aiesim.program.model import DramTensor, HostCopy, Program
 

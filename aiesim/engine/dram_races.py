@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from aiesim.dtypes import WORD_BITS
 from aiesim.engine import tables as t
+from aiesim.engine.lowering.shims import ShimDescriptor
 from aiesim.engine.lowering.stage import LoweredStage
-from aiesim.engine.lowering.transfers import ShimDescriptor
 from aiesim.engine.waits import party
 from aiesim.faults import RaceError
 

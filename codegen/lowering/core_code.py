@@ -44,7 +44,7 @@ def core_program(plan: Plan, storage: Storage, body: Body, channels: Channels, c
 
     Where the other inputs come every `period` k tiles, all but their last copy go back unread.
     """
-    writer = _Writer(plan, storage, body, channels.period, core)
+    writer = _CoreWriter(plan, storage, body, channels.period, core)
     run, block, count = Var("run"), Var("block"), plan.tiling.block_count
     if channels.resumes(core):
         # The DMA's chains go on from where they stopped, so the count of blocks does too.
@@ -67,7 +67,7 @@ def _side(fifo: Fifo) -> Side:
     return "fill" if fifo == OUTPUTS else "drain"
 
 
-class _Writer:
+class _CoreWriter:
     def __init__(self, plan: Plan, storage: Storage, body: Body, period: int, core: Tile):
         self.plan = plan
         self.storage = storage

@@ -19,7 +19,7 @@ class Counters(NamedTuple):
     step: Value = 0  # counted from the start of the block
 
 
-class _Loop(NamedTuple):
+class _CounterStep(NamedTuple):
     """How one of the counters moves a tile along a dim."""
 
     counter: str
@@ -33,7 +33,7 @@ class Positions:
     def __init__(self, plan: Plan, core: Tile, fresh: Callable[[str], Var]) -> None:
         self.fresh = fresh
         self.in_block = plan.tiling.cores[core]
-        self.loops: dict[str, _Loop] = {}
+        self.loops: dict[str, _CounterStep] = {}
         nests: dict[str, list[tuple[str, Sequence[int]]]] = {
             "block": [(loop.dim, loop.starts) for loop in plan.tiling.block_loops],
             "step": [(e.dim, range(0, e.reach, e.step)) for e in plan.tiling.k_steps],
@@ -42,7 +42,9 @@ class Positions:
             for at, (dim, starts) in enumerate(nest):
                 if len(starts) > 1:
                     every = prod(len(inner) for _, inner in nest[at + 1 :])
-                    self.loops[dim] = _Loop(counter, every, len(starts), starts[1], starts[-1])
+                    self.loops[dim] = _CounterStep(
+                        counter, every, len(starts), starts[1], starts[-1]
+                    )
 
     def argument(self, subscript: Affine, now: Counters) -> _Computed:
         """A subscript's value at the first element of the core's tile, as a kernel takes it."""

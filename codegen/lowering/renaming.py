@@ -16,14 +16,14 @@ _Tree = TypeVar("_Tree")
 _KEYWORD_FIELDS = frozenset({"op", "action", "type", "arg_type", "arrival", "form", "combiner"})
 
 
-class Signature(NamedTuple):
+class TreeSignature(NamedTuple):
     """Trees have the same `key` if one becomes the other by taking the other's `names`."""
 
     key: tuple[Hashable, ...]
     names: tuple[str, ...]
 
 
-def signature(tree: object, names: Container[str]) -> Signature:
+def signature(tree: object, names: Container[str]) -> TreeSignature:
     """Flattens a tree, with each of `names` known only by the order in which it first appears."""
     tokens: list[Hashable] = []
     numbers: dict[str, int] = {}
@@ -50,7 +50,7 @@ def signature(tree: object, names: Container[str]) -> Signature:
             tokens.append(repr(node) if isinstance(node, float) else node)
 
     visit(tree)
-    return Signature(tuple(tokens), tuple(numbers))
+    return TreeSignature(tuple(tokens), tuple(numbers))
 
 
 def renamed(tree: _Tree, names: Mapping[str, str], columns: int = 0) -> _Tree:

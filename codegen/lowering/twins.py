@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import fields, replace
 from typing import NamedTuple
 
-from codegen.lowering.renaming import Signature, signature
+from codegen.lowering.renaming import TreeSignature, signature
 from codegen.mapping.plan import Plan
 
 
@@ -28,7 +28,7 @@ def find_twins(plans: Sequence[Plan]) -> Iterator[Twin]:
         yield Twin(first, {theirs: own for theirs, own in pairs if own in backings})
 
 
-def _signature(plan: Plan) -> Signature:
+def _signature(plan: Plan) -> TreeSignature:
     """Flattens all that lowering sees of a plan, apart from what every stage has in common."""
     graph, group = plan.graph, plan.group
     own = [getattr(plan, each.name) for each in fields(plan) if each.name not in ("graph", "group")]

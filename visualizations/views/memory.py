@@ -21,7 +21,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Run:
+class BlockRun:
     """Blocks of one name and size that lie end to end, and so share a label."""
 
     block: Block  # the first
@@ -49,14 +49,14 @@ class MemoryMap:
         return sum(block.bytes for block in self.blocks)
 
     @property
-    def runs(self) -> list[Run]:
-        runs: list[Run] = []
+    def runs(self) -> list[BlockRun]:
+        runs: list[BlockRun] = []
         for block in self.blocks:
             last = runs[-1] if runs else None
             if last and block == replace(last.block, address=last.block.address + last.bytes):
-                runs[-1] = Run(last.block, last.copies + 1)
+                runs[-1] = BlockRun(last.block, last.copies + 1)
             else:
-                runs.append(Run(block, 1))
+                runs.append(BlockRun(block, 1))
         return runs
 
     @property

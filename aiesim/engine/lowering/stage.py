@@ -20,7 +20,8 @@ from aiesim.engine.lowering.code import CoreCode
 from aiesim.engine.lowering.dataflow import Dataflow
 from aiesim.engine.lowering.footprints import Footprints, Written
 from aiesim.engine.lowering.locks import Locks
-from aiesim.engine.lowering.transfers import ShimDescriptor, Transfers
+from aiesim.engine.lowering.shims import ShimDescriptor
+from aiesim.engine.lowering.transfers import Transfers
 from aiesim.engine.lowering.transit import Cascades, Transit
 from aiesim.engine.rules.control import ACTOR_BITS, wake
 from aiesim.engine.rules.hazards import FIRST_HOST_EPOCH

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from aiesim.cost import dram
 from aiesim.device.model import Device, Tile
@@ -17,39 +16,16 @@ from aiesim.engine import tables as t
 from aiesim.engine.lowering.banks import Banks
 from aiesim.engine.lowering.footprints import Footprints
 from aiesim.engine.lowering.locks import Locks, Supplier
+from aiesim.engine.lowering.shims import ShimDescriptor
 from aiesim.engine.lowering.transit import Transit
 from aiesim.engine.rules.channels import enqueue
 from aiesim.jit.rows import Rows, matrix_over, table_of, table_over
 from aiesim.program.fabric import Channel, Descriptor, Flow, Stride, Task
-from aiesim.program.model import Await, DramTensor, Program, ResetChannel, Stage
+from aiesim.program.model import Await, Program, ResetChannel, Stage
 from aiesim.program.ports import Link, port_numbers
 from aiesim.report.measurements import QUEUE, TOKEN
 
 _FORM = attrgetter("buffer", "length", "dims", "iteration", "packet")
-
-
-class ShimDescriptor(NamedTuple):
-    row: int
-    task: Task
-    source: Descriptor
-    tensor: DramTensor
-
-    @property
-    def reads(self) -> bool:
-        return self.task.channel.direction == "MM2S"
-
-    def words_in(self, words: NDArray[Any]) -> NDArray[Any]:
-        """Views an array that has an item for each of the tensor's words, a run to each row."""
-        descriptor, bits = self.source, self.tensor.view.dtype.bits
-        dims = [descriptor.iteration or Stride(1, 0)]
-        dims += descriptor.dims or [Stride(descriptor.length, 1)]
-        run = 1
-        while len(dims) > 1 and (dims[-1].stride == run or dims[-1].size == 1):
-            run *= dims.pop().size
-        shape = [*(size for size, _ in dims), run * bits // WORD_BITS]
-        steps = [*(stride * bits // WORD_BITS for _, stride in dims), 1]
-        offset = descriptor.offset * bits // WORD_BITS * words.itemsize
-        return np.ndarray(shape, words.dtype, words, offset, [s * words.itemsize for s in steps])
 
 
 class Transfers:

@@ -90,8 +90,8 @@ class Driver:
         used = tensors_used(stage.sequence, self._tensors) or [*self._tensors][:1]
         sequence = next((s for s in device.sequences if self._serves(s, stage, used)), None)
         if sequence is None:
-            taken = {each.name for each in (*device.sequences, *stage.buffers, *stage.locks)}
-            taken |= {kernel.name for kernel in stage.kernels}
+            taken = {each.name for each in device.sequences} | {k.name for k in stage.kernels}
+            taken |= {each.name for each in stage.buffers} | {each.name for each in stage.locks}
             sequence = PrintedSequence(Names(taken).fresh(f"run_{stage.name}"), stage, used)
             device.sequences.append(sequence)
         self.starts.append((device.name, sequence.name, tuple(used)))
