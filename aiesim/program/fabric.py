@@ -134,6 +134,8 @@ class TokenRoute(Located):
     shim: Tile
     packet: int
     links: tuple[tuple[Tile, Tile], ...] = ()  # the routed path, if it is known
+    # Whether the text that it was read from leaves the shim's own route to the compiler.
+    is_alone: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

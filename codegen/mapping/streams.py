@@ -49,7 +49,8 @@ def connect(plan: Plan, spare_port: bool = False) -> Plan:
 
     Each set of cores that needs the same tiles gets a channel of its own while there is one.
     Beyond that, sets share a channel, and their tiles go as packets. With `spare_port`, the
-    outputs leave one port to the south free.
+    outputs leave half of the ports to the south free: the cores' tokens need only one, but AMD's
+    router may not find it if it is the last.
     """
     tiling = plan.tiling
     wiring = _Wiring(
@@ -191,7 +192,7 @@ def _channels(
     device = wiring.device
     spec, is_mem_tile = device.spec(link_tile), link_tile.row > 0
     first_receiver = len(INPUT_PORTS) * is_mem_tile
-    to_the_south = device.core_tile.ports.south - wiring.spare_port
+    to_the_south = device.core_tile.ports.south // (1 + wiring.spare_port)
     receivers = min(spec.dma.s2mm_channels - first_receiver, to_the_south)
     senders = min(spec.dma.mm2s_channels - is_mem_tile, spec.ports.north)
     ports = sorted((port for port in sets if port != OUTPUT_PORT), key=lambda e: len(sets[e]))

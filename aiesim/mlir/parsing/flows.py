@@ -39,6 +39,10 @@ def read_flows(stage: StageBuilder, ops: list[OpNode]) -> None:
             flows[circuits[source]] = replace(
                 flow, destinations=(*flow.destinations, destination), links=flow.links + _links(op)
             )
+    stage.token_routes = [
+        replace(route, is_alone=route.shim not in stage.routed_shims)
+        for route in stage.token_routes
+    ]
 
 
 def read_cascades(ops: list[OpNode]) -> tuple[Cascade, ...]:
@@ -89,6 +93,7 @@ def _read_packet_flow(stage: StageBuilder, op: OpNode) -> None:
         op.discard()
         shim = targets[0].get("dest", Tile)
         tiles = [port.get("source", Tile) for port in sources]
+        stage.routed_shims |= {shim} & {*tiles}
         stage.token_routes += [
             TokenRoute(tile, shim, packet, links, line=op.line) for tile in tiles if tile != shim
         ]

@@ -69,6 +69,7 @@ class StageBuilder:
     locks: list[Lock] = field(default_factory=list)
     flows: list[Flow] = field(default_factory=list)
     token_routes: list[TokenRoute] = field(default_factory=list)
+    routed_shims: set[Tile] = field(default_factory=set)  # whose own tokens have a declared route
     trace_channels: set[Channel] = field(default_factory=set)  # that only receive trace packets
     control_ports: dict[tuple[Channel, int], Tile] = field(default_factory=dict)  # by packet id
     control_answers: dict[tuple[Tile, int], Channel] = field(default_factory=dict)  # their senders

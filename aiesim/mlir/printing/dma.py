@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 
 from aiesim.device.model import Device, Tile
 from aiesim.mlir.patterns import fold_iteration
@@ -15,6 +16,7 @@ from aiesim.mlir.spelling import DMA_OPS, MemRef, Verbatim, attributes, i32, sym
 from aiesim.program.fabric import Channel, Descriptor, Flow, Task, TokenRoute
 from aiesim.program.model import Await, HostOp, ResetChannel, RestartCore, SetLock, Stage, WriteWord
 from aiesim.program.nibbles import in_bytes
+from aiesim.program.toolchain import token_route
 
 
 def flow_lines(scope: SymbolTable, flow: Flow) -> list[str]:
@@ -30,7 +32,18 @@ def flow_lines(scope: SymbolTable, flow: Flow) -> list[str]:
     return braced(f"aie.packet_flow({flow.packet})", ports, route)
 
 
-def token_route_lines(scope: SymbolTable, route: TokenRoute) -> list[str]:
+def token_route_lines(scope: SymbolTable, routes: Sequence[TokenRoute]) -> Iterator[str]:
+    """Writes each shim's own route too, ahead of those that end there.
+
+    AMD's compiler would add it last. Its router then takes it for part of the last column's group
+    of packet flows, and lets no two of this column's share a port beside it.
+    """
+    for shim, to_shim in groupby(routes, key=lambda route: route.shim):
+        for route in (token_route(shim), *to_shim):
+            yield from _token_route_lines(scope, route)
+
+
+def _token_route_lines(scope: SymbolTable, route: TokenRoute) -> list[str]:
     ports = [
         f"aie.packet_source<{scope.tile(route.tile)}, TileControl : 0>",
         f"aie.packet_dest<{scope.tile(route.shim)}, South : 0>",

@@ -137,7 +137,7 @@ def _device_lines(
         [_buffer_line(scope, buffer) for buffer in stage.buffers],
         list(_lock_lines(scope, stage, copied)),
         [line for flow in stage.flows for line in flow_lines(scope, flow)],
-        [line for route in stage.token_routes for line in token_route_lines(scope, route)],
+        list(token_route_lines(scope, stage.token_routes)),
         [
             f"aie.cascade_flow({scope.tile(c.source)}, {scope.tile(c.target)})"
             for c in stage.cascades

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from aiesim.program.arbiters import arbiter_faults
@@ -17,6 +18,7 @@ from aiesim.verifier.toolchain.findings import Finding
 def configuration_findings(scope: Scope) -> Iterator[Finding]:
     yield from _buffer_findings(scope)
     yield from _stack_findings(scope)
+    yield from _crowded_token_findings(scope)
     for flow, fault in arbiter_faults(scope.stage.flows):
         yield Finding(
             flow,
@@ -54,6 +56,20 @@ def _stack_findings(scope: Scope) -> Iterator[Finding]:
                 f"kernel {name} puts {needs[name]:,} B on the {core.stack_bytes:,} B stack of "
                 f"core {core.tile}",
                 "AMD's compiler lets a stack run into the buffers unnoticed; raise `stack_size`",
+            )
+
+
+def _crowded_token_findings(scope: Scope) -> Iterator[Finding]:
+    """The last column's routes do share ports, and a few of any column find one each."""
+    routes = scope.stage.token_routes
+    counts = Counter(route.shim for route in routes if route.is_alone)
+    for shim, count in counts.items():
+        if count >= scope.device.core_tile.ports.south and shim != routes[-1].shim:
+            yield Finding(
+                next(route for route in routes if route.shim == shim),
+                f"{count} routes for tokens end at shim {shim}, whose own is not declared",
+                "AMD's router then seeks a port for each; declare the packet flow from the shim's "
+                "`TileControl` port next to them",
             )
 
 

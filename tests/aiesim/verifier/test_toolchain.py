@@ -129,3 +129,12 @@ def test_a_finding_has_its_line_and_does_not_stop_the_run():
     (finding,) = report.toolchain
     assert finding.startswith("line 9: ") and "2,048" in finding
     assert finding in report.all_warnings
+
+
+def test_many_routes_for_tokens_need_their_shims_own_beside_them():
+    tiles = [Tile(col, row) for col in (0, 1) for row in range(1, 5)]
+    text = aiesim.print_program(program(token_routes=tuple(map(token_route, tiles))))
+    assert findings(aiesim.parse_program(text)) == ()
+    without = re.sub(r"aie.packet_flow\(15\) \{.*?\} \{.*?\}", "", text, flags=re.DOTALL)
+    (finding,) = findings(aiesim.parse_program(without))
+    assert "4 routes for tokens end at shim (0, 0), whose own is not declared" in finding
