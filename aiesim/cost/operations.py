@@ -16,6 +16,7 @@ Generated kernels and users' C++ are counted in the same classes:
 | to_bfp16 | the conversion of 64 numbers to block floating point |
 | matrix_8x8, matrix_bf16, ... | one multiplication inside a matrix instruction, by operand types |
 | matrix_result | one block of sums that leaves its accumulator |
+| float_bytes | a byte that C++ loads in a vector of floats |
 """
 
 from __future__ import annotations
@@ -44,6 +45,7 @@ MATRIX_OPERANDS = {
     "matrix_bfp16": (DType.BF16, DType.BF16),
 }
 
+_I64_STEPS = 16  # of integer arithmetic, which cut an i64 into pieces that a float can hold
 _F16_STEPS = 8  # of integer arithmetic, by which a core that lacks f16 converts it
 
 
@@ -130,6 +132,8 @@ class _Vector:
         wide = self.registers(DType.I32)
         if DType.F16 in (source, target):
             return {"alu": _F16_STEPS * wide}
+        if source is DType.I64 and target.is_float:  # in four pieces, so that it rounds only once
+            return total((self.conversion(DType.I32, target), 4), ({"alu": _I64_STEPS * wide}, 1))
         if source.is_float != target.is_float:  # by adding a large number, and taking its bits
             adds = 1 if source.bits <= 16 else 3
             return {"convert": self.sixteens, "float_add": adds * self.float_issues, "alu": wide}

@@ -94,6 +94,14 @@ def _recurrence(device: Device, counts: Counts) -> float:
     )
 
 
+def _float_pace(device: Device, counts: Counts) -> float:
+    """Code that computes and stores floats takes `float_load_cycles` for each full load of them."""
+    if not (counts.get("store") and (counts.get("multiply") or counts.get("float_add"))):
+        return 0
+    loads = counts.get("float_bytes", 0) * 8 / device.core.vector_bits
+    return loads * device.timing.kernel.float_load_cycles
+
+
 def counted_cycles(device: Device, counts: Counts) -> float:
     """Gives the cycles inside a call of which only the totals are known, as of a user's C++.
 
@@ -110,7 +118,8 @@ def counted_cycles(device: Device, counts: Counts) -> float:
     if not issues:
         waits = latencies(timing)  # its pipeline is taken to hold one operation of each class
         fill = sum(waits.get(name, 0) for name, count in counts.items() if count)
-        return loop_cycles(timing, counts, _recurrence(device, counts)) + fill
+        least = max(_recurrence(device, counts), _float_pace(device, counts))
+        return loop_cycles(timing, counts, least) + fill
     sums = min(counts.get("store", 0), counts.get("load", 0))
     inner = {
         **counts,

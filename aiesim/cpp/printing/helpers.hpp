@@ -105,10 +105,19 @@ WIDE upshift(const Wide<N> &x, unsigned places) {
   const auto carried = aie::bit_and(int32(~(~0u << places)), shift_right(x.low, 32 - places));
   return Wide<N>{aie::upshift(x.low, places), aie::bit_or(aie::upshift(x.high, places), carried)};
 }
+// Two pieces of 24 bits convert exactly, so only their sum rounds. A larger number keeps a sticky
+// bit.
 WIDE to_float(const Wide<N> &x) {
-  aie::vector<float, N> result;
-  for (unsigned i = 0; i < N; ++i) result.set(float(x.get(i)), i);
-  return result;
+  const auto bits = [](int32 mask, const auto &v) { return aie::bit_and(mask, v); };
+  const auto upper = aie::bit_or(aie::upshift(x.high, 8), bits(0xff, shift_right(x.low, 24)));
+  const auto small =
+      aie::add(aie::to_float<float>(upper, -24), aie::to_float<float>(bits(0xffffff, x.low)));
+  const auto middle =
+      aie::bit_or(aie::upshift(bits(0xff, x.high), 16), bits(0xffff, shift_right(x.low, 16)));
+  const auto sticky = aie::bit_or(middle, aie::min(bits(0xffff, x.low), 1));
+  const auto large = aie::add(aie::to_float<float>(shift_right(x.high, 8), -40),
+                              aie::to_float<float>(sticky, -16));
+  return aie::select(large, small, aie::lt(x.high, 1 << 15) & aie::ge(x.high, -(1 << 15)));
 }
 #undef WIDE
 

@@ -13,8 +13,8 @@
 #define AIESIM_OP __attribute__((noinline, no_sanitize("thread"), no_sanitize_coverage)) inline
 #endif
 
-// The classes of operations that a call is priced by. A matrix class counts multiplications, and
-// every other class counts instructions.
+// The classes of operations that a call is priced by. A matrix class counts multiplications,
+// float_bytes counts what vectors of floats load, and every other class counts instructions.
 // clang-format off
 #define AIESIM_OPERATIONS(X)                                                      \
   X(load) X(store) X(scalar_load) X(scalar_store) X(scalar_function)              \
@@ -22,7 +22,7 @@
   X(multiply) X(multiply_i32) X(multiply_f32) X(smooth) X(lookup) X(to_bfp16)     \
   X(matrix_8x4) X(matrix_8x8) X(matrix_16x8) X(matrix_16x16) X(matrix_32x16)      \
   X(matrix_32x32) X(matrix_bf16) X(matrix_f32) X(matrix_bfp16) X(matrix_result)   \
-  X(cascade_put) X(cascade_get) X(stray_load)
+  X(cascade_put) X(cascade_get) X(stray_load) X(float_bytes)
 // clang-format on
 
 namespace aiesim {

@@ -27,6 +27,16 @@ AIESIM_OP void access_in_place(const void *address, unsigned bytes, Access acces
   access_vector(address, bytes, access, alignment_for(bytes));
 }
 
+/// A compiler may turn a long copy into a call of memcpy, which would count as scalar accesses.
+template <typename T>
+AIESIM_INLINE void copy(T &target, const T &source) {
+  constexpr unsigned piece = sizeof(T) < 32 ? sizeof(T) : 32;
+#pragma GCC unroll 16
+  for (unsigned at = 0; at < sizeof(T); at += piece)
+    __builtin_memcpy(reinterpret_cast<char *>(&target) + at,
+                     reinterpret_cast<const char *>(&source) + at, piece);
+}
+
 /// N elements as they lie in memory.
 template <typename T, unsigned N>
 struct Lanes {
@@ -51,10 +61,10 @@ template <typename T, unsigned N>
 class Register {
  public:
   AIESIM_INLINE Register() : lanes_{} {}
-  AIESIM_OP Register(const Register &other) { out() = other.in(); }
+  AIESIM_OP Register(const Register &other) { copy(out(), other.in()); }
   AIESIM_OP Register &operator=(const Register &other) {
     const auto &lanes = other.in();
-    out() = lanes;
+    copy(out(), lanes);
     return *this;
   }
 
@@ -299,7 +309,8 @@ class vector : public aiesim::Divisible<vector, T, T, N> {
   AIESIM_INLINE void read(const T *source, unsigned alignment) {
     count_realignment(alignment, false);
     aiesim::access_vector(source, sizeof(aiesim::Lanes<T, N>), aiesim::Access::read, alignment);
-    this->out() = *reinterpret_cast<const aiesim::Lanes<T, N> *>(source);
+    if (aiesim::Float<T>) aiesim::count(aiesim::Op::float_bytes, N * Bits / 8);
+    aiesim::copy(this->out(), *reinterpret_cast<const aiesim::Lanes<T, N> *>(source));
   }
 
  private:
@@ -332,7 +343,7 @@ class vector : public aiesim::Divisible<vector, T, T, N> {
   AIESIM_INLINE void write(T *target, unsigned alignment) const {
     count_realignment(alignment, true);
     aiesim::access_vector(target, sizeof(Lanes), aiesim::Access::write, alignment);
-    *reinterpret_cast<Lanes *>(target) = this->in();
+    aiesim::copy(*reinterpret_cast<Lanes *>(target), this->in());
   }
 };
 
