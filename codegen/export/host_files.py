@@ -8,10 +8,13 @@ import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+import ml_dtypes
 import numpy as np
 
 from aiesim.arrays import Array, numpy_dtype
+from aiesim.cost import kernel_operations
 from aiesim.errors import RunError
+from aiesim.program.kernels import Kernel
 from aiesim.program.model import DramTensor, HostCopy, Program
 from codegen.compiled import Compiled
 from codegen.design.model import Design
@@ -20,8 +23,9 @@ from codegen.reference.bounds import Bounds
 from codegen.reference.check import expected_outputs
 from codegen.running import complete_inputs, run_compiled
 
-# These two are shares of an element's scale: its own magnitude plus its tensor's mean one.
+# These three are shares of an element's scale: its own magnitude plus its tensor's mean one.
 _LEAST_REACH = 2.0**-5  # that a bound is drawn in to
+_CHIP_ERROR = 2.0**-14  # assumed of the functions that a chip does its own way
 _WEAK_WIDTH = 0.5  # of bounds that a wrong value might well lie between
 _NOISE_MARGIN = 4  # over the simulator's largest error, for a chip that rounds in another order
 _MOST_WEAK = 0.25  # of a tensor's elements
@@ -47,6 +51,8 @@ def host_check(design: Design, compiled: Compiled) -> HostCheck:
             if result.report.check and not result.report.check.passed:
                 raise RunError(f"the values are wrong: {result.report.check.failure}")
             expected = {name: _drawn_in(x, result.outputs[name]) for name, x in expected.items()}
+        if _is_rounded_otherwise(compiled.program):
+            expected = {name: _eased(bounds) for name, bounds in expected.items()}
         weak = [name for name, x in expected.items() if _share_wider(x, _WEAK_WIDTH) > _MOST_WEAK]
     arrays: dict[str, Array] = {}
     for number, tensor in enumerate(compiled.program.tensors):
@@ -88,6 +94,24 @@ def _drawn_in(bounds: Bounds, simulated: Array) -> Bounds:
     reach = np.where(np.isfinite(got), reach if bounds.dtype.is_float else np.ceil(reach), np.nan)
     low, high = np.fmax(bounds.low, value - reach), np.fmin(bounds.high, value + reach)
     return Bounds(bounds.dtype, bounds.value, low, high)
+
+
+def _is_rounded_otherwise(program: Program) -> bool:
+    """A chip's emulated f32 products, inverses and roots are not rounded as IEEE 754's are."""
+    kernels = {each for stage in program.stages for each in stage.kernels}
+    counts = (kernel_operations(program.device, k) for k in kernels if isinstance(k, Kernel))
+    return any(each.get("multiply_f32") or each.get("scalar_function") for each in counts)
+
+
+def _eased(bounds: Bounds) -> Bounds:
+    """Allows a last digit of the tensor's type, and for floats a little more near 0."""
+    if not bounds.dtype.is_float:
+        least, greatest = bounds.dtype.limits
+        low, high = np.maximum(bounds.low - 1, least), np.minimum(bounds.high + 1, greatest)
+        return Bounds(bounds.dtype, bounds.value, low, high)
+    digit = float(ml_dtypes.finfo(numpy_dtype(bounds.dtype)).eps)
+    slack = np.nan_to_num(digit * np.abs(bounds.value) + _CHIP_ERROR * _scale(bounds), posinf=0)
+    return Bounds(bounds.dtype, bounds.value, bounds.low - slack, bounds.high + slack)
 
 
 def _archive(arrays: Mapping[str, Array]) -> bytes:

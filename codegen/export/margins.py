@@ -1,4 +1,4 @@
-"""Checks that each core's stack and program memory hold twice what we estimate it needs.
+"""Gives each core a stack of twice what we estimate it needs, and estimates its code.
 
 Only Peano knows the real sizes, and it lets a stack run into the buffers unnoticed.
 """

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 
 from aiesim import KernelHarness
-from aiesim.cost import kernel_cost
+from aiesim.cost import kernel_cost, kernel_operations
 from aiesim.cpp.printing import print_kernels
 from aiesim.device.instructions import select_instruction
 from aiesim.device.loading import load_device
 from aiesim.dtypes import DType
 from aiesim.ops import OPS
 from aiesim.program.builders import StepBuilder
-from aiesim.program.kernels import Kernel, Loop, Output, Parameter, Step
+from aiesim.program.kernels import Kernel, Loop, Narrowing, Output, Parameter, Step
 from tests.aiesim.cores import rig
 from tests.aiesim.cores.test_loop_nests import random_map, random_product
 from tests.aiesim.cost.test_kernel_cost import convolution, matmul
@@ -92,6 +92,32 @@ def functions():
     return [one_op(name, F32, F32) for name, op in OPS.items() if op.routine]
 
 
+def requantisation(saturate):
+    """round(x) + zero, clamped by the conversion or else by the kernel's own steps."""
+    steps = StepBuilder([F32, I8])
+    value = steps.apply("add", steps.apply("round", 0), 1)
+    if not saturate:
+        value = steps.apply("maximum", value, steps.constant(-100.0))
+        value = steps.apply("minimum", value, steps.constant(127.0))
+    inputs = Parameter(F32, (1,)), Parameter(I8, (1,))
+    outputs = (Output(Parameter(I8, (1,)), steps.convert(value, I8)),)
+    narrowing = Narrowing(saturate=saturate)
+    return Kernel("requantise", (Loop(512),), inputs, outputs, steps.steps, narrowing=narrowing)
+
+
+def exact_conversions(device):
+    short_runs = Parameter(DType.I4, (8, 1)), Parameter(I8, (12, 1))
+    widen = Output(short_runs[1], 1), Step("convert", I8, (0,))
+    return [
+        requantisation(saturate=True),
+        requantisation(saturate=False),
+        Kernel("gaps", (Loop(16), Loop(4)), short_runs[:1], widen[:1], widen[1:]),
+        matmul("i32", "i8", "f32", 8, 16, 16, device),
+        matmul("i16", "i4", "i32", 8, 32, 16, device),
+        matmul("i32", "i32", "i32", 8, 8, 8, device),
+    ]
+
+
 def any_form(device):
     return [
         on_device(make(random.Random(seed)), device)
@@ -103,7 +129,7 @@ def any_form(device):
 @pytest.fixture(scope="module", params=["npu1", "npu2"])
 def built(request, tmp_path_factory):
     device = load_device(request.param)
-    groups = {"typical": typical(device)}
+    groups = {"typical": typical(device), "exact": exact_conversions(device)}
     if device.name == "npu2":
         groups |= {"functions": functions(), "any_form": any_form(device)}
     kernels = [kernel for group in groups.values() for kernel in group]
@@ -142,3 +168,20 @@ def test_a_kernel_of_any_form_is_printed(built):
     for _, found, expected, _ in built[1]("any_form", small_numbers):
         for actual, wanted in zip(found, expected, strict=True):
             rig.assert_same(actual, wanted)
+
+
+def test_wide_integers_rounding_and_short_runs_are_exact_over_their_whole_range(built):
+    def extreme(of, seed):
+        if of.dtype is not F32:
+            return rig.draw(of.dtype, of.shape, seed)
+        generator = np.random.default_rng(seed)
+        sizes = 2 ** generator.uniform(-2, 34, of.shape) * generator.choice([-1, 1], of.shape)
+        return np.append(sizes[6:], [0.5, 1.5, -2.5, np.inf, -np.inf, np.nan]).astype(np.float32)
+
+    for _, (found,), (expected,), _ in built[1]("exact", extreme):
+        rig.assert_same(found, expected)
+
+
+def test_a_float_is_rounded_and_clamped_in_integers():
+    counts = kernel_operations(load_device("npu1"), requantisation(saturate=False))
+    assert counts["float_add"] == 2 * 512 / 16  # one to round, and one to find NaN

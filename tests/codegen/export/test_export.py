@@ -1,3 +1,4 @@
+import io
 import json
 import re
 import runpy
@@ -15,9 +16,12 @@ from aiesim import RefusedError
 from aiesim.dtypes import DType
 from aiesim.program.fabric import Buffer
 from codegen.export.dispatch import obstacle_to_fusing
+from codegen.export.host_files import host_check
 from codegen.export.linkage import identifier
 from codegen.export.margins import NoRoomError, with_room_for_kernels
 from codegen.export.project import make_project
+from codegen.pipeline import compile_design
+from codegen.reference.check import expected_outputs
 from tests.codegen.export.stand_ins import pyxrt
 
 STAND_INS = Path(pyxrt.__file__).parent
@@ -153,6 +157,59 @@ def test_the_host_takes_the_users_inputs_and_saves_outputs(exported, run_on_stan
     monkeypatch.setattr(pyxrt, "NAME", "NPU Strix")
     with pytest.raises(SystemExit, match="export it with --device npu2"):
         run_on_stand_ins()
+
+
+def test_the_hosts_check_of_a_long_chain_tells_right_values_from_wrong_ones():
+    layers = {
+        f"T{at}": tensor(dims, "bf16", value=f"tanh(T{at - 1} @ {weights})")
+        for at, (dims, weights) in enumerate([("mn", "U"), ("mk", "V")] * 4, 1)
+    }
+    inputs = {"T0": tensor("mk", "bf16"), "U": tensor("kn", "bf16"), "V": tensor("nk", "bf16")}
+    data = design("npu2", inputs, dict([layers.popitem()]), layers, math="fast")
+    for entry in (*data["workload"]["outputs"].values(), *layers.values()):
+        entry["value"] = entry["value"].replace(")", " * 0.25)")
+    deep = codegen.load_design(data)
+    compiled, run = compile_design(deep), codegen.run_design(deep)
+    right = run.result.outputs["T8"].astype(float)
+    wrong = np.roll(right, 1, axis=0)
+
+    worst_case = expected_outputs(deep.workload(), compiled, deep.schedule, run.inputs)["T8"]
+    assert ((worst_case.low <= wrong) & (wrong <= worst_case.high)).all()
+    check = host_check(deep, compiled)
+    arrays = np.load(io.BytesIO(check.content))
+    [low], [high] = ([arrays[n] for n in arrays if n.startswith(end)] for end in ("low", "high"))
+    assert ((low <= right) & (right <= high)).all() and not check.weak
+    assert ((low <= wrong) & (wrong <= high)).mean() < 0.2
+
+
+def test_a_check_that_says_little_is_called_weak():
+    inputs = {"A": tensor("mk", "bf16")}
+    outputs = {"B": tensor("mk", "i8", value="exp(A + 12)")}  # it wraps many times over
+    project = make_project(
+        codegen.load_design(design("npu2", inputs, outputs, tile={}, math="fast"))
+    )
+    assert json.loads(project.files["host.json"])["weakly_checked"] == ["B"]
+    assert "check of B is weak" in project.files["README.md"].decode()
+
+
+def test_a_model_is_exported_with_its_weights(cli, run_on_stand_ins):
+    weights = np.arange(32).reshape(8, 4) % 5
+    Path("model.onnxtxt").write_text(
+        f"""<ir_version: 9, opset_import: ["" : 20]>
+        layer (float[4, 8] x) => (float[4, 4] file)
+        <float[8, 4] w = {{{", ".join(map(str, weights.ravel()))}}}> {{ file = MatMul(x, w) }}"""
+    )
+    assert cli("export", "model.onnxtxt", "--set", "dtype=bf16", "-o", "my project").status == 0
+    np.save("x.npy", x := np.arange(32.0).reshape(4, 8))
+    run_on_stand_ins("--input=x=x.npy", "--save=out.npz")
+    assert (np.load("out.npz")["file"] == x @ weights).all()
+
+
+def test_kernels_are_named_and_described_in_the_designs_own_words():
+    source = make_project(codegen.load_design(MATMUL)).files["kernels.cc"].decode()
+    assert "// C += A @ W\n" in source and "// C = C + bias\n" in source
+    assert "(const int32 *__restrict bias_tile, int32 *__restrict C_tile)" in source
+    assert max(map(len, source.splitlines())) <= 100
 
 
 def test_an_edited_file_is_overwritten_only_with_force(exported):
