@@ -16,7 +16,7 @@ from benchmarks.stock_designs import DESIGNS, Design, Module
 from benchmarks.stock_references import CASES, Case, wide
 
 # Without these, the files in aie2/bottleneck define nothing.
-_MOBILENET_FLAGS = "-DSCALAR -DREGULAR -DSTRIDE1"
+_MOBILENET_FLAGS = "-DSCALAR -DREGULAR -DSTRIDE1 -DINT8_ACT"
 
 
 def kernel_files(checkout: Path, name: str, flags: str = "") -> list[aiesim.KernelFile]:

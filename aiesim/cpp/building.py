@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import hashlib
 import os
 import platform
@@ -17,6 +18,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from aiesim.cpp.source import KernelFile
+from aiesim.documents.files import cache_folder
 from aiesim.errors import RefusedError
 
 INCLUDE = Path(__file__).with_name("include")
@@ -71,16 +73,13 @@ def runtime_library() -> Path:
     return _build(["-shared", str(runtime)], _digest(runtime.name) + ".so", "the kernel runtime")
 
 
-def cache_folder() -> Path:
-    """Where builds are kept. Anything in it may be deleted between runs."""
-    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(os.environ.get("AIESIM_CACHE_DIR") or Path(home, "aiesim")).absolute() / "kernels"
-
-
 def _compile_kernels(file: KernelFile, architecture: int) -> Path:
     path = Path(file.path)
     if not path.is_file():
         raise RefusedError(f"there is no kernel file {path}")
+    with path.open("rb") as source:
+        if source.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+            raise RefusedError(f"{path} is saved as UTF-16, which compilers do not read; use UTF-8")
     # A name that begins with - or @ must not be read as an option.
     name = str(path) if path.is_absolute() else os.path.join(os.curdir, path)  # noqa: PTH118
     quiet = [] if any(flag.startswith("-W") for flag in file.flags) else ["-w"]
@@ -115,7 +114,7 @@ def _link_kernels(file: KernelFile, objects: Sequence[Path]) -> Path:
 
 def _build(arguments: list[str], name: str, what: str) -> Path:
     """Runs the compiler unless its result is in the cache, where it then appears all at once."""
-    target = cache_folder() / name
+    target = cache_folder("kernels") / name
     if target.is_file():
         return target
     try:

@@ -199,7 +199,7 @@ def test_a_model_is_exported_with_its_weights(cli, run_on_stand_ins):
         layer (float[4, 8] x) => (float[4, 4] file)
         <float[8, 4] w = {{{", ".join(map(str, weights.ravel()))}}}> {{ file = MatMul(x, w) }}"""
     )
-    assert cli("export", "model.onnxtxt", "--set", "dtype=bf16", "-o", "my project").status == 0
+    assert cli("export", "model.onnxtxt", "--dtype", "bf16", "-o", "my project").status == 0
     np.save("x.npy", x := np.arange(32.0).reshape(4, 8))
     run_on_stand_ins("--input=x=x.npy", "--save=out.npz")
     assert (np.load("out.npz")["file"] == x @ weights).all()
