@@ -51,7 +51,7 @@ class _UnlinkedError(RefusedError):
 
 
 def build_libraries(files: Sequence[KernelFile], architecture: int) -> list[Path]:
-    """A library for each file, for the core whose `__AIE_ARCH__` is given.
+    """Gives a library for each file, for the core whose `__AIE_ARCH__` is given.
 
     Files are linked apart, as on the chip, where each core has its own. If one needs another's
     symbols, as kernels do those of lut_based_ops.cpp, it is linked with the files that it needs.
@@ -68,7 +68,7 @@ def build_libraries(files: Sequence[KernelFile], architecture: int) -> list[Path
 
 
 def runtime_library() -> Path:
-    """The library that calls kernels."""
+    """Gives the library that calls kernels."""
     runtime = _own_object("runtime.cc", _compiler())
     return _build(["-shared", str(runtime)], _digest(runtime.name) + ".so", "the kernel runtime")
 

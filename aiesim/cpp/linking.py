@@ -22,7 +22,7 @@ _LETTERS |= {f"{kind}{bits}": "i" for kind in ("i", "ui", "si") for bits in (1, 
 
 
 def architecture_of(device: Device) -> int:
-    """The `__AIE_ARCH__` that a device's kernels are compiled with."""
+    """Gives the `__AIE_ARCH__` that a device's kernels are compiled with."""
     if device.core.neighbours == "checkerboard":
         raise RefusedError(
             f"{device.name} has first-generation cores, for which aiesim has no aie_api; write "
@@ -54,7 +54,7 @@ class UserKernels:
     def find(
         self, name: str, types: Sequence[str], link_with: str | None = None
     ) -> External | None:
-        """The kernel for a declaration. Of several files that define it, `link_with` picks one."""
+        """Finds a declaration's kernel. Of several files that define it, `link_with` picks one."""
         if name in self._externals or not self._files:
             return self._externals.get(name)
         found = [(path, file) for path, file in self._libraries.items() if _defines(path, name)]

@@ -17,7 +17,7 @@ from aiesim.program.kernels import External
 def call_cost(
     device: Device, kernel: External, profile: Profile, buffers: Sequence[Buffer] = ()
 ) -> KernelCost:
-    """The user's measured cycles if there are any, and otherwise those of the busiest slot."""
+    """Gives the user's measured cycles if there are any, or else those of the busiest slot."""
     if kernel.cycles:
         return KernelCost(kernel.cycles, 0)
     timing, cycles = device.timing.kernel, counted_cycles(device, dict(profile.counts))
@@ -26,7 +26,7 @@ def call_cost(
 
 
 def _conflicts(device: Device, profile: Profile, buffers: Sequence[Buffer], cycles: float) -> float:
-    """How often two accesses meet in a bank. A matmul loads its two factors in the same bundles."""
+    """Counts the accesses that meet in a bank. A matmul loads both factors in one bundle."""
     is_matmul = "matrix_result" in profile.counts
     uses = zip(buffers, profile.transfers, profile.written, strict=False)
     transfers = {buffer: count for buffer, count, written in uses if not (is_matmul and written)}

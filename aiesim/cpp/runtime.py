@@ -78,7 +78,7 @@ class HostCores:
         self._runtime.aiesim_add_cascade(self._core(source), self._core(target))
 
     def site(self, tile: Tile, function: CppFunction) -> int:
-        """The handle by which a core calls a function."""
+        """Gives the handle by which a core calls a function."""
         if (tile, function.library) not in self._copies:
             self._copies[tile, function.library] = _load_copy(function.library)
         if (tile, function) not in self._sites:
@@ -107,7 +107,7 @@ class HostCores:
         return Profile(counts, tuple(read), tuple(written), tuple(columns[4]))
 
     def fault(self) -> str:
-        """What the call that faulted did, as the rest of a sentence about it."""
+        """Tells what the call that faulted did, as the rest of a sentence about it."""
         return str(self._runtime.aiesim_fault(self._array).decode(errors="replace"))
 
     def _core(self, tile: Tile) -> int:

@@ -27,7 +27,7 @@ class Symbol:
         return self.apply("where", if_true, if_false)
 
     def polynomial(self, coefficients: Sequence[float]) -> Symbol:
-        """By Horner's rule. The constant term comes first."""
+        """Evaluates a polynomial by Horner's rule. The constant term comes first."""
         total = self * coefficients[-1] + coefficients[-2]
         for coefficient in reversed(coefficients[:-2]):
             total = total * self + coefficient
@@ -71,5 +71,5 @@ Formula = Callable[..., Symbol]
 def expand(
     formula: Formula, emit: Callable[..., Any], *arguments: Any, has_instructions: bool = False
 ) -> Any:
-    """The value that `emit` gives for a formula of these arguments."""
+    """Gives the value that `emit` gives for a formula of these arguments."""
     return formula(*(Symbol(emit, each, has_instructions) for each in arguments)).value

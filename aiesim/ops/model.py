@@ -18,7 +18,7 @@ CostClass = Literal["add", "multiply", "compare", "bits", "smooth", "table", "sc
 
 
 def working_type(*dtypes: DType) -> DType:
-    """The type in which a core computes with values of these types."""
+    """Gives the type in which a core computes with values of these types."""
     if any(dtype.is_float for dtype in dtypes):
         return DType.F32
     return DType.I64 if DType.I64 in dtypes else DType.I32
@@ -80,7 +80,7 @@ class Op:
     fast: Approximation | None = None
 
     def signature(self, arguments: Sequence[DType]) -> Signature:
-        """The types that such arguments must be converted to, and the type of the result."""
+        """Gives the types that such arguments must be converted to, and the type of the result."""
         if self.types == "selection":
             chosen = working_type(*arguments[1:])
             return Signature((working_type(arguments[0]), chosen, chosen), chosen)
@@ -89,7 +89,7 @@ class Op:
         return Signature((common,) * self.arity, result)
 
     def identity(self, dtype: DType) -> float:
-        """What a reduction with this combiner starts from."""
+        """Tells what a reduction with this combiner starts from."""
         least, greatest = (-inf, inf) if dtype.is_float else dtype.limits
         return {"add": 0, "maximum": least, "minimum": greatest}[self.name]
 
@@ -97,5 +97,5 @@ class Op:
 def intrinsic(
     name: str, arity: int, vector: Vector, values: Callable[..., Any] | None = None
 ) -> Op:
-    """An op that only formulas can use. It needs `values` if an approximation does so."""
+    """Makes an op that only formulas can use. It needs `values` if an approximation does."""
     return Op(name, arity, "float", values=values, vector=vector)

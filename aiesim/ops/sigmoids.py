@@ -44,7 +44,7 @@ def _fast_tanh(x: Symbol) -> Symbol:
 
 @in_f64
 def _from_table(x: Lanes) -> Lanes:
-    """The chord over the argument's step of the table, through the end that is nearer to 0."""
+    """Gives the chord over the argument's step of the table, through the end nearer to 0."""
     start = (x / _TABLE_STEP).call("floor").minimum(_TABLE_REACH / _TABLE_STEP - 1) * _TABLE_STEP
     slope = nearest_bf16((_tanh(start + _TABLE_STEP) - _tanh(start)) / _TABLE_STEP)
     inner = (start < 0).select(start + _TABLE_STEP, start)
@@ -97,7 +97,7 @@ def _gelu_routine(x: Symbol) -> Symbol:
 
 
 def _fast_erf(x: Symbol, scale: float) -> Symbol:
-    """The error function of x * scale."""
+    """Gives the error function of x * scale."""
     linear = 2 / sqrt(pi) * scale
     cubic = linear * 2 * scale * scale * _GELU_CUBIC
     return _fast_tanh(x * (x * x * cubic + linear))

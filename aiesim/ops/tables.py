@@ -14,7 +14,7 @@ _LARGEST_F32 = 3.4e38
 
 
 def declarations(name: str, entries: Sequence[float], dtype: DType) -> str:
-    """The arrays `name_ab` and `name_cd`, which hold the entries' bits."""
+    """Gives the arrays `name_ab` and `name_cd`, which hold the entries' bits."""
     numbers = [nearest_bf16(each) if dtype is DType.BF16 else each for each in entries]
     packed = (struct.pack(">f", x if x < _LARGEST_F32 else float("inf")) for x in numbers)
     words = [f"0x{each[: dtype.bits // 8].hex()}" for each in packed]

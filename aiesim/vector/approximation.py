@@ -22,7 +22,7 @@ _LARGEST_BF16 = 3.3e38
 
 
 def approximated(kernel: Kernel, core: CoreSpec) -> Kernel:
-    """A fast kernel as an exact one that does the same.
+    """Turns a fast kernel into an exact one that does the same.
 
     Functions become the chip's approximations, and a multiplication rounds its operands to bf16.
     One keeps them whole if a loop shares its result, so that it is cheap, or if that result is
@@ -35,7 +35,7 @@ def approximated(kernel: Kernel, core: CoreSpec) -> Kernel:
 
 
 def origins(kernel: Kernel, core: CoreSpec) -> Sequence[int]:
-    """For each value of the approximated kernel, the value of this one that it is a part of."""
+    """Tells which value of this kernel each value of the approximated one is a part of."""
     if not kernel.fast:
         return range(len(kernel.types))
     return _approximated(kernel, core.smooth_functions == "instructions")[1]
@@ -119,7 +119,7 @@ def _is_bf16(steps: StepBuilder, value: int) -> bool:
 
 
 def _in_two_pieces(steps: StepBuilder, wide: int, narrow: int) -> int:
-    """A product of an f32 and a bf16 as two native ones, which is right to 16 bits."""
+    """Multiplies an f32 by a bf16 in two native products, which is right to 16 bits."""
     high = _as_bf16(steps, wide)
     low = steps.apply("mul", _as_bf16(steps, steps.apply("sub", wide, high)), narrow)
     # With an infinite factor, the high piece has all of the product and the low one may be NaN.
@@ -132,7 +132,7 @@ def _in_two_pieces(steps: StepBuilder, wide: int, narrow: int) -> int:
 
 
 def _precise_values(kernel: Kernel) -> set[int]:
-    """The values that reach an output with more digits than a bf16 has. A reduction is coarse."""
+    """Finds the values that reach an output with more digits than a bf16 has, unreduced."""
     precise = {o.value for o in kernel.outputs if kernel.instruction or not o.combiner}
     for value, step in reversed(list(enumerate(kernel.steps, len(kernel.inputs)))):
         is_coarse = step.dtype is DType.BF16 or step.dtype.bits <= 8

@@ -51,18 +51,18 @@ class VectorLoop:
 
     @cached_property
     def variation(self) -> list[frozenset[int]]:
-        """For each step, the loops along which it varies."""
+        """Gives, for each step, the loops along which it varies."""
         return variation_of(self.kernel, self.steps)
 
     @cached_property
     def depths(self) -> list[int]:
-        """For each step, how many of the outer loops are around it."""
+        """Gives, for each step, how many of the outer loops are around it."""
         depth = {loop: at + 1 for at, loop in enumerate(self.outer)}
         return [max((depth.get(at, 0) for at in loops), default=0) for loops in self.variation]
 
     @cached_property
     def repeats(self) -> list[int]:
-        """For each step, how often a call does it."""
+        """Gives, for each step, how often a call does it."""
         inside = [1]
         for loop in self.outer:
             inside.append(inside[-1] * self.trips(loop))
@@ -70,7 +70,7 @@ class VectorLoop:
 
     @property
     def is_nested(self) -> bool:
-        """Whether each reduction has the loops that it keeps outside those that it reduces."""
+        """Tells whether each reduction has its kept loops outside those that it reduces."""
         kept = (
             [bool(output.parameter.strides[loop]) for loop in self.outer]
             for output in self.kernel.outputs
@@ -78,12 +78,12 @@ class VectorLoop:
         return all(each == sorted(each, reverse=True) for each in kept)
 
     def is_uniform(self, value: int) -> bool:
-        """Whether all lanes of a step are the same."""
+        """Tells whether all lanes of a step are the same."""
         return self.variation[value].isdisjoint(loop for loop, _ in self.across)
 
     @cached_property
     def counters(self) -> frozenset[int]:
-        """The steps that are scalar arithmetic on the loops' counters and the call's integers."""
+        """Finds the steps that only work on the loops' counters and the call's integers."""
         found: set[int] = set()
         for value, step in enumerate(self.steps):
             is_leaf = step.op in ("constant", "scalar", "index") and self.is_uniform(value)
@@ -93,7 +93,7 @@ class VectorLoop:
         return frozenset(found)
 
     def pattern(self, number: int, vector_bits: int) -> Pattern:
-        """Of a parameter. The vector of a reduced output has only the lanes that a fold leaves."""
+        """Gives a parameter's layout. A reduced output has only the lanes that a fold leaves."""
         parameter = self.kernel.parameters[number]
         digits = [Stride(count, parameter.strides[loop]) for loop, count in self.across]
         steps = [parameter.strides[loop] * self.per_vector[loop] for loop in self.outer]
@@ -102,7 +102,7 @@ class VectorLoop:
 
 
 def vector_loop(kernel: Kernel, core: CoreSpec) -> VectorLoop:
-    """The loop of a kernel that has no matrix instruction."""
+    """Gives the loop of a kernel that has no matrix instruction."""
     kernel = approximated(kernel, core)
     steps = select(kernel).steps
     least = max(_LEAST_LANES, LEAST_VECTOR_BITS // min(step.dtype.bits for step in steps))
@@ -145,7 +145,7 @@ def _is_emulated(steps: Sequence[Step], step: Step) -> bool:
 
 
 def _square(kernel: Kernel, across: Across, vector_bits: int) -> Across | None:
-    """Where an input is transposed, a block that it and the others can both load in runs."""
+    """Finds a block that a transposed input and the others can all load in runs."""
     if not across or any(parameter.cascade for parameter in kernel.parameters):
         return None
     inner = across[0][0]
@@ -180,7 +180,7 @@ def _across(kernel: Kernel, loops: list[int], room: int) -> Across:
 
 
 def without_instruction(kernel: Kernel) -> Kernel:
-    """A product as a plain reduction, which walks its largest input in memory order."""
+    """Turns a product into a plain reduction, which walks its largest input in memory order."""
     *earlier, product = kernel.steps
     steps = StepBuilder(each.dtype for each in kernel.inputs)
     numbers = list(range(len(kernel.inputs)))

@@ -29,7 +29,7 @@ class MatrixLoop:
 
     @property
     def is_thin(self) -> bool:
-        """Whether one row or one column is all that it has for an instruction that takes more."""
+        """Tells whether it has just one row or column for an instruction that takes more."""
         rows, _, columns = self.instruction.shape
         streams = any(parameter.cascade for parameter in self.kernel.parameters)
         is_line = self.extent("M") == 1 < rows or self.extent("N") == 1 < columns
@@ -40,7 +40,7 @@ class MatrixLoop:
         return variation_of(self.kernel, self.steps)
 
     def preparing(self, side: int) -> list[int]:
-        """The steps that a factor needs, in order."""
+        """Gives the steps that a factor needs, in order."""
         needed = {self.factors[side]}
         for value in reversed(range(len(self.steps))):
             if value in needed:
@@ -59,7 +59,7 @@ def matrix_loop(kernel: Kernel, core: CoreSpec) -> MatrixLoop:
 
 
 def _operand_type(given: DType, native: DType) -> DType:
-    """The type that a factor is brought to. One that is too wide is then split into pieces."""
+    """Gives the type that a factor is brought to, before any splitting into pieces."""
     if native.is_float:
         return DType.F32 if pieces(given, native) > 1 else native
     return given if given.bits >= native.bits else native

@@ -49,7 +49,7 @@ class Pattern(NamedTuple):
 
     @property
     def offsets(self) -> list[int]:
-        """Of each lane, from the first."""
+        """Gives each lane's distance from the first."""
         offsets = [0]
         for size, stride in self.digits:
             offsets = [offset + index * stride for index in range(size) for offset in offsets]
@@ -85,7 +85,7 @@ def pattern_of(
 def _in_runs(
     digits: tuple[Stride, ...], start: int, bits: int, vector_bits: int
 ) -> tuple[Pattern, int]:
-    """The lanes as they come, and the bits of which each run's address is a multiple."""
+    """Takes the lanes as they come, and tells how many bits each run is aligned to."""
     run, inner = 1, 0
     while inner < len(digits) and digits[inner].stride == run:
         run, inner = run * digits[inner].size, inner + 1
@@ -98,7 +98,7 @@ def _in_runs(
 
 
 def _shuffles(order: list[int], bits: int) -> tuple[Shuffle, ...]:
-    """What brings the bits of the lanes' numbers from this order into their own."""
+    """Tells what brings the bits of the lanes' numbers from this order into their own."""
     turn, shuffles = order.index(0), []
     if order[turn:] + order[:turn] == sorted(order) and bits << len(order) <= MOST_VECTOR_BITS:
         return (Shuffle("transpose", 1 << turn),)

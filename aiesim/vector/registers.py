@@ -46,7 +46,7 @@ class Registers:
         return None if term.register is None else self.steps.step_of(term.register)
 
     def is_whole(self, term: Term) -> bool:
-        """Whether a term is known to be a whole number, whatever its type."""
+        """Tells whether a term is known to be a whole number, whatever its type."""
         if term.register is None:
             return float(term.number).is_integer()
         return not self.steps.types[term.register].is_float
@@ -57,7 +57,7 @@ class Registers:
         return self.ranges.get(term.register) or self.steps.types[term.register].limits
 
     def fits(self, term: Term, dtype: DType) -> bool:
-        """Whether a type holds each value that the term can have."""
+        """Tells whether a type holds each value that the term can have."""
         if term.register is None and term.dtype.is_float:
             return dtype is F32 or (dtype is BF16 and _is_bf16(term.number))
         held = term.dtype if term.register is None else self.steps.types[term.register]
@@ -67,7 +67,7 @@ class Registers:
         return within(self.range(term), (-limit, limit) if limit else dtype.limits)
 
     def register(self, term: Term, dtype: DType | None = None) -> int:
-        """A term in a register of a type, by default its own. An integer may wrap on the way."""
+        """Puts a term in a register of a type, by default its own. An integer may wrap."""
         dtype = dtype or term.dtype
         if term.register is None:
             is_plain = dtype.bits > 4 and dtype is not DType.F16
@@ -85,7 +85,7 @@ class Registers:
 
 
 def _neighbour(source: DType, target: DType) -> DType:
-    """The next type on the way. Floats go by f32, and integers of 4 bits by those of 8."""
+    """Gives the next type on the way. Floats go by f32, and integers of 4 bits by those of 8."""
     if source.bits == 4:
         return DType.U8 if source.is_unsigned else DType.I8
     if target.is_float:

@@ -44,7 +44,7 @@ class _Rounded(NamedTuple):
 
 
 def select(kernel: Kernel, operands: tuple[DType, ...] = ()) -> Selection:
-    """For a kernel with a matrix instruction, only what makes its two factors, as `operands`."""
+    """Selects a kernel's steps, or under an instruction those that make its `operands`."""
     outputs = tuple(
         Output(Parameter(o.parameter.dtype, ()), o.value, o.combiner, o.accumulates)
         for o in kernel.outputs
@@ -54,7 +54,7 @@ def select(kernel: Kernel, operands: tuple[DType, ...] = ()) -> Selection:
 
 
 def variation_of(kernel: Kernel, steps: Sequence[Step]) -> list[frozenset[int]]:
-    """For each selected step, the loops along which it varies."""
+    """Gives, for each selected step, the loops along which it varies."""
     found: list[frozenset[int]] = []
     everything = frozenset(at for at, loop in enumerate(kernel.loops) if loop.size > 1)
     parameters = kernel.parameters
@@ -196,7 +196,7 @@ class _Selector(Registers):
         return term
 
     def _registers(self, op: Op, terms: list[Term], span: tuple[int, int] | None) -> Signature:
-        """The types in which an op is quickest, and still exact."""
+        """Gives the types in which an op is quickest, and still exact."""
         wide = terms[0].dtype
         if op.name == "mul":
             types = (BF16, F32) if wide.is_float else (I16, I32, I64)
@@ -210,7 +210,7 @@ class _Selector(Registers):
         return Signature((dtype,) * len(terms), I32 if op.types == "comparison" else dtype)
 
     def _narrowest(self, terms: Sequence[Term], wide: DType, as_held: bool = False) -> DType:
-        """A type of 16 bits if the terms fit and none is held wider. Bytes may stay `as_held`."""
+        """Gives a 16-bit type if the terms fit and none is wider. Bytes may stay `as_held`."""
         held = {self.steps.types[term.register] for term in terms if term.register is not None}
         types = [BF16] if wide.is_float else [DType.I8, DType.U8, I16] if as_held else [I16]
         for narrow in types:
@@ -270,7 +270,7 @@ class _Selector(Registers):
         return term
 
     def _whole(self, term: Term, dtype: DType) -> Term:
-        """A float as an integer, on its way to `dtype`."""
+        """Turns a float into an integer, on its way to `dtype`."""
         is_nearest = self.narrowing.rounding == "nearest_even"
         clamps = self.narrowing.saturate and dtype.bits <= 16
         if clamps and term not in self.rounded:

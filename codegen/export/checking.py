@@ -41,7 +41,7 @@ def run_exported(
 
 
 def _buffers(program: Program) -> list[set[tuple[str, tuple[int, ...]]]]:
-    """Those of the mem tiles, which hold the temporaries that stay on the chip."""
+    """Lists the mem tiles' buffers, which hold the temporaries that stay on the chip."""
     return [
         {
             (each.name, each.shape)

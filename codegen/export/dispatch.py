@@ -30,7 +30,7 @@ class Dispatch:
 
 
 def obstacle_to_fusing(program: Program) -> str | None:
-    """Why several stages cannot be one dispatch, if they cannot."""
+    """Says why several stages cannot be one dispatch, if they cannot."""
     places = [at for at, step in enumerate(program.steps) if isinstance(step, Stage)]
     if len(places) < 2:
         return None
@@ -44,7 +44,7 @@ def obstacle_to_fusing(program: Program) -> str | None:
 
 
 def host_steps(program: Program, fused: bool) -> list[Dispatch | HostCopy]:
-    """The program's steps, with a dispatch for each stage, or if `fused` one for them all."""
+    """Lists the host's steps, with a dispatch for each stage, or if `fused` one for all."""
     everything = tuple(tensor.name for tensor in program.tensors)
     if len(program.stages) == 1 and not program.reloads:
         dispatches = [Dispatch(program.stages[0].name, "sequence", everything)]

@@ -76,7 +76,7 @@ def _scale(bounds: Bounds) -> Array:
 
 
 def _share_wider(bounds: Bounds, width: float) -> float:
-    """The share of the elements whose bounds are unknown, or further apart than so much."""
+    """Gives the share of the elements whose bounds are unknown, or further apart than so much."""
     allowed = np.maximum(width * _scale(bounds), np.finfo(np.float32).tiny)
     apart = np.subtract(bounds.high, bounds.low, dtype=np.float64)
     return float(np.mean(~((bounds.low == bounds.high) | (apart <= allowed))))
@@ -97,7 +97,7 @@ def _drawn_in(bounds: Bounds, simulated: Array) -> Bounds:
 
 
 def _is_rounded_otherwise(program: Program) -> bool:
-    """A chip's emulated f32 products, inverses and roots are not rounded as IEEE 754's are."""
+    """Tells whether a kernel has f32 products, inverses or roots, which a chip emulates."""
     kernels = {each for stage in program.stages for each in stage.kernels}
     counts = (kernel_operations(program.device, k) for k in kernels if isinstance(k, Kernel))
     return any(each.get("multiply_f32") or each.get("scalar_function") for each in counts)
@@ -131,7 +131,7 @@ def host_file(
     predicted_us: float,
     weak: Sequence[str],
 ) -> str:
-    """The text of host.json. Names are data there, so run.py needs to quote none."""
+    """Gives the text of host.json. Names are data there, so run.py needs to quote none."""
 
     def tensor(each: DramTensor) -> dict[str, object]:
         entry = design.spec.inputs.get(each.name)

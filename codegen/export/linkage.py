@@ -22,13 +22,13 @@ _MOST_CHARACTERS = 60  # a stage's name becomes part of several file names
 
 
 def identifier(name: str) -> str:
-    """A name in ASCII letters, digits and single underscores, which begins with a letter."""
+    """Gives a name in ASCII letters, digits and single underscores, which begins with a letter."""
     plain = "_".join(re.findall(r"[A-Za-z0-9]+", name))[:_MOST_CHARACTERS].rstrip("_")
     return plain if plain[:1].isalpha() else f"x{plain}"
 
 
 def buffer_symbols(program: Program) -> dict[str, str]:
-    """A symbol for each buffer whose name is none, as each core's linker script needs one."""
+    """Gives a symbol for each buffer whose name is none, as each core's linker script needs one."""
     names = dict.fromkeys(buffer.name for stage in program.stages for buffer in stage.buffers)
     symbols = Names({*names, *(tensor.name for tensor in program.tensors)})
     return {name: symbols.fresh(identifier(name)) for name in names if not _SYMBOL.fullmatch(name)}
@@ -46,7 +46,7 @@ def with_buffers_renamed(program: Program, names: Mapping[str, str]) -> Program:
 
 
 def with_symbols(program: Program) -> tuple[Program, dict[str, Kernel]]:
-    """The program, with a C symbol for each distinct kernel of all its stages, and those kernels.
+    """Gives each distinct kernel of all the stages a C symbol, and returns them too.
 
     A symbol ends in `_kernel`, so that it is no keyword and no name of AMD's headers.
     """
@@ -73,7 +73,7 @@ def with_symbols(program: Program) -> tuple[Program, dict[str, Kernel]]:
 
 
 def pointer_names(program: Program) -> dict[str, tuple[str, ...]]:
-    """For each kernel, its buffers' names. One that it updates in place has its name twice.
+    """Names each kernel's buffers. One that it updates in place has its name twice.
 
     A kernel is left out unless all its calls agree on which of its buffers are the same.
     """
@@ -102,7 +102,7 @@ def pointer_names(program: Program) -> dict[str, tuple[str, ...]]:
 def text_with_declarations(
     program: Program, pointers: Mapping[str, Sequence[str]], link_with: str
 ) -> str:
-    """The program's MLIR, in which each kernel is a declaration of a function in an object file."""
+    """Prints the program, with each kernel as a declaration of a function in an object file."""
 
     def with_each_buffer_once(call: Call) -> Call:
         names = pointers.get(call.kernel, ())
@@ -124,7 +124,7 @@ def with_stages(program: Program, change: Callable[[Stage], Stage]) -> Program:
 
 
 def _buffers_of_calls(core: Core) -> Iterator[tuple[str, list[tuple[Value, frozenset[str]]]]]:
-    """Each call's kernel, and its arguments that are buffers, with the buffers that each can be."""
+    """Yields each call's kernel and its buffer arguments, with the buffers that each can be."""
     chosen: dict[Value, frozenset[str]] = {}
 
     def buffers_of(value: Value) -> frozenset[str]:

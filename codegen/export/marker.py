@@ -7,5 +7,5 @@ CHECK_COMMENT = f"// `aiesim run` checks this program against the {DESIGN_FILE} 
 
 
 def design_beside(path: Path, text: str) -> Path | None:
-    """The design that a program's text asks to be checked against."""
+    """Gives the design that a program's text asks to be checked against."""
     return path.with_name(DESIGN_FILE) if text.startswith(CHECK_COMMENT) else None

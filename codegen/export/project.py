@@ -101,7 +101,7 @@ def make_project(design: Design) -> Project:
 
 
 def _fitted(design: Design, notes: _Notes) -> tuple[Design, Compiled, Program, _Notes]:
-    """The design as it can be dispatched and linked, and its program with room for the kernels."""
+    """Changes a design until it can be dispatched and linked, with room for its kernels."""
     compiled = compile_design(design)
     if changes := _changes_for_dispatch(design, compiled.program):
         reason = obstacle_to_fusing(compiled.program) or f"the switch is {design.schedule.switch}"

@@ -38,7 +38,7 @@ def is_one_access(site: Site, parameter: Parameter) -> bool:
 
 
 def is_by_lanes(site: Site, parameter: Parameter) -> bool:
-    """Whether a store takes a vector's elements one at a time."""
+    """Tells whether a store takes a vector's elements one at a time."""
     is_scattered = site.pattern(parameter).kind != "runs"
     return bool(site.guard) or (is_scattered and not _in_units_of_lanes(site, "", parameter))
 
@@ -77,7 +77,7 @@ def store_by_lanes(site: Site, name: str, parameter: Parameter, scalar: str) -> 
 def _in_units_of_lanes(
     site: Site, name: str, parameter: Parameter
 ) -> tuple[Site, DType, str] | None:
-    """Where short runs are aligned, a vector of fewer and wider lanes, and each one's address."""
+    """Regards short aligned runs as fewer and wider lanes, and gives each one's address."""
     dtype, across = parameter.dtype, [each for each in site.across if each[1] > 1]
     is_held_as_stored = dtype.bits > 4 or text.is_packed(dtype, site.width)
     if not across or parameter.strides[across[0][0]] != 1 or not is_held_as_stored:
@@ -111,7 +111,7 @@ def _store_runs(
 
 
 def _unshuffled(value: str, pattern: Pattern) -> str:
-    """A vector with its lanes in the order of memory."""
+    """Puts a vector's lanes in the order of memory."""
     for kind, chunk in reversed(pattern.shuffles):
         if kind == "unzip":
             value = f"rezip({value}, {chunk})"
@@ -121,7 +121,7 @@ def _unshuffled(value: str, pattern: Pattern) -> str:
 
 
 def in_words(site: Site, name: str, parameter: Parameter) -> tuple[Site, str, Parameter]:
-    """A vector of 64-bit elements as one of twice as many words, to be loaded or stored."""
+    """Regards a vector of 64-bit elements as twice as many words, to be loaded or stored."""
     strides = (*(2 * stride for stride in parameter.strides), 1)
     doubled = replace(site, width=2 * site.width, across=((len(strides) - 1, 2), *site.across))
     return doubled, f"((int32 *){name})", Parameter(DType.I32, strides, 2 * parameter.offset)
@@ -157,7 +157,7 @@ def _address(site: Site, name: str, parameter: Parameter, start: int) -> str:
 
 
 def _joined(site: Site, name: str, parameter: Parameter, pattern: Pattern) -> str:
-    """The runs side by side in a whole vector, in the type in which they are moved."""
+    """Puts the runs side by side in a whole vector, in the type in which they are moved."""
     function = "aie::load_v" if pattern.is_aligned else "aie::load_unaligned_v"
     run, width = (_in_units(each, parameter.dtype) for each in (pattern.run, site.width))
 

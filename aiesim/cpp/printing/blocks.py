@@ -53,7 +53,7 @@ class Blocks:
             ]
 
     def site(self, slow: Role, fast: Role, numbers: Mapping[Role, str], depth: int = 0) -> Site:
-        """The block whose lanes run along one role within another, inside `depth` loops along k.
+        """Finds a block whose lanes run along one role within another, `depth` loops into k.
 
         `numbers` has the block's number along M and along N.
         """

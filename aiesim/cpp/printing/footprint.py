@@ -49,14 +49,14 @@ def footprint(device: Device, kernel: Kernel) -> Footprint:
 
 @lru_cache(maxsize=256)
 def table_bytes(device: Device, kernels: frozenset[Kernel]) -> int:
-    """The size of the look-up tables that some kernels share."""
+    """Gives the size of the look-up tables that some kernels share."""
     source = print_kernels(device, {f"kernel{at}": each for at, each in enumerate(kernels)})
     entries = {macro: body.count("0x") for macro, body in _MACRO.findall(source)}
     return sum(int(bits) // 8 * entries[macro] for bits, macro in _TABLE.findall(source))
 
 
 def _of_loop(device: Device, loop: VectorLoop) -> tuple[int, float]:
-    """The registers and the bundles. A partial last vector has a body of its own."""
+    """Gives the registers and the bundles. A partial last vector has a body of its own."""
     steps, inner = loop.steps, max(loop.depths)
     last_uses = list(range(len(steps)))
     for value, step in enumerate(steps):
@@ -72,7 +72,7 @@ def _of_loop(device: Device, loop: VectorLoop) -> tuple[int, float]:
 
 
 def _of_product(device: Device, loop: MatrixLoop) -> tuple[int, float]:
-    """The registers and the bundles. Each size of register block has a body of its own."""
+    """Gives the registers and the bundles. Each size of register block has a body of its own."""
     (r, s, t), unroll = loop.instruction.shape, loop.instruction.unroll
     blocks = -(-loop.extent("M") // r), -(-loop.extent("N") // t)
     rows, cols = map(min, blocks, unroll)

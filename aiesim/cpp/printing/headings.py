@@ -19,7 +19,7 @@ _REDUCTIONS = {"add": "sum", "maximum": "max", "minimum": "min"}
 
 
 def heading(kernel: Kernel, buffers: Sequence[str], cycles: int) -> list[str]:
-    """A kernel's assignments, its sizes and its price."""
+    """Writes a comment with a kernel's assignments, its sizes and its price."""
     formulas, lines = [(name, _ATOM) for name in buffers[: len(kernel.inputs)]], []
     for step in kernel.steps:
         found = _formula(step, [formulas[arg] for arg in step.args])
@@ -53,7 +53,7 @@ def heading(kernel: Kernel, buffers: Sequence[str], cycles: int) -> list[str]:
 
 
 def routine(kernel: Kernel, value: int) -> Routine | None:
-    """Of one of a kernel's values, should it take enough steps to be a function."""
+    """Names and describes a kernel's value, should it take enough steps to be a function."""
     if value < len(kernel.inputs):
         return None
     step = kernel.steps[value - len(kernel.inputs)]
@@ -68,7 +68,7 @@ def routine(kernel: Kernel, value: int) -> Routine | None:
 
 
 def _formula(step: Step, args: Sequence[tuple[str, int]]) -> tuple[str, int]:
-    """A step in the syntax of a design, and how tightly that binds."""
+    """Writes a step in the syntax of a design, and tells how tightly that binds."""
     if step.op == "convert":
         return args[0]
     if step.op == "constant":
@@ -94,7 +94,7 @@ def _operand(formula: tuple[str, int], binding: int) -> str:
 
 
 def _layout(kernel: Kernel, parameter: Parameter) -> str:
-    """The loops that walk a buffer, from the largest stride to the least."""
+    """Gives the loops that walk a buffer, from the largest stride to the least."""
     loops = (at for at in kernel.memory_order(parameter) if at in kernel.moving(parameter))
     digits = (f"{kernel.loops[at].size}{(kernel.loops[at].role or '').lower()}" for at in loops)
     return f"[{', '.join(digits)}]"

@@ -21,7 +21,7 @@ _REDUCERS = {"add": "aie::reduce_add", "maximum": "aie::reduce_max", "minimum": 
 
 
 def streams(loop: VectorLoop, number: int) -> bool:
-    """Whether a parameter on the cascade is whole words in the loops' own order."""
+    """Tells whether a parameter on the cascade is whole words in the loops' own order."""
     kernel, parameter = loop.kernel, loop.kernel.parameters[number]
     vectors = kernel.points // loop.width
     return (
@@ -51,7 +51,7 @@ class _LoopWriter:
         self.values = Values(function, self.kernel, self.steps, levels)
 
     def level(self, depth: int, site: Site) -> list[str]:
-        """What stands inside so many of the outer loops."""
+        """Writes what stands inside so many of the outer loops."""
         here = [value for value, own in enumerate(self.loop.depths) if own == depth]
         lines = [] if depth else self._lane_positions(site)
         for value in here:
@@ -97,7 +97,7 @@ class _LoopWriter:
         return self.kernel.outputs[int(step.constant) - len(self.kernel.inputs)]
 
     def _start(self, value: int) -> str:
-        """The variable for a reduction's partial results. Sums stay in an accumulator."""
+        """Declares the variable for a reduction's partial results."""
         step, width = self.steps[value], self.loop.width
         combiner = OPS[str(self._output(step).combiner)]
         buffer = self.function.buffers[int(step.constant)]

@@ -65,7 +65,7 @@ class _ProductWriter:
         ] + body
 
     def _register_blocks(self, counts: dict[Role, tuple[int, int]]) -> list[str]:
-        """The loops over register blocks of one size. A loop of one trip is left out."""
+        """Writes the loops over register blocks of one size. A loop of one trip is left out."""
         loops = []
         for (_, index, role), unroll in zip(_SIDES, self.instruction.unroll, strict=True):
             (size, count), name = counts[role], role.lower()
@@ -117,7 +117,7 @@ class _ProductWriter:
         return f"{block}[{number}]" if len(self.pairs) == 1 else f"{block}.{_HALVES[number]}"
 
     def _is_direct(self, site: Site) -> bool:
-        """Whether the accumulator itself converts to and from the output's type."""
+        """Tells whether the accumulator itself converts to and from the output's type."""
         stored, wide = self.kernel.parameters[-1].dtype, self.instruction.accumulator
         if wide.is_float or stored.is_float:
             return wide.is_float and stored in (DType.F32, DType.BF16)
@@ -135,7 +135,7 @@ class _ProductWriter:
         return f"{self._sums(suffix)}.to_accum().cast_to<acc32>().to_vector<int32>()"
 
     def _total(self) -> str:
-        """A block's sums in the accumulator's type, with those of high halves shifted up."""
+        """Gives a block's sums in the accumulator's type, with those of high halves shifted up."""
         wide, total = self.instruction.accumulator, ""
         library = "wide" if wide is DType.I64 else "aie"
         bits = self.instruction.a.bits, self.instruction.b.bits
@@ -180,7 +180,7 @@ class _ProductWriter:
         return lines
 
     def _depth(self, value: int) -> int:
-        """A block with a guard depends on every counter along k, whatever its value does."""
+        """Tells how many loops along k a step stands in. A guard lets nothing be hoisted."""
         varies, loops = self.loop.variation[value], self.blocks.k_loops
         if not all(axis.is_regular for axis in self.blocks.axes.values()):
             return len(loops)
@@ -197,7 +197,7 @@ class _ProductWriter:
         )
 
     def _prepare(self, side: int, depth: int, count: int) -> list[str]:
-        """The steps of a factor that belong inside so many loops along k, for each block."""
+        """Writes those steps of a factor that belong inside so many loops along k."""
         (factor, _, role), values = _SIDES[side], self.sides[side]
         index = self.indices[role]
         by_column = side == 1 and not self.instruction.b_transposed
@@ -233,7 +233,7 @@ class _ProductWriter:
         return arrays + _each(index, count, body) if body else []
 
     def _as_operand(self, side: int, value: str, site: Site) -> tuple[str, str]:
-        """The type that the instruction takes, and a factor in it."""
+        """Gives the type that the instruction takes, and a factor in it."""
         steps, pieces = self.loop.steps, self.loop.pieces[side]
         dtype = steps[self.loop.factors[side]].dtype
         if site.guard and any(

@@ -49,7 +49,7 @@ class Site:
         )
 
     def terms(self, parameter: Parameter) -> list[tuple[int, str]]:
-        """The multiples of the counters that lead to a vector's first element."""
+        """Gives the multiples of the counters that lead to a vector's first element."""
         return _terms(self.counters, parameter)
 
     def lane_terms(self, parameter: Parameter) -> list[tuple[int, str]]:
@@ -61,11 +61,11 @@ class Site:
         return _terms(digits[::-1], parameter)
 
     def of_lane(self, parameter: Parameter) -> str:
-        """The element that `lane` has."""
+        """Gives the element that `lane` has."""
         return text.linear(self.terms(parameter) + self.lane_terms(parameter), parameter.offset)
 
     def lane_digit(self, counter: Parameter) -> str | None:
-        """The vector of how far each lane is along one loop, if a few selections can make it."""
+        """Gives each lane's position along one loop, if a few selections can make that."""
         run = 1
         for loop, count in self.across:
             if counter.strides[loop] and self.width <= WORD_BITS and run.bit_count() == 1:
@@ -78,7 +78,7 @@ class Site:
         return replace(self, across=tuple(x for x in self.across if parameter.strides[x[0]]))
 
     def by_lanes(self, dtype: DType, value: str) -> str:
-        """A vector from an expression in `lane`."""
+        """Builds a vector from an expression in `lane`."""
         packs = text.is_packed(dtype, self.width)
         type = (
             f"aie::vector<{text.element(dtype)}, {self.width}>"

@@ -47,7 +47,7 @@ def print_kernels(
     kernels: Mapping[str, Kernel],
     buffers: Mapping[str, Sequence[str]] | None = None,
 ) -> str:
-    """One `extern "C"` function for each kernel, by the C name that it is to have.
+    """Writes an `extern "C"` function for each kernel, by the C name that it is to have.
 
     A function takes a pointer for each parameter that is not on the cascade, and then the scalars.
     `buffers` may give a C name for each of those pointers. Parameters of one name then have one
@@ -132,7 +132,7 @@ def _modes(kernel: Kernel, loop: VectorLoop | MatrixLoop) -> list[str]:
 def printed_loops(
     device: Device, kernel: Kernel
 ) -> list[tuple[VectorLoop | MatrixLoop, Sequence[int]]]:
-    """The priced loop, or those that stand in for it, each with the numbers of its outputs."""
+    """Gives the priced loop, or those that stand in for it, each with its outputs' numbers."""
     loop, outputs = chosen_loop(device, kernel), range(len(kernel.outputs))
     if isinstance(loop, MatrixLoop):
         if max(loop.pieces) > 2 and not loop.instruction.accumulator.is_float:
@@ -151,7 +151,7 @@ def printed_loops(
 def _routines(
     device: Device, kernel: Kernel, loop: VectorLoop | MatrixLoop
 ) -> list[Routine | None]:
-    """For each of a loop's steps, the step of the kernel that it is a part of."""
+    """Gives, for each of a loop's steps, the step of the kernel that it is a part of."""
     written, came_from = kernel, origins(kernel, device.core)
     if loop.kernel.steps != approximated(kernel, device.core).steps:
         written, came_from = loop.kernel, range(len(loop.kernel.types))
@@ -159,7 +159,7 @@ def _routines(
 
 
 def _staged(kernel: Kernel, number: int, name: str) -> tuple[str, list[str]]:
-    """An array on the stack for a parameter on the cascade, and the loop that fills or sends it."""
+    """Declares an array for a parameter on the cascade, and writes the loop that moves it."""
     parameter = kernel.parameters[number]
     words = -(-kernel.extent(kernel.moving(parameter)) * parameter.dtype.bits // CASCADE_BITS)
     elements = words * CASCADE_BITS // max(8, parameter.dtype.bits)
@@ -174,7 +174,7 @@ def _staged(kernel: Kernel, number: int, name: str) -> tuple[str, list[str]]:
 
 @cache
 def _helpers() -> list[tuple[list[str], str]]:
-    """Each helper's text with the names that call for it, and after those that it uses."""
+    """Gives each helper's text with the names that call for it, and after those that it uses."""
     source = files(__package__).joinpath("helpers.hpp").read_text(encoding="utf-8")
     sections = (each.partition("\n") for each in source.split("\n// Needed by: ")[1:])
     helpers = [(names.split(), code.strip()) for names, _, code in sections]

@@ -50,13 +50,13 @@ class Code:
 
 
 def position(kernel: Kernel, index: Step) -> Parameter:
-    """The parameter whose elements' offsets are the values of an "index" step."""
+    """Gives the parameter whose elements' offsets are the values of an "index" step."""
     strides = (int(at == index.constant) for at in range(len(kernel.loops)))
     return Parameter(index.dtype, tuple(strides))
 
 
 def expression(kernel: Kernel, step: Step, args: Sequence[Code], site: Site, uniform: bool) -> Code:
-    """Any step but a load, a store or a part of a reduction. `uniform` is of its last argument."""
+    """Writes any step but an access or a reduction. `uniform` is of its last argument."""
     dtype, width = step.dtype, site.width
     if step.op == "constant":
         return Code(text.literal(step.constant, dtype), dtype, width, "counter")
@@ -82,7 +82,7 @@ def expression(kernel: Kernel, step: Step, args: Sequence[Code], site: Site, uni
 
 
 def applied(op: str, dtype: DType, *args: Code) -> Code:
-    """An op of the table, whose result is of this type."""
+    """Writes an op of the table, whose result is of this type."""
     spelling, source, width = find_op(op).vector, args[-1].dtype, args[-1].width
     assert spelling
     counts = all(each.form == "counter" and each.dtype is DType.I32 for each in args)

@@ -31,12 +31,12 @@ _LEAST_NIBBLES = 32  # that make a vector; fewer are held a byte each
 
 
 def element(dtype: DType) -> str:
-    """What a pointer to such a buffer points at."""
+    """Gives the type that a pointer to such a buffer points at."""
     return _ELEMENTS[dtype]
 
 
 def pointer(buffer: str) -> str:
-    """Its ending keeps a user's name apart from the keywords and from AMD's macros."""
+    """Names a buffer's pointer. The ending keeps it apart from keywords and AMD's macros."""
     return f"{buffer}_tile"
 
 
@@ -45,7 +45,7 @@ def scalar_name(number: int) -> str:
 
 
 def has_scalars(dtype: DType) -> bool:
-    """Whether aie_api takes a number of this type in place of a vector."""
+    """Tells whether aie_api takes a number of this type in place of a vector."""
     return 8 <= dtype.bits <= 32 and dtype is not DType.F16
 
 
@@ -54,7 +54,7 @@ def is_packed(dtype: DType, width: int) -> bool:
 
 
 def lane(dtype: DType, width: int) -> str:
-    """The type of a vector's lanes."""
+    """Gives the type of a vector's lanes."""
     return element(dtype).replace("8", "4") if is_packed(dtype, width) else element(dtype)
 
 
@@ -63,7 +63,7 @@ def vector(dtype: DType, width: int) -> str:
 
 
 def register(step: Step, width: int) -> str:
-    """The type of a step's result."""
+    """Gives the type of a step's result."""
     return f"aie::mask<{width}>" if is_mask(step) else vector(step.dtype, width)
 
 
@@ -98,14 +98,14 @@ def broadcast(value: str, dtype: DType, width: int) -> str:
 
 
 def mask(lanes: Iterable[int], width: int) -> str:
-    """The mask that has these lanes set."""
+    """Gives the mask that has these lanes set."""
     bits = sum(1 << each for each in lanes)
     words = (f"0x{bits >> at & 0xFFFF_FFFF:x}u" for at in range(0, width, 32))
     return f"aie::mask<{width}>::from_uint32({', '.join(words)})"
 
 
 def linear(terms: Iterable[tuple[int, str]], constant: int = 0) -> str:
-    """A sum of multiples, such as `64 * i - 8 * j + 3`."""
+    """Gives a sum of multiples, such as `64 * i - 8 * j + 3`."""
     parts = [(factor, _multiple(factor, name)) for factor, name in terms if factor]
     parts += [(constant, str(abs(constant)))] * (bool(constant) or not parts)
     text = "".join(f" {'-' if factor < 0 else '+'} {part}" for factor, part in parts)
@@ -113,7 +113,7 @@ def linear(terms: Iterable[tuple[int, str]], constant: int = 0) -> str:
 
 
 def arithmetic(left: str, symbol: str, right: str) -> str:
-    """A sum, a difference or a product of two integer expressions."""
+    """Gives a sum, a difference or a product of two integer expressions."""
     if symbol == "*":
         left, right = sorted((left, right), key=lambda each: not each.isdigit())
         return f"{_factor(left)} * {_factor(right)}"
@@ -123,7 +123,7 @@ def arithmetic(left: str, symbol: str, right: str) -> str:
 
 
 def digit(number: str, inside: int, size: int | None) -> str:
-    """One digit of a mixed-radix number. The outermost has no size."""
+    """Gives one digit of a mixed-radix number. The outermost has no size."""
     quotient = number if inside == 1 else f"{_factor(number)} / {inside}"
     return quotient if size is None else f"{quotient if inside > 1 else _factor(number)} % {size}"
 
@@ -145,7 +145,7 @@ def unrolled(name: str, stop: int, body: Sequence[str]) -> list[str]:
 
 
 def pipelined(loop: list[str], trips: int) -> list[str]:
-    """An innermost loop, with the hint that lets the compiler overlap its iterations."""
+    """Gives an innermost loop the hint that lets the compiler overlap its iterations."""
     return [f"PIPELINED({trips})", *loop] if trips > 1 else loop
 
 

@@ -105,12 +105,12 @@ class Values:
         self._uniform: dict[int, bool] = {}
 
     def lines(self, value: int, site: Site, uniform: bool) -> list[str]:
-        """Of any step but a load, a store or a part of a reduction."""
+        """Writes any step but a load, a store or a part of a reduction."""
         code = self.evaluate(value, site, uniform)
         return self.define(value, code) if code else []
 
     def evaluate(self, value: int, site: Site, uniform: bool) -> Code | None:
-        """None for a step that a routine will do."""
+        """Gives a step's code, or None if a routine will do that step."""
         self._uniform[value] = uniform
         if value in self._hidden:
             return None
@@ -141,7 +141,7 @@ class Values:
         return [f"const auto {name} = {vector};", *store(site, pointer, parameter, name)]
 
     def define(self, value: int, code: Code) -> list[str]:
-        """A short expression stands where it is used, if that is once and in the same block."""
+        """Names a value, unless it is short and is used just once, in the same block."""
         users = [self.steps[user] for user in self.users[value]]
         is_local = [self.levels[user] for user in self.users[value]] == [self.levels[value]]
         if code.form == "counter":
@@ -184,7 +184,7 @@ class Values:
         return routine
 
     def _outlined(self) -> dict[int, list[int]]:
-        """By its last step, the steps of each routine that nothing else needs."""
+        """Finds the steps of each routine that nothing else needs, by the last of them."""
         routines = self.function.routines
         roots: dict[int, int] = {}
         for value in sorted(self.levels, reverse=True):

@@ -75,7 +75,7 @@ class Tensor:
         return self._bytes.view(f"u{self.dtype.itemsize}")
 
     def _digits(self, elements: Array) -> tuple[Array, tuple[int, ...]]:
-        """A view with a dimension for each digit, and how much of each axis it covers."""
+        """Gives a view with a dimension for each digit, and how much of each axis it covers."""
         sizes: list[int] = []
         strides: list[int] = []
         covered: list[int] = []
@@ -130,7 +130,7 @@ class Npu:
         return kernel(RUN_INSTRUCTIONS, *sequences[step["instructions"]], *buffers)
 
     def _load(self, step: dict[str, Any]) -> tuple[Any, Any, dict[str, Any]]:
-        """A binary's context, its kernel, and the instructions that have been given to it."""
+        """Gives a binary's context, its kernel, and the instructions that have been given to it."""
         xrt, binary = self._xrt, step["binary"]
         if binary not in self._loaded:
             if len(self._loaded) == MOST_CONTEXTS[HOST["chip"]]:
@@ -176,7 +176,7 @@ def own_inputs(options: list[str], tensors: dict[str, Tensor]) -> dict[str, Arra
 
 
 def wrong_values(tensors: list[Tensor], check: Any) -> list[str]:
-    """An exact value has only its low bound. A bound that is NaN allows anything."""
+    """Describes each wrong output. An exact one has no high bound, and NaN allows anything."""
     faults = []
     for number, tensor in enumerate(tensors):
         if tensor.kind != "output":

@@ -31,6 +31,13 @@ const int32 *numbered_table() {
 
 extern "C" {
 
+void check_a_long_k_of_16_bits_has_wide_sums() {
+  const auto large = aie::broadcast<int16, 32>(int16(32767));
+  aie::mmul<4, 4, 8, int16, int16> product;
+  product.mul(large.extract<16>(0), large);
+  assert(product.to_vector<int32>(16).get(0) == 65532);
+}
+
 void check_parts_of_vectors() {
   const auto v = counting<int16, 32>();
   assert(begins(v.extract<8>(2), {16, 17}));

@@ -215,12 +215,13 @@ def test_the_command_runs_a_kernel_and_places_a_fault(cli):
         ("auto v = aie::add(aie::zeros<int16, 8>(), 1);", "a scalar of the vector's own"),
         ("aie::mmul<3, 5, 8, int8> m;", "no mmul of this shape"),
         ('void g(); extern "C" void scale() { g(); }', r"uses g\(\), which no kernel file defines"),
+        ("\ufeffvoid f();".encode("utf-16-le"), "k.cc is saved as UTF-16"),
         ("void scale(int *, int *) {}", r'no `extern "C"` function scale in k\.cc'),
     ],
 )
 def test_a_file_that_cannot_be_used_is_refused(cli, source, message):
     Path("p.mlir").write_text(SCALE)
-    Path("k.cc").write_text(source)
+    Path("k.cc").write_bytes(source if isinstance(source, bytes) else source.encode())
     finished = cli("run", "p.mlir", "--kernel", "k.cc -DAIESIM_STRICT")
     assert finished.status == 2 and re.search(message, finished.err)
 
