@@ -106,9 +106,13 @@ def vector_loop(kernel: Kernel, core: CoreSpec) -> VectorLoop:
     kernel = approximated(kernel, core)
     steps = select(kernel).steps
     least = max(_LEAST_LANES, LEAST_VECTOR_BITS // min(step.dtype.bits for step in steps))
+    most = max(least, _most_lanes(steps))
+    is_long = sum(_is_emulated(steps, step) for step in steps) >= _LONG_BODY
+    if is_long:  # those products go 16 lanes at a time, so a wider loop would only be more code
+        least = most = _LEAST_LANES
     loops = [at for at, loop in enumerate(kernel.loops) if loop.size > 1]
-    across = _across(kernel, loops, max(least, _most_lanes(steps)))
-    across = _square(kernel, across, core.vector_bits) or across
+    across = _across(kernel, loops, most)
+    across = across if is_long else _square(kernel, across, core.vector_bits) or across
     whole = {loop for loop, count in across if count == kernel.loops[loop].size}
     reducing = [output.parameter for output in kernel.outputs if output.combiner]
     outer = _by_work(kernel, steps, [loop for loop in loops if loop not in whole])
@@ -126,12 +130,7 @@ def _by_work(kernel: Kernel, steps: Sequence[Step], loops: list[int]) -> list[in
 
 
 def _most_lanes(steps: Sequence[Step]) -> int:
-    """A sum of native products has its floats in accumulators, which are wider than vectors.
-
-    Emulated products go 16 lanes at a time, so a wider loop of many would only be twice the code.
-    """
-    if sum(_is_emulated(steps, step) for step in steps) >= _LONG_BODY:
-        return _LEAST_LANES
+    """A sum of native products has its floats in accumulators, which are wider than vectors."""
     last = max((at for at, step in enumerate(steps) if step.op == "reduce"), default=0)
     if len(steps[last].args) == 2 and sum(step.op == "store" for step in steps) == 1:
         steps = [step for step in steps[:last] if step.dtype is not DType.F32 or step.op == "load"]

@@ -68,18 +68,21 @@ def pattern_of(
     if plain.kind == "runs" or not 8 <= bits <= WORD_BITS:
         return plain
     if plain.lanes.bit_count() == 1:
-        # Each bit of a lane's number moves it by a stride of its own.
-        strides = [by << bit for size, by in digits for bit in range(size.bit_length() - 1)]
-        order = sorted(range(len(strides)), key=lambda bit: (strides[bit] <= 0, abs(strides[bit])))
-        loaded, _ = _in_runs(
-            tuple(Stride(2, strides[bit]) for bit in order), start, bits, vector_bits
-        )
+        strides, shuffles = in_memory_order(digits, bits)
+        loaded, _ = _in_runs(tuple(Stride(2, by) for by in strides), start, bits, vector_bits)
         if loaded.kind == "runs":
-            return loaded._replace(shuffles=_shuffles(order, bits))
+            return loaded._replace(shuffles=shuffles)
     in_words = (plain.run & -plain.run) * bits % WORD_BITS == start_bits % WORD_BITS == 0
     blend = Pattern("blended", digits, parameter.dtype.per_word if in_words else 1, True)
     repeats = blend.distinct < blend.lanes and blend.distinct <= _MOST_BLENDED * blend.run
     return blend if repeats else plain
+
+
+def in_memory_order(digits: Sequence[Stride], bits: int) -> tuple[list[int], tuple[Shuffle, ...]]:
+    """Sorts the bits of a lane's number by their strides, and finds the shuffles that undo it."""
+    strides = [by << bit for size, by in digits for bit in range(size.bit_length() - 1)]
+    order = sorted(range(len(strides)), key=lambda bit: (strides[bit] <= 0, abs(strides[bit])))
+    return [strides[bit] for bit in order], _shuffles(order, bits)
 
 
 def _in_runs(

@@ -63,8 +63,8 @@ def make_project(design: Design) -> Project:
     stack, code = margins.stack_usage(program), margins.program_memory_usage(program)
     if code.room < margins.MARGIN * code.need:
         notes += (
-            f"The program memory is only {code.room / code.need:.1f} times the estimate of a "
-            "core's code, so it may fail to link.",
+            f"A core's code is estimated at {code.need:,} B of its {code.room:,} B, which is over "
+            "half, so it may fail to link.",
         )
 
     check, pointers = host_check(design, compiled), pointer_names(program)

@@ -10,7 +10,7 @@ from aiesim.cpp.printing import text
 from aiesim.cpp.printing.sites import Site
 from aiesim.dtypes import WORD_BITS, DType
 from aiesim.program.kernels import Parameter
-from aiesim.vector.patterns import Pattern
+from aiesim.vector.patterns import Pattern, Shuffle, in_memory_order
 
 _UNITS = {8: DType.I8, 16: DType.I16, WORD_BITS: DType.I32}
 
@@ -25,10 +25,8 @@ def load(site: Site, name: str, parameter: Parameter) -> str:
             return _runs(site, name, parameter, pattern)
         if pattern.kind == "blended":
             return _blend(site, name, parameter, pattern)
-        if grouped := _in_units_of_lanes(site, name, parameter):
-            coarse, unit, address = grouped
-            units = coarse.by_lanes(unit, f"read_as<{text.element(unit)}>({address})")
-            return f"{units}.cast_to<{text.lane(dtype, site.width)}>()"
+        if found := _by_units(site, name, parameter) or _reordered(site, name, parameter):
+            return found
     return site.by_lanes(dtype, element(name, dtype, site.of_lane(parameter)))
 
 
@@ -74,6 +72,33 @@ def store_by_lanes(site: Site, name: str, parameter: Parameter, scalar: str) -> 
     return text.counted("lane", site.lanes, [f"if ({site.guard}) {line}" if site.guard else line])
 
 
+def _by_units(site: Site, name: str, parameter: Parameter) -> str | None:
+    """Loads short runs a word or a part of a word at a time."""
+    if not (grouped := _in_units_of_lanes(site, name, parameter)):
+        return None
+    coarse, unit, address = grouped
+    read = f"read_as<{text.element(unit)}>({address})"
+    is_one = not any(parameter.strides[loop] for loop, count in coarse.across if count > 1)
+    units = text.broadcast(read, unit, coarse.width) if is_one else coarse.by_lanes(unit, read)
+    return f"{units}.cast_to<{text.lane(parameter.dtype, site.width)}>()"
+
+
+def _reordered(site: Site, name: str, parameter: Parameter) -> str | None:
+    """Loads short runs in the order of memory, and shuffles their elements into place."""
+    dtype, digits = parameter.dtype, site.pattern(parameter).digits
+    if site.lanes != site.width or dtype.bits > WORD_BITS:
+        return None
+    strides, shuffles = in_memory_order(digits, max(8, dtype.bits))
+    run = next((at for at, by in enumerate(strides) if by != 1 << at), len(strides))
+    sizes, own = [1 << run] + [2] * (len(strides) - run), (1, *strides[run:])
+    across = tuple(enumerate(sizes, len(parameter.strides)))
+    in_order = replace(parameter, strides=(*parameter.strides, *own))
+    value = _by_units(replace(site, across=across), name, in_order) if run else None
+    if value and dtype.bits == 4:
+        return f"{_shuffled(f'{value}.unpack()', shuffles, site.width)}.pack()"
+    return value and _shuffled(value, shuffles, site.width)
+
+
 def _in_units_of_lanes(
     site: Site, name: str, parameter: Parameter
 ) -> tuple[Site, DType, str] | None:
@@ -108,6 +133,15 @@ def _store_runs(
         f"{function}({_address(site, name, parameter, start)}, {value}.extract<{run}>({at}));"
         for at, start in enumerate(starts)
     ]
+
+
+def _shuffled(value: str, shuffles: Sequence[Shuffle], lanes: int) -> str:
+    for kind, chunk in shuffles:
+        if kind == "unzip":
+            value = f"unzip({value}, {chunk})"
+        else:
+            value = f"aie::transpose({value}, {lanes // chunk}, {chunk})"
+    return value
 
 
 def _unshuffled(value: str, pattern: Pattern) -> str:
@@ -183,11 +217,7 @@ def _joined(site: Site, name: str, parameter: Parameter, pattern: Pattern) -> st
 def _runs(site: Site, name: str, parameter: Parameter, pattern: Pattern) -> str:
     lanes = pattern.lanes if pattern.shuffles else site.width
     value = _joined(replace(site, width=lanes), name, parameter, pattern)
-    for kind, chunk in pattern.shuffles:
-        if kind == "unzip":
-            value = f"unzip({value}, {chunk})"
-        else:
-            value = f"aie::transpose({value}, {lanes // chunk}, {chunk})"
+    value = _shuffled(value, pattern.shuffles, lanes)
     value += f".grow<{site.width}>()" * (lanes < site.width)
     return _as_held(value, parameter.dtype, site.width)
 

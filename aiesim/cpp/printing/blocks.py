@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from aiesim.cpp.printing import text
 from aiesim.cpp.printing.sites import Counter, Site
-from aiesim.program.kernels import Kernel, Role
+from aiesim.program.kernels import Kernel, Loop, Parameter, Role
 from aiesim.vector.matrix import MatrixLoop
 
 _SHAPE_ROLES: tuple[Role, ...] = ("M", "K", "N")
@@ -29,6 +29,11 @@ class RoleAxis(NamedTuple):
     def blocks(self) -> int:
         return -(-self.extent // self.points)
 
+    @property
+    def repeats(self) -> int:
+        """Tells how many times a regular axis that is too short goes into an instruction."""
+        return max(1, self.points // self.extent) if self.is_regular else 1
+
 
 class KLoop(NamedTuple):
     counter: str
@@ -37,10 +42,15 @@ class KLoop(NamedTuple):
 
 
 class Blocks:
-    """The three axes of a product, and the C++ loops along k, outermost first."""
+    """The three axes of a product, and the C++ loops along k, outermost first.
+
+    Its `kernel` has one more loop, along which no parameter moves. The points of an instruction
+    that a short N or K leaves spare lie along that, so they repeat the others.
+    """
 
     def __init__(self, loop: MatrixLoop, vector_bits: int) -> None:
-        kernel, shape = loop.kernel, zip(_SHAPE_ROLES, loop.instruction.shape, strict=True)
+        self.kernel = kernel = _with_still_loop(loop.kernel)
+        shape = zip(_SHAPE_ROLES, loop.instruction.shape, strict=True)
         self._vector_bits = vector_bits
         self.axes = {role: _axis(kernel, role, points) for role, points in shape}
         self.batch = [at for at in kernel.loops_of(None) if kernel.loops[at].size > 1]
@@ -75,8 +85,18 @@ class Blocks:
                 point = text.linear([(axis.points, numbers.get(role, "k")), (1, lane)])
             loops = axis.inner if axis.is_regular else axis.loops
             counters += _digits(point, [(*each, 1) for each in loops])
-            guards += [f"{point} < {axis.extent}"] * bool(axis.extent % axis.points)
+            if axis.extent % axis.points and not (role == "N" and axis.is_regular):
+                guards.append(f"{point} < {axis.extent}")
         return replace(site, counters=tuple(counters), guard=" && ".join(guards) or "true")
+
+
+def _with_still_loop(kernel: Kernel) -> Kernel:
+    def still(parameter: Parameter) -> Parameter:
+        return replace(parameter, strides=(*parameter.strides, 0))
+
+    outputs = tuple(replace(each, parameter=still(each.parameter)) for each in kernel.outputs)
+    inputs = tuple(map(still, kernel.inputs))
+    return replace(kernel, loops=(*kernel.loops, Loop(1)), inputs=inputs, outputs=outputs)
 
 
 def _digits(number: str, digits: list[_Digit]) -> list[Counter]:
@@ -97,6 +117,7 @@ def _axis(kernel: Kernel, role: Role, points: int) -> RoleAxis:
         room //= count
         inner += [(loop, count)] * (count > 1)
         outer += [(loop, size // count, count)] * (size > count)
-    is_full = room == 1 or role == "M"  # rows that are left over only give sums that nobody reads
+    if divides and room > 1 and role != "M":  # spare rows come last, so they can hold anything
+        inner.append((len(kernel.loops) - 1, room))
     extent = kernel.extent(kernel.loops_of(role))
-    return RoleAxis(points, extent, loops, inner, outer, divides and is_full)
+    return RoleAxis(points, extent, loops, inner, outer, divides)

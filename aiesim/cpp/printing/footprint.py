@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Sequence
 from functools import lru_cache
+from itertools import product
 from typing import NamedTuple
 
 from aiesim.cost.operations import REGISTER_BITS, step_counts, total
@@ -19,6 +20,7 @@ from aiesim.vector.matrix import MatrixLoop, register_blocks
 _LOCAL_ARRAY = re.compile(r"(?m)^ +alignas\(\w+\) [a-z]+(\d*)(?:_t)? \w+\[(\d+)]")
 _TABLE = re.compile(r"(?m)^alignas\(\S+\) uint(\d+)_t \w+\[] = \{(\w+)}")
 _MACRO = re.compile(r"(?m)^#define (\w+) ((?:.*\\\n)+.*)")
+_MEAN_BUNDLE_BYTES = BUNDLE_BYTES // 2  # a bundle is only as long as the slots that it fills
 _VECTOR_REGISTERS = (
     12  # of 512 bits (AM020). The accumulators are left out, to err on the safe side
 )
@@ -44,7 +46,7 @@ def footprint(device: Device, kernel: Kernel) -> Footprint:
         strict=True,
     )
     spills = max(0, max(registers) - _VECTOR_REGISTERS) * REGISTER_BITS // 8
-    return Footprint(spills, arrays, round(sum(bundles)) * BUNDLE_BYTES)
+    return Footprint(spills, arrays, round(sum(bundles)) * _MEAN_BUNDLE_BYTES)
 
 
 @lru_cache(maxsize=256)
@@ -82,10 +84,12 @@ def _of_product(device: Device, loop: MatrixLoop) -> tuple[int, float]:
         + sum(_registers(loop.steps[value], lanes) for value in values[:-1])
         for (values, lanes, count), pieces in zip(sides, loop.pieces, strict=True)
     )
-    preparing = sum(n * _bundles(device, loop.steps, values, lanes) for values, lanes, n in sides)
+    left, right = (_bundles(device, loop.steps, values, lanes) for values, lanes, _ in sides)
     accesses = -(-r * t * loop.instruction.accumulator.bits // device.core.vector_bits)
-    bodies = len(register_blocks(blocks[0], rows)) * len(register_blocks(blocks[1], cols))
-    return registers, bodies * (preparing + rows * cols * (loop.instruction.issues + 2 * accesses))
+    return registers, sum(
+        u * left + v * right + u * v * (loop.instruction.issues + 2 * accesses)
+        for (u, _), (v, _) in product(*map(register_blocks, blocks, unroll))
+    )
 
 
 def _registers(step: Step, lanes: int) -> int:

@@ -11,7 +11,7 @@ from aiesim.cpp.printing.blocks import Blocks
 from aiesim.cpp.printing.sites import Site
 from aiesim.cpp.printing.steps import Code
 from aiesim.cpp.printing.values import Function, Values
-from aiesim.dtypes import DType
+from aiesim.dtypes import WORD_BITS, DType
 from aiesim.program.kernels import Parameter, Role
 from aiesim.vector.matrix import MatrixLoop, register_blocks
 from aiesim.vector.selection import select
@@ -26,8 +26,8 @@ def product_lines(loop: MatrixLoop, function: Function) -> list[str]:
 
 class _ProductWriter:
     def __init__(self, loop: MatrixLoop, function: Function) -> None:
-        self.loop, self.kernel, self.instruction = loop, loop.kernel, loop.instruction
         self.function, self.blocks = function, Blocks(loop, function.vector_bits)
+        self.loop, self.kernel, self.instruction = loop, self.blocks.kernel, loop.instruction
         # In the register blocks being written: a block's number, and its place in the arrays.
         self.numbers: dict[Role, str] = {}
         self.indices: dict[Role, str] = {}
@@ -95,6 +95,8 @@ class _ProductWriter:
 
     def _register_block(self, sizes: tuple[int, int]) -> list[str]:
         def each_sum(body: list[str]) -> list[str]:
+            if 1 in sizes:
+                return _each("i" if sizes[0] > 1 else "j", max(sizes), body)
             return _each("i", sizes[0], _each("j", sizes[1], body))
 
         site = self.blocks.site("M", "N", self.numbers)
@@ -166,10 +168,10 @@ class _ProductWriter:
         values = Values(function, ending, steps, dict.fromkeys(range(len(steps))))
         if self._is_direct(site):
             result = f"{self._sums()}.to_vector<{text.element(parameter.dtype)}>()"
-            return values.stored(1, parameter, site, Code(result, parameter.dtype, site.width))
+            return self._stored(values, site, Code(result, parameter.dtype, site.width))
         for value, step in enumerate(steps):
             if step.op == "store":
-                lines += values.stored(1, parameter, site, values.codes[step.args[0]])
+                lines += self._stored(values, site, values.codes[step.args[0]])
             elif step.op == "load":
                 code = load(site, name, parameter) if step.constant else self._total()
                 lines += values.define(value, Code(code, step.dtype, site.width))
@@ -178,6 +180,15 @@ class _ProductWriter:
             else:
                 lines += values.lines(value, site, uniform=False)
         return lines
+
+    def _stored(self, values: Values, site: Site, code: Code) -> list[str]:
+        """Stores a block of sums, without the columns that only repeat others if that is easy."""
+        parameter, columns = self.kernel.parameters[-1], self.blocks.axes["N"]
+        if columns.repeats > 1 and parameter.dtype.bits == WORD_BITS and not site.guard:
+            for _ in range(columns.repeats.bit_length() - 1):
+                code = replace(code, text=f"halves({code}, {columns.extent}).first", form="vector")
+            site = site.moving(parameter)
+        return values.stored(1, parameter, site, code)
 
     def _depth(self, value: int) -> int:
         """Tells how many loops along k a step stands in. A guard lets nothing be hoisted."""
@@ -217,7 +228,7 @@ class _ProductWriter:
                 code = found
             is_hoisted = any(values.levels[user] != depth for user in values.users[value])
             if value == self.loop.factors[side]:
-                if site.guard:  # its lanes may be taken one by one
+                if self._needs_clearing(side, site):  # its lanes are taken one by one
                     body += values.define(value, code)
                     code = values.codes[value]
                 type, operand = self._as_operand(side, f"{code}", site)
@@ -232,15 +243,25 @@ class _ProductWriter:
                 body += values.define(value, code)
         return arrays + _each(index, count, body) if body else []
 
+    def _needs_clearing(self, side: int, site: Site) -> bool:
+        """Tells whether a factor's steps may have changed the 0 of a point that does not exist."""
+        ops = {self.loop.steps[value].op for value in self.loop.preparing(side)}
+        return bool(site.guard and ops - {"load", "convert"})
+
     def _as_operand(self, side: int, value: str, site: Site) -> tuple[str, str]:
         """Gives the type that the instruction takes, and a factor in it."""
         steps, pieces = self.loop.steps, self.loop.pieces[side]
         dtype = steps[self.loop.factors[side]].dtype
-        if site.guard and any(
-            steps[x].op not in ("load", "convert") for x in self.loop.preparing(side)
-        ):
+        if self._needs_clearing(side, site):
             lanes = f"{value}{'.unpack()' * text.is_packed(dtype, site.width)}"
             value = site.by_lanes(dtype, f"{lanes}.get(lane)")  # points that do not exist are 0
+        k = self.blocks.axes["K"]
+        if k.repeats > 1 and not site.guard:
+            run = 1 if side == 0 or self.instruction.b_transposed else site.width // k.points
+            real = (lane for lane in range(site.width) if lane // run % k.points < k.extent)
+            unpack, pack = (".unpack()", ".pack()") if dtype.bits == 4 else ("", "")
+            zero, mask = text.literal(0, dtype), text.mask(real, site.width)
+            value = f"aie::select({zero}, {value}{unpack}, {mask}){pack}"
         if self.instruction.bfp16:
             blocks = f"aie::block_vector<bfp16ebs8, {site.width}>"
             return blocks, f"accumulator({value}).to_vector<bfp16ebs8>()"

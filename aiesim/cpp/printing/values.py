@@ -175,7 +175,10 @@ class Values:
         elif value in self._bodies:
             hint = f"{self._routine(value).name}_v"
         elif step.op == "convert":
-            hint = f"{self._hint(step.args[0]).removesuffix('_v')}_{step.dtype}"
+            source = step.args[0]
+            while source in self.levels and self.steps[source].op == "convert":
+                source = self.steps[source].args[0]
+            hint = f"{self._hint(source).removesuffix('_v')}_{step.dtype}"
         return hint
 
     def _routine(self, value: int) -> Routine:

@@ -121,7 +121,7 @@ def exact_conversions(device):
 def any_form(device):
     return [
         on_device(make(random.Random(seed)), device)
-        for seed in (0, 1)
+        for seed in (0, 3)
         for make in (random_map, random_product)
     ]
 
