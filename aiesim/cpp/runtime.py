@@ -134,7 +134,7 @@ def _load_copy(library: Path) -> ctypes.CDLL:
         return ctypes.CDLL(copy.name)
 
 
-def _close(runtime: ctypes.CDLL, array: int, copies: Mapping[object, ctypes.CDLL]) -> None:
+def _close(runtime: ctypes.CDLL, array: int, copies: Mapping[Any, ctypes.CDLL]) -> None:
     runtime.aiesim_close(array)
     for copy in copies.values():
         ctypes.CDLL(None).dlclose(c_void_p(copy._handle))

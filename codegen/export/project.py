@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -166,4 +167,11 @@ def _render(template: str, facts: Mapping[str, object]) -> str:
     environment = jinja2.Environment(
         undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True
     )
+    environment.filters["sentence"] = _markdown_sentence
     return environment.from_string((_TEMPLATES / template).read_text()).render(facts)
+
+
+def _markdown_sentence(note: str) -> str:
+    """A note may quote the names in a model, which must not become links or markup."""
+    line = " ".join(note.split()).removesuffix(".")
+    return re.sub(r"[\\`*<\[&]", r"\\\g<0>", line) + "."

@@ -66,7 +66,7 @@ class Tensor:
     def read(self) -> Array:
         self.bo.sync(self._directions.XCL_BO_SYNC_BO_FROM_DEVICE)
         digits, covered = self._digits(self._elements())
-        values = np.array(digits.reshape(covered)[tuple(map(slice, self._extents))], order="C")
+        values: Array = np.array(digits.reshape(covered)[tuple(map(slice, self._extents))], order="C")
         return values.reshape(self.shape).view(self.dtype)
 
     def _elements(self) -> Array:
