@@ -13,7 +13,7 @@ from aiesim.cpp.printing import text
 from aiesim.cpp.printing.headings import heading, routine
 from aiesim.cpp.printing.loops import loop_lines, streams
 from aiesim.cpp.printing.products import product_lines
-from aiesim.cpp.printing.values import Function, Routine, Scope
+from aiesim.cpp.printing.values import Function, Identifiers, Routine
 from aiesim.device.model import Device
 from aiesim.ops.table import INTRINSICS
 from aiesim.program.kernels import Kernel
@@ -53,7 +53,7 @@ def print_kernels(
     `buffers` may give a C name for each of those pointers. Parameters of one name then have one
     pointer, and those of different names must not overlap.
     """
-    file = Scope()
+    file = Identifiers()
     functions = "\n\n".join(
         _text(_function(device, name, kernel, (buffers or {}).get(name), file))
         for name, kernel in kernels.items()
@@ -68,7 +68,7 @@ def print_kernels(
 
 
 def _function(
-    device: Device, name: str, kernel: Kernel, given: Sequence[str] | None, file: Scope
+    device: Device, name: str, kernel: Kernel, given: Sequence[str] | None, file: Identifiers
 ) -> list[str]:
     buffers, loops = _buffer_names(kernel, given), printed_loops(device, kernel)
     body, ending, inputs = _modes(kernel, loops[0][0]), [], buffers[: len(kernel.inputs)]
@@ -95,7 +95,7 @@ def _function(
 
 
 def _buffer_names(kernel: Kernel, given: Sequence[str] | None) -> list[str]:
-    inputs, names, scope = len(kernel.inputs), iter(given or ()), Scope()
+    inputs, names, scope = len(kernel.inputs), iter(given or ()), Identifiers()
     found = []
     for number, parameter in enumerate(kernel.parameters):
         if parameter.cascade:

@@ -58,7 +58,7 @@ class Routine(NamedTuple):
 
 
 @dataclass
-class Scope:
+class Identifiers:
     """The names in one function, or those of a file's routines."""
 
     names: dict[Hashable, str] = field(default_factory=dict)
@@ -76,9 +76,9 @@ class Function:
 
     buffers: Sequence[str]  # the name of each parameter's buffer
     routines: Sequence[Routine | None]  # for each selected step
-    file: Scope  # names each routine by its text, which has `@` for that name
+    file: Identifiers  # names each routine by its text, which has `@` for that name
     vector_bits: int
-    scope: Scope = field(default_factory=Scope)
+    scope: Identifiers = field(default_factory=Identifiers)
 
     def pointer(self, number: int) -> str:
         return text.pointer(self.buffers[number])
@@ -209,7 +209,7 @@ class Values:
 
     def _call(self, body: list[int], site: Site) -> Code:
         """Writes the function for a routine's steps, and gives the call of it."""
-        function = replace(self.function, routines=(), scope=Scope())
+        function = replace(self.function, routines=(), scope=Identifiers())
         inner = Values(function, self.kernel, self.steps, dict.fromkeys(body))
         parameters, arguments = list[str](), list[str]()
         for arg in dict.fromkeys(arg for value in body for arg in self.steps[value].args):

@@ -66,8 +66,9 @@ class Tensor:
     def read(self) -> Array:
         self.bo.sync(self._directions.XCL_BO_SYNC_BO_FROM_DEVICE)
         digits, covered = self._digits(self._elements())
-        values: Array = np.array(digits.reshape(covered)[tuple(map(slice, self._extents))], order="C")
-        return values.reshape(self.shape).view(self.dtype)
+        values = np.array(digits.reshape(covered)[tuple(map(slice, self._extents))], order="C")
+        array: Array = values.reshape(self.shape).view(self.dtype)
+        return array
 
     def _elements(self) -> Array:
         if self._is_packed:
