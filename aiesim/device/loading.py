@@ -62,8 +62,9 @@ def machines_of(chip: str) -> tuple[Device, ...]:
     """Gives the built-in machines that were calibrated from the built-in chip of this name."""
     if chip_of(chip) != chip:
         return ()
-    machines = (_builtin_device(name) for name in builtin_names() if name != chip)
-    return tuple(each for each in machines if each.calibration and each.mlir_name == chip)
+    # Every run on a plain chip asks, so only the devices of this chip are built.
+    names = (name for name in builtin_names() if _builtin_document(name).data["mlir_name"] == chip)
+    return tuple(each for each in map(_builtin_device, names) if each.calibration)
 
 
 def device_to_dict(device: Device, base: str | None = None) -> dict[str, Any]:
