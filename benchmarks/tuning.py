@@ -212,7 +212,7 @@ def published(budget: int | None) -> _Rows:
 
 
 def _grid(m: int, n: int, k: int) -> Iterator[Design]:
-    """Every array and unpadded tile, with two dataflows, each l2_k, and one or two buffers."""
+    """Yields every array and unpadded tile, with two dataflows, each l2_k, and both depths."""
     sides = (
         [side for side in range(unit, size + 1, unit) if size % side == 0]
         for size, unit in ((m, 4), (n, 4), (k, 8))
@@ -244,7 +244,7 @@ def _cpu_seconds(call: Callable[[], object]) -> float:
 
 
 def _busy_us(report: Report) -> float:
-    """The array's time and the host's copies."""
+    """Gives the array's time and the host's copies."""
     reconfiguration = sum(stage.reconfiguration_us for stage in report.stages)
     return report.time_us - report.dispatch_us - reconfiguration
 
@@ -254,7 +254,7 @@ def _times(ratios: Iterable[float]) -> list[str]:
 
 
 def _show(rows: _Rows) -> None:
-    """A Markdown table, row by row."""
+    """Prints a Markdown table, row by row."""
     header = next(rows)
     print("|", " | ".join(header), "|\n" + "|---" * len(header) + "|")
     for row in rows:

@@ -66,7 +66,7 @@ def four_bit(device: str, m: int, n: int, k: int, group: int = 128, **schedule: 
 
 
 def gated_four_bit(device: str, n: int, k: int) -> Design:
-    """One token through a norm's scaling and the two 4-bit products of a gated MLP."""
+    """Gives one token through a norm's scaling and the two 4-bit products of a gated MLP."""
     weights = {f"Q{e}": tensor("g k n", "i4") for e in "gu"} | {
         f"s{e}": tensor("g n") for e in "gu"
     }
@@ -82,7 +82,7 @@ def gated_four_bit(device: str, n: int, k: int) -> Design:
 
 
 def weighted_values(device: str, keys: int) -> Design:
-    """The second product of decoding attention, for 8 groups of 4 heads."""
+    """Gives the second product of decoding attention, for 8 groups of 4 heads."""
     return _design(
         device,
         {"g": 8, "r": 4, "t": keys, "e": 64},
@@ -128,7 +128,7 @@ def residual_convolution(device: str, size: int, channels: int) -> Design:
 
 
 def convolution(device: str, size: int, channels: int) -> Design:
-    """A 3x3 i8 convolution with padding, requantised for each channel."""
+    """Gives a 3x3 i8 convolution with padding, requantised for each channel."""
     value = "clip(round((X[h + r - 1, w + s - 1, c] @ W) * scale), -128, 127)"
     return _design(
         device,

@@ -36,7 +36,6 @@ _PATIENCE = 8  # plans in a row that gain nothing
 _HOST_STEP_PENALTY = 0.1
 _SHORT_STACK_PENALTY = 0.5
 TRAFFIC_PENALTY = 0.05  # of DRAM's time, so that of two choices as fast the thriftier wins
-_REREAD_PENALTY = 0.005  # for each operand that several blocks read from DRAM
 
 
 class Planned(NamedTuple):
@@ -182,7 +181,8 @@ def _judged(space: Space, plan: Plan, work: Work) -> Planned:
     whole = cycles + host.dispatch_us * device.clock_mhz
     traffic = work.blocks * sum(each.dram_bytes for each in work.transfers)
     thrift = TRAFFIC_PENALTY * traffic / peak_bytes_per_cycle(device)
-    thrift += _REREAD_PENALTY * cycles * len([*_read_again(plan)])
+    read = work.blocks * sum(each.dram_bytes for each in work.transfers if not each.is_output)
+    thrift += space.rereading(read) * cycles
     thrift += effort(work.host.cycles, plan.total_steps)
     channels = len({(each.port, col) for each in work.transfers for col in each.shims})
     starting = channels * host.channel_dispatch_us * device.clock_mhz * (not space.is_loaded)

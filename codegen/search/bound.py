@@ -41,7 +41,7 @@ def lower_bound(work: Work) -> float:
 
 
 def _stream_bytes(transfer: Transfer) -> float:
-    """What the busiest stream carries in a mean block, to the cores or between shim and L2."""
+    """Gives what the busiest stream carries in a mean block, to the cores or to L2."""
     to_cores = transfer.turns * transfer.deliveries * transfer.tile_bytes
     to_l2 = transfer.shim_bytes / transfer.reuse.rounds if transfer.l2_depth else 0
     return max(to_cores, to_l2)
@@ -65,5 +65,5 @@ def _first_operands(device: Device, operands: list[Transfer]) -> float:
 
 
 def _issue_cycles(device: Device, channels: int) -> int:
-    """The time until the last of so many shim channels can read its first word."""
+    """Gives the time until the last of so many shim channels can read its first word."""
     return channels * task_cycles(device) + device.timing.dma.shim_read_task_cycles

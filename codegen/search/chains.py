@@ -59,7 +59,7 @@ class Chains:
 
     @property
     def kinds(self) -> list[int]:
-        """For each stage, the index of the first stage that equals it."""
+        """Gives, for each stage, the index of the first stage that equals it."""
         firsts: dict[Hashable, int] = {}
         return [firsts.setdefault(key, at) for at, key in enumerate(self._likeness.values())]
 
@@ -127,7 +127,7 @@ class Chains:
         return is_open and can_stay(self.graph, *pair)
 
     def _may_pay(self, producer: Group, consumer: Group) -> bool:
-        """Whether a link could save enough to be worth a search, and more than a load it adds."""
+        """Tells whether a link could save enough to be worth a search, and the load it adds."""
         device, result = self.graph.device, producer.outputs[0]
         nbytes = 2 * result.dtype.bytes_of(self.graph.volume(result.dims))
         saved = nbytes / peak_bytes_per_cycle(device)
@@ -190,7 +190,7 @@ def plan_together(graph: Graph, groups: Sequence[Group], choices: Sequence[Choic
 
 
 def with_rows(space: Space, neighbour: Choice) -> Space:
-    """The space of a stage whose neighbour has settled how rows are dealt to the columns."""
+    """Gives the space of a stage whose neighbour has settled how rows are dealt to the columns."""
     given, dims = space.given, space.group.roles["M"]
     cores = replace(given.cores, cols=given.cores.cols or neighbour.cols.cores)
     block = {dim: space.fixed.block.get(dim, neighbour.extents[dim]) for dim in dims}

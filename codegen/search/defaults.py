@@ -35,7 +35,7 @@ class Estimated(NamedTuple):
 
 
 def choose_stage(space: Space, plans: int = PLANS) -> Estimated:
-    """The choice with the best estimate, on fewer cores if wires or channels run out."""
+    """Gives the choice with the best estimate, on fewer cores if wires or channels run out."""
     try:
         # A lone stage with a given tile has nothing to be compared with.
         is_settled = space.is_stock and not space.open_dims and len(space.graph.groups) == 1
@@ -69,20 +69,9 @@ def _best_that_routes(search: Search) -> Estimated:
 
 def _good_enough(space: Space) -> float:
     """Gives a little more than the cycles in which DRAM and the shims move each tensor once."""
-    graph, group, device = space.graph, space.group, space.graph.device
-    loops = (None, *(operand.name for operand in group.operands))
-    read = {graph.source_of(name) for loop in loops for name in group.reads(loop)}
-
-    def nbytes(names: set[str]) -> int:
-        tensors = (graph.workload.tensors[name] for name in names - space.on_chip)
-        return sum(tensor.dtype.bytes_of(graph.volume(tensor.dims)) for tensor in tensors)
-
-    written = {tensor.name for tensor in group.outputs}
-    least = least_cycles(device, nbytes(read), nbytes(written))
-    largest = max(nbytes({name}) for name in read | written)
-    least = max(
-        least, largest / len(device.shim_dma_columns) / device.timing.stream.bytes_per_cycle
-    )
+    device, (read, written) = space.graph.device, space.dram_bytes
+    streams = len(device.shim_dma_columns) * device.timing.stream.bytes_per_cycle
+    least = max(least_cycles(device, sum(read), sum(written)), max([0, *read, *written]) / streams)
     return (1 + _NEGLIGIBLE_SHARE + TRAFFIC_PENALTY) * least + _NEGLIGIBLE_CYCLES
 
 

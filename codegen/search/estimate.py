@@ -19,7 +19,7 @@ _Shares = list[tuple[Transfer, float]]  # how much of a block's worth of each is
 
 
 def estimate(work: Work) -> float:
-    """The stage's cycles, host copies included."""
+    """Gives the stage's cycles, host copies included."""
     return _Estimate(work).total() + work.copy_cycles
 
 
@@ -55,7 +55,7 @@ class _Estimate:
         return max(self._start() + blocks + end, hosting) + host.await_cycles
 
     def _start(self) -> float:
-        """The time until the last core has its first operands."""
+        """Gives the time until the last core has its first operands."""
         issue = sum(len(each.shims) or 1 for each in self.operands) * task_cycles(self.work.device)
         alone = max((self._link(each) / each.fetches for each in self.operands), default=0)
         together = self._dram((each, 1 / each.fetches) for each in self.operands)
@@ -75,7 +75,7 @@ class _Estimate:
         return max(self.compute, max(feed + last, self._streams([])) + self.finish)
 
     def _later_blocks(self) -> Iterator[tuple[float, _Shares]]:
-        """The kinds of block after the first, each with how many there are and what it fetches.
+        """Yields each kind of block after the first: how many there are, and what one fetches.
 
         An operand that L2 keeps one panel at a time comes evenly while the panel before it is in
         use. One that it keeps whole comes in the blocks of its first round.
@@ -111,12 +111,12 @@ class _Estimate:
         return max(self.compute + stall + starved, feed + max(0, pause - feed * ahead), leaving)
 
     def _lookahead(self, operand: Transfer) -> float:
-        """The share of a block's tiles that can wait in buffers."""
+        """Gives the share of a block's tiles that can wait in buffers."""
         in_l2 = max(0, operand.l2_depth - 0.5) / operand.fetches
         return in_l2 + (operand.l1_depth - 1) / max(1, operand.deliveries)
 
     def _stall(self) -> float:
-        """What a core waits between two blocks, for single buffers to be emptied or filled."""
+        """Gives a core's wait between two blocks, for single buffers to be emptied or filled."""
         waits = [e.deliveries * self._delivery(e) for e in self.single if not e.each_step]
         if self.output.l1_depth == 1:
             hidden = 0 if self.output.holds_sums else self.compute - self.work.after
@@ -124,11 +124,11 @@ class _Estimate:
         return max([0, *waits])
 
     def _holds_up_the_cores(self, each: Transfer) -> bool:
-        """Whether a resident panel has no second buffer, or others must queue behind it in DRAM."""
+        """Tells whether a resident panel has one buffer, or others queue behind it in DRAM."""
         return each.reuse.rounds > 1 and (each.l2_depth == 1 or bool(self.streamed))
 
     def _refills(self) -> float:
-        """How long the cores idle while such panels are fetched."""
+        """Tells how long the cores idle while such panels are fetched."""
         cycles = 0.0
         for each in filter(self._holds_up_the_cores, self.operands):
             if each.l2_depth == 1:
@@ -148,7 +148,7 @@ class _Estimate:
         )
 
     def _streams(self, shares: _Shares) -> float:
-        """A block's cycles on the busiest stream that brings inputs to L2 or to the cores."""
+        """Gives a block's cycles on the busiest stream that brings inputs to L2 or to the cores."""
         ports = defaultdict[tuple[int, bool], float](float)
         for each in self.inputs:
             ports[each.port, False] += each.deliveries * self._delivery(each)
@@ -157,11 +157,11 @@ class _Estimate:
         return max(ports.values(), default=0)
 
     def _link(self, transfer: Transfer) -> float:
-        """The cycles of a block that fetches, on the stream of the busiest shim."""
+        """Gives the cycles of a block that fetches, on the stream of the busiest shim."""
         return transfer.shim_bytes / self.width
 
     def _delivery(self, transfer: Transfer) -> float:
-        """The cycles in which the busiest stream passes one tile to, or from, each of its cores."""
+        """Gives the cycles in which the busiest stream passes one tile for each of its cores."""
         dma = self.timing.dma
         each = transfer.tile_bytes / self.width + transfer.buffers * dma.chaining_cycles
         return transfer.turns * (each + 2 * dma.lock_cycles)

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import lru_cache
 from itertools import permutations
 
 from codegen.mapping.choice import ArrayAxis, Choice
-from codegen.search.space import Block, Space, waste
+from codegen.search.space import Block, Space
 
 _MOST_DIMS_TRADED = 4
-_TOLERATED_WASTE = 1.02
 _WAYS = (1, -1)
 
 
@@ -21,6 +19,7 @@ def neighbours(space: Space, choice: Choice) -> list[Choice]:
     found = [space.resized(choice, block) for block in blocks if space.admits(block)]
     counts = space.l2_steps(choice.extents)
     found += [replace(choice, l2_steps=_next(counts, choice.l2_steps, way)) for way in _WAYS]
+    found.append(replace(choice, l2_steps=counts[-1]))  # whose rows may join into one run
     found += [replace(choice, resident=sides, order=order) for sides, order in space.residencies]
     found += [replace(choice, cols=each) for each in _recounted(choice.cols, space.cols)]
     found += [replace(choice, rows=each) for each in _recounted(choice.rows, space.rows)]
@@ -60,7 +59,7 @@ def _other_extents(space: Space, choice: Choice) -> Iterator[Block]:
     cores, near = space.cores(choice), {}
     for dim in space.open_dims:
         for exact in (True, False):
-            ladder = thrifty_extents(space, dim, cores[dim], exact)
+            ladder = space.thrifty_extents(dim, cores[dim], exact)
             for way in _WAYS:
                 near[dim, way] = _next(ladder, choice.extents[dim], way)
                 yield {dim: near[dim, way]}
@@ -68,26 +67,7 @@ def _other_extents(space: Space, choice: Choice) -> Iterator[Block]:
     yield from ({a: near[a, 1], b: near[b, -1]} for a, b in permutations(longest, 2))
 
 
-def thrifty_extents(space: Space, dim: str, cores: int, exact: bool = False) -> list[int]:
-    """The extents that waste no more than those on either side, or next to nothing."""
-    return _thrifty(space.sizes[dim], cores, tuple(space.extents(dim, cores, exact)), exact)
-
-
-@lru_cache(maxsize=4096)
-def _thrifty(size: int, cores: int, ladder: tuple[int, ...], exact: bool) -> list[int]:
-    wastes = [waste(size, extent, cores) for extent in ladder]
-    divides = [size % extent == 0 for extent in ladder]
-
-    def is_thrifty(at: int) -> bool:
-        beside = range(max(0, at - 1), min(len(ladder), at + 2))
-        if divides[at] or not any(divides[each] for each in beside):
-            return wastes[at] <= max(wastes[0] * _TOLERATED_WASTE, min(wastes[e] for e in beside))
-        return wastes[at] < min(wastes[each] for each in beside if divides[each])
-
-    return [extent for at, extent in enumerate(ladder) if exact or is_thrifty(at)]
-
-
 def _next(rising: Iterable[int], value: int, way: int) -> int:
-    """The nearest above, or for a negative `way` below; the value itself if there is none."""
+    """Gives the nearest above, or for a negative `way` below, or else the value itself."""
     beyond = (each for each in rising if (each - value) * way > 0)
     return min(beyond, key=lambda each: abs(each - value), default=value)

@@ -33,7 +33,7 @@ class Chooser:
 
 
 def likeness(space: Space) -> Hashable:
-    """All that a search sees of a stage, with each dim known by its position."""
+    """Gives all that a search sees of a stage, with each dim known by its position."""
     graph, plan, fixed = space.graph, sample(space), space.fixed
     at = {dim: position for position, dim in enumerate(space.sizes)}
 
@@ -77,7 +77,7 @@ def can_rename(source: Space, target: Space) -> bool:
 
 
 def renamed(choice: Choice, source: Space, target: Space) -> Choice:
-    """A choice for one stage, as it is for another of the same outline."""
+    """Gives a choice for one stage, as it is for another of the same outline."""
     if source is target:
         return choice
     tensors = dict(zip(_moved(source), _moved(target), strict=True))

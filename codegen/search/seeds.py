@@ -15,7 +15,6 @@ from codegen.mapping.indexing import round_up
 from codegen.mapping.plan import Plan
 from codegen.mapping.tile import tile
 from codegen.mapping.windows import windowed_dims
-from codegen.search.moves import thrifty_extents
 from codegen.search.scaling import Nest, Scaling
 from codegen.search.space import Block, Space
 
@@ -67,7 +66,7 @@ def grown(scaling: Scaling, start: Choice, exact: bool = False) -> tuple[Choice,
     start = replace(start, block=space.least.block)
     cores, summed = space.cores(start), space.group.roles["K"]
     # Of dims that save as much the innermost wins, for long rows.
-    ladders = {e: thrifty_extents(space, e, cores[e], exact) for e in reversed(space.open_dims)}
+    ladders = {e: space.thrifty_extents(e, cores[e], exact) for e in reversed(space.open_dims)}
 
     def cycles(block: Block, steps: int) -> float:
         return scaling.cycles_of(Nest.of(space, start, block, cores, steps))

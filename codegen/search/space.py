@@ -21,11 +21,13 @@ from codegen.mapping.tile import dim_sizes, instruction_sizes, whole_extents
 from codegen.mapping.tiling import spread
 from codegen.mapping.windows import taps
 from codegen.schedule import Cores, Mapping
+from codegen.search.extents import thrifty, unit_counts
 
 _LONGEST_FETCH = 64  # in k tiles
 _L1_DEPTHS = (2, 1)
 _L2_DEPTHS = (2, 1, 4)
 WORDS_OF_A_CORE = 550  # of a configuration, for a matmul with an epilogue
+_REREAD_PENALTY, _MARGIN_SHARE = 0.02, 0.001
 _LINES = (1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 
 Block = dict[str, int]  # an extent, or a count, for each dim
@@ -44,7 +46,7 @@ class Space:
 
     @classmethod
     def left_open(cls, graph: Graph, group: Group, on_chip: frozenset[str] = frozenset()) -> Space:
-        """What a design leaves open. One that gives a tile gets the stock dataflow for the rest."""
+        """Gives what a design leaves open. With a tile, the rest is the stock dataflow."""
         given = graph.schedule.of_stage(group.name)
         return cls(graph, group, given, Cores(), on_chip, any(vars(given.tile).values()))
 
@@ -58,6 +60,23 @@ class Space:
         return dim_sizes(self.graph, self.group)
 
     @cached_property
+    def dram_bytes(self) -> tuple[list[int], list[int]]:
+        """Gives the size of each tensor that the stage reads from DRAM, and of each it writes."""
+        graph, group = self.graph, self.group
+        loops = (None, *(operand.name for operand in group.operands))
+        read = {graph.source_of(name) for loop in loops for name in group.reads(loop)}
+
+        def sizes(names: set[str]) -> list[int]:
+            tensors = (graph.workload.tensors[name] for name in names - self.on_chip)
+            return [tensor.dtype.bytes_of(graph.volume(tensor.dims)) for tensor in tensors]
+
+        return sizes(read), sizes({tensor.name for tensor in group.outputs})
+
+    def rereading(self, nbytes: float) -> float:
+        """Gives the share of time that a choice must save, to read any input from DRAM twice."""
+        return _REREAD_PENALTY * (nbytes > (1 + _MARGIN_SHARE) * sum(self.dram_bytes[0]))
+
+    @cached_property
     def rows(self) -> list[int]:
         return self._line(self.fixed.cores.rows, self.most.rows or self.graph.device.core_rows)
 
@@ -67,7 +86,7 @@ class Space:
 
     @cached_property
     def l1_room(self) -> int:
-        """The bytes for buffers. A block that we choose leaves AMD's matmul its stack."""
+        """Gives the bytes for buffers. A block that we choose leaves AMD's matmul its stack."""
         device = self.graph.device
         is_ours = self.open_dims and self.group.products and is_ryzen(device)
         stack = max(device.core.stack_bytes, MATMUL_STACK_BYTES if is_ours else 0)
@@ -75,13 +94,13 @@ class Space:
 
     @cached_property
     def settled(self) -> dict[str, int]:
-        """The extents that the schedule or the mapping leaves no choice in."""
+        """Gives the extents that the schedule or the mapping leaves no choice in."""
         short = {dim: self.sizes[dim] for dim in undivided_dims(self.graph, self.group)}
         return short | self.fixed.block | whole_extents(self.graph, self.group)
 
     @cached_property
     def units(self) -> dict[str, int]:
-        """The least block: one instruction, in whole words. Every other is a multiple of it."""
+        """Gives the least block: one instruction, in whole words. All others are multiples."""
         given, words = self.settled, word_extents(self.graph, self.group)
         units: dict[str, int] = {}
         for role, dims in self.group.roles.items():
@@ -96,12 +115,12 @@ class Space:
 
     @cached_property
     def open_dims(self) -> list[str]:
-        """The dims along which a block may grow."""
+        """Gives the dims along which a block may grow."""
         longer = (dim for dim, unit in self.units.items() if unit < self.sizes[dim])
         return [dim for dim in longer if dim not in self.settled]
 
     def extents(self, dim: str, cores: int = 1, exact: bool = False) -> list[int]:
-        """The extents worth trying for a dim that lies along so many cores, rising.
+        """Gives the extents worth trying for a dim that lies along so many cores, rising.
 
         With `exact` they all divide its size.
         """
@@ -112,12 +131,17 @@ class Space:
             return self._dividing(dim, unit)
         longest = l1_capacity(self.graph.device) // unit
         units = -(-self.sizes[dim] // unit)
-        counts = _counts(units, cores, longest, exact)
+        counts = unit_counts(units, cores, longest, exact)
         return [unit * count for count in counts]
+
+    def thrifty_extents(self, dim: str, cores: int, exact: bool = False) -> list[int]:
+        """Gives those of the `extents` that waste little work."""
+        ladder = self.extents(dim, cores, exact)
+        return ladder if exact else thrifty(self.sizes[dim], cores, tuple(ladder))
 
     @cached_property
     def spreads(self) -> list[tuple[Dims, Dims]]:
-        """The dims along the rows and the columns, role by role. The stock way comes first."""
+        """Lists the dims along the rows and the columns, role by role, the stock way first."""
         roles = self.group.roles
         found = [shorthand.spread_of(self.group, "output_stationary", bool(self.on_chip))]
         if not self.on_chip:
@@ -141,7 +165,7 @@ class Space:
 
     @cached_property
     def residencies(self) -> list[Residency]:
-        """The order decides how much of a resident operand is kept. The plainest comes first."""
+        """Lists the resident sides, each with an order of the loops, the plainest first."""
         fixed, orders = self.fixed, [shorthand.order_of(self.group, e) for e in ("mn", "nm")]
         sides = (
             [*shorthand.RESIDENT_SIDES.values()] if self.graph.device.mem_rows else [frozenset()]
@@ -178,7 +202,7 @@ class Space:
         return [*dict.fromkeys(tuple(sorted(depths.items())) for depths in options)]
 
     def l2_steps(self, block: dict[str, int]) -> list[int]:
-        """How many k tiles a fetch may bring, rising."""
+        """Tells how many k tiles a fetch may bring, rising."""
         dims = self.group.roles["K"]
         if self.fixed.l2_k or self.is_stock or not self.graph.device.mem_rows:
             return [max(1, (self.fixed.l2_k or 1) // prod(block[dim] for dim in dims))]
@@ -192,7 +216,7 @@ class Space:
         return dict.fromkeys(self.sizes, 1) | shares
 
     def leads(self, order: Dims, dims: Dims) -> bool:
-        """Whether an operand follows the outer loop, so that L2 needs one panel of it at a time."""
+        """Tells whether an operand follows the outer loop, so that L2 holds it panel by panel."""
         loops = [dim for dim in order if dim not in self.group.roles["Batch"]]
         return not {*loops} & {*dims} or loops[0] in dims
 
@@ -204,13 +228,13 @@ class Space:
         return load_us(device, self.graph.schedule.switch, words) * device.clock_mhz
 
     def admits(self, block: dict[str, int]) -> bool:
-        """Whether a block's k tile divides the `l2_k` that is given."""
+        """Tells whether a block's k tile divides the `l2_k` that is given."""
         k = prod(block[dim] for dim in self.group.roles["K"])
         return (self.fixed.l2_k or k) % k == 0
 
     @cached_property
     def least(self) -> Choice:
-        """The plainest choice with the least block, on all the cores."""
+        """Gives the plainest choice with the least block, on all the cores."""
         (rows, cols), (resident, order) = self.spreads[0], self.residencies[0]
         return Choice(
             tuple(self.units.items()),
@@ -226,7 +250,7 @@ class Space:
         )
 
     def resized(self, choice: Choice, extents: dict[str, int]) -> Choice:
-        """A choice with other extents, whose fetches stay about as long."""
+        """Gives a choice with other extents, whose fetches stay about as long."""
         block, dims = {**choice.extents, **extents}, self.group.roles["K"]
         wanted = choice.l2_steps * choice.elements(dims) / prod(block[dim] for dim in dims)
         steps = min(self.l2_steps(block), key=lambda count: abs(log2(count / wanted)))
@@ -234,7 +258,7 @@ class Space:
         return replace(choice, block=tuple(block.items()), l2_steps=steps, buffers=buffers)
 
     def everything(self) -> Iterator[Choice]:
-        """Every choice, of which several may give the same program."""
+        """Yields every choice, of which several may give the same program."""
         ladders = (
             sorted({*self.extents(dim), *self.extents(dim, exact=True)}) for dim in self.sizes
         )
@@ -248,7 +272,7 @@ class Space:
 
     @cached_property
     def _arrays(self) -> list[tuple[ArrayAxis, ArrayAxis]]:
-        """What lies along a line of one core makes no difference."""
+        """Lists the arrays. What lies along a line of one core makes no difference."""
         stock = self.spreads[0]
         found = (
             (
@@ -261,7 +285,7 @@ class Space:
 
     @cached_property
     def _taps(self) -> set[str]:
-        """The open dims along which a tile may not pass the end, such as a filter's."""
+        """Gives the open dims along which a tile may not pass the end, such as a filter's."""
         return {*taps(self.graph, self.group)} - self.settled.keys()
 
     def _dividing(self, dim: str, unit: int) -> list[int]:
@@ -277,11 +301,6 @@ class Space:
         return [*(length for length in _LINES if length < most), most]
 
 
-def waste(size: int, extent: int, cores: int) -> float:
-    """The work that a line of cores does along a dim, over the work that there is."""
-    return -(-size // (extent * cores)) * extent * cores / size
-
-
 @lru_cache(maxsize=4096)
 def _cores(counts: tuple[tuple[str, int], ...], rows: ArrayAxis, cols: ArrayAxis) -> Block:
     tiles = {dim: Digit(dim, count) for dim, count in counts}
@@ -294,19 +313,3 @@ def _cores(counts: tuple[tuple[str, int], ...], rows: ArrayAxis, cols: ArrayAxis
 def _fetch_counts(tiles: tuple[int, ...]) -> list[int]:
     counts = innermost_counts(tuple(Digit("", count) for count in tiles))
     return [count for count in counts if count <= _LONGEST_FETCH]
-
-
-@lru_cache(maxsize=4096)
-def _counts(units: int, cores: int, longest: int, exact: bool) -> list[int]:
-    """Of the counts near each of 1, 2, 3, 4, 6, 8, 12 and so on, the one that wastes the least."""
-    longest = max(1, min(longest, units))
-    if exact:
-        return [count for count in divisors(units) if count <= longest]
-    rounds = [each << shift for shift in range(longest.bit_length()) for each in (2, 3)]
-    found = {1}
-    for near in (each for each in rounds if each * 5 // 6 < longest):
-        around = range(near * 5 // 6 + 1, min(longest, near * 6 // 5) + 1)
-        # Counts that take equally many rounds differ only in waste, so the least stands for all.
-        tight = {-(-units // (cores * -(-units // (cores * each)))) for each in around}
-        found.add(min(tight, key=lambda e: (waste(units, e, cores), e % 2, abs(e - near))))
-    return sorted(found)

@@ -15,7 +15,7 @@ from codegen.search.space import Space
 
 
 def way_out(space: Space, choice: Choice, error: CapacityError) -> CapacityError:
-    """The same refusal, with changes that were tried and fit."""
+    """Gives the same refusal, with changes that were tried and fit."""
     if error.resource not in ("L1 memory", "L2 memory"):
         return error
     fitting = [f"`{change}`" for change in _changes(space, choice)]

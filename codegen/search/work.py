@@ -50,12 +50,12 @@ class Transfer:
 
     @property
     def dram_bytes(self) -> float:
-        """What all shims move in a mean block."""
+        """Tells what all shims move in a mean block."""
         return sum(nbytes for _, nbytes in self.requests) / self.reuse.rounds
 
     @property
     def shim_bytes(self) -> float:
-        """What the busiest shim moves in a block that fetches."""
+        """Tells what the busiest shim moves in a block that fetches."""
         return max(self.shims.values(), default=0) * self.fetches * self.fetch_bytes
 
 
@@ -79,7 +79,7 @@ class Work:
 
     @property
     def is_led_by_host(self) -> bool:
-        """Whether the host keeps writing descriptors for a ring that cannot loop by itself."""
+        """Tells whether the host keeps writing descriptors for a ring that cannot loop."""
         return self.host.for_rings > self.blocks * task_cycles(self.device)
 
 
@@ -105,7 +105,7 @@ def work_of(plan: Plan, *, with_host: bool = True) -> Work:
 
 
 def task_cycles(device: Device) -> int:
-    """How long the host takes to start a channel on one descriptor."""
+    """Tells how long the host takes to start a channel on one descriptor."""
     return device.timing.host.descriptor_write_cycles + device.timing.host.task_push_cycles
 
 
@@ -125,7 +125,7 @@ def _cycles(device: Device, invocations: Iterable[Invocation]) -> int:
 
 
 def _masking(plan: Plan, invocations: Iterable[Invocation]) -> float:
-    """The mean cycles of the calls for edges, for which the whole array waits."""
+    """Gives the mean cycles of the calls for edges, for which the whole array waits."""
     rounds = {loop.dim: len(loop.starts) for loop in plan.tiling.block_loops}
     rounds |= {digit.dim: digit.size for digit in plan.tiling.k_steps}
     test = _OPERATIONS_FOR_A_POSITION * plan.device.timing.core.scalar_op_cycles
@@ -201,7 +201,7 @@ def shim_channel(col: int, port: int) -> Channel:
 
 
 def _copied_bytes(plan: Plan) -> int:
-    """What the host reads and writes to pad or pack tensors for a stage."""
+    """Tells what the host reads and writes to pad or pack tensors for a stage."""
     workload, nbytes = plan.graph.workload, 0
     for local in (local for local in plan.locals if local.origin):
         target = local.origin if local.fifo == OUTPUTS else local.backing

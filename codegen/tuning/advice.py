@@ -98,7 +98,7 @@ def _promising(plan: Plan, count: int, least_cycles: float) -> Iterator[Planned]
 
 
 def _changes(plan: Plan) -> dict[str, Any]:
-    """The fewest keys that make a design give this plan. A tile settles all other defaults."""
+    """Gives the fewest keys that make a design take this plan. A tile settles all defaults."""
     graph, group, choice = plan.graph, plan.group, plan.choice
     given, wanted = graph.schedule.of_stage(group.name), mapping_of(graph, group, choice)
     # A key that the design has can be overruled, but not taken away from one stage.

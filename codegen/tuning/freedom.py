@@ -40,7 +40,7 @@ def kept_keys(graph: Graph, keep: Iterable[str]) -> frozenset[str]:
 def open_space(
     graph: Graph, keys: Collection[str], wish: bool | None, group: Group, on_chip: Iterable[str]
 ) -> Space:
-    """All but the kept keys is open. `wish` stands in for `on_chip`, where the design has none."""
+    """Opens all but the kept keys. `wish` stands in for `on_chip`, where the design has none."""
     given = graph.schedule.of_stage(group.name)
     kept: dict[str, Any] = {key: getattr(given, key) for key in _PLAIN_KEYS if key in keys}
     sides = {key[-1]: attrgetter(key)(given) for key in _TILE_KEYS if key in keys}
@@ -55,7 +55,7 @@ def open_space(
 
 
 def depends_on_k(graph: Graph, group: Group) -> bool:
-    """Whether sums are rounded or clamped after each k tile. Wrapping gives the same for any k."""
+    """Tells whether sums are rounded or clamped after each k tile. Wrapping loses nothing."""
 
     def loses_something(product: Product) -> bool:
         stored, wide = product.stored, product.instruction.accumulator
@@ -65,7 +65,7 @@ def depends_on_k(graph: Graph, group: Group) -> bool:
 
 
 def written(graph: Graph, choices: Choices) -> Schedule:
-    """A schedule that leaves the generator nothing to choose."""
+    """Gives a schedule that leaves the generator nothing to choose."""
     stages = {
         group.name: mapping_of(graph, group, choice)
         for group, choice in zip(graph.groups, choices, strict=True)

@@ -35,11 +35,11 @@ class StageSearch:
         self.at, self.space = equals[0], spaces[equals[0]]
         self.start = trials.simulated[0].choices
         self.limit = len(trials.simulated) + budget
-        self.search = Search(self.space, 1 + 2 * _TOLERATED_SHARE["time"])
+        self.search = Search(self.space, 1 + _TOLERATED_SHARE["time"])
         self.costs: dict[Choice, float] = {}
 
     def run(self, affordable: int) -> bool:
-        """Whether no choice is left that could be better.
+        """Tells whether no choice is left that could be better.
 
         The search goes beyond its budget if there are no more than `affordable` choices.
         """

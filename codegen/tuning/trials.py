@@ -86,7 +86,7 @@ class Trials:
         return trial
 
     def _cost(self, report: Report) -> float:
-        """The energy, or the cycles that a schedule can change: its switches and copies too."""
+        """Gives the energy, or the cycles that a schedule can change, switches and copies too."""
         if self.objective == "energy":
             assert report.energy_uj is not None
             return report.energy_uj

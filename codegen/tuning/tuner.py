@@ -106,7 +106,7 @@ class _Tuner:
             return None
 
     def try_starts(self) -> None:
-        """The generator's own choice, then others of what stays on the chip, and how."""
+        """Tries the generator's own choice, and then other ways to keep tensors on the chip."""
         first = choose_together(Chains(self.graph, partial(self.spaces, None)))
         self._try(first)
         for wish in (False, True) if len(self.graph.groups) > 1 else ():
@@ -153,7 +153,7 @@ class _Tuner:
 
 
 def _other_row_deals(chains: Chains, choices: list[Choice]) -> Iterator[list[Choice]]:
-    """Each chain on the chip, with the rows dealt out as each of its stages likes best."""
+    """Yields each chain on the chip, with its rows dealt out as each stage likes best."""
     groups, first = chains.graph.groups, 0
     for last, group in enumerate(groups, 1):
         if group.name not in choices[last - 1].on_chip:

@@ -10,12 +10,14 @@ from benchmarks.tuning_problems import (
     attention,
     four_bit,
     gated_four_bit,
+    grouped_attention,
     layers,
     mlp,
+    residual_convolution,
     tensor,
     weighted_values,
 )
-from codegen import generate, load_design
+from codegen import generate, load_design, run_design, tune
 from codegen.pipeline import build_graph
 from codegen.search import best_first, defaults
 from codegen.switches.choosing import choose
@@ -109,7 +111,74 @@ def test_equal_stages_are_searched_once(planned):
     assert len({tuple(extent for _, extent in each.block) for each in choices[1:-1]}) == 1
 
 
-def test_a_ragged_product_costs_about_as_much_as_the_next_whole_one():
-    ragged, whole = (predict(product("npu2", m, 512, 512, "i8 i32")) for m in (509, 512))
+def test_a_row_more_or_less_makes_little_difference():
+    times = [
+        predict(product("npu2", m, 1024, 1024, "i8 i32")).time_us for m in (1020, 1023, 1024, 1025)
+    ]
+    assert max(times) < 1.25 * min(times)
+
+
+def test_an_odd_vocabulary_costs_about_as_much_as_a_round_one():
+    odd, whole = (predict(product(MACHINE, 1, n, 768)) for n in (50257, 50304))
+    assert not odd.host_steps
+    assert odd.time_us < 1.25 * whole.time_us
+
+
+def test_a_product_that_is_ragged_on_every_side_costs_about_as_much_as_the_next_whole_one():
+    ragged, whole = (predict(product("npu1", *e)) for e in ((499, 502, 506), (512, 512, 512)))
     assert not ragged.host_steps
     assert ragged.cycles < 1.25 * whole.cycles
+
+
+def test_a_sum_of_squares_costs_on_a_temporary_what_it_does_on_an_input():
+    def cycles(**sections):
+        workload = {"outputs": {"ss": tensor("m", "f32", "H @ H")}, **sections}
+        return predict({"device": MACHINE, "workload": workload}).stages[-1].cycles
+
+    made = cycles(
+        dims={"m": 512, "k": 64, "d": 2048},
+        inputs={"A": tensor("m k"), "W": tensor("k d")},
+        temporaries={"H": tensor("m d", value="A @ W")},
+    )
+    assert made < 1.25 * cycles(dims={"m": 512, "d": 2048}, inputs={"H": tensor("m d")})
+
+
+def test_nested_integer_products_run_on_the_first_generation():
+    workload = {
+        "dims": dict.fromkeys("mkhn", 64),
+        "inputs": {"x": tensor("m k", "i8"), "u": tensor("k h", "i8"), "v": tensor("h n", "i8")},
+        "outputs": {"Y": tensor("m n", "i8", "x @ u @ v")},
+    }
+    run = run_design(load_design({"device": "vc1902", "workload": workload}))
+    assert run.result.report.check.passed
+
+
+def test_a_requantised_convolution_keeps_sixteen_cores_half_busy():
+    report = predict("convolution")
+    assert report.stages[0].cores == 16
+    assert report.utilization >= 0.5
+
+
+def test_a_residual_does_not_leave_a_convolution_waiting_for_the_host():
+    report = predict(residual_convolution("npu1", 14, 256))
+    assert report.utilization > 0.25
+
+
+def test_four_bit_weights_decode_much_faster_than_bf16():
+    plain = predict(product(MACHINE, 1, 8192, 4096, "bf16 bf16", prepacked=["B"]))
+    assert plain.time_us >= 2.5 * predict(four_bit(MACHINE, 1, 8192, 4096, math="fast")).time_us
+
+
+def test_causal_attention_is_no_slower_than_a_published_design():
+    """benchmarks/tuning.py has the source of this time, and the six others."""
+    assert predict(grouped_attention(MACHINE, 2048, 64, 14, 2)).time_us <= 7270
+
+
+def test_a_default_is_near_the_tuned_time_of_a_gated_four_bit_layer():
+    tuning = tune(load_design(gated_four_bit(MACHINE, 8192, 2048)), budget=3)
+    assert tuning.baseline.report.time_us <= 1.25 * tuning.report.time_us
+
+
+def test_a_default_plans_few_choices(planned):
+    choices_for(product(MACHINE, 512, 2048, 2048, "bf16 bf16"))
+    assert len(planned) <= 16

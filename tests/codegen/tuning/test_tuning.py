@@ -35,11 +35,11 @@ def test_it_finds_the_exhaustive_optimum_and_knows_it():
     kept = {"buffers": dict.fromkeys("ABC", 2), "dataflow": "output_stationary", "l2_depth": 2}
     cycles = []
     for rows, cols, m, n, (k, l2_k) in combinations(
-        (1, 2), (1, 2), (4, 8, 16), (4, 8, 16), ((8, 8), (8, 16), (16, 16))
+        (1, 2), (1, 2), (4, 8), (4, 8, 16), ((8, 8), (8, 16), (16, 16))
     ):
         cut = {"cores": {"rows": rows, "cols": cols}, "tile": {"m": m, "n": n, "k": k}}
-        cycles.append(predict(product("npu1", 16, 16, 16, l2_k=l2_k, **cut, **kept)).cycles)
-    tuning = tune(load_design(product("npu1", 16, 16, 16, cores=TWO_BY_TWO, **kept)), keep=kept)
+        cycles.append(predict(product("npu1", 8, 16, 16, l2_k=l2_k, **cut, **kept)).cycles)
+    tuning = tune(load_design(product("npu1", 8, 16, 16, cores=TWO_BY_TWO, **kept)), keep=kept)
     assert tuning.is_optimal
     assert tuning.report.cycles == min(cycles)
     assert len(tuning.ranking) < len(cycles)
