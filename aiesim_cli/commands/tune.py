@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from codegen.schedule import Mapping
     from codegen.tuning.result import Candidate, Tuning
 
+STAGES_SHOWN = 4
 ROWS_SHOWN = 10
 _COLUMNS = "Cycles", "Cores", "m,n,k", "Dataflow", "L2", "Single"
 
@@ -96,9 +97,11 @@ def _print(tuning: Tuning) -> None:
     sentences = [
         "A spread that the dataflow does not imply is in brackets.",
         "L2 is l2_depth x l2_k. Single names the buffers of depth 1 in L1.",
-        "",
     ]
-    sentences.append(_outcome(tuning))
+    if len(tuning.design.schedule.stages) > STAGES_SHOWN:
+        other = "the design as given" if tuning.baseline else "the best"
+        sentences.append(f"Only the stages that differ from {other} are listed.")
+    sentences += ["", _outcome(tuning)]
     proof = "; no other can be better" if tuning.is_optimal else ""
     sentences.append(f"Simulated {count(len(tuning.ranking), 'candidate')}{proof}.")
     if tuning.rejected:
@@ -124,7 +127,7 @@ def _outcome(tuning: Tuning) -> str:
 
 
 def _rows(tuning: Tuning, rank: int, candidate: Candidate) -> Iterator[list[str]]:
-    """Yields the table's rows. Of several stages, each has one under that of their total."""
+    """Yields a candidate's total, and under it its stages, or of many the longest that changed."""
     from visualizations.text import duration, energy
 
     schedule, report = candidate.design.schedule, candidate.report
@@ -132,9 +135,17 @@ def _rows(tuning: Tuning, rank: int, candidate: Candidate) -> Iterator[list[str]
     cost = duration(report.time_us) if is_time else energy(report.energy_uj or 0)
     totals = [f"{rank}{'*' * (candidate is tuning.baseline)}", cost, f"{report.cycles:,}"]
     yield totals if schedule.stages else [*totals, *_cells(schedule)]
-    for (name, mapping), stage in zip(schedule.stages.items(), report.stages, strict=False):
-        place = " in L2" if mapping.on_chip else ""
-        yield ["", f" {name}{place}", f"{stage.cycles:,}", *_cells(mapping)]
+    cycles = dict(zip(schedule.stages, (stage.cycles for stage in report.stages), strict=False))
+    names = [*cycles]
+    if len(names) > STAGES_SHOWN:
+        before = (tuning.baseline or tuning.ranking[0]).design.schedule.stages
+        changed = (name for name in names if schedule.stages[name] != before[name])
+        names = sorted(changed, key=cycles.__getitem__, reverse=True)
+    for name in names[:STAGES_SHOWN]:
+        place = " in L2" if schedule.stages[name].on_chip else ""
+        yield ["", f" {name}{place}", f"{cycles[name]:,}", *_cells(schedule.stages[name])]
+    if more := names[STAGES_SHOWN:]:
+        yield ["", f" and {len(more)} more"]
 
 
 def _cells(mapping: Mapping) -> list[str]:

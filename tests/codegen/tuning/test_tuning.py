@@ -201,3 +201,11 @@ def test_the_command_loses_neither_the_input_nor_the_search(cli):
     assert (status, "is the input" in err) == (2, True)
     status, out, err = cli("tune", "design.yaml", "-o", "design.yaml/best.yaml", "--budget", 1)
     assert (status, "cannot be written" in err, "Simulated 1 candidate." in out) == (2, True, True)
+
+
+def test_of_many_stages_the_command_lists_only_those_that_changed(cli):
+    design = layers("npu1", 8, 16, 16, cores={"rows": 1, "cols": 1}, tile=POOR_TILE, on_chip=False)
+    Path("d.yaml").write_text(yaml.safe_dump(design, sort_keys=False))
+    out = cli("tune", "d.yaml", "--budget", "2").out
+    assert "Only the stages that differ from the design as given are listed" in out
+    assert (out.count(" H"), out.count("and 4 more")) == (4, 1)
