@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from math import inf, sqrt
+from math import inf, nextafter, sqrt
 from typing import NamedTuple
 
 from aiesim.cost.dram import peak_bytes_per_cycle
@@ -35,6 +35,7 @@ _PATIENCE = 8  # plans in a row that gain nothing
 # A host step costs memory and a busy CPU as well, so it has to save this share of the time.
 _HOST_STEP_PENALTY = 0.1
 _SHORT_STACK_PENALTY = 0.5
+_RING_PENALTY = 0.25  # of the host's time on rings, whose stalls the estimate may well miss
 TRAFFIC_PENALTY = 0.05  # of DRAM's time, so that of two choices as fast the thriftier wins
 
 
@@ -130,7 +131,7 @@ class Search:
         if planned.score < self.margin * self._least:
             planned = _judged(self.space, plan, replace(planned.work, host=host_load(plan)))
         elif self._least < inf:
-            planned = planned._replace(score=max(planned.score, self._least))
+            planned = planned._replace(score=max(planned.score, nextafter(self._least, inf)))
         if planned.score < self._least:
             self._least, self._last_gain = planned.score, len(self.planned) + 1
         return planned
@@ -168,7 +169,8 @@ class Search:
         for each in (e for e in others if e not in self.planned and e not in self.refused):
             ratio = scaling.cycles(each) / rough if rough < inf else 1
             # Scaling is blind to what makes the host lead a ring.
-            is_futile = is_hasty and ratio == 1 and rough < inf and not planned.work.is_led_by_host
+            may_help = planned.work.is_led_by_host and each == shorter_rings(self.space, choice)
+            is_futile = is_hasty and ratio == 1 and rough < inf and not may_help
             if ratio < inf and not is_futile:
                 self._queue[each] = planned.score * ratio
 
@@ -184,6 +186,7 @@ def _judged(space: Space, plan: Plan, work: Work) -> Planned:
     read = work.blocks * sum(each.dram_bytes for each in work.transfers if not each.is_output)
     thrift += space.rereading(read) * cycles
     thrift += effort(work.host.cycles, plan.total_steps)
+    thrift += _RING_PENALTY * work.host.for_rings * work.is_led_by_host
     channels = len({(each.port, col) for each in work.transfers for col in each.shims})
     starting = channels * host.channel_dispatch_us * device.clock_mhz * (not space.is_loaded)
     starting += space.loading(len(plan.tiling.cores)) - space.loading(0)

@@ -83,11 +83,16 @@ def _promising(plan: Plan, count: int, least_cycles: float) -> Iterator[Planned]
     """Gives the best of so many plans on the cores that the design allows, and then on all."""
     graph, group, choice = plan.graph, plan.group, plan.choice
     space = open_space(graph, (), None, group, choice.on_chip)
-    search = Search(with_rows(space, choice) if choice.on_chip else space)
+    search = Search(with_rows(space, choice) if choice.on_chip else space, 1 - _LEAST_GAIN)
     to_beat = search.estimate(choice)
-    # A default has tried the seeds already.
+    # A default has had the hasty search from the seeds already.
     is_given = graph.schedule.of_stage(group.name) != Mapping()
-    search.run(count, [replace(choice, buffers=())], is_seeded=is_given)
+    search.run(
+        count,
+        [replace(choice, buffers=())],
+        is_seeded=is_given,
+        good_enough=0 if is_given else None,
+    )
     best = next(iter(search.ranked()), choice)
     rows, cols = graph.device.core_rows, best.cols.cores if best.on_chip else graph.device.columns
     wider = replace(best, rows=best.rows._replace(cores=rows), cols=best.cols._replace(cores=cols))

@@ -182,3 +182,8 @@ def test_a_default_is_near_the_tuned_time_of_a_gated_four_bit_layer():
 def test_a_default_plans_few_choices(planned):
     choices_for(product(MACHINE, 512, 2048, 2048, "bf16 bf16"))
     assert len(planned) <= 16
+
+
+def test_a_choice_whose_load_on_the_host_is_unknown_never_wins():
+    """Several choices here look equally fast until their rings are counted."""
+    assert predict(four_bit(MACHINE, 256, 2048, 2048)).bound == "compute"
