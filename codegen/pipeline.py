@@ -50,7 +50,7 @@ PROGRAM_PASSES = (allocate_buffers, route_flows)
 
 
 def generate(design: Design, sizes: Mapping[str, int] | None = None) -> Program:
-    """The program for a design. `sizes` binds the dims that it leaves `null`."""
+    """Makes the program for a design. `sizes` binds the dims that it leaves `null`."""
     return compile_design(design, sizes).program
 
 

@@ -34,7 +34,7 @@ class _AddressRange(NamedTuple):
 def allocate(
     device: Device, buffers: Sequence[Buffer], stacks: Mapping[Tile, int]
 ) -> tuple[Buffer, ...]:
-    """The buffers in the same order, each with an address. Those that have one keep it.
+    """Gives the buffers in the same order, each with an address. Those that have one keep it.
 
     In a core's tile, different logical buffers get different banks where possible, above all the
     first two, because a kernel loads from both of its operands in the same cycle.
@@ -54,7 +54,7 @@ def allocate(
 
 
 def memory_of(device: Device, buffer: Buffer) -> MemorySpec:
-    """The memory that holds a buffer."""
+    """Gives the memory that holds a buffer."""
     memory = device.spec(buffer.tile).memory
     if memory is None:
         raise RefusedError(
@@ -65,7 +65,7 @@ def memory_of(device: Device, buffer: Buffer) -> MemorySpec:
 
 
 def memory_resource(device: Device, tile: Tile) -> str:
-    """What a CapacityError calls this tile's memory."""
+    """Gives the name by which a CapacityError knows a tile's memory."""
     return "L1 memory" if device.kind(tile) == "core" else "L2 memory"
 
 
@@ -163,7 +163,7 @@ def _best_start(
 
 
 def _sharing(memory: MemorySpec, blocks: Iterable[_AddressRange]) -> tuple[int, int]:
-    """The banks that the two operands share, and those that any two logical buffers share."""
+    """Gives the banks that the two operands share, and those that any two logical buffers share."""
     tenants: dict[int, set[int]] = defaultdict(set)
     for block in blocks:
         if block.group != _STACK:
@@ -179,7 +179,7 @@ def _banks(memory: MemorySpec, block: _AddressRange) -> range:
 
 
 def _gaps(memory: MemorySpec, taken: Iterable[_AddressRange]) -> list[range]:
-    """The free ranges, trimmed to the alignment."""
+    """Gives the free ranges, trimmed to the alignment."""
     gaps, cursor = [], 0
     for start, end, _ in sorted([*taken, _AddressRange(memory.bytes, memory.bytes, _STACK)]):
         stop = min(start, memory.bytes) // memory.alignment_bytes * memory.alignment_bytes

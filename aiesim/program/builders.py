@@ -87,7 +87,7 @@ def elementwise(
     results: Sequence[int],
     narrowing: Narrowing = _NEAREST_EVEN,
 ) -> Kernel:
-    """A map over views whose digits agree in size, with a loop for each digit."""
+    """Builds a map over views whose digits agree in size, with a loop for each digit."""
 
     def parameter(view: View) -> Parameter:
         return Parameter(view.dtype, tuple(digit.stride for axis in view.axes for digit in axis))

@@ -133,7 +133,7 @@ def forever(var: Var, body: Iterable[Statement], carried: Iterable[Carried] = ()
 
 
 def walk(body: Iterable[Statement]) -> Iterator[Statement]:
-    """Every statement, each before those that it holds."""
+    """Yields every statement, each before those that it holds."""
     for statement in body:
         yield statement
         if isinstance(statement, For):

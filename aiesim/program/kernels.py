@@ -110,7 +110,7 @@ class Output:
     accumulates: bool = False
 
     def combining_type(self, reduced: DType) -> DType:
-        """The type in which a reduction's result joins what the buffer holds."""
+        """Gives the type in which a reduction's result joins what the buffer holds."""
         return DType.F32 if self.parameter.dtype.is_float else reduced
 
 
@@ -152,22 +152,22 @@ class Kernel(Located):
 
     @property
     def scalars(self) -> int:
-        """How many integers a call passes after its buffers."""
+        """Counts the integers that a call passes after its buffers."""
         return int(max((s.constant + 1 for s in self.steps if s.op == "scalar"), default=0))
 
     @property
     def points(self) -> int:
-        """How often the innermost loop's body runs. Under an instruction, these are the MACs."""
+        """Counts the runs of the innermost body. Under an instruction, these are the MACs."""
         return prod(loop.size for loop in self.loops)
 
     @property
     def types(self) -> tuple[DType, ...]:
-        """The type of each value."""
+        """Gives the type of each value."""
         return *(each.dtype for each in self.inputs), *(step.dtype for step in self.steps)
 
     @property
     def independent_loops(self) -> int:
-        """How many of the outermost loops only cut the work into like blocks of whole words."""
+        """Counts the outermost loops that only cut the work into like blocks of whole words."""
         counted = {step.constant for step in self.steps if step.op == "index"}
         streams = [each for each in self.parameters if each.cascade]
         for at in range(len(self.loops)):
@@ -181,7 +181,7 @@ class Kernel(Located):
         return len(self.loops)
 
     def accesses(self, buffers: int = 0) -> tuple[Access, ...]:
-        """One access for each parameter, those on the cascade included."""
+        """Gives one access for each parameter, those on the cascade included."""
         modes = [(True, False)] * len(self.inputs) + [(o.accumulates, True) for o in self.outputs]
         accesses = []
         for parameter, mode in zip(self.parameters, modes, strict=True):
@@ -192,7 +192,7 @@ class Kernel(Located):
         return tuple(accesses)
 
     def view(self, parameter: Parameter, *axes: Iterable[int]) -> View:
-        """A parameter as an array, each of whose axes is some of the loops."""
+        """Gives a parameter as an array, each of whose axes is some of the loops."""
         digits = [
             Stride(loop.size, by) for loop, by in zip(self.loops, parameter.strides, strict=True)
         ]
@@ -205,16 +205,16 @@ class Kernel(Located):
         return prod(self.loops[number].size for number in loops)
 
     def moving(self, parameter: Parameter) -> frozenset[int]:
-        """The loops along which a parameter moves."""
+        """Gives the loops along which a parameter moves."""
         strides = enumerate(parameter.strides)
         return frozenset(at for at, stride in strides if stride and self.loops[at].size > 1)
 
     def memory_order(self, parameter: Parameter) -> list[int]:
-        """The loops, in the order in which a parameter lies. Those it stays still on come first."""
+        """Orders the loops as a parameter lies in memory. Those it stays still on come first."""
         return sorted(range(len(self.loops)), key=lambda at: -abs(parameter.strides[at] or inf))
 
     def variation(self) -> list[frozenset[int]]:
-        """For each value, the loops along which it varies."""
+        """Gives, for each value, the loops along which it varies."""
         loops = [self.moving(parameter) for parameter in self.inputs]
         for step in self.steps:
             counts = step.op == "index" and self.loops[int(step.constant)].size > 1
@@ -254,7 +254,7 @@ class External(Located):
     modes: tuple[AccessMode, ...] = ()
 
     def accesses(self, buffers: int) -> tuple[Access, ...]:
-        """One access for each of so many buffers. One without a mode neither reads nor writes."""
+        """Gives each of so many buffers an access. Without a mode it neither reads nor writes."""
         modes = (*self.modes, *[None] * buffers)[:buffers]
         return tuple(
             Access(None, 0, mode in ("read", "update"), mode in ("write", "update"))

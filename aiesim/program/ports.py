@@ -40,7 +40,7 @@ class Network(NamedTuple):
         return cls(device.columns, ports, device.packet_rules_per_port)
 
     def capacity(self, link: Link) -> int:
-        """The ports that lead from one tile to another: none unless they are neighbours."""
+        """Gives the ports that lead from one tile to another: none unless they are neighbours."""
         (col, row), (to_col, to_row) = link
         side = _SIDES.get((to_col - col, to_row - row))
         if side is None or not (
@@ -51,7 +51,7 @@ class Network(NamedTuple):
         return count
 
     def exits(self, tile: Tile) -> dict[Tile, int]:
-        """The neighbours that a switch can send to, with the number of ports to each."""
+        """Gives the neighbours that a switch can send to, with the number of ports to each."""
         around = (Tile(tile.col + east, tile.row + north) for east, north in _SIDES)
         return {to: count for to in around if (count := self.capacity((tile, to)))}
 
@@ -79,7 +79,7 @@ def describe(flow: Flow) -> str:
 
 
 def families(flows: Sequence[Flow]) -> list[Channel]:
-    """For each flow, the one of its ends that most flows have.
+    """Gives, for each flow, the one of its ends that most flows have.
 
     Packet flows of one family take turns at that end anyway, so they lose nothing by sharing a
     port. Strangers on a port share its bandwidth, and one that is blocked can deadlock the others.
@@ -91,7 +91,7 @@ def families(flows: Sequence[Flow]) -> list[Channel]:
 def assign_ports(
     network: Network, flows: Sequence[Flow], *, exclusive: bool = False
 ) -> dict[Link, list[list[int]]]:
-    """For each link, the ports in use, and for each of those the indices of its flows.
+    """Gives, for each link, the ports in use, and for each of those the indices of its flows.
 
     A circuit flow owns a port, and so does a family of packet flows. Where a link has too few
     ports for that, families share them, unless `exclusive`.
@@ -121,7 +121,7 @@ def assign_ports(
 
 
 def port_numbers(device: Device, flows: Sequence[Flow]) -> list[dict[Link, int]]:
-    """For each flow, which of each link's ports it takes. Flows with equal numbers share it."""
+    """Numbers the port that each flow takes on each link. Flows with equal numbers share it."""
     numbers: list[dict[Link, int]] = [{} for _ in flows]
     for link, ports in assign_ports(Network.of(device), flows).items():
         for number, users in enumerate(ports):
@@ -152,7 +152,7 @@ def _can_share(network: Network, flows: list[_Packets]) -> bool:
 def overfull_links(
     network: Network, flows: Sequence[Flow], *, exclusive: bool = False
 ) -> dict[Link, int]:
-    """The links that have too few ports, with the number that each needs."""
+    """Gives the links that have too few ports, with the number that each needs."""
     assigned = assign_ports(network, flows, exclusive=exclusive)
     return {
         link: len(used) for link, used in assigned.items() if len(used) > network.capacity(link)

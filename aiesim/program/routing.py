@@ -38,7 +38,7 @@ _PATIENCE = 12  # rounds without progress before giving up
 
 
 def route(device: Device, flows: Sequence[Flow], *, exclusive: bool = False) -> tuple[Flow, ...]:
-    """The flows in the same order, each with its links. Those that have links keep them.
+    """Gives the flows in the same order, each with its links. Those that have links keep them.
 
     Packet flows share a port only if they share a source or a destination. If the ports do not
     suffice for that, `exclusive` refuses; otherwise strangers share too, and can block each other.
@@ -87,11 +87,11 @@ class _LinkLoad:
         self.streams: dict[int, dict[tuple[Channel, ...], int]] = {}  # by id, then destinations
 
     def ports_apart(self, family: Channel) -> int:
-        """The ports in use once a flow is added, if each family has its own."""
+        """Counts the ports in use once a flow is added, if each family has its own."""
         return self.circuits + len(self.families) + (family not in self.families)
 
     def ports_shared(self, flow: Flow) -> int:
-        """The same, if all packet flows share but those whose ids clash."""
+        """Counts the ports in use once a flow is added, if all share but those whose ids clash."""
         shared = max(map(len, self.streams.values())) if self.streams else 0
         if flow.packet is None:
             return self.circuits + 1 + shared
@@ -143,7 +143,7 @@ class _Router:
         self._count(index, +1)
 
     def _branch(self, flow: Flow, family: Channel, tree: list[Tile], target: Tile) -> list[Link]:
-        """The cheapest links from anywhere in the tree to the target, by A* search."""
+        """Gives the cheapest links from anywhere in the tree to the target, by A* search."""
         costs = dict.fromkeys(tree, 0)
         parents: dict[Tile, Tile] = {}
         frontier = [(_distance(tile, target) * _HOP_COST, 0, tile) for tile in tree]

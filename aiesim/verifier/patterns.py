@@ -46,7 +46,7 @@ class PatternChecks:
         return 1 + sum((size - 1) * stride for size, stride in self.descriptor.dims)
 
     def _in_elements(self) -> list[_Dimension]:
-        """The dimensions that have an effect, innermost first."""
+        """Gives the dimensions that have an effect, innermost first."""
         dims, length = self.descriptor.dims, self.descriptor.length
         padding = self.descriptor.padding or (_NO_PADDING,) * len(dims)
         if len(padding) != len(dims):

@@ -25,14 +25,14 @@ _Part = TypeVar("_Part", bound=_Named)
 
 
 def refusal(part: Located | _Named, message: str, resource: str | None = None) -> RefusedError:
-    """The error for a faulty part. With a `resource`, the fault is that there is too little."""
+    """Makes the error for a faulty part. With a `resource`, there is too little of that."""
     if part.line is not None:
         message = f"line {part.line}: {message}"
     return RefusedError(message) if resource is None else CapacityError(message, resource)
 
 
 def also_at(part: Located | _Named) -> str:
-    """The place of the other party to a conflict."""
+    """Gives the place of the other party to a conflict."""
     return "" if part.line is None else f" (line {part.line})"
 
 

@@ -156,12 +156,12 @@ def _share(
 
 
 def _variety(script: Script, most: int) -> int:
-    """How many different descriptors a channel's first moves take."""
+    """Tells how many different descriptors a channel's first moves take."""
     return len({move.access for move in islice(script.moves(0), most)})
 
 
 def _cycle(plan: Plan, script: Script, longest: int) -> list[Piece] | None:
-    """The chain that a channel can loop on, if one has at most `longest` links."""
+    """Gives the chain that a channel can loop on, if one has at most `longest` links."""
     if script.cycle is None:
         return None
     dma = plan.device.spec(script.channel.tile).dma

@@ -30,13 +30,13 @@ class Clipping:
 
     @property
     def period(self) -> int:
-        """The blocks after which the same ones are cut short again."""
+        """Gives the blocks after which the same ones are cut short again."""
         loops = (loop for loop in self.tiling.block_loops if len(loop.starts) > 1)
         inner = dropwhile(lambda loop: loop.dim not in self.dims, loops)
         return prod(len(loop.starts) for loop in inner)
 
     def phase(self, block: int) -> tuple[tuple[str, int], ...]:
-        """The dims along which a block is the last, each with where it starts."""
+        """Gives the dims along which a block is the last, each with where it starts."""
         if not self.dims:
             return ()
         starts = self.tiling.blocks[block % self.tiling.block_count]
@@ -46,7 +46,7 @@ class Clipping:
         return dict(self.phase(block))
 
     def inside(self, local: Local, part: Part, corner: Index) -> Digits | None:
-        """The part of a core's tile that lies in its output, or None if all of it does."""
+        """Gives the part of a core's tile that lies in its output, or None if all of it does."""
         if not corner or not local.backing:
             return None
         place, ends = self.tiling.cores[part.cores[0]], self.ends[local.backing.name]

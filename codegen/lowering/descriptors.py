@@ -47,7 +47,7 @@ def legalise(moves: Iterable[Move], dma: DmaSpec, limits: PatternLimits) -> Iter
 def _split(
     pattern: Pattern, dtype: DType, dma: DmaSpec, limits: PatternLimits
 ) -> tuple[Pattern, Sequence[int]]:
-    """The part of a pattern that fits in a descriptor, and the offsets at which to run it."""
+    """Gives the part of a pattern that fits in a descriptor, and the offsets at which to run it."""
     outer = list(simplify(pattern))
     # An element of two words is a run by itself, and takes a dimension even where it stands alone.
     is_scattered = dtype.bits > WORD_BITS and outer and outer[-1].stride != 1
@@ -116,7 +116,7 @@ def _elements(words: int, dtype: DType) -> int:
 
 
 def is_step(stride: int, dtype: DType, dma: DmaSpec) -> bool:
-    """Whether a dimension, or the iteration, can advance by so many elements."""
+    """Tells whether a dimension, or the iteration, can advance by so many elements."""
     words, rest = divmod(stride * dtype.bits, WORD_BITS)
     return rest == 0 and 1 <= words <= 2**dma.step_bits
 

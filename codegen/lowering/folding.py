@@ -22,7 +22,7 @@ class Repetition(NamedTuple):
 
 
 def shortest_cycle(pieces: Sequence[Piece], longest: int) -> Sequence[Piece] | None:
-    """The shortest chain, of at most `longest` links, that gives these pieces when it loops."""
+    """Finds the shortest chain, of at most `longest` links, that loops through these pieces."""
     plain = [piece[:2] for piece in pieces]
     lengths = (n for n in range(1, min(longest, len(plain)) + 1) if len(plain) % n == 0)
     return next((pieces[:n] for n in lengths if plain[n:] == plain[:-n]), None)
@@ -49,7 +49,7 @@ def fold(pieces: Sequence[Piece], dma: DmaSpec, descriptors: int) -> Iterator[Re
 
 
 def _longest_run(pieces: Sequence[Piece], at: int, dma: DmaSpec, descriptors: int) -> Repetition:
-    """The repeated chain that covers the most pieces from `at` on, or else the one piece there."""
+    """Finds the repeated chain that covers the most pieces from `at` on, or takes just one."""
     best = Repetition(pieces[at : at + 1])
     for length, later in enumerate(pieces[at + 1 : at + 1 + descriptors], 1):
         if later.access == pieces[at].access:
@@ -62,7 +62,7 @@ def _longest_run(pieces: Sequence[Piece], at: int, dma: DmaSpec, descriptors: in
 
 
 def _run_at(pieces: Sequence[Piece], at: int, length: int, dma: DmaSpec) -> Repetition:
-    """The chain of `length` pieces from `at` on, repeated as often as those after it allow."""
+    """Repeats the chain of `length` pieces from `at` on as often as those after it allow."""
     chain, second = pieces[at : at + length], pieces[at + length : at + 2 * length]
     if [piece.access for piece in chain] != [piece.access for piece in second]:
         return Repetition(chain)

@@ -54,7 +54,7 @@ def host_sequence(plan: Plan, hosted: Sequence[tuple[Script, range]]) -> tuple[H
 
 
 def descriptors_per_block(plan: Plan, hosted: Sequence[tuple[Script, range]]) -> int:
-    """What the host writes for the first block, which is at least as much as for a later one."""
+    """Counts what the host writes for the first block, which is the most of any block."""
     return sum(len(run.chain) for script, ids in hosted for run in runs_of(plan, script, ids, 1))
 
 

@@ -87,7 +87,7 @@ def linear(buffer: str, dtype: DType, elements: int, packet: int | None = None) 
 
 
 def guarded(spans: Sequence[Span], acquire: UseLock | None, release: UseLock | None) -> list[Span]:
-    """The spans, the first of which takes a lock and the last of which gives one."""
+    """Gives the spans, the first of which takes a lock and the last of which gives one."""
     result = list(spans)
     if acquire:
         result[0] = result[0][0]._replace(acquire=acquire), result[0][1]
@@ -113,7 +113,7 @@ def repeated(span: Span, outer: Pattern) -> Span:
 
 
 def joined(spans: Sequence[Span]) -> list[Span]:
-    """The same transfers, with each evenly spaced run of equal ones as one."""
+    """Gives the same transfers, with each evenly spaced run of equal ones as one."""
     result: list[Span] = []
     at = 0
     while at < len(spans):

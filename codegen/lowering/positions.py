@@ -47,7 +47,7 @@ class Positions:
                     )
 
     def argument(self, subscript: Affine, now: Counters) -> _Computed:
-        """A subscript's value at the first element of the core's tile, as a kernel takes it."""
+        """Computes a subscript at the first element of the core's tile, as a kernel takes it."""
         value = yield from self._evaluate(self._of_core(subscript), now)
         if not isinstance(value, Var):
             return value
@@ -68,7 +68,7 @@ class Positions:
         yield Switch(passed, ((0, Branch()),), Branch((*call,)))
 
     def steps(self, limit: StepLimit, now: Counters) -> _Computed:
-        """The same number as `StepLimit.steps_at` gives."""
+        """Computes on the core what `StepLimit.steps_at` gives."""
         last = yield from self._let("maxsi", (yield from self._evaluate(limit.last, now)), 0)
         runs = yield from self._let("divui", last, limit.positions)
         steps = yield from self._let("muli", (yield from self._let("addi", runs, 1)), limit.run)

@@ -37,7 +37,7 @@ def stage_results(plans: Sequence[Plan], stages: Sequence[Stage]) -> Iterator[St
 
 
 def _written_parts(plans: Sequence[Plan]) -> dict[str, tuple[str, Expr]]:
-    """For each operand and product that has a name, the tensor where it was written, and how."""
+    """Finds the tensor and the expression where each named operand or product was written."""
     parts: dict[str, tuple[str, Expr]] = {}
     for tensor in plans[0].graph.workload.definitions:
         for product in products_in(value_of(tensor)):

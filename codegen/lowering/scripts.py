@@ -50,7 +50,7 @@ def flows(plan: Plan) -> list[Flow]:
 
 
 def scripts(plan: Plan, storage: Storage, period: int) -> Iterator[Script]:
-    """A script for every channel in use, with the epilogue's inputs every `period` k steps."""
+    """Writes a script for each channel, with the epilogue's inputs every `period` k steps."""
     timetables = {fifo.port: Timetable.of(plan, fifo.port, period) for fifo in plan.fifos}
     for (port, link_tile), streams in _by_link_tile(plan).items():
         times = timetables[port]
@@ -99,7 +99,7 @@ def _core_channel(core: Tile, port: int) -> Channel:
 
 
 def shim_link(plan: Plan, port: int, link_tile: Tile) -> tuple[Channel, Channel]:
-    """The shim's end and the mem tile's.
+    """Gives the two channels between a shim and its mem tile, the shim's first.
 
     Even and odd channels have separate descriptors, and the longest chain is the one that sends
     the right operand to the cores. So the next longest take the other parity.
@@ -162,7 +162,7 @@ class _PortWriter:
             yield from timed(guarded(spans, acquire, release), send.window)
 
     def beside_shim(self, channel: Channel) -> Script:
-        """The mem tile's end of the link with the shim. Its moves vary at the outputs' edges."""
+        """Writes the mem tile's end of the link with the shim, which varies at outputs' edges."""
         script, times = _in_l2(channel, self._towards_shim, self.times), self.times
         if not self.clipping.dims:
             return script
@@ -248,12 +248,12 @@ class _PortWriter:
                 yield access, start + layout.offset(self.plan.tiling.cores[part.cores[0]])
 
     def _pairs(self, stream: Stream, fifo: Fifo) -> list[tuple[int, Part, Local]]:
-        """What a FIFO puts on a stream, in order."""
+        """Tells what a FIFO puts on a stream, in order."""
         parts = enumerate(stream.parts[fifo])
         return [(at, part, local) for at, part in parts for local in self.plan.fifos[fifo]]
 
     def _id(self, part: Part) -> int | None:
-        """The packet id in a link tile's descriptor. Only a sender has one."""
+        """Gives the packet id in a link tile's descriptor. Only a sender has one."""
         return None if self.is_output else part.packet
 
 

@@ -58,12 +58,12 @@ class Timetable:
 
     @cached_property
     def l1_cycle(self) -> Timetable:
-        """With blocks just long enough for a core's rings to be back at their first copies."""
+        """Shortens the blocks to just what brings a core's rings back to their first copies."""
         depths = (local.depth for fifo in self.fifos for local in self.plan.fifos[fifo])
         return self._of_length(max(map(self._delivery_interval, self.fifos)) * lcm(*depths))
 
     def l2_cycle(self) -> tuple[Timetable, int]:
-        """The same for a mem tile's rings, and how many blocks that takes."""
+        """Shortens the blocks to a cycle of a mem tile's rings, and says how many that takes."""
         depths = {fifo: self.plan.l2_depth(fifo) for fifo in self.fifos}
         if self.reuse:
             return self, lcm(self.reuse.rounds * depths[self.fifos[0]], *depths.values())
@@ -71,12 +71,12 @@ class Timetable:
 
     @property
     def ends_l1_cycle(self) -> bool:
-        """Whether a run leaves a core's rings at their first copies."""
+        """Tells whether a run leaves a core's rings at their first copies."""
         return self.plan.tiling.block_count * self.steps % self.l1_cycle.steps == 0
 
     @property
     def ends_l2_cycle(self) -> bool:
-        """Whether a run leaves a mem tile's chains at their first descriptors."""
+        """Tells whether a run leaves a mem tile's chains at their first descriptors."""
         shortened, blocks = self.l2_cycle()
         return self.plan.tiling.block_count * self.steps % (blocks * shortened.steps) == 0
 
@@ -100,7 +100,7 @@ class Timetable:
             yield Event(fifo, turn, self._window(fifo, step, fetch=False), {})
 
     def sent(self, block: int, in_bursts: bool) -> Iterator[Event]:
-        """The deliveries as L2 sees them. A burst is as many k tiles as nothing interrupts."""
+        """Lists the deliveries as L2 sees them. A burst is the k tiles that nothing interrupts."""
         burst = min(self.fetch_steps, self.period) if in_bursts else 1
         covered = self._first_steps(burst)
         for fifo, step in self._order(block, burst, self.period):
@@ -117,7 +117,7 @@ class Timetable:
             yield Event(fifo, turn, window, self._k_index(step), covered, first, last)
 
     def fetched(self, block: int, in_bursts: bool = False) -> Iterator[Event]:
-        """The transfers with the tensors' backings. On a direct port they are the deliveries."""
+        """Lists the transfers with the backing stores. On a direct port they are deliveries."""
         chunk = max(self.fetch_steps, self.period)
         burst = min(chunk, self._steps_in(block) or chunk) if in_bursts else self.fetch_steps
         covered = factor_out(self._first_steps(burst), self.fetch_steps)[0]
@@ -137,7 +137,7 @@ class Timetable:
         return replace(self, steps=steps, period=self.period if has_period else steps, skips=False)
 
     def _order(self, block: int, burst: int, chunk: int) -> Iterator[tuple[Fifo, int]]:
-        """The operands at every `burst` steps, and the rest at an end of every `chunk`."""
+        """Yields the operands at every `burst` steps, and the rest at an end of every `chunk`."""
         steps = self._steps_in(block)
         for start in range(0, steps, chunk):
             for fifo in self.fifos:
@@ -166,7 +166,7 @@ class Timetable:
         return max(self.fetch_steps, self._delivery_interval(fifo))
 
     def _round(self, block: int) -> int:
-        """How often the operands that a block needs have been sent before, since their fetch."""
+        """Counts how often a block's operands have been sent before, since their fetch."""
         return block // self.reuse.panels % self.reuse.rounds if self.reuse else 0
 
     def _l2_turn(self, fifo: Fifo, block: int, step: int) -> int:

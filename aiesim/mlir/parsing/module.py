@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import get_args
 
 from numpy.typing import ArrayLike
@@ -22,6 +22,7 @@ from aiesim.mlir.parsing.arguments import (
 )
 from aiesim.mlir.parsing.device import Setting, device_name, named
 from aiesim.mlir.parsing.entry import choose_sequence, configures
+from aiesim.mlir.parsing.host_steps import with_host_steps
 from aiesim.mlir.parsing.nodes import OpNode, refuse_unread
 from aiesim.mlir.parsing.records import check_record
 from aiesim.mlir.parsing.scratchpad import PARAMETER, substitute_parameters
@@ -30,20 +31,11 @@ from aiesim.mlir.parsing.syntax import parse_text
 from aiesim.mlir.spelling import FORMAT_VERSION
 from aiesim.mlir.stock_options import StockOptions
 from aiesim.mlir.text import TextError
-from aiesim.program.dram_use import moved_by_shims
-from aiesim.program.model import DramTensor, HostCopy, Program, Stage, Switching
+from aiesim.program.model import DramTensor, Program, Switching
 from aiesim.program.source import refusals_in
 
 _PARTITION = re.compile(r"(.+)_(\d)col")
 _OLD_NAMES = {"npu": "npu1", "ipu": "npu1"}
-
-
-@dataclass(frozen=True)
-class _HostStep:
-    after_stages: int
-    what: str
-    source: str
-    target: str
 
 
 def parse_program(
@@ -132,7 +124,7 @@ def _read_module(
     if foreign:
         tensors = by_direction(tensors, reader.stages)
     foreign = module.get("aiesim.foreign", bool, foreign)
-    steps = _steps(module, reader.stages, is_lowered)
+    steps = with_host_steps(module, reader.stages, is_lowered)
     # Stages that were stored without a driver each need a context of their own.
     switch: Switching = "context" if len(entries) > 1 else "fused"
     if "aiesim.switch" in module.fields:
@@ -180,31 +172,3 @@ def _declared_tensors(module: OpNode) -> list[DramTensor]:
     records = module.items("aiesim.tensors", dict)
     tensors = [check_record(module, "aiesim.tensors", record, DramTensor) for record in records]
     return [replace(tensor, line=module.line) for tensor in tensors]
-
-
-def _steps(module: OpNode, stages: list[Stage], is_lowered: bool) -> tuple[Stage | HostCopy, ...]:
-    """Lowering a driver joins the stages of one load, so they can no longer be counted."""
-    steps: list[tuple[float, Stage | HostCopy]] = list(enumerate(stages))
-    copied: dict[str, int] = {}
-    for record in module.items("aiesim.host_steps", dict):
-        step = check_record(module, "aiesim.host_steps", record, _HostStep)
-        if is_lowered:
-            copied[step.target] = copied.get(step.source) or _stages_before(module, step, stages)
-            step = replace(step, after_stages=copied[step.target])
-        if not 0 <= step.after_stages <= len(stages):
-            raise module.error(f"has a host step after {step.after_stages} of {len(stages)} stages")
-        copy = HostCopy(step.what, step.source, step.target, line=module.line)
-        steps.append((step.after_stages - 0.5, copy))
-    return tuple(step for _, step in sorted(steps, key=lambda entry: entry[0]))
-
-
-def _stages_before(module: OpNode, step: _HostStep, stages: list[Stage]) -> int:
-    """Puts a host step right after the last stage that writes what it copies."""
-    writing = (at for at, e in enumerate(stages, 1) if step.source in moved_by_shims(e, "S2MM"))
-    count = max(writing, default=0)
-    if any(step.target in moved_by_shims(stage, "MM2S") for stage in stages[:count]):
-        raise module.error(
-            f"has the host step '{step.what}' in the middle of what is now one sequence; run "
-            "the text as it was before its `aiex.run` were inlined"
-        )
-    return count

@@ -39,7 +39,7 @@ def core_lines(
     kernels: Mapping[str, AnyKernel],
     signatures: dict[str, list[Type]],
 ) -> list[str]:
-    """The `aie.core`. A kernel's first call settles its entry in `signatures`."""
+    """Writes an `aie.core`. A kernel's first call settles its entry in `signatures`."""
     writer = _CoreWriter(scope, core, kernels, signatures)
     body = writer.block(core.body)
     lines = [*writer.region.constants(), *body, "aie.end"]
@@ -79,7 +79,7 @@ class _CoreWriter:
         return self.types.get(value, default) if isinstance(value, Var) else default
 
     def _operand(self, value: Value, type: Type) -> str:
-        """The value's name, cast if its own type is another."""
+        """Gives the value's name, cast if its own type is another."""
         if not isinstance(value, Var | BufferRef):
             return self.region.constant(value, type)
         scope, own = self.region.scope, self._type(value)
@@ -224,7 +224,7 @@ def _elements(type: Type) -> int:
 
 
 def _cascade_word(lane: str) -> tuple[int, str]:
-    """How many lanes of a type fill a word of the cascade, and the vector type that they make."""
+    """Gives the lanes of a type that fill a word of the cascade, and their vector type."""
     count = _CASCADE_BITS // int(lane.lstrip("bfi"))
     return count, f"vector<{count}x{lane}>"
 

@@ -54,7 +54,7 @@ def _token_route_lines(scope: SymbolTable, route: TokenRoute) -> list[str]:
 
 
 def _route(links: Sequence[tuple[Tile, Tile]]) -> str:
-    """The branches of the tree: `0,0 > 0,1 > 0,2; 0,1 > 1,1`."""
+    """Gives the branches of the tree: `0,0 > 0,1 > 0,2; 0,1 > 1,1`."""
     paths: list[list[Tile]] = []
     for start, end in links:
         if not paths or paths[-1][-1] != start:
@@ -64,7 +64,7 @@ def _route(links: Sequence[tuple[Tile, Tile]]) -> str:
 
 
 def static_task_lines(scope: SymbolTable, device: Device, tasks: Sequence[Task]) -> Iterator[str]:
-    """One op for each tile. Tasks are numbered if that changes their order."""
+    """Writes one op for each tile. Tasks are numbered if that changes their order."""
     by_tile: dict[Tile, list[int]] = defaultdict(list)
     for index, task in enumerate(tasks):
         by_tile[task.channel.tile].append(index)
@@ -117,7 +117,7 @@ class _ChainWriter:
         return [in_bytes(d) if d.buffer in packed else d for d in task.chain]
 
     def chain(self, task: Task, chain: Sequence[Descriptor], blocks: str, end: str) -> list[str]:
-        """The blocks of a chain, all but the first one's label."""
+        """Writes the blocks of a chain, all but the first one's label."""
         lines = []
         for index, descriptor in enumerate(chain):
             if index:

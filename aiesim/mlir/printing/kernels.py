@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from math import prod
 from typing import NamedTuple
 
 from aiesim.dtypes import DType
-from aiesim.errors import RefusedError
-from aiesim.mlir.printing.scope import braced, label
-from aiesim.mlir.scalars import CASTS, cascade_helper, finishing_steps, spell
+from aiesim.mlir.printing.scope import braced
+from aiesim.mlir.printing.steps import ScalarBlock
+from aiesim.mlir.scalars import cascade_helper, finishing_steps
 from aiesim.mlir.spelling import (
     MemRef,
     Type,
@@ -35,7 +36,7 @@ class _Operand(NamedTuple):
 
 
 def parameter_types(kernel: AnyKernel, arguments: Sequence[Type] | None) -> list[Type]:
-    """The types of the kernel's first call where they suit it, and flat ones elsewhere."""
+    """Gives the types of the kernel's first call where they suit it, and flat ones elsewhere."""
     if not isinstance(kernel, Kernel):
         return list(arguments or ())
     needed = [
@@ -62,7 +63,7 @@ def reinterpret_cast(value: str, source: Type, target: MemRef, offset: int = 0) 
 def kernel_lines(
     kernel: AnyKernel, types: Sequence[Type], helpers: dict[str, tuple[str, ...]]
 ) -> list[str]:
-    """The kernel's function. Adds the functions that it calls to `helpers`."""
+    """Writes a kernel's function, and adds the functions that it calls to `helpers`."""
     head = f"func.func private {symbol(kernel.name)}"
     if not isinstance(kernel, Kernel):
         return [f"{head}({', '.join(map(str, types))})"]
@@ -112,6 +113,7 @@ class _KernelWriter:
         self.kernel = kernel
         self.types = types
         self.helpers = helpers
+        self._scalar_block = partial(ScalarBlock, kernel, types, helpers)
         self.parameters: list[str] = []
         self.lines: list[str] = []
         self.views: list[str] = []  # of whole buffers, ahead of any loop
@@ -150,7 +152,7 @@ class _KernelWriter:
         self._generic(everything, reduced, ins, totals, self._main_body(ins, totals))
         for output, total, out in zip(kernel.outputs, totals, outs, strict=True):
             if total is not out:
-                body = _Block(self, [total.dtype, out.dtype], inputs=2)
+                body = self._scalar_block([total.dtype, out.dtype], inputs=2)
                 steps, result = finishing_steps(output, total.dtype)
                 body.add(steps)
                 self._generic(total.loops, set(), [total], [out], body.yielding([result]))
@@ -204,7 +206,7 @@ class _KernelWriter:
         self.lines.append(f"func.call @{helper.name}({name}) : ({type}) -> ()")
 
     def _total(self, output: Output, out: _Operand) -> _Operand:
-        """Where the loops put an output's value: in its buffer, or in an array on the stack."""
+        """Finds where the loops put an output's value: in its buffer, or on the stack."""
         if output.combiner is None:
             return out
         dtype, total = self.kernel.types[output.value], out
@@ -223,7 +225,7 @@ class _KernelWriter:
 
     def _main_body(self, ins: list[_Operand], totals: list[_Operand]) -> list[str]:
         kernel = self.kernel
-        body = _Block(self, [operand.dtype for operand in ins + totals], len(ins))
+        body = self._scalar_block([operand.dtype for operand in ins + totals], len(ins))
         results = [output.value for output in kernel.outputs]
         if kernel.instruction:
             *steps, product = kernel.steps
@@ -271,57 +273,3 @@ class _KernelWriter:
         role = self.kernel.loops[number].role
         letter = role.lower() if role else "b" if self.kernel.instruction else "i"
         return f"{letter}{self.kernel.loops_of(role).index(number)}"
-
-
-class _Block:
-    """The scalar block of a generic. Steps can use the first `inputs` of its arguments."""
-
-    def __init__(self, writer: _KernelWriter, arguments: list[DType], inputs: int) -> None:
-        self.writer = writer
-        signature = ", ".join(f"%x{i}: {element_type(dtype)}" for i, dtype in enumerate(arguments))
-        self.lines = [label(f"^bb0({signature}):")]
-        self.values = [(f"%x{i}", dtype, "") for i, dtype in enumerate(arguments[:inputs])]
-
-    def add(self, steps: Sequence[Step]) -> int:
-        """Returns the number of the last value."""
-        for step in steps:
-            text = self._step(step)
-            self.values.append((f"%{len(self.lines) - 1}", step.dtype, step.op))
-            self.lines.append(f"{self.values[-1][0]} = {text}")
-        return len(self.values) - 1
-
-    def factor(self, value: int, accumulator: DType) -> int:
-        """Widens a factor. A reader takes one conversion off each, so none may pass for that."""
-        _, dtype, op = self.values[value]
-        if dtype is accumulator and op != "convert":
-            return value
-        return self.add([Step("convert", accumulator, (value,))])
-
-    def yielding(self, results: Sequence[int]) -> list[str]:
-        names = ", ".join(self.values[result][0] for result in results)
-        types = ", ".join(element_type(self.values[result][1]) for result in results)
-        return [*self.lines, f"linalg.yield {names} : {types}"]
-
-    def _step(self, step: Step) -> str:
-        kernel, type, number = self.writer.kernel, element_type(step.dtype), step.constant
-        if step.op == "constant":
-            return constant(number, type)
-        if step.op == "index":
-            name = f"%index{len(self.lines)}"
-            self.lines.append(f"{name} = linalg.index {int(number)} : index")
-            return f"arith.index_cast {name} : index to i32"
-        if step.op == "scalar":
-            given = self.writer.types[int(number) - kernel.scalars]
-            cast = "index_cast" if given == "index" else "bitcast"
-            return f"arith.{cast} %n{int(number)} : {given} to i32"
-        args = [self.values[arg] for arg in step.args]
-        spelling = spell(step, [dtype for _, dtype, _ in args], kernel.narrowing)
-        if spelling is None:
-            raise RefusedError(f"kernel {kernel.name} has no meaning: {step.op} in {type}")
-        names = ", ".join(name for name, _, _ in args)
-        types = ", ".join(element_type(dtype) for _, dtype, _ in args)
-        if spelling.definition:
-            self.writer.helpers[spelling.name] = spelling.definition
-            return f"func.call @{spelling.name}({names}) : ({types}) -> {type}"
-        signature = f"{types} to {type}" if spelling.name in CASTS else type
-        return f"{spelling.name} {names} : {signature}"

@@ -72,12 +72,12 @@ def _module_attributes(program: Program) -> dict[str, object]:
 
 
 def _is_plain_chip(device: Device) -> bool:
-    """Whether `aie.device` alone says which device this is."""
+    """Tells whether `aie.device` alone says which device this is."""
     return device.name == chip_of(device.mlir_name) and device == load_device(device.name)
 
 
 def _dictionary(entries: dict[str, object]) -> list[str]:
-    """A dictionary attribute with a line for each entry, and for each record in a list."""
+    """Writes a dictionary attribute with a line for each entry, and for each record in a list."""
     lines = []
     for key, value in entries.items():
         text = attribute({key: value})[1:-1]

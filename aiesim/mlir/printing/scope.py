@@ -27,7 +27,7 @@ _LABEL = "\b"  # marks a line for `braced` to leave unindented
 
 
 def braced(head: str, body: Iterable[str], tail: str = "") -> list[str]:
-    """An op with a region. Its own block labels stay level with it, as MLIR prints them."""
+    """Writes an op with a region. Its own block labels stay level with it, as MLIR prints them."""
     return [f"{head} {{", *(_indented(line) for line in body), f"}}{tail}"]
 
 

@@ -31,7 +31,7 @@ def loop_nest(plan: Plan) -> Iterator[LoopLabel]:
 
 
 def _resident_across(plan: Plan, loops: Sequence[BlockLoop]) -> list[Fifo]:
-    """The operands of which L2 holds all that the innermost loops over blocks take."""
+    """Gives the operands of which L2 holds all that the innermost loops over blocks take."""
     blocks = prod(len(loop.starts) for loop in loops)
     reuses = {each: plan.reuse(each.port) for each in plan.fifos if each.arrival == "step"}
     return [fifo for fifo, reuse in reuses.items() if reuse and blocks <= prod(reuse)]

@@ -10,7 +10,7 @@ from codegen.mapping.plan import OUTPUTS, Local, Plan
 
 
 def conversions(plan: Plan) -> Iterator[str]:
-    """The layout conversions that no DMA can do."""
+    """Yields the layout conversions that no DMA can do."""
     for local in plan.locals:
         if local.shuffled:
             yield f"a core shuffles {local.name}: a DMA cannot split the words that it lies in"
@@ -21,7 +21,7 @@ def conversions(plan: Plan) -> Iterator[str]:
 
 
 def _is_walked_out_of_order(plan: Plan, local: Local) -> bool:
-    """Whether a loop in an order of its own reads a sum, or writes an operand."""
+    """Tells whether a loop in an order of its own reads a sum, or writes an operand."""
     operand = local.use.operand if local.use else None
     is_operand = operand and local.use == (operand.name, operand) and not local.backing
     is_packed = local.sums in plan.group.products or is_operand
@@ -68,7 +68,7 @@ def _wasted_work(plan: Plan) -> Iterator[str]:
 
 
 def _unmet_keys(plan: Plan) -> Iterator[str]:
-    """What a schedule asks for, and this stage has no use for or cannot have."""
+    """Tells what a schedule asks for, and this stage has no use for or cannot have."""
     graph, asked = plan.graph, plan.graph.schedule.of_stage(plan.group.name)
     tile_k = plan.tiling.tile_k
     l2_k = tile_k * plan.choice.l2_steps
@@ -94,7 +94,7 @@ def _unmet_keys(plan: Plan) -> Iterator[str]:
 
 
 def _squeezed(plan: Plan) -> Iterator[str]:
-    """The buffers that the schedule leaves open, but with no room for a second copy."""
+    """Yields the buffers that the schedule leaves open, but with no room for a second copy."""
     asked = plan.graph.schedule.of_stage(plan.group.name)
     moved = [(local.backing.tensor, local) for local in plan.locals if local.backing and local.fifo]
     deep = [f"buffers.{name}" for name, _ in moved if asked.buffers.get(name, 1) > 1]

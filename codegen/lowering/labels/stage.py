@@ -36,20 +36,20 @@ def stage_labels(plan: Plan, period: int) -> StageLabels:
 
 
 def _macs(plan: Plan, product: Product) -> int:
-    """The multiplies that a product asks for, less those of the steps that a mask hides."""
+    """Gives the multiplies that a product asks for, less those of the steps that a mask hides."""
     roles, tiling = roles_in(plan.graph, plan.group, product), plan.tiling
     macs = plan.graph.volume(dim for dims in roles.values() for dim in dims)
     return macs * plan.total_steps // (tiling.block_count * tiling.steps)
 
 
 def _vector_macs(plan: Plan) -> int:
-    """The multiplies of the dot products and depthwise ones, which take no matrix instruction."""
+    """Counts the multiplies of dot and depthwise products, which take no matrix instruction."""
     sums = (value_of(plan.group.computed[name]) for name in plan.group.running)
     return sum(map(bool, map(factors, sums))) * prod(plan.tiling.sizes.values())
 
 
 def _schedule_keys(plan: Plan) -> dict[str, Any]:
-    """The schedule that gives this stage again."""
+    """Gives the schedule that gives this stage again."""
     mapping = mapping_of(plan.graph, plan.group, plan.choice)
     k, spread = plan.tiling.tile_k, vars(mapping.spread).items()
     by_dim = {

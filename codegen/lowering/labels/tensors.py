@@ -15,7 +15,7 @@ _SHAPE_ORDER: tuple[Role, ...] = ("M", "K", "N")
 
 
 def allocations(plan: Plan) -> Iterator[Allocation]:
-    """One core's buffers in L1, then the whole array's in L2."""
+    """Yields one core's buffers in L1, then the whole array's in L2."""
     for e in plan.locals:
         yield Allocation(f"{e.name}_local", "L1", e.shape, e.dtype, e.nbytes, e.depth)
     for local in plan.locals:

@@ -3,12 +3,16 @@
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 
 import aiesim
 import codegen
+from aiesim.mlir.parsing.host_steps import with_host_steps
+from aiesim.mlir.parsing.nodes import OpNode
 from aiesim.mlir.text import TextError
+from aiesim.program.sharing import on_tensors
 from tests.codegen.generator.rig import design
 from tests.codegen.generator.test_sharing import layers
 
@@ -93,3 +97,15 @@ def test_amds_passes_take_a_program_and_give_back_one_with_the_same_values(desig
     assert (done.returncode, done.stderr) == (0, "")
     assert "aiex.npu.blockwrite" in done.stdout
     assert outputs(done.stdout) == outputs(text)
+
+
+def test_host_steps_find_their_places_in_a_driver_that_has_been_inlined():
+    program = codegen.generate(layers("{}", "{}", sizes=[32, 32, 13], cores=(1, 1), strips=False))
+    first, second = program.stages
+    copy = {"after_stages": 1, "what": "copy", "source": "H1", "target": "again"}
+    module = OpNode("builtin.module", 1, fields={"aiesim.host_steps": [copy]})
+    later = on_tensors(second.sequence, {"H1": "again"})
+    joined = replace(first, sequence=(*first.sequence, *later))
+    before, between, after = with_host_steps(module, [joined], is_lowered=True)
+    assert (before.sequence, between.target) == (first.sequence, "again")
+    assert (after.sequence, after.continues) == (later, True)
