@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from aiesim.cost.dram import peak_bytes_per_cycle
 from aiesim.errors import CapacityError
-from codegen.lowering.sampling import host_load
+from codegen.lowering.sampling import HostLoad, host_load
 from codegen.mapping.choice import Choice
 from codegen.mapping.depths import l1_bytes
 from codegen.mapping.plan import Plan
@@ -26,7 +26,7 @@ _SEED_HOPE = (
 )
 _NEIGHBOUR_HOPE = 0.93  # of a choice's score, that its best neighbour might have
 _SURPRISE = 1.5  # times its rough cycles; a seed that takes longer is grown again from its plan
-_REMEDY_COST = 1.1  # times a seed's rough cycles, for short fetches or single buffers
+_REMEDY_COST = 1.1  # times a seed's score without the host, for short fetches or single buffers
 # A hasty search plans what is expected to take under so many times the best score so far.
 _TOLERANCE, _BREAKTHROUGH = 1.02, 0.8
 _NEGLIGIBLE_CYCLES = 500
@@ -156,7 +156,8 @@ class Search:
                     self._sow(seed, sqrt(cycles * scaling.cycles(seed)))
             self._sow(*grown(scaling, choice))
         if rough and planned and planned.work.is_led_by_host:
-            self._sow(shorter_rings(self.space, choice), _REMEDY_COST * rough)
+            unled = _judged(self.space, planned.plan, replace(planned.work, host=HostLoad()))
+            self._sow(shorter_rings(self.space, choice), _REMEDY_COST * unled.score)
 
     def _queue_neighbours(self, choice: Choice, is_hasty: bool) -> None:
         planned = self.planned[choice]
