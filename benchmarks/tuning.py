@@ -173,12 +173,19 @@ def dataflows(_: int | None) -> _Rows:
 
 
 def matvec(_: int | None) -> _Rows:
-    yield "1x4096x4096, no schedule", "Predicted (us)", "Of the DRAM bound (target: 85%)", "Bound"
+    yield (
+        "1x4096x4096, no schedule",
+        "Predicted (us)",
+        "Of the bound of DRAM and one stream a shim",
+        "Bound",
+    )
     devices = ("npu1", "npu2", "ryzen-7940hs", "ryzen-8700g", "ryzen-ai-350", "ryzen-ai-max-395")
     for device, types, b_dims in combinations(devices, ("bf16 f32", "i8 i32"), ("kn", "nk")):
         report = _predict(product(device, 1, 4096, 4096, types, b_dims=b_dims))
         nbytes = 4096 * 4097 * (1 if "i8" in types else 2) + 4096 * 4
-        bound_us = nbytes / aiesim.load_device(device).timing.dram.gb_per_s / 1000
+        chip = aiesim.load_device(device)
+        streams = len(chip.shim_dma_columns) * chip.timing.stream.bytes_per_cycle * chip.clock_mhz
+        bound_us = nbytes / min(chip.timing.dram.gb_per_s * 1000, streams)
         case = f"{device}, {types.split()[0]}, B[{', '.join(b_dims)}]"
         yield case, f"{report.time_us:,.1f}", f"{bound_us / _busy_us(report):.1%}", report.bound
 

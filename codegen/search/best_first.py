@@ -21,9 +21,7 @@ from codegen.search.seeds import grown, sample, seeds
 from codegen.search.space import Space
 from codegen.search.work import Work, effort, work_of
 
-_SEED_HOPE = (
-    0.9  # of its rough cycles; a seed is far from any plan, and so gets the benefit of doubt
-)
+_SEED_HOPE = 0.9  # of its rough cycles; it is far from any plan, and gets the benefit of the doubt
 _NEIGHBOUR_HOPE = 0.93  # of a choice's score, that its best neighbour might have
 _SURPRISE = 1.5  # times its rough cycles; a seed that takes longer is grown again from its plan
 _REMEDY_COST = 1.1  # times a seed's score without the host, for short fetches or single buffers
@@ -120,9 +118,8 @@ class Search:
     def _is_vain(self, expected: float) -> bool:
         """Tells whether to give up. After many plans in vain, a choice must promise much more."""
         is_stuck = len(self.planned) - self._last_gain >= _PATIENCE
-        return expected + _NEGLIGIBLE_CYCLES > self._least * (
-            _BREAKTHROUGH if is_stuck else _TOLERANCE
-        )
+        limit = _BREAKTHROUGH if is_stuck else _TOLERANCE
+        return expected + _NEGLIGIBLE_CYCLES > limit * self._least
 
     def _plan(self, choice: Choice) -> Planned:
         """The host can only add to a score, so its load is found just for those that could win."""

@@ -15,8 +15,10 @@ from codegen.lowering.scripts import flows
 from codegen.mapping.choice import Choice
 from codegen.schedule import Cores
 from codegen.search.best_first import TRAFFIC_PENALTY, Search
+from codegen.search.estimate import estimate
 from codegen.search.space import Space
 from codegen.search.ways_out import way_out
+from codegen.search.work import work_of
 
 PLANS = 24  # that a search for a stage's default may make
 _MOST_ROUTINGS = 3
@@ -57,10 +59,12 @@ def _best_that_routes(search: Search) -> Estimated:
     has_other_ways = not (space.is_stock and cores.rows and cores.cols)
     by_array = {(each.rows, each.cols): each for each in reversed(search.ranked())}
     for choice in islice(sorted(by_array.values(), key=search.score), _MOST_ROUTINGS):
-        plan, _, cycles, _ = search.planned[choice]
+        plan, work, cycles, _ = search.planned[choice]
         try:
             if has_other_ways:
                 routed(plan.device, Stage("", flows=tuple(flows(plan))))
+            if has_other_ways and not work.host.cycles:  # Lowering may refuse a runner-up.
+                cycles = estimate(work_of(plan))
             return Estimated(choice, cycles, space.loading(len(plan.tiling.cores)))
         except CapacityError as error:
             search.refused[choice] = error
