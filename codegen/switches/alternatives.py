@@ -101,10 +101,10 @@ class Alternatives:
     def _lend(self, leader: int, choice: Choice) -> None:
         """Gives one kind's choice to those near it, where they then move their tiles as it does."""
         source = self._spaces[leader]
-        for kind in self._like(leader) if _is_open(source, choice) else ():
+        for kind in self._like(leader) if is_open(source, choice) else ():
             taken = renamed(choice, source, self._spaces[kind])
             with suppress(RefusedError):
-                if _is_open(self._spaces[kind], taken):
+                if is_open(self._spaces[kind], taken):
                     theirs, own = self._option(leader, choice), self._option(kind, taken)
                     if own.fabric == theirs.fabric:
                         self._add(leader, theirs)
@@ -165,7 +165,7 @@ def columns_taken(plan: Plan) -> int:
     return max(tiles).col - min(tiles).col + 1
 
 
-def _is_open(space: Space, choice: Choice) -> bool:
+def is_open(space: Space, choice: Choice) -> bool:
     """Tells whether a choice meets all that a design has fixed of a stage."""
 
     def may_have(dim: str, extent: int) -> bool:

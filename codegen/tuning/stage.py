@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from functools import cached_property
+from itertools import islice, takewhile
 
 from codegen.mapping.choice import Choice
 from codegen.search.best_first import Search
 from codegen.search.moves import neighbours
-from codegen.search.repeats import renamed
+from codegen.search.repeats import can_rename, renamed
 from codegen.search.space import Space
+from codegen.switches.alternatives import is_open
 from codegen.tuning.trials import Choices, Trials
 
 _PLANS_FOR_A_SIMULATION = 16
@@ -67,22 +69,45 @@ class StageSearch:
             self.costs[trial.choices[self.at]] = trial.cost
 
     def _whole(self, choice: Choice) -> Choices:
-        """Equal stages take the same choice, and those of a chain deal out their rows alike."""
+        """Gives a choice to the equal stages, and to others that may share their configuration.
+
+        Stages that hand a result over on the chip, or stream it, deal out their rows alike.
+        """
         choices, spaces = [*self.start], self.spaces
-        for at in self.equals:
-            choices[at] = own = renamed(choice, self.space, spaces[at])
-            rows = {dim: own.extents[dim] for dim in spaces[at].group.roles["M"]}
-            for way in (1, -1):
-                other = at + way
-                while (
-                    0 <= other < len(choices)
-                    and choices[other].on_chip & choices[other - way].on_chip
-                ):
-                    if rows.items() - choices[other].extents.items():
-                        choices[other] = spaces[other].resized(choices[other], rows)
-                    choices[other] = replace(choices[other], cols=own.cols)
-                    other += way
+        for at in (*self.equals, *self._sharers):
+            taken, first = renamed(choice, self.space, spaces[at]), self.start[at]
+            taken = replace(taken, streams=first.streams, strips=first.strips)
+            if at in self._sharers and not is_open(spaces[at], taken):
+                continue
+            choices[at] = taken
+            rows = {dim: taken.extents[dim] for dim in spaces[at].group.roles["M"]}
+            for other in self._tied_to(at):
+                if rows.items() - choices[other].extents.items():
+                    choices[other] = spaces[other].resized(choices[other], rows)
+                choices[other] = replace(choices[other], cols=taken.cols)
         return tuple(choices)
+
+    def _tied_to(self, at: int) -> Iterator[int]:
+        """Yields the other stages of a stage's chain or pipeline."""
+
+        def hands_over(producer: int) -> bool:
+            choice = self.start[producer]
+            return choice.streams or self.spaces[producer].group.name in choice.on_chip
+
+        yield from takewhile(hands_over, reversed(range(at)))
+        yield from (each + 1 for each in takewhile(hands_over, range(at, len(self.start))))
+
+    @cached_property
+    def _sharers(self) -> list[int]:
+        """Finds the stages of other sizes that start with this one's choice."""
+        own = replace(self.start[self.at], buffers=())
+        return [
+            at
+            for at, space in enumerate(self.spaces)
+            if at not in self.equals
+            and can_rename(self.space, space)
+            and renamed(own, self.space, space) == replace(self.start[at], buffers=())
+        ]
 
     def _explore(self) -> None:
         """Simulate the blocks and arrays with the best estimates, each as it is best fed."""

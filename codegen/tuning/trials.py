@@ -74,12 +74,13 @@ class Trials:
         if stages in self._programs:
             return _REPEATED
         is_bounded = self.objective == "time"
-        if is_bounded and sum(map(self._least_cycles, plans, stages)) >= self.least_cost:
+        if is_bounded and self._least_cycles_of_all(plans, stages) >= self.least_cost:
             return TOO_SLOW
         self._programs.add(stages)
         choices = tuple(map(_completed, plans))
         report = self.simulate(choices)
-        self._stage_cycles |= zip(stages, (stage.cycles for stage in report.stages), strict=True)
+        if not any(choice.streams for choice in choices):
+            self._stage_cycles |= zip(stages, (e.cycles for e in report.stages), strict=True)
         trial = self._judged[choices] = Trial(choices, report, self._cost(report))
         self.simulated = sorted([*self.simulated, trial], key=lambda each: each.cost)
         self._on_simulation()
@@ -92,6 +93,12 @@ class Trials:
             return report.energy_uj
         fixed_us = self.graph.device.timing.host.dispatch_us
         return round((report.time_us - fixed_us) * report.device.clock_mhz, 3)
+
+    def _least_cycles_of_all(self, plans: Sequence[Plan], signatures: Sequence[Hashable]) -> float:
+        """Stages that stream run at once and spare DRAM, which no stage's own bound allows for."""
+        if any(plan.choice.streams for plan in plans):
+            return 0
+        return sum(map(self._least_cycles, plans, signatures))
 
     def _least_cycles(self, plan: Plan, signature: Hashable) -> float:
         work, known = work_of(plan, with_host=False), self._stage_cycles.get(signature)
@@ -121,4 +128,5 @@ def _signature(plan: Plan) -> Hashable:
         for fifo in plan.fifos
         for reuse in [plan.reuse(fifo.port)]
     )
-    return plan.group.name, tiling.rows, tiling.columns, loops, plan.locals, streams, feeds
+    joint = plan.group.name, plan.choice.streams
+    return *joint, tiling.rows, tiling.columns, loops, plan.locals, streams, feeds

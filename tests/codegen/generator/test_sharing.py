@@ -7,7 +7,12 @@ from aiesim.errors import RefusedError
 from aiesim.program.model import WriteWord
 from aiesim.verifier.toolchain import toolchain_findings
 from codegen.lowering import assembly
-from codegen.pipeline import compile_design, generate
+from codegen.pipeline import build_graph, compile_design, generate
+from codegen.switches.choosing import choose
+from codegen.tuning.freedom import open_space
+from codegen.tuning.stage import StageSearch
+from codegen.tuning.trials import Trials
+from codegen.tuning.tuner import tune
 from tests.codegen.generator.rig import checked, depths, design, timing_of
 
 SMALL = {"cores": (2, 2), "tile": (8, 16, 16), "on_chip": False, "strips": True}
@@ -187,3 +192,28 @@ def test_a_lock_that_several_runs_set_must_not_be_a_symbol():
     named = text.replace('aiesim.name = "variant_ready', 'sym_name = "variant_ready')
     (finding,) = toolchain_findings(parse_program(named))
     assert "lock variant_ready_0_2 has a `sym_name`, and more than one `aiex.run` sets" in finding
+
+
+def test_the_tuner_changes_together_the_stages_that_share_a_configuration():
+    """Each stage takes the whole width, so a change of one alone would bring a switch back."""
+    given = layers("{}", "{}", m=8, sizes=[64, 128, 64], cores=(1, 4), tile=(4, 4, 8), strips=False)
+    graph = build_graph(given.workload(), given.schedule, given.device)
+    trials = Trials(graph, "time", lambda: None)
+    start = trials.judge(choose(graph))
+    spaces = [open_space(graph, (), False, group, ()) for group in graph.groups]
+    StageSearch(trials, spaces, [0], budget=4).run(affordable=0)
+    best = trials.simulated[0].report
+    assert [stage.reconfiguration_us for stage in best.stages] == [0, 0]
+    assert all(
+        new.cycles < old.cycles for new, old in zip(best.stages, start.report.stages, strict=True)
+    )
+
+
+def test_a_pipeline_that_is_tuned_still_streams_and_replays():
+    block = {"m": 8, "d": 16, "h": 8, "n": 8}
+    tuning = tune(
+        two_layers(64, 32, 32, 16, "npu1", stream=True, cores=(2, 2), block=block), budget=4
+    )
+    assert tuning.report.time_us < tuning.baseline.report.time_us
+    assert tuning.report.l3_scratch_bytes == 0
+    assert twice(tuning.design).result.report.cycles == tuning.report.cycles
