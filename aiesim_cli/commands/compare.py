@@ -62,6 +62,11 @@ def _report(stored: Any, path: Path) -> Report:
     from aiesim.report.model import Report
 
     file = _file(path)
+    if isinstance(stored, dict) and stored.get("kind") == "llm":
+        raise RefusedError(
+            f"{file}: is of a language model, which is two programs; give the folder of one, "
+            f"{file.parent / 'prefill'} or {file.parent / 'decode'}"
+        )
     if _is_model(stored):
         folder = file.parent / "design0"
         report = _report(_stored(folder), folder) if folder.is_dir() else None

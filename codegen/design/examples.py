@@ -18,6 +18,8 @@ _IRON = (
     "`design.as_mlir(...)` for an @iron.jit design and `str(program.resolve_program())` for a "
     "Program, and mlir-aie's examples print it with `--dev npu2 --emit-mlir`"
 )
+_KERNEL = "is a C++ kernel; run the design that calls it: `aiesim run design.mlir --kernel FILE`"
+_OTHER_FILES = {".py": _IRON, ".cc": _KERNEL, ".cpp": _KERNEL}
 
 
 def examples() -> dict[str, Path]:
@@ -31,12 +33,14 @@ def find_file(reference: str | os.PathLike[str]) -> Path:
     """Gives the file at this path, or else the example of this name."""
     path = Path(os.path.expanduser(reference))  # noqa: PTH111 - Path's raises on an unknown user
     if os.path.exists(path) and not path.is_dir():  # noqa: PTH110 - Path's raises on a long name
-        if path.suffix.lower() == ".py":
-            raise RefusedError(f"{path}: {_IRON}")
+        if advice := _OTHER_FILES.get(path.suffix.lower()):
+            raise RefusedError(f"{path}: {advice}")
         return path
     shipped = examples()
     if len(path.parts) == 1 and path.name.lower() in shipped:
         return shipped[path.name.lower()]
+    if os.path.isfile(path / "config.json"):  # noqa: PTH113
+        raise RefusedError(f"{path}: is a folder; if it is a language model's, use `aiesim llm`")
     if os.path.isdir(path):  # noqa: PTH112
         raise RefusedError(f"{path}: is a folder; give a file or the name of an example")
     if len(path.parts) > 1 or (path.suffix and path.stem not in shipped):

@@ -104,3 +104,22 @@ def test_a_progress_bar_is_only_for_a_terminal(capsys, monkeypatch, terminal):
         progress(0.5)
     out, err = capsys.readouterr()
     assert (out, "50%" in err) == ("", terminal)
+
+
+@pytest.mark.parametrize(
+    ("command", "way_out"),
+    [
+        ("run mm.cc", "--kernel FILE"),
+        ("run llama", "use `aiesim llm`"),
+        ("compare llama llama", "llama/prefill or llama/decode"),
+    ],
+)
+def test_a_file_that_is_for_another_command_is_sent_there(
+    cli, tmp_path, monkeypatch, command, way_out
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "llama").mkdir()
+    for name in ("mm.cc", "llama/config.json", "llama/report.json"):
+        (tmp_path / name).write_text('{"kind": "llm"}')
+    refused = cli(*command.split())
+    assert (refused.status, way_out in refused.err) == (2, True)
