@@ -24,6 +24,12 @@ Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in schedule.tile.m=32."),
 ]
+ScheduleFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--schedule", metavar="FILE", help="Use the schedule of this design, as `tune -o` wrote it."
+    ),
+]
 Shapes = Annotated[
     list[str] | None,
     typer.Option("--shape", metavar="NAME=2x3", help="Give the shape of an input with open sizes."),
@@ -75,14 +81,20 @@ def pairs(option: str, example: str, items: Iterable[str] | None) -> dict[str, s
     return texts
 
 
-def overrides(settings: Iterable[str] | None, device: str | None = None) -> dict[str, object]:
-    """Gives what --device and --set change. Values are read as they would be in a design."""
+def overrides(
+    settings: Iterable[str] | None, device: str | None = None, schedule: Path | None = None
+) -> dict[str, object]:
+    """Gives what --device, --schedule and --set change. Values are read as in a design."""
     from aiesim.documents.reading import parse_document
 
     changes: dict[str, object] = {} if device is None else {"device": device}
+    if schedule is not None:
+        from codegen.design.loading import load_design
+
+        changes["schedule"] = load_design(schedule).to_dict()["schedule"]
     for key, text in pairs("--set", "schedule.tile.m=32", settings).items():
         if key in changes:
-            raise RefusedError("--device and --set device= both name the device; give one of them")
+            raise RefusedError(f"--{key} and --set {key}= both name the {key}; give one of them")
         changes[key] = parse_document(text, f"--set {key}").data
     return changes
 

@@ -20,13 +20,14 @@ def open_design(
     device: str | None = None,
     shapes: Iterable[str] | None = None,
     dtype: str | None = None,
+    schedule: Path | None = None,
 ) -> Design:
-    """Loads a design or an example, changed as --set, --device, --shape and --dtype say."""
+    """Loads a design or an example, changed as the options of the same names say."""
     from codegen.design.examples import ONNX_SUFFIXES, find_file
     from codegen.design.loading import load_design
     from codegen.design.onnx_models import check_overrides
 
-    changes, path = options.overrides(settings, device), find_file(file)
+    changes, path = options.overrides(settings, device, schedule), find_file(file)
     options.refuse_dtype_unless_model(dtype, path)
     if path.suffix.lower() in ONNX_SUFFIXES:  # its sizes decide how it is translated
         check_overrides(changes)

@@ -38,14 +38,16 @@ PUBLIC = {
 
 FLAGS = {
     "run": "--input --set --shape --device --dtype --timing-only --out --json --engine --threads "
-    "--kernel --kernel-flag --kernel-cycles --seed --expect --rtol --atol --sequence --arg --runs",
-    "compile": "--output -o --set --shape --device --dump-passes",
-    "export": "--output -o --set --shape --device --force",
+    "--kernel --kernel-flag --kernel-cycles --seed --expect --rtol --atol --sequence --arg --runs "
+    "--schedule",
+    "compile": "--output -o --set --shape --device --dtype --dump-passes --schedule",
+    "export": "--output -o --set --shape --device --dtype --force --schedule",
     "llm": "--weights --context --prompt --tokens --device --math --out --json",
     "compare": "",
-    "tune": "--output -o --budget --keep --objective --set --shape --device --json",
-    "sweep": "--vary --out --set --shape --device --scheduler --jobs --tune --budget --pareto",
-    "calibrate": "--device --output -o --machine",
+    "tune": "--output -o --budget --keep --objective --set --shape --device --dtype --json",
+    "sweep": "--vary --out --set --shape --device --scheduler --jobs --tune --budget --pareto "
+    "--dtype --schedule",
+    "calibrate": "--device --output -o --machine --cross-validate",
     "validate": "--device --machine --cross-validate --out --json",
     "devices": "",
     "examples": "",

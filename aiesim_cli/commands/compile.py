@@ -15,6 +15,7 @@ def compile_file(
         typer.Option("--output", "-o", metavar="FILE", help="Write here, not to standard output."),
     ] = None,
     settings: options.Settings = None,
+    schedule: options.ScheduleFile = None,
     shapes: options.Shapes = None,
     device: options.DeviceName = None,
     dtype: options.FloatType = None,
@@ -27,8 +28,9 @@ def compile_file(
     from aiesim.mlir.printing import print_program
     from codegen.pipeline import compile_design
 
-    options.refuse_overwriting(file, output)
-    design = sources.open_design(file, settings, device, shapes, dtype)
+    for source in filter(None, (file, schedule)):
+        options.refuse_overwriting(source, output)
+    design = sources.open_design(file, settings, device, shapes, dtype, schedule)
     text = print_program(compile_design(design, dump=_print_pass if dump_passes else None).program)
     if output is None:
         print(text, end="", flush=True)

@@ -15,6 +15,7 @@ def export(
         Path, typer.Option("--output", "-o", metavar="DIR", help="Write the project here.")
     ],
     settings: options.Settings = None,
+    schedule: options.ScheduleFile = None,
     shapes: options.Shapes = None,
     device: options.DeviceName = None,
     dtype: options.FloatType = None,
@@ -28,7 +29,7 @@ def export(
     if force:  # without it, only a file that an export wrote is ever replaced
         for name in ("design.yaml", "design.mlir"):
             options.refuse_overwriting(file, output / name)
-    design = sources.open_design(file, settings, device, shapes, dtype)
+    design = sources.open_design(file, settings, device, shapes, dtype, schedule)
     project = export_design(design, output, force=force)
     for note in project.notes:
         console.note(note)

@@ -54,6 +54,7 @@ def run(
     sequence: options.SequenceName = None,
     arguments: options.Arguments = None,
     settings: options.Settings = None,
+    schedule: options.ScheduleFile = None,
     shapes: options.Shapes = None,
     device: options.DeviceName = None,
     dtype: options.FloatType = None,
@@ -95,6 +96,8 @@ def run(
         raise RefusedError(f"--kernel is for MLIR-AIE files; aiesim writes the kernels of {path}")
     if (sequence is not None or arguments) and not text:
         raise RefusedError(f"--sequence and --arg are for MLIR-AIE files, and {path} is not one")
+    if schedule is not None and text:
+        raise RefusedError(f"{path} is a finished program, which --schedule cannot change")
     if expect and timing_only:
         raise RefusedError("--expect checks values, and --timing-only computes none; give one")
     arrays = options.arrays("--input", inputs)
@@ -111,7 +114,7 @@ def run(
         "runs": runs,
     }
     if is_model:
-        changes, sizes = options.overrides(settings, device), options.shapes(shapes)
+        changes, sizes = options.overrides(settings, device, schedule), options.shapes(shapes)
         how |= {"dtype": dtype, "shapes": sizes, "overrides": changes}
         with saving:
             check = _run_model(path, arrays, expected, how, as_json, out)
@@ -130,7 +133,7 @@ def run(
             expected.require_among([t.name for t in program.tensors if t.kind in _WRITTEN])
             result = _run_program(program, design_beside(path, text), arrays, expected, how)
         else:
-            design = sources.open_design(path, settings, device, shapes)
+            design = sources.open_design(path, settings, device, shapes, schedule=schedule)
             expected.require_among(design.spec.outputs)
             program, result = _run_design(design, arrays, how)
             result = _checked(result, expected.check(result.outputs), result.report.check)

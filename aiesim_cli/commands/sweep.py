@@ -28,6 +28,7 @@ def sweep(
         Path, typer.Option(metavar="DIR", help="Write results.csv and plots here, or resume here.")
     ],
     settings: options.Settings = None,
+    schedule: options.ScheduleFile = None,
     shapes: options.Shapes = None,
     device: options.DeviceName = None,
     dtype: options.FloatType = None,
@@ -63,7 +64,7 @@ def sweep(
     if budget is not None and not tune:
         raise RefusedError("--budget limits the tuning of each point; add --tune")
     options.refuse_file_as_folder(out)
-    design = sources.open_design(file, settings, device, shapes, dtype)
+    design = sources.open_design(file, settings, device, shapes, dtype, schedule)
     lists, fixed = _lists(vary), options.overrides(settings, device)
     axes = [axis.strip() for axis in pareto.split(",")]
     check_axes(axes, lists)

@@ -68,6 +68,11 @@ def tune(
             _print(tuning)
     if not as_json:
         console.note(f"Wrote {output}." if output else "To keep the best, add -o best.yaml.")
+        if output and design.constants:
+            console.note(
+                f"It holds no weights. To use its schedule with them, give {file} the same "
+                f"options as here, and --schedule {output}."
+            )
 
 
 def _write(tuning: Tuning, output: Path) -> None:
