@@ -7,7 +7,7 @@ from functools import partial, reduce
 from math import isclose, nan, sqrt
 
 from codegen.workload.model import Apply, Expr, Number
-from codegen.workload.scope import call
+from codegen.workload.scope import call, softmax_of
 
 HIGHEST_POWER = 4
 
@@ -52,6 +52,21 @@ def _symmetric(x: Expr, of_magnitude: Callable[[Expr], Expr]) -> Expr:
 
 def leaky_relu(x: Expr, slope: Expr) -> Expr:
     return call("add", call("relu", x), call("mul", call("minimum", x, Number(0)), slope))
+
+
+def is_nan(x: Expr) -> Expr:
+    return call("not_equal", x, x)
+
+
+def nan_to_zero(x: Expr) -> Expr:
+    return call("where", is_nan(x), Number(0.0), x)
+
+
+def guarded_softmax(expr: Expr) -> Expr | None:
+    """Gives the softmax, if `expr` only zeroes the NaNs that it has in a wholly masked row."""
+    choices = arguments(expr, "where")
+    is_guard = choices and softmax_of(choices[2]) and expr == nan_to_zero(choices[2])
+    return choices[2] if is_guard else None
 
 
 def arguments(expr: Expr, op: str) -> tuple[Expr, ...]:

@@ -11,7 +11,7 @@ from aiesim.program.model import HostCopy
 from aiesim.report.model import Check, HostStep, StageReport
 from codegen.frontends.onnx.model import node_name
 from codegen.frontends.onnx.ops import moves
-from codegen.graph.model import users_of
+from codegen.graph.model import Graph, users_of
 from codegen.mapping.plan import Plan
 from codegen.running import Run
 
@@ -64,6 +64,7 @@ class LayerReport:
 
 def layers_of(run: Run, design: int, nodes: Mapping[str, Nodes]) -> Iterator[LayerReport]:
     """`nodes` has those behind each tensor. They count for the first stage that computes it."""
+    nodes = {_computed_as(name, run.plans[0].graph): each for name, each in nodes.items()}
     unclaimed, report = dict(nodes), run.result.report
     head: LayerReport | None = None  # of the pipeline that is being walked
     for at, (plan, steps) in enumerate(zip(run.plans, _host_steps(run), strict=True)):
@@ -81,6 +82,15 @@ def layers_of(run: Run, design: int, nodes: Mapping[str, Nodes]) -> Iterator[Lay
         layer = LayerReport(name, kind, ops, design, at, figures, tuple(steps), check, head)
         head = (head or layer) if plan.choice.streams else None
         yield layer
+
+
+def _computed_as(name: str, graph: Graph) -> str:
+    """A tensor that is only a reduction, as a pooling is, gives way to one named after it."""
+    if name in graph.workload.tensors:
+        return name
+    added = (each.name for each in reversed(graph.workload.definitions))
+    heirs = (e for e in added if e not in graph.written.tensors and e.startswith(f"{name}_"))
+    return next(heirs, name)
 
 
 def _described(nodes: Nodes) -> tuple[str, str]:

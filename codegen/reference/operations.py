@@ -21,6 +21,9 @@ _BENDS_UNTIL = 6  # beyond this magnitude of its argument, a function with a ben
 
 def apply(op: str, args: Sequence[Bounds], fast: Rounding | None = None) -> Bounds:
     """`fast` is the rounding in force under `math: fast`, and otherwise None."""
+    if op in _COMPARISONS and args[0] is args[1] and not _is_unknown(args[0]).any():
+        # A value compared with itself is a test for NaN, which no rounding changes.
+        args = [Bounds.exactly(args[0].dtype, args[0].value)] * 2
     types, dtype = OPS[op].signature([arg.dtype for arg in args])
     args = [convert(arg, each, Narrowing()) for arg, each in zip(args, types, strict=True)]
     allowed = tolerance(op, fast) if dtype.is_float else Tolerance()

@@ -40,13 +40,20 @@ def run_whole(model: Model, inputs: Mapping[str, Array]) -> list[Any]:
     Without VNNI, it saturates pairs of u8 x i8 products unless it may rewrite their weights. So
     those are given to it as constants, and all other weights as inputs, which it reads in place.
     """
-    is_integer = any(operator(node) in _INTEGER_PRODUCTS for node in model.nodes)
+    products = [node for node in model.nodes if operator(node) in _INTEGER_PRODUCTS]
+    is_integer = bool(products) and not any(_takes_signed(node, model) for node in products)
     signed = {name for name, each in model.mapped.items() if is_integer and each.dtype == np.int8}
     fed = {name: each for name, each in model.mapped.items() if name not in signed}
     proto = with_inputs(model.proto, fed)
     proto.graph.initializer.extend(onnx.numpy_helper.from_array(model.mapped[e], e) for e in signed)
     outputs: list[Any] = _session(proto, is_integer).run(None, {**fed, **inputs})
     return outputs
+
+
+def _takes_signed(product: onnx.NodeProto, model: Model) -> bool:
+    """onnxruntime has no kernel for an i8 input, which its zero point shows, and u8 weights."""
+    zero = model.initializers.get(product.input[2]) if len(product.input) > 2 else None
+    return zero is not None and zero.dtype == np.int8
 
 
 def _session(model: onnx.ModelProto, may_rewrite: bool = False) -> Any:

@@ -114,6 +114,39 @@ def test_quantised_operators_run_on_the_array(node, types):
     assert report.total("macs") > 0
 
 
+def test_a_convolution_of_signed_integers_is_compared_with_onnxruntime():
+    numbers = {"s": np.float32(0.01), "t": np.float32(0.1), "z": np.int8(0), "u": np.int8(5)}
+    node = "y = QLinearConv(q, s, u, k, s, z, t, u)"
+    checked(save("int8[1, 8, 8] q", "int8[1, 8, 6] y", node, k=integers("i1", 8, 8, 3), **numbers))
+
+
+def test_a_pooling_between_convolutions_is_a_layer_of_its_own():
+    nodes = "c = Conv(x, w) p = MaxPool <kernel_shape = [2], strides = [2]> (c) y = Conv(p, w)"
+    path = save("float[1, 8, 18] x", "float[1, 8, 6] y", nodes, w=(8, 8, 3))
+    layers = run_model(path, overrides=ONE_CORE, timing_only=True).report.layers
+    assert [(layer.name, layer.kind) for layer in layers][1] == ("p", "pooling")
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "y = Attention <is_causal = 1> (q, q, q, seen)",
+        """k = Transpose <perm = [0, 1, 3, 2]> (q) s = MatMul(q, k) m = Where(seen, s, hidden)
+        p = Softmax(m) n = IsNaN(p) g = Where(n, zero, p) y = MatMul(g, q)""",
+    ],
+    ids=["the operator", "PyTorch's export"],
+)
+def test_attention_gives_0_for_a_row_whose_keys_are_all_masked(nodes):
+    numbers = {"hidden": np.float32(-np.inf), "zero": np.float32(0)}
+    path = save("float[1, 2, 8, 8] q, bool[8, 8] seen", "float[?] y", nodes, opset=23, **numbers)
+    seen = np.ones((8, 8), bool)
+    seen[3] = False
+    run = run_model(path, {"seen": seen}, overrides=ONE_CORE)
+    assert run.report.check.passed, run.report.check.failure
+    assert ([layer.kind for layer in run.report.layers], run.report.warnings) == (["attention"], ())
+    assert (run.outputs["y"].any(axis=(0, 1, 3)) == seen[:, 0]).all()
+
+
 def test_each_layer_is_named_after_its_own_product():
     nodes = """q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) v = DequantizeLinear(w, s)
         long = Conv <pads = [1, 1]> (d, v) short = Conv(x, u) y = Add(long, short)"""
@@ -229,6 +262,20 @@ def test_refusals(model, options, message):
     with pytest.raises(RefusedError) as error:
         run_model(save(*model), **options)
     assert message in str(error.value)
+
+
+def test_a_tuned_schedule_is_given_back_to_its_model(cli):
+    model = save("float[32, 64] x", "float[32, 64] y", "y = MatMul(x, w)", w=(64, 64))
+    one_core = ("--set", "schedule.cores={rows: 1, cols: 1}", "--keep", "cores")
+    assert "--schedule best" in cli("tune", model, *one_core, "--budget", "2", "-o", "best").err
+    given = (model, "--schedule", "best")
+    assert cli("compile", *given).out == cli("compile", "best").out != cli("compile", model).out
+    report = json.loads(cli("run", *given, "--set", "schedule.cores.cols=2", "--json").out)
+    assert report["check"]["passed"]
+    assert report["designs"][0]["schedule"]["cores"] == {"rows": 1, "cols": 2}
+    assert "give one of them" in cli("run", *given, "--set", "schedule={}").err
+    assert "would be lost" in cli("compile", *given, "-o", "best").err
+    assert "finished program" in cli("run", "iron_matmul", "--schedule", "best").err
 
 
 def test_the_commands(cli):

@@ -163,6 +163,10 @@ def _not(node: OnnxNode) -> OnnxValue:
     return node.value(0).with_expr(call("equal", node.value(0).expr, Number(0)))
 
 
+def _is_nan(node: OnnxNode) -> OnnxValue:
+    return combined(node.tensors, idioms.is_nan, *floats(node), element=BOOL)
+
+
 def _gelu(x: Expr, approximate: object) -> Expr:
     """0.5 x (1 + tanh(u)) is x sigmoid(2 u), where u = sqrt(2 / pi) (x + 0.044715 x^3)."""
     if approximate != "tanh":
@@ -200,6 +204,7 @@ LOWERINGS: dict[str, Lowering] = {
     "Gelu": _function(_gelu, approximate="none"),
     "HardSigmoid": _function(_hard_sigmoid, alpha=0.2, beta=0.5),
     "HardSwish": _function(lambda x: call("mul", x, _hard_sigmoid(x))),
+    "IsNaN": _is_nan,
     "LeakyRelu": _function(lambda x, alpha: idioms.leaky_relu(x, Number(alpha)), alpha=0.01),
     "Not": _not,
     "Pow": _power,

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from math import inf
 
+from codegen.frontends import idioms
 from codegen.frontends.onnx.node import Lowering, OnnxNode
 from codegen.frontends.onnx.ops.elementwise import BOOL, applied, combined, floats, scaled
 from codegen.frontends.onnx.ops.moves import swapped, transposed
@@ -21,6 +22,11 @@ def matmul(tensors: OnnxTensors, a: OnnxValue, b: OnnxValue) -> OnnxValue:
     """Multiplies as NumPy does: a vector is a row or a column, and leading axes broadcast."""
     if not (a.axes and b.axes):
         raise NotOnArray
+    if weights := idioms.guarded_softmax(a.expr):
+        # A row of weights is NaN as a whole, and so is its product. Zeroing that instead leaves
+        # the softmax next to the product, where the online rule fuses them.
+        result = matmul(tensors, a.with_expr(weights), b)
+        return result.with_expr(idioms.nan_to_zero(result.expr))
     has_rows, has_columns = len(a.axes) > 1, len(b.axes) > 1
     inner = b.axes[-2] if has_columns else b.axes[-1]
     if tensors.dims.size(a.axes[-1]) != tensors.dims.size(inner):
@@ -87,7 +93,10 @@ def _attention(node: OnnxNode) -> OnnxValue:
     if options.get("is_causal"):
         row, column = (position_of(tensors.dims.position(axis)) for axis in scores.axes[-2:])
         scores = scores.with_expr(_masked(scores.expr, call("less_equal", column, row)))
-    result = matmul(tensors, softmax(tensors, scores, [-1]), grouped(v))
+    weights = softmax(tensors, scores, [-1])
+    if mask:  # it may hide all the keys of a row, whose result is then 0
+        weights = weights.with_expr(idioms.nan_to_zero(weights.expr))
+    result = matmul(tensors, weights, grouped(v))
     result = tensors.dims.reshaped(result, (batch, heads, rows, tensors.dims.size(v.axes[3])))
     if not is_flat:
         return result
