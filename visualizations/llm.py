@@ -10,15 +10,18 @@ from visualizations.text import count, duration, energy, figure, percent, size
 from visualizations.views.tables import Table
 
 _PHASES = ("prefill", "decode")
+_EXACT_IS_SLOWER = (
+    "--math fast takes the approximations that AMD's kernels use, for a quicker prompt"
+)
 
 
 def llm_summary(report: Mapping[str, Any]) -> RenderableType:
     """Makes what `aiesim llm` prints, from the report that its `--json` gives."""
     headline = (
-        f"Predicted on {report['device']['name']}, with {report['weights']} weights: the first "
-        f"token {duration(report['prefill_us'])} after a prompt of "
-        f"{count(report['context'], 'token')}, then {figure(report['tokens_per_second'])} tokens "
-        "a second"
+        f"Predicted on {report['device']['name']}, with {report['weights']} weights and "
+        f"{report['math']} math: the first token {duration(report['prefill_us'])} after a prompt "
+        f"of {count(report['context'], 'token')}, then {figure(report['tokens_per_second'])} "
+        "tokens a second"
     )
     table = Table(("", "Prompt", "Each token"), [*_rows(*(report[each] for each in _PHASES))])
     facts = [
@@ -26,6 +29,7 @@ def llm_summary(report: Mapping[str, Any]) -> RenderableType:
         ("Each token", report["decode"]["verdict"]),
         ("Accuracy", report["decode"]["accuracy"]),
         ("Untimed", "; ".join(report["untimed"])),
+        *([("Note", _EXACT_IS_SLOWER)] if report["math"] == "exact" else []),
         *(("Warning", warning) for each in _PHASES for warning in report[each]["warnings"]),
     ]
     return paragraphs([line(headline, "bold"), tabulated(table), labelled(facts)])
