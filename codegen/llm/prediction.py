@@ -30,8 +30,8 @@ class Phase:
 
     @property
     def time_by_kind(self) -> dict[str, float]:
-        """Microseconds by kind of stage, over all the layers, the most first."""
-        times: dict[str, float] = defaultdict(float)
+        """Gives the time of the dispatch and of each kind of stage, the longest first."""
+        times = defaultdict[str, float](float, dispatch=self.report.dispatch_us)
         for stage in self.report.stages:
             times[re.sub(r"^L\d+_", "", stage.name)] += stage.time_us or 0
         return dict(sorted(times.items(), key=lambda each: -each[1]))
