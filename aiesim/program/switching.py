@@ -45,6 +45,18 @@ def switch_times(program: Program) -> SwitchTimes:
     return SwitchTimes(first, [0.0, *times[1:]][: len(stages)])
 
 
+def load_after_another_us(program: Program, is_first: bool) -> float:
+    """Gives what a run takes beyond its own time where other programs take turns with it.
+
+    As among a program's own stages, the first in the turn has its hardware context ready.
+    """
+    device = program.device
+    if is_first and (program.switch == "context" or not is_ryzen(device)):
+        return 0.0
+    load = load_us(device, program.switch, configuration_words(program.stages[0]))
+    return load - switch_times(program).first_load_us
+
+
 def dispatch_us(program: Program, device: Device) -> float:
     """Gives the time of one dispatch, which on some machines grows with the shims' channels."""
     host = device.timing.host

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import onnx
 
 from aiesim.program.model import HostCopy
+from aiesim.program.switching import load_after_another_us
 from aiesim.report.model import Check, HostStep, StageReport
 from codegen.frontends.onnx.model import node_name
 from codegen.frontends.onnx.ops import moves
@@ -44,21 +45,31 @@ class LayerReport:
     check: Check | None
     # The layer that streams to it, whose time and MACs then include this one's.
     runs_during: LayerReport | None = None
+    # The load of its configuration after another design's, which its own design does not count.
+    load_us: float = 0.0
+
+    @property
+    def switch_us(self) -> float:
+        return self.figures.reconfiguration_us + self.load_us
 
     @property
     def time_us(self) -> float:
         """Gives the time of its cycles, of the switch before it, and of its host steps."""
-        return (self.figures.time_us or 0) + sum(step.time_us for step in self.host_steps)
+        copies = sum(step.time_us for step in self.host_steps)
+        return (self.figures.time_us or 0) + self.load_us + copies
 
     @property
     def bound(self) -> str:
-        return str((self.runs_during or self).figures.bound)
+        layer = self.runs_during or self
+        return (
+            "overhead" if layer.load_us > (layer.figures.time_us or 0) else str(layer.figures.bound)
+        )
 
     @property
     def verdict(self) -> str:
         if self.runs_during:
             return f"It runs at once with {self.runs_during.name}, whose time includes its own."
-        switch = self.figures.reconfiguration_us / self.time_us
+        switch = self.switch_us / self.time_us
         return f"Bound by {self.bound}; the switch to it is {switch:.0%} of its time."
 
 
@@ -82,6 +93,16 @@ def layers_of(run: Run, design: int, nodes: Mapping[str, Nodes]) -> Iterator[Lay
         layer = LayerReport(name, kind, ops, design, at, figures, tuple(steps), check, head)
         head = (head or layer) if plan.choice.streams else None
         yield layer
+
+
+def with_loads(layers: Iterable[LayerReport], runs: Sequence[Run]) -> Iterator[LayerReport]:
+    """The designs of a model take turns on the array, so none finds its configuration there."""
+    for layer in layers:
+        if len(runs) > 1 and layer.stage == 0:
+            load_us = load_after_another_us(runs[layer.design].program, layer.design == 0)
+            yield replace(layer, load_us=load_us)
+        else:
+            yield layer
 
 
 def _computed_as(name: str, graph: Graph) -> str:

@@ -36,6 +36,22 @@ class ModelReport:
         return sum(getattr(report, key) for report in self.reports)
 
     @property
+    def time_us(self) -> float:
+        return float(self.total("time_us")) + sum(layer.load_us for layer in self.layers)
+
+    @property
+    def energy(self) -> dict[str, float] | None:
+        """Sums the parts of the designs' energy. The static part lasts through their loads too."""
+        parts: dict[str, float] = defaultdict(float)
+        for report in self.reports:
+            if not report.energy:
+                return None
+            for part, microjoules in report.energy.items():
+                parts[part] += microjoules
+        parts["static"] *= self.time_us / self.total("time_us")
+        return dict(parts)
+
+    @property
     def utilization(self) -> float:
         """Gives the mean of the designs' utilizations, weighted by their cycles."""
         busy = sum(report.utilization * report.cycles for report in self.reports)
@@ -73,20 +89,28 @@ class ModelReport:
         traffic: Counter[str] = Counter()
         for report in self.reports:
             traffic.update(asdict(report.traffic))
-        has_energy = all(report.energy_uj is not None for report in self.reports)
+        energy = self.energy
         return {
             "schema": SCHEMA,
             "kind": "model",
             "device": asdict(self.reports[0].device),
-            **{key: self.total(key) for key in ("cycles", "time_us", "dispatch_us", "macs")},
+            **{key: self.total(key) for key in ("cycles", "dispatch_us", "macs")},
+            "time_us": self.time_us,
             "utilization": self.utilization,
             "bound": self.bound,
             "time_us_by_kind": self.time_by(lambda layer: layer.kind),
-            "energy_uj": self.total("energy_uj") if has_energy else None,
+            "energy_uj": sum(energy.values()) if energy else None,
+            "energy": energy,
             "traffic": dict(traffic),
             "check": self.check and asdict(self.check),
             "outputs": [asdict(output) for output in self.outputs],
             "warnings": list(self.warnings),
+            "toolchain": [finding for report in self.reports for finding in report.toolchain],
+            "kernels": [
+                {**asdict(kernel), "design": design}
+                for design, report in enumerate(self.reports)
+                for kernel in report.kernels
+            ],
             "layers": [_row(layer) for layer in self.layers],
             "untimed": [asdict(node) for node in self.untimed],
             "designs": [design.to_dict() for design in self.designs],
@@ -103,7 +127,7 @@ def _row(layer: LayerReport) -> dict[str, Any]:
         "stage": layer.stage,
         "cycles": stage.cycles,
         "time_us": layer.time_us,
-        "switch_us": stage.reconfiguration_us,
+        "switch_us": layer.switch_us,
         "macs": stage.macs,
         "utilization": stage.utilization,
         "bound": layer.bound,

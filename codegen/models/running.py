@@ -24,7 +24,7 @@ from codegen.frontends.onnx.inputs import complete_inputs
 from codegen.frontends.onnx.model import load_model, node_name, operator
 from codegen.frontends.onnx.translation import Translator
 from codegen.models.comparison import compare_outputs
-from codegen.models.layers import LayerReport, layers_of
+from codegen.models.layers import LayerReport, layers_of, with_loads
 from codegen.models.report import HostNode, ModelReport
 from codegen.pipeline import compile_design
 from codegen.running import Run, narrowed, run_compiled
@@ -99,7 +99,8 @@ def run_model(
     if narrow in (DType.BF16, DType.F16) and any(each.failure for each in compared):
         warnings.append(f"the model may be too sensitive for {narrow}; try --dtype f32")
     untimed = tuple(HostNode(node_name(node), node.op_type) for node in translator.hosted)
-    report = ModelReport(designs, reports, tuple(layers), untimed, compared, (*warnings, *skipped))
+    timed = tuple(with_loads(layers, runs))
+    report = ModelReport(designs, reports, timed, untimed, compared, (*warnings, *skipped))
     return ModelRun(outputs, report, tuple(runs))
 
 

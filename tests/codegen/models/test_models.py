@@ -211,6 +211,20 @@ def test_work_on_the_host_parts_a_model_and_is_warned_of():
         load_design("m.onnx")
 
 
+@pytest.mark.parametrize(("switch", "loads"), [("fused", 2), ("xclbin", 2), ("context", 1)])
+def test_the_designs_of_a_model_do_not_switch_for_free(switch, loads):
+    path = save("float[4, 8] x", "float[4, 8] y", "r = Relu(x) s = Sin(r) y = Neg(s)")
+    model = run_model(path, overrides={"schedule.switch": switch}, timing_only=True).report
+    report, host = model.to_dict(), model.designs[0].device.timing.host
+    least = {"fused": host.reset_us, "xclbin": host.xclbin_switch_us}
+    switches = [layer["switch_us"] for layer in report["layers"] if layer["switch_us"]]
+    assert len(switches) == loads
+    assert min(switches) >= least.get(switch, host.reconfiguration_us)
+    assert report["time_us"] == pytest.approx(model.total("time_us") + sum(switches))
+    assert report["energy_uj"] > model.total("energy_uj")
+    assert (report["toolchain"], {each["design"] for each in report["kernels"]}) == ([], {0, 1})
+
+
 def test_a_design_says_what_it_leaves_to_the_host():
     nodes = "e = Gather(table, ids) r = Relu(e) y = Sin(r)"
     design = load_design(save("int64[4] ids", "float[4, 8] y", nodes, table=(2, 8)))
