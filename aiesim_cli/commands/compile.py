@@ -28,8 +28,9 @@ def compile_file(
     from aiesim.mlir.printing import print_program
     from codegen.pipeline import compile_design
 
-    for source in filter(None, (file, schedule)):
-        options.refuse_overwriting(source, output)
+    options.refuse_overwriting(file, output)
+    if schedule is not None:
+        options.refuse_overwriting(schedule, output)
     design = sources.open_design(file, settings, device, shapes, dtype, schedule)
     text = print_program(compile_design(design, dump=_print_pass if dump_passes else None).program)
     if output is None:
