@@ -8,6 +8,7 @@ from functools import cache, partial
 from operator import add
 
 from aiesim.device.model import Device
+from aiesim.errors import CapacityError
 from aiesim.program.model import Program
 from codegen import dumping
 from codegen.compiled import Compiled, Reduction
@@ -32,7 +33,7 @@ from codegen.mapping.settings import check_names
 from codegen.schedule import Schedule
 from codegen.sharing.configurations import share_configurations
 from codegen.sharing.streaming import stream_results
-from codegen.switches.choosing import choose
+from codegen.switches.choosing import choose, streaming_only_as_asked
 from codegen.workload.model import Reduce, Workload
 
 Dump = Callable[[str, str], None]
@@ -68,7 +69,13 @@ def compile_workload(
     choices = choose(graph)
     if dump:
         dump("choose", dumping.choices_text(graph, choices))
-    return compile_choices(graph, choices, dump)
+    try:
+        return compile_choices(graph, choices, dump)
+    except CapacityError:
+        # A pipeline was tried without its neighbours, whose layouts can still keep it from working.
+        if (in_turn := streaming_only_as_asked(graph, choices)) == choices:
+            raise
+        return compile_choices(graph, in_turn, dump)
 
 
 def build_graph(

@@ -41,6 +41,14 @@ def choose_together(chains: Chains) -> list[Choice]:
     return choices
 
 
+def streaming_only_as_asked(graph: Graph, choices: Sequence[Choice]) -> list[Choice]:
+    """Lets the stages that stream by the generator's own choice run in turn instead."""
+    asked = (graph.schedule.of_stage(group.name).stream for group in graph.groups)
+    return [
+        e if wish else replace(e, streams=False) for e, wish in zip(choices, asked, strict=True)
+    ]
+
+
 class _Options:
     def __init__(self, chains: Chains, chosen: Sequence[Estimated]) -> None:
         self._graph, self._chosen = chains.graph, chosen

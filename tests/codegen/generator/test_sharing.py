@@ -3,11 +3,12 @@
 import pytest
 
 from aiesim import parse_program, print_program
-from aiesim.errors import RefusedError
+from aiesim.errors import CapacityError, RefusedError
 from aiesim.program.model import WriteWord
 from aiesim.verifier.toolchain import toolchain_findings
 from codegen.lowering import assembly
 from codegen.pipeline import build_graph, compile_design, generate
+from codegen.sharing import streaming
 from codegen.switches.choosing import choose
 from codegen.tuning.freedom import open_space
 from codegen.tuning.stage import StageSearch
@@ -138,10 +139,16 @@ def test_small_stages_give_up_columns_to_do_without_a_switch():
     assert report.time_us < 300
 
 
-def test_stages_stream_where_that_is_faster():
-    streamed, in_turn = (timing_of(two_layers(m=1024, stream=each)) for each in (None, False))
-    assert streamed.stages[0].schedule["stream"]
-    assert streamed.roofline.cycles < streamed.cycles and streamed.time_us < 0.8 * in_turn.time_us
+def test_stages_stream_where_that_is_faster_and_run_in_turn_if_it_fails(monkeypatch):
+    streamed = timing_of(two_layers(m=512))
+    assert streamed.stages[0].schedule["stream"] and streamed.roofline.cycles < streamed.cycles
+
+    def refuse(*_):
+        raise CapacityError("no way through", "streaming")
+
+    monkeypatch.setattr(streaming, "pipelined", refuse)  # The search has its own name for it.
+    in_turn = timing_of(two_layers(m=512))
+    assert in_turn.l3_scratch_bytes and streamed.time_us < 0.8 * in_turn.time_us
 
 
 @pytest.mark.parametrize("n", [16, 64])
