@@ -13,13 +13,10 @@ if TYPE_CHECKING:
 
 
 def run(path: Path, inputs: dict[str, Array], **options: Any) -> ModelRun:
-    from codegen.design.onnx_models import require_onnx
-
-    require_onnx(path)
-    from codegen.models.running import run_model
+    from codegen.models.optional import run_onnx
 
     with console.progress_by_phase() as progress:
-        return run_model(path, inputs, progress=progress, **options)
+        return run_onnx(path, inputs, progress=progress, **options)
 
 
 def print_model(report: dict[str, Any], as_json: bool) -> None:

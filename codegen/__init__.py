@@ -7,6 +7,7 @@ from aiesim.lazy import lazy_getattr
 if TYPE_CHECKING:
     from codegen.design.loading import load_design
     from codegen.export.project import export_design
+    from codegen.models.optional import run_onnx
     from codegen.pipeline import generate
     from codegen.running import run_design
     from codegen.tuning.tuner import tune
@@ -18,11 +19,12 @@ else:
             "generate": "codegen.pipeline",
             "load_design": "codegen.design.loading",
             "run_design": "codegen.running",
+            "run_onnx": "codegen.models.optional",
             "tune": "codegen.tuning.tuner",
         },
     )
 
-__all__ = ["export_design", "generate", "load_design", "run_design", "tune"]
+__all__ = ["export_design", "generate", "load_design", "run_design", "run_onnx", "tune"]
 
 
 def __dir__() -> list[str]:

@@ -32,6 +32,7 @@ PUBLIC = {
         "generate": "design, sizes",
         "load_design": "source, overrides",
         "run_design": "design, inputs, *, sizes, timing_only, seed, **simulate_options",
+        "run_onnx": "path, inputs, **options",
         "tune": "design, *, budget, keep, progress, objective",
     },
 }

@@ -29,6 +29,11 @@ def complete_inputs(
     for name in (*given, *shapes):
         if name not in declared:
             raise RefusedError(f"the model has no input {name}; {suggestion(name, declared)}")
+    for name, shape in shapes.items():
+        if np.ndim(shape) != 1 or not all(
+            isinstance(e, int | np.integer) and e >= 0 for e in shape
+        ):
+            raise RefusedError(f"the shape of {name} is {shape!r}; give its sizes, as in (1, 128)")
     arrays, warnings = {}, []
     for name, array in given.items():
         arrays[name], warning = _converted(name, array, _element_type(declared[name]))

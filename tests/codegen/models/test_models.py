@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from aiesim.errors import RefusedError
-from codegen import load_design, run_design
+from codegen import load_design, run_design, run_onnx
 from codegen.frontends.onnx.ops import LOWERINGS
 from codegen.models.running import run_model
 from codegen.reference.operations import REFERENCES
@@ -223,6 +223,15 @@ def test_the_designs_of_a_model_do_not_switch_for_free(switch, loads):
     assert report["time_us"] == pytest.approx(model.total("time_us") + sum(switches))
     assert report["energy_uj"] > model.total("energy_uj")
     assert (report["toolchain"], {each["design"] for each in report["kernels"]}) == ([], {0, 1})
+
+
+def test_python_runs_a_model_under_its_own_names_and_shapes():
+    a = np.arange(8, dtype=np.float32).reshape(1, 8)
+    run = run_onnx(save(*PLAIN), {"a": a, "b": np.eye(8)}, overrides=ONE_CORE)
+    np.testing.assert_array_equal(run.outputs["y"], a, strict=True)
+    for shape in ("4x8", 4, (4.5, 8), (-4, 8)):
+        with pytest.raises(RefusedError, match=r"the shape of a is .*; give its sizes"):
+            run_onnx("m.onnx", shapes={"a": shape})
 
 
 def test_a_design_says_what_it_leaves_to_the_host():
