@@ -35,6 +35,8 @@ class UserKernels:
     """The Python functions and the C++ files that a user gives for a program."""
 
     def __init__(self, kernels: Iterable[UserKernel]) -> None:
+        if isinstance(kernels, External | KernelFile | str | os.PathLike):
+            raise RefusedError("`kernels` takes a list, even of one; write kernels=[...]")
         kernels = list(kernels)
         self._externals = {each.name: each for each in kernels if isinstance(each, External)}
         self._files = [

@@ -261,3 +261,9 @@ def test_a_build_is_kept_until_a_header_changes_and_files_may_need_each_other(tm
         return build_libraries([aiesim.KernelFile(table)], 20)[0].stat().st_mtime_ns
 
     assert built_with(1) == built_with(1) != built_with(2)
+
+
+@pytest.mark.parametrize("kernel", [FILE, SOURCE, str(SOURCE)], ids=["KernelFile", "Path", "str"])
+def test_one_kernel_outside_a_list_is_refused(kernel):
+    with pytest.raises(aiesim.RefusedError, match="takes a list, even of one"):
+        aiesim.parse_program("", kernels=kernel)
