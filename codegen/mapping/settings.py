@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from math import gcd, prod
@@ -77,6 +77,10 @@ def mapping_of(graph: Graph, group: Group, choice: Choice) -> Mapping:
     def unless_implied(dims: Dims, implied: Dims) -> Dims | None:
         return None if dims == implied else tuple(dim for dim in dims if dim in graph.merged)
 
+    def along(dims: Dims, implied: Dims) -> Dims | None:
+        is_idle = dims != implied and {*dims} <= {*group.whole}
+        return () if is_idle else unless_implied(dims, implied)
+
     rows, cols = shorthand.spread_of(group, dataflow, bool(choice.on_chip))
     return Mapping(
         cores=Cores(choice.rows.cores, choice.cols.cores),
@@ -90,15 +94,13 @@ def mapping_of(graph: Graph, group: Group, choice: Choice) -> Mapping:
         stream=choice.streams or None,
         strips=None if choice.strips else False,
         block=block,
-        spread=Spread(
-            unless_implied(choice.rows.dims, rows), unless_implied(choice.cols.dims, cols)
-        ),
+        spread=Spread(along(choice.rows.dims, rows), along(choice.cols.dims, cols)),
         order=unless_implied(choice.order, shorthand.order_of(group, loop_order)),
     )
 
 
 def check_names(graph: Graph) -> None:
-    """Refuse a schedule that names a stage or a dim that does not exist."""
+    """Refuses a schedule that names a stage or a dim that does not exist, or cannot be cut."""
     stages = {group.name: group for group in graph.groups}
     _check_dims(graph, (), graph.schedule, graph.groups)
     for name, own in graph.schedule.stages.items():
@@ -108,8 +110,11 @@ def check_names(graph: Graph) -> None:
         _check_dims(graph, ("stages", name), own, [stages[name]])
 
 
-def _check_dims(graph: Graph, place: KeyPath, given: Mapping, groups: Iterable[Group]) -> None:
-    known = [name for group in groups for name in _by_name(graph, group)]
+def _check_dims(graph: Graph, place: KeyPath, given: Mapping, groups: Sequence[Group]) -> None:
+    own = [(name, dim in e.whole) for e in groups for name, dim in _by_name(graph, e).items()]
+    divisible = {name for name, is_whole in own if not is_whole}
+    heads = (name for group in groups for dim in group.whole for name in _names_of(graph, dim))
+    known = [*dict.fromkeys([*(name for name, _ in own), *heads])]
     lists = {
         ("spread", "rows"): given.spread.rows,
         ("spread", "cols"): given.spread.cols,
@@ -122,13 +127,27 @@ def _check_dims(graph: Graph, place: KeyPath, given: Mapping, groups: Iterable[G
             owner = f"stage {place[-1]} has" if place else "there is"
             problem = f"{owner} no dim {name}; {suggestion(name, known)}"
             raise ScheduleError((*place, *keys), problem)
+    sizes = graph.workload.sizes | graph.written.sizes
+    cuts = [(("block", name), [name]) for name, e in given.block.items() if e < sizes[name]]
+    cuts += [(keys, [*names]) for keys, names in lists.items() if names and keys[0] == "spread"]
+    for keys, names in cuts:
+        if divisible.isdisjoint(names):
+            problem = (
+                f"every tile must hold all of {names[0]}, as it holds the rows of a softmax or a "
+                "norm, attention's heads and a filter's few taps; divide another dim"
+            )
+            raise ScheduleError((*place, *keys), problem)
+
+
+def _names_of(graph: Graph, dim: str) -> Dims:
+    return *graph.merged.get(dim, ()), dim
 
 
 def _by_name(graph: Graph, group: Group) -> dict[str, str | None]:
     """Gives the stage's dim for each name that a design may use, or None for one of size 1."""
     names: dict[str, str | None] = {dim: None for dim, n in graph.written.sizes.items() if n == 1}
     for dim in (dim for dims in group.roles.values() for dim in dims):
-        names |= dict.fromkeys((*graph.merged.get(dim, ()), dim), dim)
+        names |= dict.fromkeys(_names_of(graph, dim), dim)
     return names
 
 

@@ -78,3 +78,16 @@ def test_4_bit_weights_are_widened_in_the_kernel_of_a_decode_step(weights):
     schedule["spread"] = {"rows": ["n"], "cols": ["n"]}
     run = checked(design(sizes, *inputs, *layers, temporaries="W", **schedule))
     assert [kernel.name for kernel in run.program.stages[0].kernels] == ["zero_Y", "matmul_Y"]
+
+
+@pytest.mark.parametrize("schedule", [{"spread": {"rows": ["d"]}}, {"block": {"d": 16}}])
+def test_a_dim_that_tiles_hold_whole_cannot_be_cut(schedule):
+    softmax = design({"t": 8, "d": 64}, "X[t d] f32", "Y[t d] f32 = softmax(X, d)", **schedule)
+    with pytest.raises(RefusedError, match=r"schedule\.(spread|block).*must hold all of d"):
+        generate(softmax)
+
+
+def test_a_block_may_name_the_whole_of_attentions_heads():
+    inputs, block = ("Q[t d] bf16", "K[s d] bf16", "V[s e] bf16"), {"t": 8, "s": 16, "d": 32}
+    sizes = {"t": 16, "s": 32, "d": 32, "e": 32}
+    checked(design(sizes, *inputs, "O[t e] bf16 = softmax(Q @ K, s) @ V", block=block))
