@@ -1,4 +1,4 @@
-"""Three of mlir-aie's example applications, as designs of our own around its stock kernels."""
+"""Some of mlir-aie's example applications, as designs of our own around its stock kernels."""
 
 from typing import NamedTuple
 
@@ -193,9 +193,34 @@ def bottleneck(rows: int = 32) -> Design:
     return Design(text, kernels, [first, second, third, x, x], want)
 
 
+def cascade(side: int = 16) -> Design:
+    """Two cores each take half of K, and the first passes its sums to the second."""
+    (a, b), (c, d) = ref.random(np.int16, 2, 2, side, side, low=-99, high=99)
+    module, operand, result = Module(), f"{side * side}xi16", f"{side * side}xi32"
+    for name, shim, core in (
+        ("a", "t00", "t03"),
+        ("b", "t00", "t03"),
+        ("c", "t10", "t02"),
+        ("d", "t10", "t02"),
+    ):
+        module.fifo(name, operand, shim, core)
+    module.fifo("unused", result, "t03", "t04")
+    module.fifo("out", result, "t02", "t00")
+    module.lines.append("aie.cascade_flow(%t03, %t02)")
+    put = "matmul_scalar_cascade_put_only_i16_i32", "a", "b", "unused"
+    get = "matmul_scalar_cascade_get_only_i16_i32", "c", "d", "out"
+    module.core("t03", (1, module.step(put, take="a b", give="unused")))
+    module.core("t02", (1, module.step(("zero_i32", "out"), get, take="c d", give="out")))
+    text = module.text(**dict.fromkeys("abcd", operand), out=result)
+    flags = " ".join(f"-DDIM_{dim}={side}" for dim in "MKN")
+    want = ref.wide(a) @ ref.wide(b) + ref.wide(c) @ ref.wide(d)
+    return Design(text, {"aie2/cascade_mm.cc": flags}, [a, b, c, d], want)
+
+
 DESIGNS = {
     "softmax on npu1": lambda: softmax("aie2", "npu1"),
     "softmax on npu2": lambda: softmax("aie2p", "npu2"),
     "edge detection": edge_detection,
     "ResNet bottleneck": bottleneck,
+    "cascaded matmul": cascade,
 }

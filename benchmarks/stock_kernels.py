@@ -12,11 +12,11 @@ import numpy as np
 
 import aiesim
 from aiesim.arrays import Array
+from benchmarks import stock_mobilenet, stock_references
 from benchmarks.stock_designs import DESIGNS, Design, Module
-from benchmarks.stock_references import CASES, Case, wide
+from benchmarks.stock_references import Case, wide
 
-# Without these, the files in aie2/bottleneck define nothing.
-_MOBILENET_FLAGS = "-DSCALAR -DREGULAR -DSTRIDE1 -DINT8_ACT"
+CASES = [*stock_references.CASES, *stock_mobilenet.CASES]
 
 
 def kernel_files(checkout: Path, name: str, flags: str = "") -> list[aiesim.KernelFile]:
@@ -82,7 +82,7 @@ def main(checkout: Path, part: str = "") -> None:
         cases = [case for case in CASES if case.file == name]
         checked += bool(cases)
         try:
-            harness(checkout, name, cases[0].flags if cases else _MOBILENET_FLAGS)
+            harness(checkout, name, cases[0].flags if cases else "")
             compiled += 1
             faults = [fault for case in cases if (fault := run_case(checkout, case))]
         except aiesim.Error as error:
