@@ -17,10 +17,10 @@ def cores_used(report: Report) -> int:
 
 
 def core_load(report: Report) -> tuple[str, str]:
-    """Gives the cores' utilization and its caption or, for work without MACs, their busy time."""
+    """Gives the cores' utilization and its caption or, with no matmul of ours, their busy time."""
     cores = count(cores_used(report), "core")
     available = sum(stage.cores * stage.cycles for stage in report.stages)
-    if report.macs or not available:
+    if report.utilization or not available:
         return percent(report.utilization), f"utilization of {cores}"
     busy = sum(each.busy for each in report.activity if each.kind == "core")
     return percent(busy / available), f"busy time on {cores}"

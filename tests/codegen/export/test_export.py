@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 import codegen
-from aiesim import RefusedError
+from aiesim import RefusedError, Report
 from aiesim.dtypes import DType
 from aiesim.program.fabric import Buffer
 from codegen.export.dispatch import obstacle_to_fusing
@@ -23,6 +23,7 @@ from codegen.export.project import make_project
 from codegen.pipeline import compile_design
 from codegen.reference.check import expected_outputs
 from tests.codegen.export.stand_ins import pyxrt
+from visualizations.views.facts import headline
 
 STAND_INS = Path(pyxrt.__file__).parent
 
@@ -115,6 +116,7 @@ def test_an_export_is_right_in_the_simulator_and_through_its_own_host(
     report = json.loads(run_exported(cli).out)
     own = json.loads(cli("run", "my project/design.yaml", "--timing-only", "--json").out)
     assert report["check"]["passed"] and not report["toolchain"]
+    assert "busy time" in headline(Report.from_dict(report))
     busy = [sum(k["calls"] * k["cycles"] for k in each["kernels"]) for each in (report, own)]
     assert busy[0] == pytest.approx(busy[1], rel=0.15)
 
