@@ -19,7 +19,15 @@ _IRON = (
     "Program, and mlir-aie's examples print it with `--dev npu2 --emit-mlir`"
 )
 _KERNEL = "is a C++ kernel; run the design that calls it: `aiesim run design.mlir --kernel FILE`"
-_OTHER_FILES = {".py": _IRON, ".cc": _KERNEL, ".cpp": _KERNEL}
+_CHECKPOINT = (
+    "holds a model's weights, and not its graph; export the model to ONNX, or give a language "
+    "model's folder to `aiesim llm`"
+)
+_OTHER_FILES = {
+    ".py": _IRON,
+    **dict.fromkeys((".cc", ".cpp"), _KERNEL),
+    **dict.fromkeys((".pt", ".pth", ".safetensors", ".gguf"), _CHECKPOINT),
+}
 
 
 def examples() -> dict[str, Path]:

@@ -110,6 +110,7 @@ def test_a_progress_bar_is_only_for_a_terminal(capsys, monkeypatch, terminal):
     ("command", "way_out"),
     [
         ("run mm.cc", "--kernel FILE"),
+        ("run net.pt", "export the model to ONNX"),
         ("run llama", "use `aiesim llm`"),
         ("compare llama llama", "llama/prefill or llama/decode"),
     ],
@@ -119,7 +120,7 @@ def test_a_file_that_is_for_another_command_is_sent_there(
 ):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "llama").mkdir()
-    for name in ("mm.cc", "llama/config.json", "llama/report.json"):
+    for name in ("mm.cc", "net.pt", "llama/config.json", "llama/report.json"):
         (tmp_path / name).write_text('{"kind": "llm"}')
     refused = cli(*command.split())
     assert (refused.status, way_out in refused.err) == (2, True)
