@@ -22,7 +22,7 @@ Nodes = Sequence[onnx.NodeProto]
 _KINDS = {
     "attention": ("Attention",),
     "convolution": ("Conv",),
-    "matrix product": ("MatMul", "Gemm"),
+    "matrix product": ("MatMul", "Gemm", "Einsum"),
     "softmax": ("Softmax",),
     "norm": ("Normalization",),
     "pooling": ("Pool",),
@@ -129,7 +129,7 @@ def _described(nodes: Nodes) -> tuple[str, str]:
 
 
 def _has_product_after_softmax(ops: Sequence[str]) -> bool:
-    return "Softmax" in ops and "MatMul" in ops[ops.index("Softmax") :]
+    return "Softmax" in ops and not {"MatMul", "Einsum"}.isdisjoint(ops[ops.index("Softmax") :])
 
 
 def _served(plan: Plan, nodes: Mapping[str, Nodes]) -> Nodes:

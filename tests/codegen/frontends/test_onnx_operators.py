@@ -66,6 +66,7 @@ def test_gemm(options, c):
     [
         *(f"y = {op}(x)" for op in ("Abs", "Ceil", "Elu", "Erf", "Exp", "Floor", "Gelu", "Neg")),
         *(f"y = {op}(x)" for op in ("HardSigmoid", "HardSwish", "Reciprocal", "Softplus", "Tanh")),
+        *(f"y = {op}(x)" for op in ("Mish", "Selu", "Selu <alpha = 2.0, gamma = 3.0>", "Softsign")),
         *(f"y = {op}(x, w)" for op in ("Add", "Sub", "Div", "PRelu", "Min")),
         "y = Max(x, w, half)",
         "y = Sum(x, w, x)",
@@ -169,6 +170,28 @@ def test_batch_normalization_is_folded_into_the_weights():
 )
 def test_pooling(op, options):
     agrees("float[2, 3, 8, 8] x", f"n = Neg(x) y = {op} kernel_shape = [3, 3], {options}> (n)")
+
+
+@pytest.mark.parametrize(
+    ("equation", "is_product"),
+    [
+        ("bhid, bhjd -> bhij", True),
+        ("ibd,jdh->hbji", True),
+        ("bdi,idj->jb", True),
+        ("i,j->ij", True),
+        ("id,di->", True),
+        ("bi,ib->ib", True),
+        ("bid,dj->bj", False),
+        ("ii,ij->j", False),
+        ("id,dj", False),
+    ],
+)
+def test_einsum(equation, is_product):
+    sizes = {"b": 2, "h": 3, "i": 4, "j": 5, "d": 6}
+    terms = equation.replace(" ", "").split("->")[0].split(",")
+    a, b = ([sizes[letter] for letter in term] for term in terms)
+    nodes = f'e = Einsum <equation = "{equation}"> (a, b) y = Relu(e)'
+    agrees(f"float{a} a, float{b} b", nodes, hosted=() if is_product else ("Einsum",))
 
 
 def test_attention_that_is_spelt_out_is_two_values():

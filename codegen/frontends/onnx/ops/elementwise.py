@@ -186,6 +186,14 @@ def _elu(x: Expr, alpha: float) -> Expr:
     return call("add", call("relu", x), call("mul", below, Number(alpha)))
 
 
+def _selu(x: Expr, alpha: float, gamma: float) -> Expr:
+    return call("mul", _elu(x, alpha), Number(gamma))
+
+
+def _softsign(x: Expr) -> Expr:
+    return call("div", x, call("add", call("abs", x), Number(1.0)))
+
+
 def _softplus(x: Expr) -> Expr:
     """Gives log(1 + exp(x)) in a form in which no exponential overflows."""
     decay = call("exp", call("neg", call("abs", x)))
@@ -206,10 +214,13 @@ LOWERINGS: dict[str, Lowering] = {
     "HardSwish": _function(lambda x: call("mul", x, _hard_sigmoid(x))),
     "IsNaN": _is_nan,
     "LeakyRelu": _function(lambda x, alpha: idioms.leaky_relu(x, Number(alpha)), alpha=0.01),
+    "Mish": _function(lambda x: call("mul", x, call("tanh", _softplus(x)))),
     "Not": _not,
     "Pow": _power,
     "PRelu": _function(idioms.leaky_relu),
     "Reciprocal": _function(partial(call, "div", Number(1.0))),
+    "Selu": _function(_selu, alpha=1.6732632, gamma=1.050701),
     "Softplus": _function(_softplus),
+    "Softsign": _function(_softsign),
     "Where": _where,
 }

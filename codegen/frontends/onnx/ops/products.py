@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from functools import partial
-from math import inf
+from math import inf, prod
 
 from codegen.frontends import idioms
 from codegen.frontends.onnx.node import Lowering, OnnxNode
@@ -12,7 +13,7 @@ from codegen.frontends.onnx.ops.elementwise import BOOL, applied, combined, floa
 from codegen.frontends.onnx.ops.moves import swapped, transposed
 from codegen.frontends.onnx.ops.operands import operands, summed
 from codegen.frontends.onnx.ops.reductions import softmax
-from codegen.frontends.onnx.tensors import OnnxTensors
+from codegen.frontends.onnx.tensors import OnnxTensors, has_product
 from codegen.frontends.onnx.values import AxisDims, NotOnArray, OnnxValue, joined, position_of
 from codegen.workload.model import Expr, Number
 from codegen.workload.scope import call
@@ -62,6 +63,37 @@ def _gemm(node: OnnxNode) -> OnnxValue:
     if not node.has(2) or options.get("beta") == 0:
         return result
     return applied(node.tensors, "add", result, scaled(node.value(2), options.get("beta", 1)))
+
+
+def _einsum(node: OnnxNode) -> OnnxValue:
+    """Takes a product of two tensors in which each letter is a batch, a row, a column or summed."""
+    equation = re.fullmatch(r"(\w+),(\w+)->(\w*)", node.options["equation"].replace(" ", ""))
+    if equation is None or any(len({*term}) < len(term) for term in equation.groups()):
+        raise NotOnArray
+    (left, right, result), (a, b), dims = equation.groups(), floats(node, 2), node.tensors.dims
+    letters = left + right + result
+    if (len(left), len(right)) != (len(a.axes), len(b.axes)) or 1 in map(letters.count, letters):
+        raise NotOnArray
+    sizes = dict(zip(left + right, (*dims.shape(a), *dims.shape(b)), strict=True))
+    if dims.shape(a) != tuple(map(sizes.get, left)):  # one side is broadcast
+        raise NotOnArray
+    batch = [letter for letter in result if letter in left and letter in right]
+    rows, columns = ([e for e in result if e not in other] for other in (right, left))
+    inner = [letter for letter in left if letter not in result]
+
+    def as_matrices(value: OnnxValue, term: str, *groups: list[str]) -> OnnxValue:
+        # Stored before it is moved, an earlier product keeps its own node's name.
+        value = node.tensors.stored(value) if has_product(value.expr) else value
+        ordered = transposed(value, [term.index(letter) for group in groups for letter in group])
+        return dims.reshaped(ordered, [prod(sizes[letter] for letter in group) for group in groups])
+
+    lhs, rhs = (
+        as_matrices(a, left, batch, rows, inner),
+        as_matrices(b, right, batch, inner, columns),
+    )
+    made = batch + rows + columns
+    product = dims.reshaped(matmul(node.tensors, lhs, rhs), [sizes[letter] for letter in made])
+    return transposed(product, [made.index(letter) for letter in result])
 
 
 def _attention(node: OnnxNode) -> OnnxValue:
@@ -114,4 +146,9 @@ def _masked(scores: Expr, is_seen: Expr) -> Expr:
     return call("where", is_seen, scores, Number(-inf))
 
 
-LOWERINGS: dict[str, Lowering] = {"Attention": _attention, "Gemm": _gemm, "MatMul": _matmul}
+LOWERINGS: dict[str, Lowering] = {
+    "Attention": _attention,
+    "Einsum": _einsum,
+    "Gemm": _gemm,
+    "MatMul": _matmul,
+}
