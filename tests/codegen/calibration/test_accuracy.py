@@ -5,8 +5,8 @@ from functools import cache
 
 import pytest
 
-import aiesim
 import codegen
+from aiesim.cost.kernels import chosen_loop, kernel_cost
 from aiesim.device.loading import load_device
 from benchmarks.calibration import FOLDS, rows_of
 from codegen.calibration.constants import with_values
@@ -92,11 +92,10 @@ def test_a_plain_chip_claims_nothing(chip):
     assert load_device(chip).calibration is None
 
 
-def test_an_operator_that_no_fit_saw_suffers_from_the_same_compiler():
-    # mlir-air's kernel registry gives 1,067 us for this product on the machine of strix-air.
+def test_no_matrix_instruction_saves_a_gemv_from_a_poor_compiler():
     tensors = {"W": ["m", "k"], "x": ["k"]}
     workload = {
-        "dims": {"m": 8192, "k": 2048},
+        "dims": {"m": 256, "k": 512},
         "inputs": {name: {"dims": dims, "dtype": "bf16"} for name, dims in tensors.items()},
         "outputs": {"y": {"dims": ["m"], "dtype": "bf16", "value": "W @ x"}},
     }
@@ -104,5 +103,7 @@ def test_an_operator_that_no_fit_saw_suffers_from_the_same_compiler():
     design = codegen.load_design(
         {"device": "strix-air", "workload": workload, "schedule": schedule}
     )
-    report = aiesim.simulate(codegen.generate(design), timing_only=True).report
-    assert report.time_us == pytest.approx(1067, rel=0.1)
+    (product,) = (k for k in codegen.generate(design).stages[0].kernels if k.instruction)
+    poor, tuned = design.device, load_device("npu2")
+    assert chosen_loop(poor, product) == chosen_loop(tuned, product)
+    assert kernel_cost(poor, product).cycles > 5 * kernel_cost(tuned, product).cycles
