@@ -194,6 +194,23 @@ def test_einsum(equation, is_product):
     agrees(f"float{a} a, float{b} b", nodes, hosted=() if is_product else ("Einsum",))
 
 
+@pytest.mark.parametrize("size", ["1, 1", "1, 5"])
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "y = Conv <pads = [1, 1, 1, 1]> (x, w)",
+        "y = Conv <pads = [4, 2, 0, 2], dilations = [2, 2], strides = [2, 2]> (x, w)",
+        "q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) v = DequantizeLinear(k, s) "
+        "y = Conv <pads = [1, 1, 1, 1]> (d, v)",
+        "y = MaxPool <kernel_shape = [3, 3], pads = [1, 1, 1, 1]> (x)",
+        "y = AveragePool <kernel_shape = [3, 3], pads = [1, 1, 1, 1], count_include_pad = 1> (x)",
+    ],
+)
+def test_a_padded_window_over_an_axis_of_size_1(nodes, size):
+    weights = {"w": (6, 4, 3, 3), "k": integers(np.int8, 6, 4, 3, 3)}
+    agrees(f"float[2, 4, {size}] x", nodes, s=F4(0.02), z=np.uint8(100), **weights)
+
+
 def test_attention_that_is_spelt_out_is_two_values():
     nodes = " ".join(
         f"{name}0 = MatMul(x, w{name}) {name}1 = Reshape({name}0, heads) "

@@ -13,7 +13,7 @@ from aiesim.arrays import Array, numpy_dtype
 from aiesim.ops.model import Combiner
 from codegen.frontends.onnx.node import Lowering, OnnxNode
 from codegen.frontends.onnx.ops.elementwise import applied, floats, scaled
-from codegen.frontends.onnx.ops.moves import only_dim, with_edges
+from codegen.frontends.onnx.ops.moves import only_dim, sliced, with_edges
 from codegen.frontends.onnx.ops.operands import Quantised, operands, quantised, summed
 from codegen.frontends.onnx.ops.reductions import per_channel
 from codegen.frontends.onnx.tensors import OnnxTensors
@@ -41,6 +41,16 @@ class SlidingWindow(NamedTuple):
     @property
     def is_padded(self) -> bool:
         return bool(self.before > 0 or self.positions[-1, -1] >= self.size)
+
+    @property
+    def only_tap(self) -> int | None:
+        """Gives the one tap that meets an axis of size 1, if the window has a single place."""
+        meets = self.size == self.places == 1 and 0 in self.positions
+        return self.before // self.dilation if meets else None
+
+    def trimmed(self) -> SlidingWindow:
+        """An axis of size 1 has no dim to pad, so a window keeps only the tap that meets it."""
+        return self if self.only_tap is None else SlidingWindow(1, 1, 1, 1, 0, 0, 1)
 
 
 def windows(node: OnnxNode, sizes: Sequence[int], taps: Sequence[int]) -> list[SlidingWindow]:
@@ -108,6 +118,10 @@ def convolved(node: OnnxNode, x: OnnxValue, weights: OnnxValue) -> OnnxValue:
     if channels != groups * depth or filters % groups:
         raise NotOnArray
     slides = windows(node, sizes, kernel)
+    only_taps = {at: each.only_tap for at, each in enumerate(slides, 2)}
+    spans = {at: range(tap, tap + 1) for at, tap in only_taps.items() if tap is not None}
+    weights, slides = sliced(tensors, weights, spans), [each.trimmed() for each in slides]
+    kernel = [each.taps for each in slides]
     padded = _padded_axes(x, slides)
     x, weights = operands(tensors, (x, x.axes[1:]), (weights, weights.axes[1:]), bool(padded))
     if padded and (parts := quantised(tensors, x.expr)):
@@ -156,14 +170,15 @@ def _max_pool(node: OnnxNode) -> OnnxValue:
 
 def _pooled(node: OnnxNode, x: OnnxValue, op: Combiner) -> tuple[OnnxValue, list[SlidingWindow]]:
     tensors = node.tensors
-    slides = windows(node, tensors.dims.shape(x)[2:], node.options["kernel_shape"])
+    whole = windows(node, tensors.dims.shape(x)[2:], node.options["kernel_shape"])
+    slides = [each.trimmed() for each in whole]
     x = with_edges(tensors, tensors.operand(x, x.axes[2:]), _padded_axes(x, slides))
     under, places, taps = _slid(tensors, x, slides)
     over = joined(taps)
     if not over and _padded_axes(x, slides):
         raise NotOnArray
     total = tensors.builder.reduce(op, under, over) if over else under
-    return OnnxValue((*x.axes[:2], *places), total, x.element), slides
+    return OnnxValue((*x.axes[:2], *places), total, x.element), whole
 
 
 def _average_pool(node: OnnxNode) -> OnnxValue:
