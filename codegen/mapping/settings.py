@@ -67,10 +67,12 @@ def mapping_of(graph: Graph, group: Group, choice: Choice) -> Mapping:
     """Gives the schedule for a choice. It names dims where the shorthand falls short."""
     tile, dataflow, loop_order = shorthand.nearest(group, choice)
     implied = shorthand.block_of(graph, group, tile)
+    units = instruction_sizes(group)
     block = {
         dim: choice.extents[dim]
-        for dims in group.roles.values()
+        for role, dims in group.roles.items()
         if any(implied.get(dim) != choice.extents[dim] for dim in dims)
+        or choice.elements(dims) % units.get(role, 1)  # which only a block may do
         for dim in dims
     }
 
@@ -188,6 +190,10 @@ def _mistakes(
             total = prod(settings.block[dim] for dim in dims[role])
             # A block may leave an instruction partly empty, where it is short or the dims end.
             is_short = total < unit or total == graph.volume(dims[role])
+            # A kernel also makes up the terms of a filter's few taps or channels.
+            is_short |= role == "K" and any(
+                settings.block[e] == graph.volume([e]) for e in dims[role]
+            )
             if total % unit and not (is_short and given.block):
                 yield _not_a_multiple(graph, group, given, role, total)
     if settings.l2_k:

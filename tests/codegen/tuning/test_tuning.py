@@ -8,7 +8,7 @@ import yaml
 
 from aiesim import CapacityError, RefusedError, load_device, simulate
 from benchmarks.problems import product
-from benchmarks.tuning_problems import layers, mlp
+from benchmarks.tuning_problems import layers, mlp, tensor
 from codegen import generate, load_design, run_design, tune
 from codegen.calibration.designs import gemm_design
 from codegen.calibration.measurements import GEMMS, Gemm, read_measurements
@@ -105,6 +105,20 @@ def test_every_stage_of_a_chain_is_tuned_and_replays(on_chip):
     assert (tuning.report.l3_scratch_bytes == 0) == on_chip
     for candidate in tuning.ranking:
         assert predict(candidate.design.to_dict()).cycles == candidate.report.cycles
+    assert run_design(tuning.design).result.report.check.passed
+
+
+@pytest.mark.parametrize(("channels", "taps"), [(3, 3), (6, 5)])
+def test_a_convolution_whose_terms_fill_no_whole_instruction_replays(channels, taps):
+    workload = {
+        "dims": {"h": 8, "w": 8, "c": channels, "r": taps, "s": taps, "o": 8},
+        "inputs": {"X": tensor("h w c"), "W": tensor("r s c o")},
+        "outputs": {"Y": tensor("h w o", value="X[h + r - 1, w + s - 1, c] @ W")},
+    }
+    design = {"device": "npu2", "workload": workload, "schedule": {"cores": TWO_BY_TWO}}
+    tuning = tune(load_design(design), budget=3)
+    for candidate in tuning.ranking:
+        assert predict(candidate.design.to_dict()).time_us == candidate.report.time_us
     assert run_design(tuning.design).result.report.check.passed
 
 
