@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from math import prod
+from math import lcm, prod
 
 from aiesim.cost.dram import peak_bytes_per_cycle
 from aiesim.errors import RefusedError
 from codegen.graph.model import LEFT
 from codegen.lowering.assembly import lower_plan, routed
 from codegen.mapping.choice import Choice
-from codegen.mapping.indexing import round_up
+from codegen.mapping.indexing import divisors, round_up
 from codegen.mapping.plan import Plan
 from codegen.mapping.planning import plan_stages
+from codegen.mapping.tile import instruction_sizes
 from codegen.schedule import Cores, Spread
 from codegen.search.defaults import PLANS, choose_stage
 from codegen.search.estimate import estimate
@@ -37,7 +38,9 @@ def pipeline(spaces: Sequence[Space]) -> Option:
     first = choose_stage(_in_order(spaces[0], columns), _PLANS).choice
     rows = {dim: first.extents[dim] for dim in spaces[0].group.roles["M"]}
     others = (_in_order(space, first.cols.cores, rows) for space in spaces[1:])
-    best = _planned(spaces, [first, *(choose_stage(space, _PLANS).choice for space in others)])
+    chosen = [first, *(choose_stage(space, _PLANS).choice for space in others)]
+    producers = map(_in_whole_strips, spaces, chosen, spaces[1:])
+    best = _planned(spaces, [*producers, chosen[-1]])
     found = [best]
     # Each change below makes a stage no faster, but lets the next one start sooner.
     for change in (_with_whole_rows, *[_with_fewer_rows] * _MOST_HALVINGS):
@@ -49,6 +52,21 @@ def pipeline(spaces: Sequence[Space]) -> Option:
         with suppress(RefusedError):
             return _streaming(plans)
     return _streaming(found[0])
+
+
+def _in_whole_strips(space: Space, choice: Choice, consumer: Space) -> Choice:
+    """Makes a producer's tiles along N whole strips of its consumer, with none made twice."""
+    dims, strip = space.group.roles["N"], instruction_sizes(consumer.group)["K"]
+    if len(dims) != 1 or choice.rows.dims != dims:
+        return choice
+    (dim,), size = dims, space.sizes[dims[0]]
+    unit = lcm(space.units[dim], strip)
+    if dim in space.open_dims and size % unit == 0:
+        fitting = (e for e in divisors(size // unit) if e * unit <= choice.extents[dim])
+        choice = space.resized(choice, {dim: unit * max(fitting, default=1)})
+    tiles = -(-size // choice.extents[dim])
+    rows = max(count for count in divisors(tiles) if count <= choice.rows.cores)
+    return replace(choice, rows=choice.rows._replace(cores=rows))
 
 
 def _with_whole_rows(space: Space, choice: Choice) -> Choice:

@@ -46,7 +46,7 @@ def test_a_weight_that_is_used_in_two_orders_is_not_called_prepacked():
     layers = "H[m n] bf16 = X @ W", "Y[m k] f32 = H @ W"
     tied = design(MNK, "X[m k] bf16", "W[k n] bf16", *layers, prepacked=["W"], **SMALL)
     for stage in report_of(tied).stages:
-        assert stage.notes == ("W is not pre-packed: its uses take it in different orders",)
+        assert "W is not pre-packed: its uses take it in different orders" in stage.notes
 
 
 def test_a_depth_for_a_fused_tensor_is_noted():

@@ -162,6 +162,12 @@ def test_a_streamed_result_never_reaches_dram(n):
     assert [(stage.cores, stage.cycles) for stage in report.stages] == [(8, report.cycles), (4, 0)]
 
 
+@pytest.mark.parametrize("rows", [1, 3])
+def test_a_width_that_the_best_tile_does_not_divide_into_strips_still_streams(rows):
+    run = twice(two_layers(16, 32, 80, 32, "npu1", stream=True, cores=(rows, 1)))
+    assert run.result.report.l3_scratch_bytes == 0
+
+
 def test_three_stages_stream_and_the_reported_schedule_gives_them_again():
     open_ = {"cores": (2, 1), "tile": (None,) * 3, "on_chip": None}
     run = twice(layers("relu({})", "{}", "abs({})", stream=True, **open_))
