@@ -130,6 +130,7 @@ def _check_dims(graph: Graph, place: KeyPath, given: Mapping, groups: Sequence[G
             problem = f"{owner} no dim {name}; {suggestion(name, known)}"
             raise ScheduleError((*place, *keys), problem)
     sizes = graph.workload.sizes | graph.written.sizes
+    cuts: list[tuple[KeyPath, list[str]]]
     cuts = [(("block", name), [name]) for name, e in given.block.items() if e < sizes[name]]
     cuts += [(keys, [*names]) for keys, names in lists.items() if names and keys[0] == "spread"]
     for keys, names in cuts:

@@ -67,12 +67,12 @@ class _Estimate:
     def _first_block(self) -> float:
         """The first block has had its first fetch already, and sends no results meanwhile."""
         rest = [(each, 1 - each.is_operand / each.fetches) for each in self.inputs]
-        feed = max([self._dram(rest), *(share * self._link(each) for each, share in rest)])
+        supply = max([self._dram(rest), *(share * self._link(each) for each, share in rest)])
         pace = max([self.step, *map(self._delivery, self.operands)])
         last = (
             min((e.deliveries / e.fetches for e in self.operands if e.each_step), default=1) * pace
         )
-        return max(self.compute, max(feed + last, self._streams([])) + self.finish)
+        return max(self.compute, max(supply + last, self._streams([])) + self.finish)
 
     def _later_blocks(self) -> Iterator[tuple[float, _Shares]]:
         """Yields each kind of block after the first: how many there are, and what one fetches.
@@ -93,7 +93,7 @@ class _Estimate:
 
     def _block(self, shares: _Shares, writing: float) -> float:
         work, output = self.work, self.output
-        feed = max(self._dram([*shares, (output, 1)]), self._streams(shares))
+        supply = max(self._dram([*shares, (output, 1)]), self._streams(shares))
         leaving = max(writing, self._link(output))
         # Filling and emptying a single buffer in L2 take turns.
         leaving = leaving + self.drain if output.l2_depth == 1 else max(leaving, self.drain)
@@ -102,13 +102,13 @@ class _Estimate:
             pace, steps = max(self.step, self._delivery(each)), each.deliveries / each.fetches
             emptying = max(0, steps - each.l1_depth) * pace + self._delivery(each)
             fetching = max(self._link(each), self._dram((e, 1) for e in self.streamed))
-            feed = max(feed, fetching + each.fetches * emptying)
+            supply = max(supply, fetching + each.fetches * emptying)
         ahead = self.ahead
         stall = self._stall()
         pause = stall + work.before + self.finish
         held_up = writing * self.timing.dram.turnaround_share if ahead < 1 else 0
-        starved = max(0, min(held_up, feed) - self.compute * ahead)
-        return max(self.compute + stall + starved, feed + max(0, pause - feed * ahead), leaving)
+        starved = max(0, min(held_up, supply) - self.compute * ahead)
+        return max(self.compute + stall + starved, supply + max(0, pause - supply * ahead), leaving)
 
     def _lookahead(self, operand: Transfer) -> float:
         """Gives the share of a block's tiles that can wait in buffers."""

@@ -24,7 +24,7 @@ _ROWS_PRICED = 32
 _LONGEST_RUN = 8192  # in bytes; DRAM serves longer rows no faster
 
 
-class Term(NamedTuple):
+class ScaledPart(NamedTuple):
     """The cycles that kernels take for each point of a tile along some dims."""
 
     dims: Dims
@@ -60,11 +60,11 @@ class ScaledBuffer(NamedTuple):
         return _LONGEST_RUN, _LONGEST_RUN
 
 
-def cycles_in(terms: list[Term], block: Block) -> float:
+def cycles_in(terms: list[ScaledPart], block: Block) -> float:
     return sum([cycles * prod([block[dim] for dim in dims]) for dims, cycles in terms])
 
 
-def terms_of(plan: Plan, calls: Iterable[Invocation]) -> list[Term]:
+def terms_of(plan: Plan, calls: Iterable[Invocation]) -> list[ScaledPart]:
     """A kernel takes a fixed time, some for each of its points, and some for each of its sums."""
     device, choice, terms = plan.device, plan.choice, dict[Dims, float]()
     for call in (each for each in calls if not each.strip):
@@ -78,7 +78,7 @@ def terms_of(plan: Plan, calls: Iterable[Invocation]) -> list[Term]:
         for locals_, share in shares:
             dims = tuple(dim for dim in choice.extents if any(dim in e.dims for e in locals_))
             terms[dims] = terms.get(dims, 0) + share / choice.elements(dims)
-    return [Term(*each) for each in terms.items()]
+    return [ScaledPart(*each) for each in terms.items()]
 
 
 def _twice_as_deep(kernel: Kernel) -> Kernel | None:

@@ -16,7 +16,7 @@ from codegen.mapping.choice import Choice
 from codegen.mapping.plan import OUTPUTS, Plan
 from codegen.search.scalable import (
     ScaledBuffer,
-    Term,
+    ScaledPart,
     cycles_in,
     dram_rates,
     scaled_buffer,
@@ -69,7 +69,10 @@ class Scaling:
             work.body if work else body_of(plan),
             self.device.mem_tile and self.device.mem_tile.memory,
         )
-        self.each_step = [Term((), step_overhead(self.device)), *terms_of(plan, body.each_step)]
+        self.each_step = [
+            ScaledPart((), step_overhead(self.device)),
+            *terms_of(plan, body.each_step),
+        ]
         self.each_block = terms_of(plan, body.before + body.after)
         # Operands are the first to get a second copy, and then the outputs.
         buffers = (scaled_buffer(space, plan, local) for local in plan.locals)

@@ -264,8 +264,8 @@ class Space:
         )
         for extents in product(*ladders):
             block = dict(zip(self.sizes, extents, strict=True))
-            feeds = self.residencies, self.l2_steps(block), self.l2_depths, self.l1_depths
-            options = product(self._arrays, *feeds) if self.admits(block) else ()
+            buffering = self.residencies, self.l2_steps(block), self.l2_depths, self.l1_depths
+            options = product(self._arrays, *buffering) if self.admits(block) else ()
             for (rows, cols), (sides, order), steps, depth, buffers in options:
                 items = tuple(block.items())
                 yield Choice(items, rows, cols, order, steps, depth, sides, buffers, self.on_chip)

@@ -119,7 +119,7 @@ def _signature(plan: Plan) -> Hashable:
     tiling = plan.tiling
     loops = tuple(loop for loop in tiling.block_loops if len(loop.starts) > 1)
     streams = tuple((stream.channel, *stream.parts.items()) for stream in plan.streams)
-    feeds = tuple(
+    buffering = tuple(
         (
             plan.fetch_steps(fifo.port),
             plan.l2_depth(fifo),
@@ -129,4 +129,4 @@ def _signature(plan: Plan) -> Hashable:
         for reuse in [plan.reuse(fifo.port)]
     )
     joint = plan.group.name, plan.choice.streams
-    return *joint, tiling.rows, tiling.columns, loops, plan.locals, streams, feeds
+    return *joint, tiling.rows, tiling.columns, loops, plan.locals, streams, buffering
