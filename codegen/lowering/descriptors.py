@@ -92,8 +92,10 @@ def joined(pieces: Sequence[Piece], dma: DmaSpec, limits: PatternLimits) -> list
             found.append(first)
         else:
             access = first.access._replace(pattern=(Stride(count, step), *first.access.pattern))
-            window = TimeWindow(first.time, (pieces[at + 1].time - first.time) * count)
-            found += legalise([Move(access, first.offset, window)], dma, limits)
+            parts = list(legalise([Move(access, first.offset, TimeWindow(0, 0))], dma, limits))
+            # Runs that are evenly spaced in memory need not be so in time.
+            starts = (pieces[at + part * count // len(parts)].time for part in range(len(parts)))
+            found += (part._replace(time=time) for part, time in zip(parts, starts, strict=True))
         at += count
     return found
 

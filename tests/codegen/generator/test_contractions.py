@@ -198,3 +198,9 @@ def test_no_queue_ever_holds_more_than_it_can():
         queued[op.channel] = queued.get(op.channel, 0) + (1 if isinstance(op, Task) else -1)
         fullest = max(fullest, queued[op.channel])
     assert fullest == 4
+
+
+def test_the_host_awaits_no_result_before_it_has_queued_the_operands():
+    tensors = "A[b k m] i8", "B[k n] i8", "bias[n] i32", "C[b m n] i32 = A @ B + bias"
+    schedule = {"cores": (4, 8), "tile": (8, 8, 8), "buffers": {"B": 1}, "prepacked": ["B"]}
+    checked(design({"b": 2, "k": 24, "m": 80, "n": 16}, *tensors, device="vc1902", **schedule))
