@@ -55,7 +55,7 @@ class _Host:
         self.cache = {name: np.zeros(shape, numpy_dtype(DType.BF16)) for name in names}
 
     def look_up(self, tokens: Sequence[int]) -> dict[str, Array]:
-        embedded = self.embedding[list(tokens)].astype(numpy_dtype(DType.BF16))
+        embedded = self.embedding[list(tokens)].astype(np.float32)
         positions = range(self.length, self.length + len(tokens))
         return {EMBEDDED: embedded, **rope_tables(self.config, positions)}
 

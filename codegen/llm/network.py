@@ -96,7 +96,8 @@ class _Decoder:
 
     def network(self) -> Transformer:
         builder, config = self.builder, self.config
-        x = builder.input(EMBEDDED, ["t", "hidden"], DType.BF16)
+        # In the residual's type, the first layer equals the others and is generated with them.
+        x = builder.input(EMBEDDED, ["t", "hidden"], _RESIDUAL)
         builder.input(COSINES, ["t", "e"], DType.BF16)
         builder.input(SINES, ["t", "p", "e"], DType.BF16)
         builder.input(POSITION, [], DType.I32)
