@@ -23,6 +23,7 @@ from codegen.mapping.windows import taps
 from codegen.schedule import Cores, Mapping
 from codegen.search.extents import thrifty, unit_counts
 
+_LITTLE_PADDING = 1.1
 _LONGEST_FETCH = 64  # in k tiles
 _L1_DEPTHS = (2, 1)
 _L2_DEPTHS = (2, 1, 4)
@@ -106,7 +107,7 @@ class Space:
         for role, dims in self.group.roles.items():
             side = instruction_sizes(self.group).get(role, 1)
             rest = side // gcd(side, prod(given.get(dim, 1) for dim in dims))
-            least = shorthand.shape(rest, {e: self.sizes[e] for e in dims if e not in given}, words)
+            least = _least_shape(rest, {e: self.sizes[e] for e in dims if e not in given}, words)
             units |= {e: given.get(e) or lcm(least[e], words.get(e, 1)) for e in dims}
         # A kernel makes up a short K itself, which is cheaper than moving the padding.
         for dim in (each for each in self.group.roles["K"] if each not in given):
@@ -313,3 +314,11 @@ def _cores(counts: tuple[tuple[str, int], ...], rows: ArrayAxis, cols: ArrayAxis
 def _fetch_counts(tiles: tuple[int, ...]) -> list[int]:
     counts = innermost_counts(tuple(Digit("", count) for count in tiles))
     return [count for count in counts if count <= _LONGEST_FETCH]
+
+
+def _least_shape(elements: int, sizes: Block, words: Block) -> Block:
+    """Shares an instruction's side among dims. Along the innermost alone, DMAs need fewest dims."""
+    for dim, size in [*sizes.items()][-1:]:
+        if round_up(size, elements) <= _LITTLE_PADDING * size:
+            return dict.fromkeys(sizes, 1) | {dim: elements}
+    return shorthand.shape(elements, sizes, words)

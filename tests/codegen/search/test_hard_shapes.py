@@ -21,6 +21,7 @@ from codegen import generate, load_design, run_design, tune
 from codegen.pipeline import build_graph
 from codegen.search import best_first, defaults
 from codegen.switches.choosing import choose
+from tests.codegen.generator.rig import design, timing_of
 
 MACHINE = "ryzen-ai-350"
 
@@ -187,3 +188,12 @@ def test_a_default_plans_few_choices(planned):
 def test_a_choice_whose_load_on_the_host_is_unknown_never_wins():
     """Several choices here look equally fast until their rings are counted."""
     assert predict(four_bit(MACHINE, 256, 2048, 2048)).bound == "compute"
+
+
+def test_a_batch_of_short_sequences_takes_its_instruction_along_the_tokens():
+    tensors = "X[b t k] bf16", "W[k n] bf16", "P[t n] f32", "Y[b t n] bf16 = X @ W + P"
+    odd, whole = (
+        timing_of(design({"b": 4, "t": tokens, "k": 384, "n": 1536}, *tensors)).time_us
+        for tokens in (19, 20)
+    )
+    assert odd < 1.25 * whole
