@@ -84,7 +84,7 @@ def process_rows(sandbox: Sandbox, rounds: int, peers: Sequence[str]) -> Iterato
     first = sandbox.run(*commands[0], NUMBA_CACHE_DIR=str(sandbox.folder / "empty"))
     if "compiling" not in first.stderr:
         raise SystemExit("the first run did not say why it is slow")
-    yield Row("First run, empty JIT cache", first.seconds, floor.seconds, "the floor", 15)
+    yield Row("First run, empty JIT cache", first.seconds, floor.seconds, "the floor", 20)
     yield from _memory_rows(sandbox, idle=floor.peak_bytes)
 
 
