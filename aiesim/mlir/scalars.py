@@ -104,7 +104,8 @@ class _Body:
         name, type = HELPER_PREFIX + name, element_type(self.dtype)
         parameters = ", ".join(f"{x}: {element_type(dtype)}" for x, dtype in self.parameters)
         body = (f"  {line}" for line in (*self.lines, f"return {self.value} : {type}"))
-        return Spelling(name, (f"func.func private @{name}({parameters}) -> {type} {{", *body, "}"))
+        # It is public, or AMD's compiler would fold its callers' constants into its body.
+        return Spelling(name, (f"func.func @{name}({parameters}) -> {type} {{", *body, "}"))
 
     def emit(self, text: str) -> str:
         self.lines.append(f"%{len(self.lines)} = {text}")

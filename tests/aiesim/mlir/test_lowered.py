@@ -17,9 +17,11 @@ from tests.codegen.generator.rig import design
 from tests.codegen.generator.test_sharing import layers
 
 SMALL = {"cores": (1, 1), "block": {"m": 8, "n": 8, "k": 16}}
+MASKED = design({"m": 64}, "X[m] f32", "Y[m] f32 = where(index(m) < 9, X, 2.5)", cores=(1, 1))
 # The passes that allocate and route, and those that lower the host's sequence, in aiecc's order.
 AMD_PASSES = (
-    "aie-canonicalize-device,aie.device(aie-assign-lock-ids,aie-assign-bd-ids,"
+    "aie-canonicalize-device,aie.device(aie-objectFifo-stateful-transform,aie-objectFifo-unroll,"
+    "aie-assign-lock-ids,aie-assign-bd-ids,"
     "aie-lower-cascade-flows,aie-assign-tile-controller-ids),aie-generate-column-control-overlay,"
     "aie.device(aie-assign-buffer-addresses),aie-scf-to-control-flow,"
     "aie.device(aie-create-pathfinder-flows),aie-materialize-runtime-sequences,"
@@ -65,6 +67,10 @@ def test_a_helper_may_have_its_casts_folded_and_no_other_change():
         aiesim.parse_program(edited(text, casts, "%1 = arith.uitofp %x : i8 to bf16"))
 
 
+def test_a_helper_is_public_so_that_no_pass_folds_a_callers_constant_into_it():
+    assert re.search(r"func.func @aiesim.where_\w+\(", text_of(MASKED))
+
+
 def test_a_kernels_loop_may_be_branches():
     tensors = "A[m k] i8", "B[k n] i8", "C[m n] i8 = A @ B"
     given = SMALL | {"block": {"m": 32, "n": 8, "k": 16}, "accumulate": "output"}
@@ -87,8 +93,9 @@ def test_a_kernels_loop_may_be_branches():
     [
         layers("{}", "relu({})", "{}", sizes=[32, 32, 48, 13], cores=(1, 2), strips=False),
         layers("{}", "{}", cores=(2, 1), tile=(None,) * 3, on_chip=None, stream=True),
+        MASKED,
     ],
-    ids=["shared", "streaming"],
+    ids=["shared", "streaming", "masked"],
 )
 def test_amds_passes_take_a_program_and_give_back_one_with_the_same_values(design):
     text = text_of(design)
