@@ -12,7 +12,7 @@ from aiesim.errors import CapacityError
 from aiesim.program.model import Program
 from codegen import dumping
 from codegen.compiled import Compiled, Reduction
-from codegen.design.model import Design
+from codegen.design.model import Design, require_design
 from codegen.graph.broadcasts import fold_broadcast
 from codegen.graph.dims import merge_dims
 from codegen.graph.fusion import fuse
@@ -52,6 +52,7 @@ PROGRAM_PASSES = (allocate_buffers, route_flows)
 
 def generate(design: Design, sizes: Mapping[str, int] | None = None) -> Program:
     """Makes the program for a design. `sizes` binds the dims that it leaves `null`."""
+    require_design(design)
     return compile_design(design, sizes).program
 
 

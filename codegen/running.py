@@ -18,7 +18,7 @@ from aiesim.program.model import Program
 from aiesim.report.model import Check
 from aiesim.simulation import Result, simulate_runs
 from codegen.compiled import Compiled
-from codegen.design.model import Design
+from codegen.design.model import Design, require_design
 from codegen.mapping.plan import Plan
 from codegen.pipeline import compile_design
 from codegen.reference.check import Findings, check_results
@@ -64,6 +64,7 @@ def run_design(
     Wrong values raise nothing, so that the run can be looked into: see `result.report.check`.
     With `runs=N` every run is checked. The first that is wrong is returned, or else the last.
     """
+    require_design(design)
     given = dict(inputs or {})
     design = design.with_shapes({name: _shape(name, given[name]) for name in given}, sizes)
     options = {"timing_only": timing_only, "seed": seed, **simulate_options}

@@ -74,6 +74,13 @@ def test_names_and_parameters(package):
     assert not hasattr(package, "no_such_name")
 
 
+@pytest.mark.parametrize("name", ["generate", "run_design", "tune", "export_design"])
+def test_a_name_in_place_of_a_design_is_pointed_to_load_design(name, tmp_path):
+    folder = [tmp_path] if name == "export_design" else []
+    with pytest.raises(aiesim.RefusedError, match=r"not a str; codegen\.load_design"):
+        getattr(codegen, name)("matmul_bias", *folder)
+
+
 def test_commands_and_flags():
     found = {
         name: {flag for parameter in command.params for flag in parameter.opts if flag[0] == "-"}

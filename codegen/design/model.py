@@ -81,6 +81,13 @@ class Design:
             raise self.error(error.path, error.problem) from None
 
 
+def require_design(given: object) -> None:
+    """A public function may be given the name of a file by mistake."""
+    if not isinstance(given, Design):
+        kind = type(given).__name__
+        raise RefusedError(f"expected a design, not a {kind}; codegen.load_design gives one")
+
+
 def build_design(document: Document, folder: Path, overrides: Mapping[str, object]) -> Design:
     """Checks all that can be checked while sizes may be open. Device files start from `folder`."""
     document = apply_overrides(document, overrides)

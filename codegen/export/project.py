@@ -19,7 +19,7 @@ from aiesim.mlir.spelling import RELEASE
 from aiesim.program.model import Program
 from aiesim.simulation import simulate
 from codegen.compiled import Compiled
-from codegen.design.model import Design
+from codegen.design.model import Design, require_design
 from codegen.export import margins
 from codegen.export.dispatch import Dispatch, host_steps, obstacle_to_fusing
 from codegen.export.folder import write_project
@@ -48,6 +48,7 @@ def export_design(
 
     A file that is not as an export left it is overwritten only with `force`.
     """
+    require_design(design)
     project = make_project(design)
     write_project(Path(folder), project.files, force)
     return project

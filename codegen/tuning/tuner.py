@@ -11,7 +11,7 @@ from typing import get_args
 
 from aiesim.documents.model import suggestion
 from aiesim.errors import CapacityError, RefusedError
-from codegen.design.model import Design
+from codegen.design.model import Design, require_design
 from codegen.graph.model import Graph
 from codegen.mapping.choice import Choice
 from codegen.mapping.settings import settings_of
@@ -47,6 +47,7 @@ def tune(
     `progress` is called with the share that is done, from 0 to 1. With `objective="energy"` it
     minimises the predicted energy instead.
     """
+    require_design(design)
     if budget is not None and budget < 1:
         raise RefusedError(f"tuning needs a budget of at least 1 simulation, not {budget}")
     if objective not in (known := get_args(Objective)):
