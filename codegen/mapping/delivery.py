@@ -21,7 +21,14 @@ from codegen.mapping.indexing import (
     round_up,
     volume,
 )
-from codegen.mapping.orders import filler, tile_by_tile, tile_loops, walk_order, wanted_order
+from codegen.mapping.orders import (
+    filler,
+    instruction_loops,
+    tile_by_tile,
+    tile_loops,
+    walk_order,
+    wanted_order,
+)
 from codegen.mapping.plan import FILLER, Backing, Plan, Use
 from codegen.mapping.windows import Addressing, addressings, skewed, with_windows
 
@@ -89,9 +96,7 @@ def _of_skewed_rows(plan: Plan, use: Use, backing: Backing) -> Delivery | None:
     rows = skewed(backing.layout, dtype, plan.tiling)
     if not rows or not rows.skews:
         return None
-    try:
-        cut(wanted, (Digit(digit.dim, 2, digit.size) for digit, _ in rows.skews))
-    except MisalignedError:
+    if not _can_walk(plan, wanted, tuple(Digit(e.dim, 2, e.size) for e, _ in rows.skews)):
         return None
     order = rows.layout.order_within(with_windows(wanted, rows.windows))
     return Delivery(order, wanted, backing, rows) if _deliverable(plan, use, order, rows) else None
@@ -136,9 +141,21 @@ def _deliverable(plan: Plan, use: Use, wanted: Digits, addressing: Addressing) -
         # A kernel subscripts a window with one stride, so a window is never split.
         nearest = () if addressing.windows else [_with_words_whole(wanted, layout, dtype)]
         orders = (*nearest, layout.order_within(wanted))
-        return next((e for e in orders if moves_whole_words(layout.walk(e), dtype)), None)
+        movable = (e for e in orders if moves_whole_words(layout.walk(e), dtype))
+        return next((e for e in movable if _can_walk(plan, wanted, e)), None)
     except MisalignedError:
         return None
+
+
+def _can_walk(plan: Plan, wanted: Digits, other: Digits) -> bool:
+    """Tells whether one loop can walk a tile that is cut otherwise, and the packed buffers too."""
+    loops = (instruction_loops(plan, product).values() for product in plan.group.all_products)
+    packed = (digit for roles in loops for outer, inner in roles for digit in outer + inner)
+    try:
+        cut((*wanted, *packed), other)
+    except MisalignedError:
+        return False
+    return True
 
 
 def _clips_words(plan: Plan, use: Use, backing: Backing) -> bool:

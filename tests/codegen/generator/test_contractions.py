@@ -191,6 +191,13 @@ def test_an_invented_instruction_shapes_the_tiles():
     assert shapes(report_of(load_design("invented_device")))["A_local"] == "1x1x8x16x8x8 bf16"
 
 
+@pytest.mark.parametrize("weights", ["B[k n] i4", "B[n k] i8"], ids=["skewed", "transposed"])
+def test_words_of_four_or_eight_meet_an_instruction_of_six(weights):
+    tensors = "A[m k] bf16", weights, "scale[] i4", "C[m n] f32 = A @ (B * scale)"
+    dims = {"m": 1, "k": 9 if "i4" in weights else 12, "n": 10}
+    checked(design(dims, *tensors, device=INVENTED, passes={"assign_layouts": False}))
+
+
 def test_no_queue_ever_holds_more_than_it_can():
     stage = generate(matmul(2048, 2048, 64, cores=(1, 1), tile=(16, 16, 16))).stages[0]
     queued, fullest = {}, 0
