@@ -31,9 +31,12 @@ def slice_extents(graph: Graph, group: Group) -> dict[str, int]:
     units: dict[str, int] = {}
     for tensor in (each for each in _moved(graph, group) if each.name in graph.slices):
         sliced = graph.slices[tensor.name]
-        strides = _strides(graph, graph.workload.tensors[sliced.source])
-        terms = ((axis.dim, *term) for axis in sliced.axes for term in axis.subscript.terms)
-        moves = ((dim, factor * strides.get(own, 0)) for own, dim, factor in terms)
+        source = graph.workload.tensors[sliced.source]
+        strides = _strides(graph, source)
+        terms = [(axis.dim, *term) for axis in sliced.axes for term in axis.subscript.terms]
+        moves = [(dim, factor * strides.get(own, 0)) for own, dim, factor in terms]
+        # The host may have to copy a strided source, and the copy's last dim is contiguous.
+        moves += [(dim, factor) for own, dim, factor in terms if own == source.dims[-1]]
         units |= {e: lcm(units.get(e, 1), unit) for e, unit in _units(tensor.dtype, moves).items()}
     return units
 

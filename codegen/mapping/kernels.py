@@ -147,7 +147,10 @@ def addressing_of(plan: Plan, place: Place, strip: Strip | None = None) -> Addre
     """Tells how a kernel walks a buffer: by the stage's dims or, along a strip, as it lies."""
     local = place if isinstance(place, Local) else place.like
     found = Addressing(local.layout)
-    is_own_edge = strip and only(local.layout.digits, [strip.edge.dim])
+    # A window of one position may have no digit in the layout.
+    is_own_edge = strip and (
+        strip.edge in local.in_backing.windows or only(local.layout.digits, [strip.edge.dim])
+    )
     if local.in_backing.windows and not (is_own_edge or isinstance(place, Stored)):
         found = subscripted(local.layout, local.in_backing, plan.tiling)
     if isinstance(place, Shuffled):

@@ -5,6 +5,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 from aiesim.errors import RefusedError
+from codegen.design.loading import load_design
 from codegen.pipeline import generate
 from tests.codegen.generator.rig import checked, design, report_of, wide
 
@@ -163,3 +164,22 @@ def test_channels_first_costs_little_more_than_channels_last():
     )
     first, last = (report_of(design(sizes, *each, block=block, cores=(1, 1))) for each in layers)
     assert first.cycles < 1.5 * last.cycles
+
+
+def test_a_window_of_one_position_is_masked_once():
+    dims = {"g": 8, "c": 3, "i": 24, "y": 5, "h": 2, "r": 4, "x": 11, "w": 6, "s": 3}
+    value = "Y[w g h] bf16 = X[2*h + r - 1, 2*w + 2*s - 2, 3*g + c] @ W"
+    block = {"w": 1, "g": 4, "h": 2, "r": 4, "s": 1, "c": 3}
+    checked(design(dims, "X[y x i] bf16", "W[r s g c] bf16", value, block=block))
+
+
+def test_tiles_suit_the_copy_that_the_host_makes_of_a_strided_source():
+    workload = {
+        "dims": {"r": 3, "w": 24, "h": 128, "c": 32},
+        "inputs": {"X": {"dims": ["w", "c"], "dtype": "i4", "strides": [65, 2]}},
+        "outputs": {
+            "Y": {"dims": ["c", "h"], "dtype": "bf16", "value": "sum(X[23 - h - r, c], r)"}
+        },
+    }
+    schedule = {"cores": {"rows": 1, "cols": 1}}
+    checked(load_design({"device": "npu2", "workload": workload, "schedule": schedule}))
