@@ -36,7 +36,7 @@ def slice_extents(graph: Graph, group: Group) -> dict[str, int]:
         terms = [(axis.dim, *term) for axis in sliced.axes for term in axis.subscript.terms]
         moves = [(dim, factor * strides.get(own, 0)) for own, dim, factor in terms]
         # The host may have to copy a strided source, and the copy's last dim is contiguous.
-        moves += [(dim, factor) for own, dim, factor in terms if own == source.dims[-1]]
+        moves += [(dim, factor) for own, dim, factor in terms if own in source.dims[-1:]]
         units |= {e: lcm(units.get(e, 1), unit) for e, unit in _units(tensor.dtype, moves).items()}
     return units
 

@@ -146,7 +146,7 @@ def test_the_check_accepts_the_cores_on_extreme_values(data):
         array = random_array(name, [sizes[dim] for dim in dims[name]], types[name])
         extremes = [np.nan, np.inf, -np.inf, 3e38, 1e-40, 0] if types[name].is_float else [0]
         with np.errstate(all="ignore"):
-            for value in data.draw(st.lists(st.sampled_from(extremes), max_size=2), name):
+            for value in data.draw(st.lists(st.sampled_from(extremes), max_size=2), label=name):
                 at = data.draw(st.integers(0, array.size - 1))
                 array.flat[at] = np.array(value).astype(numpy_dtype(types[name]))
         inputs[name] = array
