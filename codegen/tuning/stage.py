@@ -84,7 +84,8 @@ class StageSearch:
             for other in self._tied_to(at):
                 if rows.items() - choices[other].extents.items():
                     choices[other] = spaces[other].resized(choices[other], rows)
-                choices[other] = replace(choices[other], cols=taken.cols)
+                cols = choices[other].cols._replace(cores=taken.cols.cores)
+                choices[other] = replace(choices[other], cols=cols)
         return tuple(choices)
 
     def _tied_to(self, at: int) -> Iterator[int]:

@@ -223,3 +223,8 @@ def test_of_many_stages_the_command_lists_only_those_that_changed(cli):
     out = cli("tune", "d.yaml", "--budget", "2").out
     assert "Only the stages that differ from the design as given are listed" in out
     assert (out.count(" H"), out.count("and 4 more")) == (4, 1)
+
+
+def test_a_stage_that_streams_may_try_a_dim_along_the_columns_that_its_neighbour_lacks():
+    tuning = tune(load_design(mlp("npu1", 256, 256, 1024, 256)), budget=8)
+    assert tuning.rejected["streaming"]
